@@ -1,0 +1,50 @@
+/** In the order of Triton's numeric error codes, which Python models see. */
+export const CODES = [
+  "UNKNOWN",
+  "INTERNAL",
+  "NOT_FOUND",
+  "INVALID_ARG",
+  "UNAVAILABLE",
+  "UNSUPPORTED",
+  "ALREADY_EXISTS",
+  "CANCELLED",
+] as const;
+
+export type Code = (typeof CODES)[number];
+
+/** An error that a client may see. Each protocol maps the code to a status in one table. */
+export class StatusError extends Error {
+  override readonly name: string = "StatusError";
+  readonly code: Code;
+
+  constructor(code: Code, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function invalid(message: string): StatusError {
+  return new StatusError("INVALID_ARG", message);
+}
+
+export function unavailable(message: string): StatusError {
+  return new StatusError("UNAVAILABLE", message);
+}
+
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
+
+/** Anything that is not already a status is a fault of the server. */
+export function toStatus(thrown: unknown): StatusError {
+  return thrown instanceof StatusError
+    ? thrown
+    : new StatusError("INTERNAL", messageOf(thrown), { cause: thrown });
+}
+
+const QUOTED_CHARACTERS = 200;
+
+/** A client's text for an error message, cut so that a huge name cannot make a huge answer. */
+export function quote(text: string): string {
+  return `'${text.length > QUOTED_CHARACTERS ? `${text.slice(0, QUOTED_CHARACTERS)}...` : text}'`;
+}

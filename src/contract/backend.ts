@@ -1,0 +1,72 @@
+import type { StatusError } from "../base/status.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { MetricOwner } from "../metrics/custom.ts";
+import type { Call, ExecutionTimes } from "./call.ts";
+import type { Models } from "./models.ts";
+
+/** One version of a model, on a local disk. */
+export interface ModelSource {
+  readonly name: string;
+  readonly version: number;
+  /** Absolute. Holds config.pbtxt and the version folders. */
+  readonly directory: string;
+  /** With its defaults and its instance groups filled in, but not yet completed or validated. */
+  readonly config: ModelConfig;
+}
+
+export interface InstanceSpec {
+  readonly name: string;
+  readonly kind: "CPU" | "GPU" | "MODEL";
+  readonly deviceId: number;
+  /** How many instances the model has, for sharing out the cores. */
+  readonly siblings: number;
+}
+
+/** What an instance may ask of the server, and tells it. */
+export interface InstanceHost {
+  readonly models: Models;
+  /** The host releases whatever is still registered once the instance has ended. */
+  readonly metrics: MetricOwner;
+  /** `execute` has returned for the oldest batch. Its calls may end before or after this. */
+  executed(batch: readonly Call[], times: ExecutionTimes | undefined): void;
+  /** The model asks to run a call again. The instance has let go of it. Comes before `executed`. */
+  reschedule(call: Call): void;
+  /** The running execution waits for another model until the result is disposed. */
+  lendResources(): Disposable;
+  /**
+   * The instance ended without being asked to, and its process is gone. It has failed the calls that it
+   * had started. `unstarted` are the batches that it had not, oldest first.
+   */
+  died(cause: StatusError, unstarted: readonly (readonly Call[])[]): void;
+}
+
+/** A loaded copy of a model. Disposing it finalizes the model and waits, within a bound, for its end. */
+export interface Instance extends AsyncDisposable {
+  readonly pid: number;
+  /** Calls that it was given and that have not ended. */
+  readonly openCalls: number;
+  /** Batches run in the order given. The instance becomes the holder of the calls. */
+  execute(batch: readonly Call[]): void;
+  /** The model's own opinion, if it has one. */
+  isReady(): Promise<boolean>;
+  /** Ends the process now. `InstanceHost.died` follows, unless disposal has begun. */
+  kill(cause: StatusError): void;
+  /** Where the model's code is at the moment, if the runtime can tell. */
+  stackTrace(): Promise<string>;
+}
+
+/** A model that a backend has looked at. It outlives the instances that it starts. */
+export interface PreparedModel extends AsyncDisposable {
+  /** With what the model's files say about it. */
+  readonly config: ModelConfig;
+  /**
+   * `config` is the final form of the one above. A start that fails or is aborted rejects only when
+   * nothing of it is left.
+   */
+  start(config: ModelConfig, spec: InstanceSpec, host: InstanceHost, abort: AbortSignal): Promise<Instance>;
+}
+
+export interface Backend {
+  /** Throws a StatusError that says what is wrong with the model. */
+  prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel>;
+}

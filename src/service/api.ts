@@ -1,0 +1,172 @@
+import type { CallControl, InferRequest, InferResponse, Parameters } from "../contract/inference.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { Datatype } from "../tensor/datatype.ts";
+import type { Shape, Tensor } from "../tensor/tensor.ts";
+
+/**
+ * Every operation of the server, once, with no protocol in it. A failure is thrown as a StatusError.
+ * A version is the client's text: "" means the highest that is ready.
+ */
+export interface Service {
+  isLive(): boolean;
+  isReady(): Promise<boolean>;
+  /** False for a model that does not exist. Throws only for a version that is no number. */
+  isModelReady(name: string, version: string): Promise<boolean>;
+  serverMetadata(): ServerMetadata;
+  modelMetadata(name: string, version: string): ModelMetadata;
+  modelConfig(name: string, version: string): ModelConfig;
+  /** Of every model if the name is "". */
+  statistics(name: string, version: string): ModelStatistics[];
+
+  /** A refusal is thrown, and then the receiver is never called. Otherwise it may be called before this returns. */
+  infer(request: ClientRequest, receiver: Receiver): CallControl;
+
+  repositoryIndex(readyOnly: boolean): Promise<IndexEntry[]>;
+  /** Takes `config` (text) and `file:<path>` (bytes). */
+  loadModel(name: string, parameters: ControlParameters): Promise<void>;
+  /** Takes `unload_dependents`. */
+  unloadModel(name: string, parameters: ControlParameters): Promise<void>;
+
+  readonly sharedMemory: SharedMemoryService;
+  readonly tracing: TraceSettingsService;
+  readonly logging: LogSettingsService;
+}
+
+/** An input as a client sent it. The service checks it against its shape and the model. */
+export interface ClientInput extends Tensor {
+  /** Only `shared_memory_*` mean anything here; `data` is then empty. */
+  readonly parameters?: Parameters | undefined;
+}
+
+export interface ClientOutput {
+  readonly name: string;
+  /** `classification` and `shared_memory_*` are the service's; it ignores the rest. */
+  readonly parameters?: Parameters | undefined;
+}
+
+export interface ClientRequest {
+  readonly model: string;
+  readonly version: string;
+  readonly id: InferRequest["id"];
+  readonly inputs: readonly ClientInput[];
+  readonly outputs: readonly ClientOutput[];
+  /** As sent. The service takes out `priority`, `timeout`, `sequence_*` and the other reserved ones. */
+  readonly parameters: Parameters;
+  /** Headers that match the forwarding pattern. */
+  readonly forwarded: readonly (readonly [name: string, value: string])[] | undefined;
+  /** False where only one response can be sent: a decoupled model is then refused. */
+  readonly streaming: boolean;
+  readonly protocol: "HTTP" | "GRPC";
+  /** On the clock, for traces: when the first byte of the request arrived. */
+  readonly arrivedUs: number;
+}
+
+/** An output on its way to a client. */
+export interface DeliveredOutput extends Tensor {
+  /** Present if it was written to the client's shared memory; `data` is then empty. */
+  readonly region?: { readonly name: string; readonly offset: number; readonly byteSize: number };
+}
+
+export interface ModelIdentity {
+  readonly name: string;
+  readonly version: number;
+}
+
+export interface Receiver {
+  /** As `Responder.respond`: one final call, last; the receiver owns the lease; it must not throw. */
+  receive(model: ModelIdentity, response: InferResponse<DeliveredOutput> | undefined, final: boolean): void;
+}
+
+export type ControlParameters = ReadonlyMap<string, boolean | bigint | number | string | Uint8Array>;
+
+// The documents below have the field names of the protocol, so that HTTP can send them as they are.
+
+export interface ServerMetadata {
+  readonly name: string;
+  readonly version: string;
+  readonly extensions: readonly string[];
+}
+
+export interface TensorMetadata {
+  readonly name: string;
+  readonly datatype: Datatype;
+  readonly shape: Shape;
+}
+
+export interface ModelMetadata {
+  readonly name: string;
+  readonly versions: readonly string[];
+  readonly platform: string;
+  readonly inputs: readonly TensorMetadata[];
+  readonly outputs: readonly TensorMetadata[];
+}
+
+export interface IndexEntry {
+  readonly name: string;
+  readonly version?: string;
+  readonly state?: "READY" | "UNAVAILABLE" | "LOADING" | "UNLOADING";
+  readonly reason?: string;
+}
+
+/** Whole numbers. */
+export interface Duration {
+  readonly count: number;
+  readonly ns: number;
+}
+
+type Durations<Name extends string> = Readonly<Record<Name, Duration>>;
+type ComputeStage = "compute_input" | "compute_infer" | "compute_output";
+
+export interface ModelStatistics {
+  readonly name: string;
+  readonly version: string;
+  /** Milliseconds since 1970. */
+  readonly last_inference: number;
+  readonly inference_count: number;
+  readonly execution_count: number;
+  readonly inference_stats: Durations<"success" | "fail" | "queue" | ComputeStage | "cache_hit" | "cache_miss">;
+  readonly response_stats: Readonly<
+    Record<
+      string,
+      Durations<"compute_infer" | "compute_output" | "success" | "fail" | "empty_response" | "cancel">
+    >
+  >;
+  readonly batch_stats: readonly ({ readonly batch_size: number } & Durations<ComputeStage>)[];
+  readonly memory_usage: readonly { readonly type: string; readonly id: number; readonly byte_size: number }[];
+}
+
+export interface RegionStatus {
+  readonly name: string;
+  readonly key: string;
+  readonly offset: number;
+  readonly byte_size: number;
+}
+
+/** A name of "" means every region. */
+export interface SharedMemoryService {
+  systemStatus(name: string): RegionStatus[];
+  registerSystem(region: RegionStatus): void;
+  unregisterSystem(name: string): void;
+  /** There never is a CUDA region: this throws for a name. */
+  cudaStatus(name: string): never[];
+  registerCuda(name: string): never;
+  unregisterCuda(name: string): void;
+}
+
+/** `trace_level` is a list; every other value is one string. */
+export type TraceSettings = Readonly<Record<string, string | readonly string[]>>;
+
+/** A model of "" means the global settings. */
+export interface TraceSettingsService {
+  get(model: string): TraceSettings;
+  /** Null clears a setting. A list of one stands for its string. The values are checked here. */
+  update(model: string, changes: Readonly<Record<string, unknown>>): TraceSettings;
+}
+
+export type LogSettings = Readonly<Record<string, boolean | number | string>>;
+
+export interface LogSettingsService {
+  get(): LogSettings;
+  /** The values are checked here. One bad value changes nothing. */
+  update(changes: Readonly<Record<string, unknown>>): LogSettings;
+}

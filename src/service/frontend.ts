@@ -1,0 +1,34 @@
+import type { ByteBudget } from "../base/budget.ts";
+import type { Clock } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
+import type { Access } from "./access.ts";
+import type { Service } from "./api.ts";
+
+/** What a protocol is given. */
+export interface FrontendParts {
+  readonly service: Service;
+  readonly access: Access;
+  /** Shared by all protocols. Bytes are taken as they arrive or inflate, never on a client's word. */
+  readonly budget: ByteBudget;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+export interface ListenOptions {
+  readonly address: string;
+  /** 0 lets the system choose. */
+  readonly port: number;
+  readonly reusePort: boolean;
+}
+
+/** A listening protocol. Disposing it closes the port and every connection at once. */
+export interface Frontend extends AsyncDisposable {
+  /** `host:port`, as bound. */
+  readonly address: string;
+  /**
+   * Stops listening and resolves when each request that had wholly arrived has been answered, and the
+   * answer has left. Idle connections, half-sent requests and streams with nothing under way are closed.
+   * The caller bounds the wait by disposing.
+   */
+  drain(): Promise<void>;
+}
