@@ -1,0 +1,131 @@
+import type { LogOptions } from "../base/server-log.ts";
+import type { GrpcOptions } from "../grpc/options.ts";
+import type { HttpOptions } from "../http/frontend.ts";
+import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
+import type { ApiGroup, Restriction } from "../service/access.ts";
+import type { ListenOptions } from "../service/frontend.ts";
+import { DEFAULT_TRACE_OPTIONS, type TraceOptions } from "../service/trace/options.ts";
+
+const MIB = 1024 * 1024;
+const EVERY_ADDRESS = "0.0.0.0";
+
+export interface Restricted {
+  readonly restrictions: Map<ApiGroup, Restriction>;
+}
+
+export interface ResourceSupply {
+  readonly name: string;
+  readonly count: number;
+  /** Undefined for every device. */
+  readonly device: number | undefined;
+}
+
+/** Everything that decides how a server runs. */
+export interface ServerOptions {
+  /** The name in server metadata. */
+  readonly id: string;
+  readonly repositories: string[];
+  readonly controlMode: "none" | "poll" | "explicit";
+  readonly pollSecs: number;
+  /** For explicit mode. `*`, always alone, stands for every model. */
+  readonly startupModels: string[];
+  readonly exitOnError: boolean;
+  readonly strictReadiness: boolean;
+  readonly autoComplete: boolean;
+  /** Picks `configs/<name>.pbtxt` where a model has it. */
+  readonly configName: string | undefined;
+  readonly namespacing: boolean;
+  readonly loadConcurrency: number;
+  readonly loadRetries: number;
+  readonly exitTimeoutSecs: number;
+  /** How long an unloaded or replaced model may finish accepted requests and open sequences. */
+  readonly drainTimeoutSecs: number;
+  readonly loadTimeoutSecs: number;
+  /** Over all models and protocols. */
+  readonly maxQueuedBytes: number;
+  /** For each model. */
+  readonly maxQueuedRequests: number;
+  /** Whether an instance that asks for a GPU runs on the CPU when there is none. */
+  readonly gpuFallback: boolean;
+  readonly rateLimit: { readonly enabled: boolean; readonly supplies: ResourceSupply[] };
+  readonly backendDirectory: string | undefined;
+  /** By backend name; `""` holds the settings for all backends. Values are checked whole numbers. */
+  readonly backendConfig: Map<string, Map<string, string>>;
+  /** 0 turns the response cache off. */
+  readonly cacheBytes: number;
+  readonly allowClientShm: boolean;
+  readonly log: LogOptions;
+  readonly trace: TraceOptions;
+  readonly metrics: MetricsOptions;
+  /** Each endpoint is undefined when it is turned off. */
+  readonly metricsListener: ListenOptions | undefined;
+  readonly http: (HttpOptions & Restricted) | undefined;
+  readonly grpc: (GrpcOptions & Restricted) | undefined;
+}
+
+type Endpoint = "metricsListener" | "http" | "grpc";
+
+/** Every endpoint is on by default. */
+export type DefaultOptions = ServerOptions & {
+  readonly [Name in Endpoint]: NonNullable<ServerOptions[Name]>;
+};
+
+export function defaultOptions(): DefaultOptions {
+  return {
+    id: "despina",
+    repositories: [],
+    controlMode: "none",
+    pollSecs: 15,
+    startupModels: [],
+    exitOnError: true,
+    strictReadiness: true,
+    autoComplete: true,
+    configName: undefined,
+    namespacing: false,
+    loadConcurrency: 4,
+    loadRetries: 0,
+    exitTimeoutSecs: 30,
+    drainTimeoutSecs: 600,
+    loadTimeoutSecs: 3600,
+    maxQueuedBytes: 1024 * MIB,
+    maxQueuedRequests: 4096,
+    gpuFallback: false,
+    rateLimit: { enabled: false, supplies: [] },
+    backendDirectory: undefined,
+    backendConfig: new Map(),
+    cacheBytes: 0,
+    allowClientShm: false,
+    log: { file: undefined, info: true, warning: true, error: true, verboseLevel: 0, format: "default" },
+    trace: DEFAULT_TRACE_OPTIONS,
+    metrics: DEFAULT_METRICS_OPTIONS,
+    metricsListener: { address: EVERY_ADDRESS, port: 8002, reusePort: false },
+    http: {
+      address: EVERY_ADDRESS,
+      port: 8000,
+      reusePort: false,
+      maxInputBytes: 64 * MIB,
+      forwardPattern: undefined,
+      restrictions: new Map(),
+    },
+    grpc: {
+      address: EVERY_ADDRESS,
+      port: 8001,
+      reusePort: false,
+      maxMessageBytes: 512 * MIB,
+      forwardPattern: undefined,
+      responseCompression: "none",
+      tls: undefined,
+      keepalive: {
+        timeMs: 7_200_000,
+        timeoutMs: 20_000,
+        permitWithoutCalls: false,
+        maxPingsWithoutData: 2,
+        minPingIntervalMs: 300_000,
+        maxPingStrikes: 2,
+        maxConnectionAgeMs: 0,
+        maxConnectionAgeGraceMs: 0,
+      },
+      restrictions: new Map(),
+    },
+  };
+}
