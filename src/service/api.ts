@@ -1,5 +1,6 @@
 import type { CallControl, InferRequest, InferResponse, Parameters } from "../contract/inference.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { Duration, ModelStatistics } from "../metrics/statistics.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 
@@ -108,32 +109,7 @@ export interface IndexEntry {
   readonly reason?: string;
 }
 
-/** Whole numbers. */
-export interface Duration {
-  readonly count: number;
-  readonly ns: number;
-}
-
-type Durations<Name extends string> = Readonly<Record<Name, Duration>>;
-type ComputeStage = "compute_input" | "compute_infer" | "compute_output";
-
-export interface ModelStatistics {
-  readonly name: string;
-  readonly version: string;
-  /** Milliseconds since 1970. */
-  readonly last_inference: number;
-  readonly inference_count: number;
-  readonly execution_count: number;
-  readonly inference_stats: Durations<"success" | "fail" | "queue" | ComputeStage | "cache_hit" | "cache_miss">;
-  readonly response_stats: Readonly<
-    Record<
-      string,
-      Durations<"compute_infer" | "compute_output" | "success" | "fail" | "empty_response" | "cancel">
-    >
-  >;
-  readonly batch_stats: readonly ({ readonly batch_size: number } & Durations<ComputeStage>)[];
-  readonly memory_usage: readonly { readonly type: string; readonly id: number; readonly byte_size: number }[];
-}
+export type { Duration, ModelStatistics };
 
 export interface RegionStatus {
   readonly name: string;
