@@ -1,6 +1,5 @@
 import type { StatusError } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
-import type { MetricOwner } from "../metrics/custom.ts";
 import type { Call, ExecutionTimes } from "./call.ts";
 import type { Models } from "./models.ts";
 
@@ -12,6 +11,8 @@ export interface ModelSource {
   readonly directory: string;
   /** With its defaults and its instance groups filled in, but not yet completed or validated. */
   readonly config: ModelConfig;
+  /** The other models, as this one sees them. */
+  readonly models: Models;
 }
 
 export interface InstanceSpec {
@@ -24,17 +25,17 @@ export interface InstanceSpec {
 
 /** What an instance may ask of the server, and tells it. */
 export interface InstanceHost {
-  readonly models: Models;
-  /** The host releases whatever is still registered once the instance has ended. */
-  readonly metrics: MetricOwner;
-  /** `execute` has returned for the oldest batch. Its calls may end before or after this. */
+  /**
+   * `execute` has returned for the oldest batch. Its calls may end before or after this. There are no
+   * times if the batch was cancelled before it started.
+   */
   executed(batch: readonly Call[], times: ExecutionTimes | undefined): void;
   /** The model asks to run a call again. The instance has let go of it. Comes before `executed`. */
   reschedule(call: Call): void;
   /** The running execution waits for another model until the result is disposed. */
   lendResources(): Disposable;
   /**
-   * The instance ended without being asked to, and its process is gone. It has failed the calls that it
+   * The instance ended without being asked to, and its process is gone. It fails the calls that it
    * had started. `unstarted` are the batches that it had not, oldest first.
    */
   died(cause: StatusError, unstarted: readonly (readonly Call[])[]): void;

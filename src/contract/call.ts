@@ -18,8 +18,8 @@ export interface CallHolder {
 /** The instance whose model made a call (BLS), through any ensembles between. */
 export interface Caller {
   /** True if its execution cannot end before the call does. */
-  readonly blocked: boolean;
-  /** Identifies the instance. */
+  isBlocked(): boolean;
+  /** The `Instance`. */
   readonly instance: object;
 }
 

@@ -1,0 +1,148 @@
+import type { Writable } from "node:stream";
+import { invalid } from "../base/status.ts";
+import { copyInto, EMPTY } from "../tensor/payload.ts";
+import { sameShape, type Tensor } from "../tensor/tensor.ts";
+import {
+  type Durations,
+  type Frame,
+  HEADER_BYTES,
+  Kind,
+  MAX_FRAME_BYTES,
+  padded,
+  TENSOR_HEADER_BYTES,
+  writeId,
+} from "./frame.ts";
+import type { TensorMemory } from "./tensor-memory.ts";
+
+const SLAB_BYTES = 64 * 1024;
+
+type Described = Omit<Tensor, "data">;
+
+/** Encodes frames, and merges those of one turn of the event loop into one write. */
+export class FrameWriter {
+  readonly #socket: Writable;
+  readonly #memory: TensorMemory;
+  /** Filled from front to back and never reused, because the socket may still be reading what was sent. */
+  #slab: Buffer = EMPTY;
+  #sent = 0;
+  #filled = 0;
+  #flushDue = false;
+  #lastTensors: readonly Described[] = [];
+  #lastOutputs: readonly string[] = [];
+  #lastLayout: Buffer = EMPTY;
+
+  constructor(socket: Writable, memory: TensorMemory) {
+    this.#socket = socket;
+    this.#memory = memory;
+  }
+
+  /** The tensors are copied before this returns. Throws if the frame is too large, having sent nothing. */
+  write({ kind, flags, id, note, tensors, outputs }: Frame): void {
+    const noteJson = note === undefined ? EMPTY : paddedJson(note);
+    const layout = this.#layout(tensors, outputs);
+    let size = HEADER_BYTES + noteJson.length + layout.length;
+    for (const { data } of tensors) size += TENSOR_HEADER_BYTES + padded(data.length);
+    if (size > MAX_FRAME_BYTES) throw invalid(`${size} bytes of tensors are too many: the limit is 2 GiB`);
+
+    let places: number[] | undefined;
+    for (let index = 0; index < tensors.length; index++) {
+      const { data } = tensors[index] as Tensor;
+      const place = this.#memory.place(data);
+      if (place === 0) continue;
+      places ??= [];
+      places[index] = place;
+      size -= padded(data.length);
+    }
+
+    let at = this.#begin(size, kind, flags, id, noteJson.length, layout.length);
+    const slab = this.#slab;
+    if (noteJson.length > 0) slab.set(noteJson, at);
+    at += noteJson.length;
+    slab.set(layout, at);
+    at += layout.length;
+    for (let index = 0; index < tensors.length; index++) {
+      const { data } = tensors[index] as Tensor;
+      const place = places?.[index] ?? 0;
+      slab.writeUInt32LE(data.length, at);
+      slab.writeUInt32LE(place, at + 4);
+      at += TENSOR_HEADER_BYTES;
+      if (place !== 0) continue;
+      copyInto(data, slab, at);
+      at += padded(data.length);
+    }
+  }
+
+  writeExecuted(flags: number, durationsUs: Durations): void {
+    let at = this.#begin(HEADER_BYTES + 8 * durationsUs.length, Kind.EXECUTED, flags, 0, 0, 0);
+    for (const duration of durationsUs) at = this.#slab.writeDoubleLE(duration, at);
+  }
+
+  flush(): void {
+    if (this.#sent === this.#filled) return;
+    const frames = this.#slab.subarray(this.#sent, this.#filled);
+    this.#sent = this.#filled;
+    if (this.#slab.length > SLAB_BYTES) this.#replaceSlab(EMPTY);
+    if (this.#socket.writable) this.#socket.write(frames);
+  }
+
+  /** Makes room, writes the header, and returns where the rest goes. */
+  #begin(size: number, kind: number, flags: number, id: number, note: number, layout: number): number {
+    if (this.#filled + size > this.#slab.length) {
+      this.flush();
+      this.#replaceSlab(Buffer.alloc(Math.max(size, SLAB_BYTES)));
+    }
+    const slab = this.#slab;
+    const at = this.#filled;
+    this.#filled += size;
+    slab.writeUInt32LE(size, at);
+    slab.writeUInt32LE(kind | (flags << 8), at + 4);
+    slab.writeUInt32LE(note, at + 8);
+    slab.writeUInt32LE(layout, at + 12);
+    writeId(slab, at + 16, id);
+    if (!this.#flushDue) {
+      this.#flushDue = true;
+      setImmediate(this.#flushAtEndOfTurn);
+    }
+    return at + HEADER_BYTES;
+  }
+
+  readonly #flushAtEndOfTurn = (): void => {
+    this.#flushDue = false;
+    this.flush();
+  };
+
+  #replaceSlab(slab: Buffer): void {
+    this.#slab = slab;
+    this.#sent = this.#filled = 0;
+  }
+
+  #layout(tensors: readonly Tensor[], outputs: readonly string[]): Buffer {
+    if (tensors.length === 0 && outputs.length === 0) return EMPTY;
+    if (!sameNames(outputs, this.#lastOutputs) || !sameDescriptions(tensors, this.#lastTensors)) {
+      this.#lastTensors = tensors.map(({ name, datatype, shape }) => ({ name, datatype, shape }));
+      this.#lastOutputs = outputs;
+      this.#lastLayout = paddedJson([tensors.map((t) => [t.name, t.datatype, t.shape]), outputs]);
+    }
+    return this.#lastLayout;
+  }
+}
+
+function paddedJson(value: unknown): Buffer {
+  const json = JSON.stringify(value);
+  const bytes = Buffer.byteLength(json);
+  return Buffer.from(json + " ".repeat(padded(bytes) - bytes));
+}
+
+function sameNames(a: readonly string[], b: readonly string[]): boolean {
+  return a === b || (a.length === b.length && a.every((name, index) => name === b[index]));
+}
+
+function sameDescriptions(a: readonly Described[], b: readonly Described[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let index = 0; index < a.length; index++) {
+    const x = a[index] as Described;
+    const y = b[index] as Described;
+    if (x.name !== y.name || x.datatype !== y.datatype || !sameShape(x.shape, y.shape)) return false;
+  }
+  return true;
+}

@@ -1,0 +1,243 @@
+import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
+import { Queue } from "../base/queue.ts";
+import { type StatusError, toStatus } from "../base/status.ts";
+import type { Instance, InstanceHost } from "../contract/backend.ts";
+import type { Call, CallHolder, ExecutionTimes, Trace } from "../contract/call.ts";
+import { discard } from "../contract/inference.ts";
+import { Flag, Kind, NONE, type ReceivedFrame } from "./frame.ts";
+import { requestFrame, responseOf } from "./notes.ts";
+import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
+import { type Question, tell } from "./questions.ts";
+import type { CallTraffic, Worker } from "./worker.ts";
+
+interface Execution {
+  readonly batch: readonly Call[];
+  readonly times: ExecutionTimes;
+  /** The id of its last call. */
+  readonly id: number;
+}
+
+/** A call as the worker knows it. */
+class SentCall implements CallHolder {
+  readonly #instance: WorkerInstance;
+  readonly id: number;
+  readonly call: Call;
+  readonly execution: Execution;
+
+  constructor(instance: WorkerInstance, id: number, call: Call, execution: Execution) {
+    this.#instance = instance;
+    this.id = id;
+    this.call = call;
+    this.execution = execution;
+  }
+
+  cancelled(): void {
+    this.#instance.cancel(this);
+  }
+
+  pausedChanged(): void {
+    this.#instance.pause(this);
+  }
+}
+
+const READY_TIMEOUT_US = 5 * US_PER_SECOND;
+
+/** An instance that is a worker process, whatever its runtime. */
+export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
+  readonly #worker: Worker;
+  readonly #host: InstanceHost;
+  readonly #clock: Clock;
+  readonly #outgoing: OutgoingCalls;
+  /** The first is running; the rest were sent ahead. */
+  readonly #executions = new Queue<Execution>();
+  readonly #sent = new Map<number, SentCall>();
+  #lastId = 0;
+  #judgesReadiness = false;
+  #readiness: Promise<boolean> | undefined;
+  #state: "starting" | "serving" | "closing" = "starting";
+
+  private constructor(worker: Worker, host: InstanceHost, clock: Clock) {
+    this.#worker = worker;
+    this.#host = host;
+    this.#clock = clock;
+    this.#outgoing = new OutgoingCalls(worker, this, clock);
+    worker.traffic = this;
+    void worker.ended.then((cause) => this.#ended(cause));
+  }
+
+  /** Takes the worker over, and initializes its model with these arguments. */
+  static async start(
+    worker: Worker,
+    initialize: object,
+    { host, clock, abort }: { host: InstanceHost; clock: Clock; abort: AbortSignal },
+  ): Promise<Instance> {
+    const instance = new WorkerInstance(worker, host, clock);
+    try {
+      const traits = await worker.ask({ op: "initialize", ...initialize }, abort);
+      instance.#judgesReadiness =
+        (traits as { judgesReadiness?: boolean } | undefined)?.judgesReadiness === true;
+      instance.#state = "serving";
+      return instance;
+    } catch (error) {
+      await worker[Symbol.asyncDispose]();
+      throw error;
+    }
+  }
+
+  get pid(): number {
+    return this.#worker.pid;
+  }
+
+  get openCalls(): number {
+    return this.#sent.size;
+  }
+
+  execute(batch: readonly Call[]): void {
+    const times = { startUs: this.#clock.nowUs(), inputUs: 0, inferUs: 0, outputUs: 0 };
+    const execution: Execution = { batch, times, id: this.#lastId + batch.length };
+    this.#executions.push(execution);
+    for (const call of batch) {
+      const sent = new SentCall(this, ++this.#lastId, call, execution);
+      const flags = sent.id === execution.id ? Flag.LAST : 0;
+      call.holder = sent;
+      call.times = times;
+      this.#sent.set(sent.id, sent);
+      try {
+        this.#worker.work.write(requestFrame(sent.id, flags, call.request));
+      } catch (error) {
+        this.#withdraw(sent, flags, toStatus(error));
+        continue;
+      }
+      if (call.cancelled) this.cancel(sent);
+      if (call.paused) this.pause(sent);
+    }
+  }
+
+  isReady(): Promise<boolean> {
+    if (!this.#judgesReadiness) return Promise.resolve(true);
+    // One question at a time, so that checks cannot pile up behind a model that never answers.
+    this.#readiness ??= this.#worker
+      .askAside({ op: "ready" })
+      .then(Boolean, () => false)
+      .finally(() => {
+        this.#readiness = undefined;
+      });
+    const readiness = this.#readiness;
+    return within(this.#clock, READY_TIMEOUT_US, readiness).then((inTime) => inTime && readiness);
+  }
+
+  kill(cause: StatusError): void {
+    this.#worker.kill(cause);
+  }
+
+  stackTrace(): Promise<string> {
+    return this.#worker.stackTrace();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    this.#state = "closing";
+    return this.#worker[Symbol.asyncDispose]();
+  }
+
+  cancel(sent: SentCall): void {
+    tell(this.#worker.control, { op: "cancel", id: sent.id });
+    const { execution } = sent;
+    if (execution.batch.length > 1 || execution === this.running()) return;
+    if (this.#worker.progress.lastStarted >= execution.id) return;
+    // Should the worker start on it all the same, its response finds no call and is dropped.
+    this.#worker.progress.revoke(execution.id);
+    this.#sent.delete(sent.id);
+    sent.call.times = undefined;
+    sent.call.abandon();
+  }
+
+  pause({ id, call }: SentCall): void {
+    tell(this.#worker.control, { op: "pause", id, paused: call.paused });
+  }
+
+  receive(frame: ReceivedFrame): void {
+    if (frame.kind === Kind.RESPONSE) this.#responded(frame);
+    else if (frame.kind === Kind.EXECUTED) this.#executed(frame);
+    else this.#outgoing.submit(frame);
+  }
+
+  handle({ op, id }: Question): boolean {
+    if (op === "cancel") {
+      this.#outgoing.cancel(id as number);
+    } else if (op === "reschedule") {
+      // The id stays known until "forget": the model may still answer through the old request's sender.
+      const sent = this.#sent.get(id as number);
+      if (sent && !sent.call.ended) {
+        sent.call.holder = undefined;
+        this.#host.reschedule(sent.call);
+      }
+    } else if (op === "forget") {
+      this.#sent.delete(id as number);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  running(): object | undefined {
+    return this.#executions.first?.item;
+  }
+
+  traceOf(callId: number): Trace | undefined {
+    return this.#sent.get(callId)?.call.context.trace;
+  }
+
+  lendResources(): Disposable {
+    return this.#host.lendResources();
+  }
+
+  /** An empty frame stands in for a call that could not be sent, so that the batch still has its end. */
+  #withdraw({ id, call }: SentCall, flags: number, error: StatusError): void {
+    const frame = { kind: Kind.REQUEST, flags: flags | Flag.EMPTY, id, note: undefined };
+    this.#worker.work.write({ ...frame, tensors: NONE, outputs: NONE });
+    this.#sent.delete(id);
+    call.fail(error);
+  }
+
+  #responded(frame: ReceivedFrame): void {
+    const sent = this.#sent.get(frame.id);
+    const response = responseOf(frame);
+    const final = (frame.flags & Flag.LAST) !== 0;
+    if (final) this.#sent.delete(frame.id);
+    if (sent) sent.call.respond(response, final);
+    else discard(response);
+  }
+
+  #executed({ flags, durationsUs }: ReceivedFrame): void {
+    const execution = this.#executions.shift();
+    if (!execution || !durationsUs) throw new Error("an execution ended that was never sent");
+    const { times } = execution;
+    times.inputUs = durationsUs[0];
+    times.inferUs = durationsUs[1];
+    times.outputUs = durationsUs[2];
+    const next = this.#executions.first?.item;
+    if (next) {
+      // What was sent ahead has been queueing until now, as far as the server can tell.
+      const endUs = times.startUs + times.inputUs + times.inferUs + times.outputUs;
+      next.times.startUs = Math.max(next.times.startUs, endUs);
+    }
+    this.#host.executed(execution.batch, flags & Flag.EMPTY ? undefined : times);
+  }
+
+  #ended(cause: StatusError): void {
+    this.#outgoing.close();
+    const putsBack = this.#state === "serving";
+    const lastStarted = putsBack ? this.#worker.progress.lastStarted : Number.POSITIVE_INFINITY;
+    const unstarted: Call[][] = [];
+    for (let execution = this.#executions.shift(); execution; execution = this.#executions.shift()) {
+      const waiting = execution.id > lastStarted ? execution.batch.filter((call) => !call.ended) : [];
+      for (const call of waiting) call.holder = call.times = undefined;
+      if (waiting.length > 0) unstarted.push(waiting);
+    }
+    const started = [...this.#sent.values()].filter((sent) => sent.call.holder === sent);
+    this.#sent.clear();
+    // The host hears first, so that it sends nothing here for whoever reacts to these failures.
+    if (putsBack) this.#host.died(cause, unstarted);
+    for (const { call } of started) call.fail(cause);
+  }
+}

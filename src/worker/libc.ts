@@ -1,0 +1,58 @@
+import { createRequire } from "node:module";
+
+/** The few system calls that Node.js lacks. */
+export interface Libc {
+  /** An anonymous file in memory, or undefined where the system has none. */
+  createMemoryFile(name: string): number | undefined;
+  /** Forbids any later change of the file's size. */
+  seal(fd: number): void;
+  /** The range is unmapped when the garbage collector finds no view of it, so a view can never fault. */
+  map(fd: number, offset: number, length: number): Buffer | undefined;
+  /** Gives the memory of a range back; it reads as zeros from then on. */
+  punchHole(fd: number, offset: number, length: number): void;
+}
+
+const MFD_CLOEXEC = 1;
+const MFD_ALLOW_SEALING = 2;
+const F_ADD_SEALS = 1033;
+const SEAL_SEALS_SHRINK_GROW = 1 | 2 | 4;
+const PROT_READ_WRITE = 1 | 2;
+const MAP_SHARED = 1;
+const MAP_FAILED = 2n ** 64n - 1n;
+const PUNCH_HOLE_KEEP_SIZE = 2 | 1;
+
+/** Undefined where koffi has no build for this machine. */
+export function loadLibc(): Libc | undefined {
+  try {
+    return bind(createRequire(import.meta.url)("koffi"));
+  } catch {
+    return undefined;
+  }
+}
+
+function bind(koffi: typeof import("koffi")): Libc {
+  const linux = process.platform === "linux";
+  const library = koffi.load(null);
+  const mmap = library.func("void *mmap(void *, size_t, int, int, int, int64_t)");
+  const munmap = library.func("int munmap(void *, size_t)");
+  const fcntl = library.func("int fcntl(int, int, ...)");
+  const memfdCreate = linux ? library.func("int memfd_create(const char *, unsigned int)") : undefined;
+  const fallocate = linux ? library.func("int fallocate(int, int, int64_t, int64_t)") : undefined;
+  const mappings = new FinalizationRegistry<[bigint, number]>(([address, length]) => munmap(address, length));
+
+  return {
+    createMemoryFile: (name) => {
+      const fd: number = memfdCreate?.(name, MFD_CLOEXEC | MFD_ALLOW_SEALING) ?? -1;
+      return fd < 0 ? undefined : fd;
+    },
+    seal: (fd) => void fcntl(fd, F_ADD_SEALS, "int", SEAL_SEALS_SHRINK_GROW),
+    map: (fd, offset, length) => {
+      const address: bigint = mmap(null, length, PROT_READ_WRITE, MAP_SHARED, fd, offset);
+      if (address === MAP_FAILED) return undefined;
+      const memory = koffi.view(address, length);
+      mappings.register(memory, [address, length]);
+      return Buffer.from(memory);
+    },
+    punchHole: (fd, offset, length) => void fallocate?.(fd, PUNCH_HOLE_KEEP_SIZE, offset, length),
+  };
+}

@@ -1,0 +1,114 @@
+/** Requests, responses and errors as frames, and back. */
+import { CODES, type Code, StatusError } from "../base/status.ts";
+import {
+  errorResponse,
+  type InferRequest,
+  type InferResponse,
+  NO_PARAMETERS,
+  type Parameters,
+  type ParameterValue,
+  type SequenceId,
+} from "../contract/inference.ts";
+import { Flag, type Frame, Kind, NONE, type ReceivedFrame } from "./frame.ts";
+
+/** JSON alone would round large integers, confuse 1 with 1.0, and lose NaN. */
+type WireValue = boolean | string | { readonly integer: string } | { readonly double: string };
+type WireParameters = readonly (readonly [string, WireValue])[];
+
+export interface WireError {
+  readonly code: Code;
+  readonly message: string;
+}
+
+export interface RequestNote {
+  readonly id?: string | undefined;
+  readonly parameters?: WireParameters | undefined;
+  readonly sequence?: WireValue | undefined;
+  readonly flags?: number | undefined;
+  readonly timeoutUs?: number | undefined;
+  /** The callee of a worker's request. */
+  readonly model?: string;
+  readonly version?: number;
+}
+
+interface ResponseNote {
+  readonly error?: WireError;
+  readonly parameters?: WireParameters;
+}
+
+export function requestFrame(id: number, flags: number, request: InferRequest): Frame {
+  const plain =
+    request.id === "" &&
+    request.parameters.size === 0 &&
+    request.sequenceId === undefined &&
+    request.flags === 0 &&
+    request.timeoutUs === 0;
+  const note: RequestNote | undefined = plain
+    ? undefined
+    : {
+        id: request.id,
+        parameters: encodeParameters(request.parameters),
+        sequence: request.sequenceId === undefined ? undefined : encodeValue(request.sequenceId),
+        flags: request.flags,
+        timeoutUs: request.timeoutUs,
+      };
+  return { kind: Kind.REQUEST, flags, id, note, tensors: request.inputs, outputs: request.outputs };
+}
+
+export function requestOf(frame: ReceivedFrame): InferRequest {
+  const note = frame.note as RequestNote | undefined;
+  const sequence = note?.sequence === undefined ? undefined : (decodeValue(note.sequence) as SequenceId);
+  return {
+    id: note?.id ?? "",
+    inputs: frame.tensors,
+    outputs: frame.outputs,
+    parameters: decodeParameters(note?.parameters),
+    priority: 0,
+    timeoutUs: note?.timeoutUs ?? 0,
+    sequenceId: sequence || undefined, // 0 and "" both mean no sequence.
+    flags: note?.flags ?? 0,
+  };
+}
+
+export function responseFrame(id: number, response: InferResponse | undefined, final: boolean): Frame {
+  let note: ResponseNote | undefined;
+  if (response?.error) note = { error: encodeError(response.error) };
+  else if (response?.parameters.size) note = { parameters: encodeParameters(response.parameters) };
+  const flags = (final ? Flag.LAST : 0) | (response ? 0 : Flag.EMPTY);
+  return { kind: Kind.RESPONSE, flags, id, note, tensors: response?.outputs ?? NONE, outputs: NONE };
+}
+
+/** The response takes over the frame's lease. */
+export function responseOf(frame: ReceivedFrame): InferResponse | undefined {
+  if (frame.flags & Flag.EMPTY) return undefined;
+  const note = frame.note as ResponseNote | undefined;
+  if (note?.error) return { ...errorResponse(decodeError(note.error)), lease: frame.lease };
+  const parameters = decodeParameters(note?.parameters);
+  return { outputs: frame.tensors, parameters, error: undefined, lease: frame.lease };
+}
+
+export function encodeError({ code, message }: StatusError): WireError {
+  return { code, message };
+}
+
+export function decodeError({ code, message }: WireError): StatusError {
+  return new StatusError(CODES.includes(code) ? code : "UNKNOWN", message);
+}
+
+function encodeParameters(parameters: Parameters): WireParameters {
+  return Array.from(parameters, ([key, value]) => [key, encodeValue(value)]);
+}
+
+function decodeParameters(pairs: WireParameters | undefined): Parameters {
+  return pairs?.length ? new Map(pairs.map(([key, value]) => [key, decodeValue(value)])) : NO_PARAMETERS;
+}
+
+function encodeValue(value: ParameterValue): WireValue {
+  if (typeof value === "bigint") return { integer: String(value) };
+  return typeof value === "number" ? { double: String(value) } : value;
+}
+
+function decodeValue(value: WireValue): ParameterValue {
+  if (typeof value !== "object") return value;
+  return "integer" in value ? BigInt(value.integer) : Number(value.double);
+}

@@ -1,0 +1,102 @@
+import { type Clock, US_PER_SECOND } from "../base/clock.ts";
+import { StatusError, toStatus } from "../base/status.ts";
+import type { Caller, Trace } from "../contract/call.ts";
+import { type CallControl, discard, errorResponse, type InferResponse } from "../contract/inference.ts";
+import type { Target } from "../contract/models.ts";
+import { Flag, type ReceivedFrame } from "./frame.ts";
+import { type RequestNote, requestOf, responseFrame } from "./notes.ts";
+import type { Worker } from "./worker.ts";
+
+/** The instance, as its outgoing calls see it. */
+export interface CallOrigin {
+  /** Identifies the batch that is running, if one is. */
+  running(): object | undefined;
+  traceOf(callId: number): Trace | undefined;
+  lendResources(): Disposable;
+}
+
+/**
+ * Nothing shows whether `execute` waits for a call that another thread made. It is taken to, once both
+ * have lasted this long.
+ */
+const PRESUMED_BLOCKING_US = 10 * US_PER_SECOND;
+
+/** The calls that a worker's model makes to other models (BLS). They end with the worker. */
+export class OutgoingCalls {
+  readonly #worker: Worker;
+  readonly #origin: CallOrigin;
+  readonly #clock: Clock;
+  readonly #open = new Map<number, CallControl>();
+  #closed = false;
+
+  constructor(worker: Worker, origin: CallOrigin, clock: Clock) {
+    this.#worker = worker;
+    this.#origin = origin;
+    this.#clock = clock;
+  }
+
+  submit(frame: ReceivedFrame): void {
+    const { id, flags } = frame;
+    const { model = "", version = -1, traceOf } = frame.note as RequestNote & { traceOf?: number };
+    const writer = flags & Flag.INLINE ? this.#worker.work : this.#worker.control;
+    const loan = this.#origin.running() && this.#origin.lendResources();
+    let trace: Trace | undefined;
+    let ended = false;
+
+    const respond = (response: InferResponse | undefined, final: boolean): void => {
+      try {
+        if (!this.#closed) writer.write(responseFrame(id, response, final));
+      } catch (error) {
+        writer.write(responseFrame(id, errorResponse(toStatus(error)), final));
+      }
+      discard(response);
+      if (!final) return;
+      ended = true;
+      this.#open.delete(id);
+      frame.lease?.[Symbol.dispose]();
+      loan?.[Symbol.dispose]();
+      trace?.end();
+    };
+
+    try {
+      const request = requestOf(frame);
+      const target = this.#worker.models.find(model, version, request);
+      if (!(flags & Flag.STREAM)) refuseDecoupled(target);
+      trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
+      const control = target.submit(request, { caller: this.#caller(flags), trace }, { respond });
+      if (!ended) this.#open.set(id, control);
+    } catch (error) {
+      respond(errorResponse(toStatus(error)), true);
+    }
+  }
+
+  cancel(id: number): void {
+    this.#open.get(id)?.cancel();
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const control of [...this.#open.values()]) control.cancel();
+  }
+
+  #caller(flags: number): Caller {
+    const origin = this.#origin;
+    const clock = this.#clock;
+    const execution = origin.running();
+    const blockedFromUs = flags & Flag.BLOCKING ? 0 : clock.nowUs() + PRESUMED_BLOCKING_US;
+    return {
+      instance: origin,
+      isBlocked: () =>
+        execution !== undefined && origin.running() === execution && clock.nowUs() >= blockedFromUs,
+    };
+  }
+}
+
+function refuseDecoupled({ name, config }: Target): void {
+  if (!config.modelTransactionPolicy?.decoupled) return;
+  throw new StatusError(
+    "UNSUPPORTED",
+    `Model ${name} is using the decoupled. The current BLS request call doesn't support models using the ` +
+      "decoupled transaction policy. Please use 'decoupled=True' argument to the 'exec' call.",
+  );
+}

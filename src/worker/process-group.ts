@@ -1,0 +1,80 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
+import { Descriptor } from "./frame.ts";
+import type { Janitor } from "./janitor.ts";
+
+export interface Command {
+  readonly program: string;
+  readonly args: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+}
+
+/** A process that has left the group may hold the sockets open for ever. */
+const LAST_BYTES_US = US_PER_SECOND;
+
+/** A worker's process and all that it starts. Nothing of the group outlives its leader. */
+export class ProcessGroup {
+  readonly pid: number;
+  readonly work: Socket;
+  readonly control: Socket;
+  /** Says how the leader ended, once it has been reaped and all that it wrote has been read. */
+  readonly ended: Promise<string>;
+  #reaped = false;
+
+  private constructor(child: ChildProcess, pid: number, janitor: Janitor, clock: Clock) {
+    this.pid = pid;
+    const sockets = child.stdio as readonly unknown[];
+    this.work = sockets[Descriptor.WORK] as Socket;
+    this.control = sockets[Descriptor.CONTROL] as Socket;
+    // A broken socket means that the process is ending, and `ended` reports that.
+    for (const socket of [this.work, this.control]) socket.on("error", () => {});
+    this.ended = this.#reap(child, janitor.watchGroup(pid), clock);
+  }
+
+  /** Rejects with the system's error if the program cannot be run. */
+  static async start(
+    command: Command,
+    memoryFd: number,
+    janitor: Janitor,
+    clock: Clock,
+  ): Promise<ProcessGroup> {
+    const child = spawn(command.program, command.args, {
+      env: command.env,
+      stdio: ["ignore", "inherit", "inherit", "pipe", "pipe", memoryFd],
+      detached: true, // Its own group: a Ctrl-C at the terminal is for the server alone.
+    });
+    if (child.pid === undefined) throw (await once(child, "error"))[0];
+    return new ProcessGroup(child, child.pid, janitor, clock);
+  }
+
+  signalLeader(signal: NodeJS.Signals): void {
+    this.#signal(this.pid, signal);
+  }
+
+  kill(): void {
+    this.#signal(-this.pid, "SIGKILL");
+  }
+
+  async #reap(child: ChildProcess, watch: Disposable, clock: Clock): Promise<string> {
+    const closed = new Promise((resolve) => child.once("close", resolve));
+    const [status, signal] = await once(child, "exit");
+    this.kill();
+    this.#reaped = true; // From now on the number may be another process's.
+    watch[Symbol.dispose]();
+    await within(clock, LAST_BYTES_US, closed);
+    this.work.destroy();
+    this.control.destroy();
+    return signal ? `was killed by ${signal}` : `exited with status ${status}`;
+  }
+
+  #signal(target: number, signal: NodeJS.Signals): void {
+    if (this.#reaped) return;
+    try {
+      process.kill(target, signal);
+    } catch {
+      // It has ended already.
+    }
+  }
+}

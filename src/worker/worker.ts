@@ -1,0 +1,229 @@
+import { type Clock, type Timer, US_PER_SECOND, within } from "../base/clock.ts";
+import { Deferred } from "../base/deferred.ts";
+import { Leases } from "../base/lease.ts";
+import type { Log } from "../base/log.ts";
+import { messageOf, StatusError } from "../base/status.ts";
+import type { Models } from "../contract/models.ts";
+import type { MetricOwner } from "../metrics/custom.ts";
+import { Kind, type ReceivedFrame } from "./frame.ts";
+import { FrameReader } from "./frame-reader.ts";
+import { FrameWriter } from "./frame-writer.ts";
+import type { Janitor } from "./janitor.ts";
+import type { Libc } from "./libc.ts";
+import { type Command, ProcessGroup } from "./process-group.ts";
+import { Progress } from "./progress.ts";
+import { answer, OpenQuestions, type Question } from "./questions.ts";
+import { type ServiceQuestion, type Services, serve } from "./services.ts";
+import { SharedFile } from "./shared-file.ts";
+import { TensorMemory } from "./tensor-memory.ts";
+
+/** What all workers of a server share. */
+export interface WorkerParts {
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly janitor: Janitor;
+  readonly finalizeTimeoutUs: number;
+  libc(): Libc | undefined;
+  openMetrics(): MetricOwner;
+}
+
+export interface Launch extends Command {
+  /** For messages: "model 'x'". */
+  readonly label: string;
+  readonly models: Models;
+  /** Makes the runtime write its stacks to the control socket. */
+  readonly stackSignal?: NodeJS.Signals;
+}
+
+/** Takes the frames that concern calls. */
+export interface CallTraffic {
+  receive(frame: ReceivedFrame): void;
+  /** False if the question is not about a call. */
+  handle(question: Question): boolean;
+}
+
+/** Slots that stay free for between one and two of these give their memory back. */
+const TRIM_INTERVAL_US = 5 * US_PER_SECOND;
+/** For exit handlers, after the model has been finalized. */
+const EXIT_GRACE_US = 5 * US_PER_SECOND;
+const STACK_WAIT_US = US_PER_SECOND / 4;
+const LAST_WORDS_CHARACTERS = 16 * 1024;
+
+/** The server's end of one worker: it owns the process, its shared memory and the metrics it registers. */
+export class Worker implements AsyncDisposable {
+  readonly work: FrameWriter;
+  readonly control: FrameWriter;
+  readonly progress: Progress;
+  /** Why it ended, once the process is gone and its metrics with it. */
+  readonly ended: Promise<StatusError>;
+  traffic: CallTraffic | undefined;
+  readonly #launch: Launch;
+  readonly #parts: WorkerParts;
+  readonly #process: ProcessGroup;
+  readonly #memory: TensorMemory;
+  readonly #memoryLeases = new Leases();
+  readonly #services: Services;
+  readonly #questions = new OpenQuestions();
+  #lastWords = "";
+  #killedFor: StatusError | undefined;
+  #trimTimer: Timer | undefined;
+  #gone = false;
+  #closed: Promise<void> | undefined;
+
+  private constructor(launch: Launch, parts: WorkerParts, file: SharedFile, group: ProcessGroup) {
+    this.#launch = launch;
+    this.#parts = parts;
+    this.#process = group;
+    this.#services = { log: parts.log, metrics: parts.openMetrics(), models: launch.models };
+    this.#memory = new TensorMemory(file, "server", {
+      lease: () => this.#memoryLeases.take(),
+      used: () => this.#trimLater(),
+    });
+    this.progress = new Progress(file);
+    this.work = new FrameWriter(group.work, this.#memory);
+    this.control = new FrameWriter(group.control, this.#memory);
+
+    const reader = new FrameReader(this.#memory, (frame) => this.#receive(frame));
+    group.work.on("data", (chunk: Buffer) => {
+      try {
+        reader.push(chunk);
+      } catch (error) {
+        group.work.destroy();
+        this.kill(this.#failure(`broke the protocol: ${messageOf(error)}`));
+      }
+    });
+    group.control.setEncoding("utf8").on("data", (text: string) => {
+      this.#lastWords = (this.#lastWords + text).slice(0, LAST_WORDS_CHARACTERS);
+    });
+    // Taken first, so that the file stays until whoever reads `ended` has looked at the progress page.
+    const lease = this.#memoryLeases.take();
+    this.ended = group.ended.then((how) => this.#afterExit(how));
+    void this.ended.then(async () => {
+      await new Promise(setImmediate);
+      lease[Symbol.dispose]();
+      // A response may still be on its way from shared memory to a slow client.
+      await this.#memoryLeases.drained();
+      file[Symbol.dispose]();
+    });
+  }
+
+  /** Rejects with the system's error if the program cannot be run. */
+  static async start(launch: Launch, parts: WorkerParts): Promise<Worker> {
+    const file = SharedFile.create(parts.libc());
+    try {
+      return new Worker(
+        launch,
+        parts,
+        file,
+        await ProcessGroup.start(launch, file.fd, parts.janitor, parts.clock),
+      );
+    } catch (error) {
+      file[Symbol.dispose]();
+      throw error;
+    }
+  }
+
+  get pid(): number {
+    return this.#process.pid;
+  }
+
+  get models(): Models {
+    return this.#launch.models;
+  }
+
+  /** In turn with executions. Rejects if the worker ends first; an abort ends it. */
+  async ask(question: Question, abort?: AbortSignal): Promise<unknown> {
+    const kill = (): void => this.kill(abort?.reason);
+    if (abort?.aborted) kill();
+    abort?.addEventListener("abort", kill);
+    try {
+      return await this.#questions.ask(this.work, question);
+    } finally {
+      abort?.removeEventListener("abort", kill);
+    }
+  }
+
+  /** Answered even while the model runs. */
+  askAside(question: Question): Promise<unknown> {
+    return this.#questions.ask(this.control, question);
+  }
+
+  kill(cause: StatusError): void {
+    this.#killedFor ??= cause;
+    this.#process.kill();
+  }
+
+  async stackTrace(): Promise<string> {
+    if (!this.#launch.stackSignal) return "";
+    this.#lastWords = "";
+    this.#process.signalLeader(this.#launch.stackSignal);
+    await within(this.#parts.clock, STACK_WAIT_US, new Deferred().promise);
+    return this.#lastWords.trim();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  async #close(): Promise<void> {
+    const { clock, log, finalizeTimeoutUs } = this.#parts;
+    const wasGone = this.#gone;
+    const finalized = this.ask({ op: "finalize" }).catch((error: unknown) => {
+      if (!wasGone && !this.#killedFor)
+        log.error(`${this.#launch.label} failed to finalize: ${messageOf(error)}`);
+    });
+    let late: string | undefined;
+    if (!(await within(clock, finalizeTimeoutUs, finalized))) {
+      late = `did not finalize within ${finalizeTimeoutUs / US_PER_SECOND} s`;
+    } else if (!(await within(clock, EXIT_GRACE_US, this.ended))) {
+      late = "did not exit after it had finalized";
+    }
+    if (late) {
+      log.warn(`${this.#launch.label} ${late}, and is killed\n${await this.stackTrace()}`.trim());
+      this.kill(this.#failure(late));
+    }
+    await this.ended;
+  }
+
+  #receive(frame: ReceivedFrame): void {
+    if (frame.kind === Kind.ANSWER) {
+      this.#questions.answered(frame);
+    } else if (frame.kind !== Kind.ASK) {
+      if (!this.traffic) throw new Error("a call's frame came before the model was initialized");
+      this.traffic.receive(frame);
+    } else if (!this.traffic?.handle(frame.note as Question)) {
+      void answer(this.control, frame, () => serve(frame.note as ServiceQuestion, this.#services)).then(
+        (error) => error && this.#parts.log.warn(`${this.#launch.label}: ${error.message}`),
+      );
+    }
+  }
+
+  #trimLater(): void {
+    if (!this.#gone) this.#trimTimer ??= this.#parts.clock.after(TRIM_INTERVAL_US, () => void this.#trim());
+  }
+
+  async #trim(): Promise<void> {
+    const theyHold = await this.askAside({ op: "trim" }).catch(() => false);
+    this.#trimTimer = undefined;
+    if (this.#gone) return;
+    if (!theyHold) this.#memory.forgetTheirSlots();
+    // A slot may have been filled since the worker answered; its lease then keeps the timer going.
+    if (this.#memory.trim() || theyHold || this.#memoryLeases.count > 1) this.#trimLater();
+  }
+
+  #afterExit(how: string): StatusError {
+    this.#gone = true;
+    this.#trimTimer?.cancel();
+    // Only now: a model may report from finalize() and from its destructors.
+    this.#services.metrics[Symbol.dispose]();
+    const words = this.#lastWords.trim();
+    const cause = this.#killedFor ?? this.#failure(words ? `${how}: ${words}` : how);
+    this.#questions.close(cause);
+    return cause;
+  }
+
+  #failure(what: string): StatusError {
+    return new StatusError("INTERNAL", `the process of ${this.#launch.label} ${what}`);
+  }
+}
