@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: a server to start, models to serve and clients."""

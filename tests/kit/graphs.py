@@ -1,0 +1,56 @@
+"""Builds ONNX models, and checks answers against Python's onnxruntime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import tritonclient.grpc as grpcclient
+
+from kit.repository import write_model
+from kit.rpc import grpc_input
+from kit.waiting import PATIENCE
+
+
+def graph(nodes, inputs, outputs, **weights):
+    """A model from (operator, inputs, output[, attributes]) nodes and {name: (type, shape)} ports."""
+
+    def ports(described):
+        return [
+            onnx.helper.make_tensor_value_info(name, getattr(onnx.TensorProto, kind), shape)
+            for name, (kind, shape) in described.items()
+        ]
+
+    made = onnx.helper.make_graph(
+        [onnx.helper.make_node(op, given, [result], **dict(*extra)) for op, given, result, *extra in nodes],
+        "graph",
+        ports(inputs),
+        ports(outputs),
+        [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()],
+    )
+    model = onnx.helper.make_model(made, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def write_onnx(repository, name, model, config=None, file="model.onnx", version=1, **options):
+    path = write_model(repository, name, config, version=version) / file
+    path.parent.mkdir(exist_ok=True)
+    onnx.save(onnx.load_from_string(model.SerializeToString()), path, **options)
+
+
+def assert_like_onnxruntime(server, name, model, **feeds):
+    """Asserts that the served model `name` answers as onnxruntime does for `model`."""
+    runtime = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    inputs = [grpc_input(key, array) for key, array in feeds.items()]
+    with grpcclient.InferenceServerClient(server.grpc) as client:
+        result = client.infer(name, inputs, client_timeout=PATIENCE)
+    for port, expected in zip(runtime.get_outputs(), runtime.run(None, feeds), strict=True):
+        found = result.as_numpy(port.name)
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape), f"{found!r} for {expected!r}"
+        if expected.dtype == object:
+            assert [item.decode() for item in found.flat] == list(expected.flat), (
+                f"{found!r} for {expected!r}"
+            )
+        elif expected.dtype == np.float32:
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+        else:
+            np.testing.assert_array_equal(found, expected)
