@@ -14,6 +14,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import statistics
 import struct
 import subprocess
@@ -222,5 +223,9 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3)
     args = parser.parse_args()
+    if unknown := [name for name in args.names if name not in WORKLOADS]:
+        parser.error(f"no workload is named {', '.join(unknown)}. Choose from {', '.join(WORKLOADS)}")
+    if not (shutil.which("wrk") and shutil.which("h2load")):
+        parser.error("wrk and h2load must be on PATH. On Debian and Ubuntu: apt install wrk nghttp2-client")
     chosen = {name: WORKLOADS[name] for name in args.names or WORKLOADS}
     print(summary(compare(chosen, args.rounds, args.seconds)))

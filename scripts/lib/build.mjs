@@ -1,0 +1,80 @@
+import { chmodSync, existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { fail, filesIn, ROOT, run } from "./shell.mjs";
+import { whenStale } from "./stamp.mjs";
+
+export const SERVER = "dist/cli/main.js";
+
+/**
+ * @param {string} path
+ * @returns {any}
+ */
+function readJson(path) {
+  return JSON.parse(readFileSync(join(ROOT, path), "utf8"));
+}
+
+/** @returns {void} */
+function checkNode() {
+  const oldest = readJson("package.json").engines.node.replace(">=", "");
+  if (process.versions.node.localeCompare(oldest, "en", { numeric: true }) < 0) {
+    fail(`this is Node.js ${process.versions.node}. Install ${oldest} or later from https://nodejs.org.`);
+  }
+}
+
+/**
+ * Installs the locked npm packages, unless they are all there.
+ * @returns {void}
+ */
+export function installPackages() {
+  checkNode();
+  const complete = Object.entries(readJson("package-lock.json").packages).every(([folder, locked]) => {
+    const manifest = join(folder, "package.json");
+    return existsSync(join(ROOT, manifest)) ? readJson(manifest).version === locked.version : locked.optional;
+  });
+  if (complete) return;
+  console.error("Installing npm packages...");
+  // The flags override what an enclosing `npm install --global` or NODE_ENV=production passes down.
+  run("npm", ["ci", "--global=false", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
+}
+
+/**
+ * Runs a program from node_modules. `npm run` puts these on PATH, but plain `node` does not.
+ * @param {string} name
+ * @param {string[]} args
+ * @returns {void}
+ */
+export function runTool(name, args) {
+  run(name, args, {
+    env: { ...process.env, PATH: `${join(ROOT, "node_modules/.bin")}:${process.env.PATH}` },
+  });
+}
+
+/**
+ * Brings src/generated up to date with proto/.
+ * @returns {void}
+ */
+export function generate() {
+  installPackages();
+  const inputs = ["package-lock.json", "buf.gen.yaml", ...filesIn("proto", ".proto")];
+  whenStale({ stamp: ".cache/generate.stamp", inputs, products: ["src/generated"] }, () =>
+    runTool("buf", ["generate"]),
+  );
+}
+
+/**
+ * Brings dist/ up to date with src/.
+ * @returns {void}
+ */
+export function build() {
+  generate();
+  const inputs = ["package-lock.json", "tsconfig.json", ...filesIn("src", ".ts")];
+  whenStale({ stamp: ".cache/build.stamp", inputs, products: [SERVER] }, () => {
+    console.error("Building...");
+    runTool("tsc", []);
+    // Emptying dist/ first would pull the workers' code from under a server that is running.
+    for (const built of filesIn("dist", ".js")) {
+      if (!inputs.includes(built.replace(/^dist(.*)js$/, "src$1ts"))) rmSync(join(ROOT, built));
+    }
+    if (existsSync(join(ROOT, SERVER))) chmodSync(join(ROOT, SERVER), 0o755);
+  });
+}
