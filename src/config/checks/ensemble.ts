@@ -1,0 +1,125 @@
+import { quote } from "../../base/status.ts";
+import type { ModelConfig, ModelEnsembling, ModelEnsembling_Step } from "../../generated/model_config_pb.ts";
+import { keyPath } from "../paths.ts";
+import type { Problems } from "../problems.ts";
+
+interface Step {
+  readonly title: string;
+  readonly path: string;
+  readonly reads: readonly Use[];
+  readonly writes: readonly Use[];
+}
+
+interface Use {
+  readonly tensor: string;
+  readonly path: string;
+}
+
+/** Checks an ensemble's own graph. Whether it fits its steps' models is checked when it loads. */
+export function* ensembleProblems(config: ModelConfig, ensemble: ModelEnsembling): Problems {
+  const misplaced = {
+    instance_group: config.instanceGroup.length > 0,
+    optimization: config.optimization !== undefined,
+    model_warmup: config.modelWarmup.length > 0,
+  };
+  for (const [path, present] of Object.entries(misplaced)) {
+    if (present)
+      yield { path, message: `an ensemble cannot have '${path}'. Set it on the models of its steps.` };
+  }
+  if (ensemble.step.length === 0) {
+    yield { path: "ensemble_scheduling", message: "an ensemble must specify 'step'" };
+    return;
+  }
+  const steps: Step[] = [];
+  for (const [index, given] of ensemble.step.entries()) {
+    const step = describeStep(given, index);
+    const required = { model_name: given.modelName, input_map: step.reads, output_map: step.writes };
+    for (const [field, { length }] of Object.entries(required)) {
+      if (length === 0)
+        yield { path: `${step.path}.${field}`, message: `${step.title} must specify '${field}'` };
+    }
+    steps.push(step);
+  }
+  yield* graphProblems(config, steps);
+}
+
+function describeStep(step: ModelEnsembling_Step, index: number): Step {
+  const path = `ensemble_scheduling.step[${index}]`;
+  const uses = (field: string, map: Record<string, string>): Use[] =>
+    Object.entries(map).map(([port, tensor]) => ({ tensor, path: keyPath(`${path}.${field}`, port) }));
+  return {
+    title: `step ${index} (${quote(step.modelName)})`,
+    path,
+    reads: uses("input_map", step.inputMap),
+    writes: uses("output_map", step.outputMap),
+  };
+}
+
+function* graphProblems(config: ModelConfig, steps: readonly Step[]): Problems {
+  const inputs = new Set(config.input.map(({ name }) => name));
+  const outputs = new Set(config.output.map(({ name }) => name));
+  const read = new Set(steps.flatMap((step) => step.reads.map(({ tensor }) => tensor)));
+  const writers = new Map<string, Step>();
+  for (const step of steps) {
+    for (const { tensor, path } of step.writes) {
+      const subject = `${step.title} writes tensor ${quote(tensor)}`;
+      const rival = inputs.has(tensor) ? "the request" : writers.get(tensor)?.title;
+      if (rival) {
+        yield { path, message: `${subject}, which already comes from ${rival}. Give one another name.` };
+        continue;
+      }
+      writers.set(tensor, step);
+      if (!read.has(tensor) && !outputs.has(tensor)) {
+        yield { path, message: `${subject}, which is unused: no step reads it, and it is not an output` };
+      }
+    }
+  }
+  const exists = (tensor: string): boolean => inputs.has(tensor) || writers.has(tensor);
+  for (const step of steps) {
+    for (const { tensor, path } of step.reads) {
+      if (exists(tensor)) continue;
+      yield {
+        path,
+        message: `${step.title} reads tensor ${quote(tensor)}, which is no input and no step writes`,
+      };
+    }
+  }
+  for (const [index, { name }] of config.input.entries()) {
+    if (!read.has(name))
+      yield { path: `input[${index}]`, message: `input ${quote(name)} is not used by any step` };
+  }
+  for (const [index, { name }] of config.output.entries()) {
+    if (!exists(name))
+      yield { path: `output[${index}]`, message: `output ${quote(name)} is not written by any step` };
+  }
+  yield* cycleProblems(steps, writers);
+}
+
+/** Walks from each step to those it waits for, with a stack of its own: a chain can be very long. */
+function* cycleProblems(steps: readonly Step[], writers: ReadonlyMap<string, Step>): Problems {
+  const visits = new Map<Step, "open" | "done">();
+  const trail: { readonly step: Step; followed: number }[] = [];
+  const enter = (step: Step): void => {
+    visits.set(step, "open");
+    trail.push({ step, followed: 0 });
+  };
+  for (const start of steps) {
+    if (!visits.has(start)) enter(start);
+    for (let top = trail.at(-1); top; top = trail.at(-1)) {
+      const use = top.step.reads[top.followed++];
+      if (!use) {
+        visits.set(top.step, "done");
+        trail.pop();
+        continue;
+      }
+      const writer = writers.get(use.tensor);
+      if (!writer) continue;
+      if (!visits.has(writer)) enter(writer);
+      else if (visits.get(writer) === "open") {
+        const source = writer === top.step ? "itself" : `${writer.title}, which in turn waits for it`;
+        const message = `a cycle: ${top.step.title} waits for tensor ${quote(use.tensor)} from ${source}`;
+        yield { path: use.path, message };
+      }
+    }
+  }
+}

@@ -1,0 +1,97 @@
+import { posix } from "node:path";
+import { quote } from "../../base/status.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import { ENSEMBLE_PLATFORM, MODEL_FORMATS } from "../formats.ts";
+import { keyPath } from "../paths.ts";
+import { isEnsemble } from "../ports.ts";
+import type { Problems } from "../problems.ts";
+
+/** Checks what runs the model and which files it reads. These hold before auto-complete as well as after. */
+export function* sourceProblems(config: ModelConfig): Problems {
+  yield* backendProblems(config);
+  yield* fileProblems(config);
+  const agents = config.modelRepositoryAgents?.agents ?? [];
+  if (agents.length > 0) {
+    const message =
+      `Despina has no repository agents, so it cannot run ${quote(agents.map(({ name }) => name).join(", "))}. ` +
+      "Do that work (checking, decrypting, converting) before the files enter the repository, and remove " +
+      "'model_repository_agents'.";
+    yield { path: "model_repository_agents", message };
+  }
+}
+
+function* backendProblems(config: ModelConfig): Problems {
+  const { backend, platform } = config;
+  const platforms = MODEL_FORMATS.filter(
+    (format) => format.backend === backend && format.platform !== "",
+  ).map((format) => format.platform);
+  if (isEnsemble(config)) {
+    if (platform !== ENSEMBLE_PLATFORM) {
+      yield {
+        path: "platform",
+        message: `a model with 'ensemble_scheduling' needs platform: "${ENSEMBLE_PLATFORM}"`,
+      };
+    }
+    if (backend !== "") yield { path: "backend", message: "an ensemble has no backend. Remove 'backend'." };
+  } else if (platform === ENSEMBLE_PLATFORM) {
+    yield { path: "platform", message: "an ensemble must list its steps in 'ensemble_scheduling'" };
+  } else if (backend === "" && platform !== "") {
+    const message = `unexpected platform type ${quote(platform)}. Set 'backend', such as "python" or "onnxruntime".`;
+    yield { path: "platform", message };
+  } else if (backend === "") {
+    const message =
+      "Could not determine backend. Put model.onnx or model.py in a version folder such as 1/, or set " +
+      `'backend', such as "python" or "onnxruntime".`;
+    yield { path: "backend", message };
+  } else if (platforms.length > 0 && !platforms.includes(platform)) {
+    const message =
+      `unexpected 'platform' and 'backend' pair: ${quote(backend)} goes with ` +
+      `${platforms.map(quote).join(" or ")}, not ${quote(platform)}`;
+    yield { path: "platform", message };
+  }
+  for (const path of ["backend", "runtime"] as const) {
+    if (/[/\\\0]|^\.\.?$/.test(config[path])) {
+      yield { path, message: `${quote(config[path])} must be a plain name, not a path` };
+    }
+  }
+}
+
+function* fileProblems(config: ModelConfig): Problems {
+  yield* inside("default_model_filename", "version", config.defaultModelFilename);
+  for (const [key, file] of Object.entries(config.ccModelFilenames)) {
+    yield* inside(keyPath("cc_model_filenames", key), "version", file);
+  }
+  for (const [index, output] of config.output.entries()) {
+    yield* inside(`output[${index}].label_filename`, ".", output.labelFilename);
+  }
+  for (const [index, sample] of config.modelWarmup.entries()) {
+    for (const [name, { inputDataType: data }] of Object.entries(sample.inputs)) {
+      if (data.case !== "inputDataFile") continue;
+      yield* inside(
+        `${keyPath(`model_warmup[${index}].inputs`, name)}.input_data_file`,
+        "warmup",
+        data.value,
+      );
+    }
+  }
+  if (config.schedulingChoice.case !== "sequenceBatching") return;
+  for (const [index, state] of config.schedulingChoice.value.state.entries()) {
+    for (const [place, { stateData: data }] of state.initialState.entries()) {
+      if (data.case !== "dataFile") continue;
+      const path = `sequence_batching.state[${index}].initial_state[${place}].data_file`;
+      yield* inside(path, "initial_state", data.value);
+    }
+  }
+}
+
+/** `file` is relative to `folder`, which is relative to the model's folder. */
+function* inside(path: string, folder: string, file: string): Problems {
+  const portable = file.replaceAll("\\", "/");
+  const leaves = [file, portable].some((form) => /^\.\.(\/|$)/.test(posix.join(folder, form)));
+  if (leaves || posix.isAbsolute(portable) || file.includes("\0")) {
+    yield {
+      path,
+      message: `${quote(file)} is outside model directory. Move the file in, and give a relative path.`,
+    };
+  }
+}

@@ -1,0 +1,73 @@
+import type { DescEnum, DescMessage } from "@bufbuild/protobuf";
+
+const LONGEST_NAME = 64;
+
+/** What NumPy, PyTorch and the inference protocol call the types. */
+const TYPE_ALIASES: ReadonlyMap<string, string> = new Map([
+  ["bytes", "TYPE_STRING"],
+  ["object", "TYPE_STRING"],
+  ["half", "TYPE_FP16"],
+  ["float16", "TYPE_FP16"],
+  ["bfloat16", "TYPE_BF16"],
+  ["float", "TYPE_FP32"],
+  ["float32", "TYPE_FP32"],
+  ["double", "TYPE_FP64"],
+  ["float64", "TYPE_FP64"],
+]);
+
+/** The remedy for a field that `message` lacks. `outer` is the block around it. */
+export function suggestField(name: string, message: DescMessage, outer?: DescMessage): string {
+  if (outer && hasField(outer, name)) return "it belongs one level up, so a '}' may be missing before it";
+  const names = message.fields.map((field) => field.name);
+  const close = closest(name, names);
+  if (close) return `did you mean '${close}'?`;
+  const homes = message.fields.filter((field) => field.message && hasField(field.message, name));
+  if (homes.length > 0) return `it belongs inside ${homes.map((field) => `'${field.name}'`).join(" or ")}`;
+  return names.length > 0 ? `the fields here are ${names.join(", ")}` : "this block takes no fields";
+}
+
+export function suggestValue(name: string, type: DescEnum): string {
+  const names = type.values.map((value) => value.name);
+  const alias = TYPE_ALIASES.get(plain(name).replace(/^type/, ""));
+  const close =
+    names.find((known) => known === alias || known.endsWith(`_${name.toUpperCase()}`)) ??
+    closest(name, names);
+  return close ? `did you mean ${close}?` : `the values are ${names.join(", ")}`;
+}
+
+function hasField(message: DescMessage, name: string): boolean {
+  return message.fields.some((field) => field.name === name);
+}
+
+function plain(name: string): string {
+  return name.toLowerCase().replaceAll("_", "");
+}
+
+function closest(name: string, known: readonly string[]): string | undefined {
+  if (name.length > LONGEST_NAME) return undefined;
+  const wanted = plain(name);
+  let best: string | undefined;
+  let limit = Math.min(3, Math.ceil(wanted.length / 4));
+  for (const candidate of known) {
+    const distance = editDistance(wanted, plain(candidate));
+    if (distance > limit) continue;
+    best = candidate;
+    limit = distance - 1;
+  }
+  return best;
+}
+
+/** Swapping two neighbours counts as one edit. */
+function editDistance(a: string, b: string): number {
+  const width = b.length + 1;
+  const table = new Uint8Array((a.length + 1) * width);
+  const cell = (i: number, j: number): number => table[i * width + j] ?? 0;
+  const cost = (i: number, j: number): number => {
+    if (i === 0 || j === 0) return i + j;
+    const replaced = cell(i - 1, j - 1) + (a[i - 1] === b[j - 1] ? 0 : 1);
+    const swapped = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? cell(i - 2, j - 2) + 1 : replaced;
+    return Math.min(replaced, swapped, cell(i - 1, j) + 1, cell(i, j - 1) + 1);
+  };
+  for (let i = 0; i <= a.length; i++) for (let j = 0; j <= b.length; j++) table[i * width + j] = cost(i, j);
+  return cell(a.length, b.length);
+}

@@ -1,0 +1,131 @@
+import type { DescEnum, DescField, DescMessage, ScalarType } from "@bufbuild/protobuf";
+import { type ReflectMessage, reflect, scalarZeroValue } from "@bufbuild/protobuf/reflect";
+import { quote } from "../../base/status.ts";
+import type { Position, Report } from "../diagnostics.ts";
+import { fieldPath, keyPath } from "../paths.ts";
+import { suggestField } from "../suggest.ts";
+import { describeValue, readScalar } from "./scalars.ts";
+import type { Block, Entry, Value } from "./syntax.ts";
+
+type MapField = DescField & { fieldKind: "map" };
+
+/** Fills a message from parsed entries, and notes where each field was written. */
+export class Binder {
+  readonly positions = new Map<string, Position>();
+  readonly #report: Report;
+
+  constructor(report: Report) {
+    this.#report = report;
+  }
+
+  fill(message: ReflectMessage, entries: readonly Entry[], path: string, outer?: DescMessage): void {
+    for (const entry of entries) {
+      const field = message.fields.find(({ name }) => name === entry.name);
+      if (field) {
+        this.#field(message, field, entry, fieldPath(path, field.name));
+      } else {
+        const problem = `unknown field ${quote(entry.name)}${path && ` in ${path}`}`;
+        this.#report(entry.at, problem, suggestField(entry.name, message.desc, outer));
+      }
+    }
+  }
+
+  #field(message: ReflectMessage, field: DescField, entry: Entry, path: string): void {
+    const { value } = entry;
+    if (!value) return;
+    if (field.fieldKind !== "map") this.#checkColon(entry, typeOf(field));
+    const items = value.kind === "list" ? value.items : [value];
+    if (field.fieldKind === "map") {
+      for (const item of items) this.#mapEntry(message, field, item, path);
+    } else if (field.fieldKind === "list") {
+      const list = message.get(field);
+      for (const item of items) {
+        const itemPath = `${path}[${list.size}]`;
+        const read = this.#read(field.name, typeOf(field), item, itemPath, message.desc);
+        if (read === undefined) continue;
+        list.add(read);
+        this.#note(itemPath, item.at);
+      }
+    } else {
+      const isFirst = this.#isFirst(message, field, entry);
+      const read = this.#read(field.name, typeOf(field), value, path, message.desc);
+      if (isFirst && read !== undefined) message.set(field, read);
+    }
+    if (!this.positions.has(path)) this.#note(path, entry.at);
+  }
+
+  /** As in Triton, a field that still has its default value may be given again. */
+  #isFirst(message: ReflectMessage, field: DescField, { at }: Entry): boolean {
+    const rival = field.oneof && message.oneofCase(field.oneof);
+    if (message.isSet(field)) this.#report(at, `'${field.name}' is given twice`, "remove one");
+    else if (rival)
+      this.#report(at, `'${field.name}' cannot be used together with '${rival.name}'`, "remove one");
+    else return true;
+    return false;
+  }
+
+  #checkColon({ name, at, hasColon }: Entry, type: ValueType): void {
+    if (!hasColon && !isMessageType(type)) this.#report(at, `a ':' is missing after '${name}'`);
+  }
+
+  #read(name: string, type: ValueType, value: Value, path: string, outer: DescMessage): unknown {
+    if (!isMessageType(type)) return readScalar(name, type, value, this.#report);
+    const [only, second] = type.fields;
+    const block = this.#block(name, value, only && !second ? `{ ${only.name}: ... }` : "{ ... }");
+    if (!block) return undefined;
+    const message = reflect(type);
+    this.fill(message, block.entries, path, outer);
+    return message;
+  }
+
+  #block(name: string, value: Value, form: string): Block | undefined {
+    if (value.kind === "block") return value;
+    this.#report(value.at, `'${name}' takes a block, not ${describeValue(value)}`, `write ${name} ${form}`);
+    return undefined;
+  }
+
+  /** Of two entries with one key, the later wins. */
+  #mapEntry(message: ReflectMessage, field: MapField, item: Value, mapPath: string): void {
+    const form = "{ key: ... value: ... }";
+    const block = this.#block(field.name, item, form);
+    if (!block) return;
+    const parts = new Map<string, Entry>();
+    for (const entry of block.entries) {
+      const fix = `write ${field.name} ${form} once for each pair`;
+      if (entry.name !== "key" && entry.name !== "value") {
+        this.#report(entry.at, `unknown field ${quote(entry.name)} in ${mapPath}`, fix);
+      } else if (parts.has(entry.name)) this.#report(entry.at, `'${entry.name}' is given twice`, fix);
+      else parts.set(entry.name, entry);
+    }
+    const part = (name: string, type: ValueType, path: string): unknown => {
+      const entry = parts.get(name);
+      if (!entry?.value) return isMessageType(type) ? reflect(type) : zeroOf(type);
+      this.#checkColon(entry, type);
+      return this.#read(name, type, entry.value, path, message.desc);
+    };
+    const key = part("key", field.mapKey, mapPath);
+    const path = keyPath(mapPath, String(key));
+    const value = part("value", typeOf(field), path);
+    if (key === undefined || value === undefined) return;
+    message.get(field).set(key, value);
+    this.#note(path, block.at);
+  }
+
+  #note(path: string, { line, column }: Position): void {
+    this.positions.set(path, { line, column });
+  }
+}
+
+type ValueType = DescMessage | DescEnum | ScalarType;
+
+function typeOf(field: DescField): ValueType {
+  return field.message ?? field.enum ?? field.scalar;
+}
+
+function isMessageType(type: ValueType): type is DescMessage {
+  return typeof type === "object" && type.kind === "message";
+}
+
+function zeroOf(type: DescEnum | ScalarType): unknown {
+  return typeof type === "object" ? 0 : scalarZeroValue(type, false);
+}
