@@ -15,7 +15,7 @@ export class Tally {
 
   add(durationUs: number): void {
     // A worker's clock can differ from ours by a hair, and a counter must never fall.
-    const us = durationUs > 0 ? durationUs : 0;
+    const us = Math.max(durationUs, 0);
     this.count += 1;
     this.totalUs += us;
     this.recent?.observe(us);
