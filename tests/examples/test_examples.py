@@ -84,7 +84,7 @@ def test_npm_start_prints_a_curl_line_that_works_and_ends_cleanly_on_ctrl_c(tmp_
         return next((line for line in log.read_text().split("\n")[:-1] if line.startswith("curl ")), None)
 
     try:
-        line = until(curl_line, 240, "the curl line")  # The first start installs NumPy.
+        line = until(curl_line, 120, "the curl line")  # The first start installs NumPy.
         answer = subprocess.run(line, shell=True, capture_output=True, check=True, timeout=PATIENCE)
         assert json.loads(answer.stdout)["outputs"][0]["data"][0].endswith(":7:seven")
 

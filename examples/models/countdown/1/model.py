@@ -1,5 +1,7 @@
 """Streams the numbers from `start` down to 1, ten a second."""
 
+from __future__ import annotations
+
 import time
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Turns a sketch, eight rows of eight `#` or `.`, into the pixels that the digits model reads."""
 
+from __future__ import annotations
+
 import numpy as np
 
 import triton_python_backend_utils as pb_utils

@@ -1,19 +1,22 @@
 """Counts the words in a text, and keeps Prometheus metrics of its own."""
 
+from __future__ import annotations
+
 import numpy as np
 
 import triton_python_backend_utils as pb_utils
-from triton_python_backend_utils import MetricFamily
 
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         # The series go when the model is unloaded, so there is nothing to release in finalize().
         labels = {"model": args["model_name"]}
-        self.totals = MetricFamily(name="words_total", description="Words counted", kind=MetricFamily.COUNTER)
+        self.totals = pb_utils.MetricFamily(
+            name="words_total", description="Words counted", kind=pb_utils.MetricFamily.COUNTER
+        )
         self.total = self.totals.Metric(labels=labels)
-        self.lengths = MetricFamily(
-            name="text_words", description="Words a text", kind=MetricFamily.HISTOGRAM
+        self.lengths = pb_utils.MetricFamily(
+            name="text_words", description="Words a text", kind=pb_utils.MetricFamily.HISTOGRAM
         )
         self.length = self.lengths.Metric(labels=labels, buckets=[1, 10, 100])
 
