@@ -90,8 +90,10 @@ def test_npm_start_prints_a_curl_line_that_works_and_ends_cleanly_on_ctrl_c(tmp_
 
         family = npm.children(recursive=True)
         sockets = [socket for process in family for socket in process.net_connections()]
-        listening = {tuple(socket.laddr) for socket in sockets if socket.status == psutil.CONN_LISTEN}
-        assert listening == {(HOST, port) for port in ports.values()}
+        listening = [socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN]
+        assert {(ip.removeprefix("::ffff:"), port) for ip, port in listening} == {
+            (HOST, p) for p in ports.values()
+        }
 
         os.killpg(npm.pid, signal.SIGINT)  # A terminal signals the whole group.
         assert npm.wait(PATIENCE) == 0, log.read_text()
