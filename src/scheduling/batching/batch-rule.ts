@@ -1,0 +1,41 @@
+import { inputPorts } from "../../config/ports.ts";
+import type { InferRequest } from "../../contract/inference.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import { flatten } from "../../tensor/payload.ts";
+import type { Shape } from "../../tensor/tensor.ts";
+
+/** Whether a request may join the batch that `first` began, if there is room. */
+export type BatchRule = (first: InferRequest, next: InferRequest) => boolean;
+
+/**
+ * Requests share a batch if they have the same inputs with the same shapes. A ragged input may have any
+ * shape, and a shape tensor must have the same values. Implicit state counts as an input.
+ */
+export function batchRuleOf(config: ModelConfig): BatchRule {
+  if (!inputsCanDiffer(config)) return () => true;
+  const ports = new Map(inputPorts(config).map((port) => [port.name, port]));
+  return (first, next) =>
+    first.inputs.length === next.inputs.length &&
+    first.inputs.every((input) => {
+      const other = next.inputs.find(({ name }) => name === input.name);
+      if (!other) return false;
+      const port = ports.get(input.name);
+      if (port?.isShapeTensor) return flatten(input.data).equals(flatten(other.data));
+      return port?.ragged === true || sameRowShape(input.shape, other.shape);
+    });
+}
+
+function inputsCanDiffer(config: ModelConfig): boolean {
+  const choice = config.schedulingChoice;
+  const states = choice.case === "sequenceBatching" ? choice.value.state : [];
+  return (
+    config.input.some((input) => input.optional || input.isShapeTensor) ||
+    [...config.input, ...states].some(({ dims }) => dims.includes(-1n))
+  );
+}
+
+function sameRowShape(a: Shape, b: Shape): boolean {
+  if (a.length !== b.length) return false;
+  for (let axis = 1; axis < a.length; axis++) if (a[axis] !== b[axis]) return false;
+  return true;
+}

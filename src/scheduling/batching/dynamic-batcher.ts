@@ -1,0 +1,127 @@
+import type { Timer } from "../../base/clock.ts";
+import type { Place } from "../../base/queue.ts";
+import { unavailable } from "../../base/status.ts";
+import type { Call, CallHolder } from "../../contract/call.ts";
+import type { SchedulerHost } from "../../contract/scheduler.ts";
+import type { ModelConfig, ModelDynamicBatching } from "../../generated/model_config_pb.ts";
+import { queueIsFull } from "../errors.ts";
+import { StatelessScheduler } from "../stateless.ts";
+import { BatchFormer, type Candidate } from "./batch-former.ts";
+import { PriorityQueue, type Ranked } from "./priority-queue.ts";
+import { QueuePolicies } from "./queue-policy.ts";
+import { ResponseOrder } from "./response-order.ts";
+
+class Ticket implements Candidate, Ranked<Ticket>, CallHolder {
+  readonly call: Call;
+  readonly level: number;
+  readonly #withdraw: (ticket: Ticket) => void;
+  place: Place<Ticket> | undefined;
+  expiry: Timer | undefined;
+
+  constructor(call: Call, level: number, withdraw: (ticket: Ticket) => void) {
+    this.call = call;
+    this.level = level;
+    this.#withdraw = withdraw;
+  }
+
+  get sinceUs(): number {
+    return this.call.queuedUs;
+  }
+
+  cancelled(): void {
+    this.#withdraw(this);
+  }
+}
+
+/** Joins waiting calls into batches, by priority and then by arrival. */
+export class DynamicBatcher extends StatelessScheduler {
+  readonly sendsAhead = false;
+  readonly #queue = new PriorityQueue<Ticket>();
+  readonly #policies: QueuePolicies;
+  readonly #former: BatchFormer<Ticket>;
+  readonly #order: ResponseOrder | undefined;
+
+  constructor(config: ModelConfig, settings: ModelDynamicBatching, host: SchedulerHost) {
+    super(host);
+    this.#policies = new QueuePolicies(settings);
+    this.#former = new BatchFormer(config, settings, host, this.#queue);
+    this.#order = settings.preserveOrdering ? new ResponseOrder() : undefined;
+  }
+
+  get size(): number {
+    return this.#queue.size;
+  }
+
+  enqueue(call: Call): void {
+    const level = this.#policies.levelOf(call.request);
+    const { maxSize } = this.#policies.at(level);
+    if (maxSize === 0) {
+      if (this.size >= this.host.maxQueuedCalls) throw queueIsFull(this.host);
+    } else if (this.#queue.sizeAt(level) >= maxSize) {
+      throw queueIsFull(this.host, maxSize, "max_queue_size in its config.pbtxt");
+    }
+    const ticket = this.#hold(call, level);
+    if (this.#queue.push(ticket)) this.#former.appended(ticket);
+    else this.#former.reset();
+  }
+
+  hasBatch(): boolean {
+    return this.#former.isDue();
+  }
+
+  takeBatch(): readonly Call[] {
+    const batch = this.#former.take().map(this.#release);
+    // Calls join as they leave the queue, so that priorities and timeouts keep their meaning.
+    if (this.#order) for (const call of batch) call.responder = this.#order.join(call.responder, call);
+    return batch;
+  }
+
+  protected pushFront(call: Call): void {
+    this.#queue.unshift(this.#hold(call, this.#policies.levelOf(call.request)));
+    this.#former.reset();
+  }
+
+  protected takeAll(): Call[] {
+    return [...this.#queue].map(this.#release);
+  }
+
+  #hold(call: Call, level: number): Ticket {
+    const ticket = new Ticket(call, level, this.#cancel);
+    call.holder = ticket;
+    const timeoutUs = this.#policies.at(level).timeoutUsOf(call.request);
+    if (timeoutUs > 0) {
+      const { clock } = this.host;
+      const leftUs = Math.max(call.queuedUs + timeoutUs - clock.nowUs(), 0);
+      ticket.expiry = clock.after(leftUs, () => this.#expire(ticket, timeoutUs));
+    }
+    return ticket;
+  }
+
+  readonly #release = (ticket: Ticket): Call => {
+    this.#queue.remove(ticket);
+    this.#former.reset();
+    ticket.expiry?.cancel();
+    ticket.call.holder = undefined;
+    return ticket.call;
+  };
+
+  readonly #cancel = (ticket: Ticket): void => {
+    this.#release(ticket).abandon();
+    this.host.wake();
+  };
+
+  #expire(ticket: Ticket, timeoutUs: number): void {
+    if (this.#policies.at(ticket.level).delays) {
+      this.#queue.delay(ticket);
+      this.#former.reset();
+    } else {
+      this.#release(ticket).fail(
+        unavailable(
+          `Request timeout expired after ${timeoutUs} microseconds in the queue of model ` +
+            `'${this.host.modelName}'. Retry later, add instances, or allow a longer timeout.`,
+        ),
+      );
+    }
+    this.host.wake();
+  }
+}

@@ -1,0 +1,171 @@
+import { invalid, type StatusError } from "../../base/status.ts";
+import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/ports.ts";
+import type { Target } from "../../contract/models.ts";
+import type { ModelConfig, ModelEnsembling_Step } from "../../generated/model_config_pb.ts";
+import type { Datatype } from "../../tensor/datatype.ts";
+import { type Shape, showShape } from "../../tensor/tensor.ts";
+
+/** Where a tensor of the ensemble meets an input or an output, of a step's model or of the ensemble. */
+export interface Terminal {
+  readonly tensor: string;
+  readonly port: string;
+  readonly datatype: Datatype;
+  /** Without the batch dimension. */
+  readonly dims: Shape;
+  readonly batches: boolean;
+  /** For messages. */
+  readonly owner: string;
+}
+
+export interface Step {
+  /** For messages. */
+  readonly label: string;
+  readonly target: Target;
+  readonly decoupled: boolean;
+  readonly inputs: readonly Terminal[];
+  readonly outputs: readonly Terminal[];
+}
+
+export interface Source {
+  readonly terminal: Terminal;
+  /** Undefined for an input of the ensemble. */
+  readonly step: Step | undefined;
+}
+
+export interface Graph {
+  readonly name: string;
+  readonly steps: readonly Step[];
+  readonly outputs: readonly Terminal[];
+  sourceOf(reader: Terminal): Source;
+}
+
+export function fits(shape: Shape, dims: Shape): boolean {
+  return (
+    shape.length === dims.length &&
+    shape.every((size, axis) => size === -1 || dims[axis] === -1 || size === dims[axis])
+  );
+}
+
+/** Checks a graph that is sound in itself against the models of its steps. */
+export function buildGraph(
+  config: ModelConfig,
+  entries: readonly ModelEnsembling_Step[],
+  targets: readonly Target[],
+): Graph {
+  const steps = entries.map((entry, index) => buildStep(config, entry, index, targets[index] as Target));
+  // Calls reach an ensemble reshaped, and its outputs are reshaped after it.
+  const own = (port: Port): Terminal => ({
+    ...terminalOf(port.name, port, config, "the ensemble"),
+    dims: port.reshape ?? port.dims,
+  });
+  const sources = new Map<string, Source>();
+  for (const terminal of inputPorts(config).map(own))
+    sources.set(terminal.tensor, { terminal, step: undefined });
+  for (const step of steps)
+    for (const terminal of step.outputs) sources.set(terminal.tensor, { terminal, step });
+
+  const graph: Graph = {
+    name: config.name,
+    steps,
+    outputs: outputPorts(config).map(own),
+    sourceOf: (reader) => sources.get(reader.tensor) as Source,
+  };
+  for (const reader of [...steps.flatMap((step) => step.inputs), ...graph.outputs]) {
+    checkConnection(config.name, graph.sourceOf(reader).terminal, reader);
+  }
+  checkStreams(graph);
+  return graph;
+}
+
+function broken(ensemble: string, problem: string): StatusError {
+  return invalid(`in ensemble '${ensemble}', ${problem}`);
+}
+
+function terminalOf(tensor: string, port: Port, config: ModelConfig, owner: string): Terminal {
+  const { name, datatype, dims } = port;
+  return { tensor, port: name, datatype, dims, batches: config.maxBatchSize > 0, owner };
+}
+
+function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: number, target: Target): Step {
+  const model = target.config;
+  const label = `step ${index} (model '${target.name}')`;
+  if (model.maxBatchSize > 0 && model.maxBatchSize < ensemble.maxBatchSize) {
+    throw broken(
+      ensemble.name,
+      `${label} only allows maximum batch size to be ${model.maxBatchSize}, but the ensemble allows ` +
+        `${ensemble.maxBatchSize}. Lower the ensemble's max_batch_size, or raise the model's.`,
+    );
+  }
+  const connect = (kind: string, map: Record<string, string>, ports: readonly Port[]): Terminal[] =>
+    Object.entries(map).map(([name, tensor]) => {
+      const port = ports.find((candidate) => candidate.name === name);
+      if (port) return terminalOf(tensor, port, model, label);
+      throw broken(
+        ensemble.name,
+        `${label} maps ensemble tensor '${tensor}' to non-existing ${kind} '${name}'. The key of an ` +
+          `${kind}_map must be one of: ${ports.map((known) => `'${known.name}'`).join(", ")}.`,
+      );
+    });
+
+  const ports = inputPorts(model);
+  const inputs = connect("input", entry.inputMap, ports);
+  const unfed = ports.find((port) => !port.optional && !Object.hasOwn(entry.inputMap, port.name));
+  if (unfed) {
+    throw broken(
+      ensemble.name,
+      `input '${unfed.name}' of ${label} is not mapped to any ensemble tensors. Add it to the input_map.`,
+    );
+  }
+  const outputs = connect("output", entry.outputMap, outputPorts(model));
+  return { label, target, decoupled: isDecoupled(model), inputs, outputs };
+}
+
+/** A model that does not batch may name the batch dimension in its dims, or take single rows. */
+function checkConnection(ensemble: string, writer: Terminal, reader: Terminal): void {
+  const inconsistent = (what: string, written: string, read: string): StatusError =>
+    broken(
+      ensemble,
+      `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.port}' of ` +
+        `${writer.owner}, but ${read} as '${reader.port}' of ${reader.owner}. Make the two agree.`,
+    );
+  if (writer.datatype !== reader.datatype) throw inconsistent("data type", writer.datatype, reader.datatype);
+  const written = fullShape(writer);
+  const read = fullShape(reader);
+  if (!fits(writer.dims, reader.dims) && !fits(written, read)) {
+    throw inconsistent("shape", showShape(written), showShape(read));
+  }
+}
+
+function fullShape({ batches, dims }: Terminal): Shape {
+  return batches ? [-1, ...dims] : dims;
+}
+
+/** Tensors can be paired only if they come equally often: from the same decoupled step, or from none. */
+function checkStreams(graph: Graph): void {
+  const streams = new Map<Step, Step | undefined>();
+  const describe = (stream: Step | undefined): string =>
+    stream ? `with each response of ${stream.label}` : "once a request";
+
+  function streamOf(reader: Terminal): Step | undefined {
+    const { step } = graph.sourceOf(reader);
+    if (!step || step.decoupled) return step;
+    if (!streams.has(step)) streams.set(step, commonStream(step.inputs));
+    return streams.get(step);
+  }
+
+  function commonStream([first, ...others]: readonly Terminal[]): Step | undefined {
+    if (!first) return undefined;
+    const stream = streamOf(first);
+    const stray = others.find((other) => streamOf(other) !== stream);
+    if (!stray) return stream;
+    throw broken(
+      graph.name,
+      `${first.owner} receives inputs originated from different decoupled models: '${first.tensor}' comes ` +
+        `${describe(stream)}, but '${stray.tensor}' ${describe(streamOf(stray))}. ` +
+        "Pass both through the same decoupled step.",
+    );
+  }
+
+  for (const step of graph.steps) commonStream(step.inputs);
+  commonStream(graph.outputs);
+}

@@ -1,0 +1,113 @@
+import type { Shape } from "../../tensor/tensor.ts";
+import { fits, type Graph, type Step, type Terminal } from "./graph.ts";
+
+/** How a reader gets one tensor. */
+export interface Feed {
+  readonly name: string;
+  /** Where the tensor lies in a frame. */
+  readonly slot: number;
+  /** Adds or drops the batch dimension, where only one of the two sides has it. */
+  readonly adapt: ((shape: Shape) => Shape) | undefined;
+}
+
+/** Something that waits for tensors: a step, or the ensemble's response. */
+export interface Reader {
+  readonly index: number;
+  /** Undefined for the response. */
+  readonly step: Step | undefined;
+  readonly feeds: readonly Feed[];
+  /** The outputs to ask the step for, and the slot of each. */
+  readonly outputNames: string[];
+  readonly outputSlots: Map<string, number>;
+  /** Who reads those outputs. */
+  readonly consumers: Reader[];
+}
+
+/** The part of a graph that one set of outputs needs. */
+export interface Plan {
+  readonly inputSlots: ReadonlyMap<string, number>;
+  /** The readers that wait for no step. */
+  readonly starters: readonly Reader[];
+  /** For each reader, how many steps it waits for. */
+  readonly waits: readonly number[];
+}
+
+export const MAX_CACHED_PLANS = 64;
+
+/** A graph with n outputs has 2^n plans, so only the latest are kept. */
+export class Plans {
+  readonly #graph: Graph;
+  readonly #cache = new Map<string, Plan>();
+  #lastOutputs: readonly string[] | undefined;
+  #lastPlan: Plan | undefined;
+
+  constructor(graph: Graph) {
+    this.#graph = graph;
+  }
+
+  for(outputs: readonly string[]): Plan {
+    if (this.#lastPlan && outputs === this.#lastOutputs) return this.#lastPlan;
+    const key = JSON.stringify(outputs);
+    let plan = this.#cache.get(key);
+    if (!plan) {
+      plan = makePlan(this.#graph, outputs);
+      if (this.#cache.size >= MAX_CACHED_PLANS) this.#cache.delete(this.#cache.keys().next().value as string);
+      this.#cache.set(key, plan);
+    }
+    this.#lastOutputs = outputs;
+    this.#lastPlan = plan;
+    return plan;
+  }
+}
+
+/** Works back from the outputs, so a step that none of them needs is never reached. */
+function makePlan(graph: Graph, outputs: readonly string[]): Plan {
+  const slots = new Map<string, number>();
+  const inputSlots = new Map<string, number>();
+  const readers = new Map<Step, Reader>();
+  const starters: Reader[] = [];
+  const waits: number[] = [];
+
+  function addReader(step: Step | undefined, terminals: readonly Terminal[]): Reader {
+    const producers = new Set<Reader>();
+    const feeds = terminals.map((terminal): Feed => {
+      const source = graph.sourceOf(terminal);
+      const slot = slots.get(terminal.tensor) ?? slots.size;
+      slots.set(terminal.tensor, slot);
+      if (source.step) {
+        const producer = readers.get(source.step) ?? addReader(source.step, source.step.inputs);
+        producers.add(producer);
+        if (!producer.outputSlots.has(source.terminal.port)) producer.outputNames.push(source.terminal.port);
+        producer.outputSlots.set(source.terminal.port, slot);
+      } else {
+        inputSlots.set(terminal.tensor, slot);
+      }
+      return { name: terminal.port, slot, adapt: adapterBetween(source.terminal, terminal) };
+    });
+    const reader = {
+      index: waits.length,
+      step,
+      feeds,
+      outputNames: [],
+      outputSlots: new Map(),
+      consumers: [],
+    };
+    waits.push(producers.size);
+    for (const producer of producers) producer.consumers.push(reader);
+    if (producers.size === 0) starters.push(reader);
+    if (step) readers.set(step, reader);
+    return reader;
+  }
+
+  addReader(
+    undefined,
+    outputs.flatMap((name) => graph.outputs.filter((terminal) => terminal.port === name)),
+  );
+  return { inputSlots, starters, waits };
+}
+
+function adapterBetween(writer: Terminal, { batches, dims }: Terminal): Feed["adapt"] {
+  if (writer.batches === batches) return undefined;
+  if (batches) return (shape) => (fits(shape, dims) ? [1, ...shape] : shape);
+  return (shape) => (shape[0] === 1 && !fits(shape, dims) ? shape.slice(1) : shape);
+}

@@ -1,0 +1,156 @@
+import { Queue } from "../../base/queue.ts";
+import { invalid, StatusError, toStatus } from "../../base/status.ts";
+import type { Call, CallHolder } from "../../contract/call.ts";
+import { discard, type InferResponse } from "../../contract/inference.ts";
+import { Frame } from "./frame.ts";
+import type { Step } from "./graph.ts";
+import type { Plan, Reader } from "./plan.ts";
+import { markAfter, parametersOf, type SequenceMark } from "./sequence-mark.ts";
+import { StepCall, type StepOwner, type Throttle } from "./step-call.ts";
+
+/** What the runs of one ensemble share. */
+export interface RunHost {
+  readonly name: string;
+  readonly decoupled: boolean;
+  /** Empty without `max_inflight_requests`. */
+  readonly throttles: ReadonlyMap<Step, Throttle>;
+  /** Comes just before the call's final response. */
+  ended(call: Call): void;
+}
+
+/**
+ * One request on its way through an ensemble. After a failure the remaining steps end without running, in
+ * the usual order, so leases go back by the same path as on success.
+ */
+export class Run implements CallHolder, StepOwner {
+  readonly call: Call;
+  readonly #host: RunHost;
+  readonly #plan: Plan;
+  readonly #steps = new Queue<StepCall>();
+  /** Kept until the work in hand is done, in case it turns out to be the final one. */
+  #response: InferResponse | undefined;
+  #error: StatusError | undefined;
+  /** Steps may respond from inside `submit` or `cancel`. Only the outermost entry may end the call. */
+  #depth = 0;
+
+  constructor(host: RunHost, plan: Plan, call: Call) {
+    this.#host = host;
+    this.#plan = plan;
+    this.call = call;
+  }
+
+  get failed(): boolean {
+    return this.#error !== undefined;
+  }
+
+  start(): void {
+    this.call.holder = this;
+    this.#depth += 1;
+    if (this.call.cancelled) this.cancelled();
+    const frame = new Frame(this.#plan);
+    frame.put(this.call.request.inputs, this.#plan.inputSlots);
+    for (const reader of this.#plan.starters) this.#fire(reader, frame, undefined);
+    this.#leave();
+  }
+
+  cancelled(): void {
+    this.#depth += 1;
+    this.#stop(new StatusError("CANCELLED", "the request was cancelled"));
+    this.#leave();
+  }
+
+  pausedChanged(): void {
+    for (const step of [...this.#steps]) step.updatePause();
+  }
+
+  stepResponded(step: StepCall, response: InferResponse | undefined, final: boolean): void {
+    this.#depth += 1;
+    if (final && step.place) this.#steps.remove(step.place);
+    if (response?.error) this.#fail(response.error);
+    if (step.step.decoupled) {
+      if (response && response.outputs.length > 0 && !this.failed) {
+        this.#pass(step, response, new Frame(this.#plan), step);
+      } else discard(response);
+    } else if (step.answered) {
+      discard(response);
+    } else {
+      step.answered = true;
+      if (!response && !this.failed) this.#fail(invalid(`${step.step.label} ended without a response`));
+      this.#pass(step, response, step.frame, step.producer);
+    }
+    this.#leave();
+  }
+
+  #pass(
+    from: StepCall,
+    response: InferResponse | undefined,
+    frame: Frame,
+    producer: StepCall | undefined,
+  ): void {
+    let mark: SequenceMark = from.mark;
+    if (response) {
+      frame.store(from.reader, response);
+      try {
+        mark = markAfter(mark, response.parameters);
+      } catch (error) {
+        this.#fail(toStatus(error));
+      }
+    }
+    const changedMark = mark === this.call.request ? undefined : mark;
+    for (const consumer of from.reader.consumers) {
+      if (frame.arrive(consumer, changedMark)) this.#fire(consumer, frame, producer);
+    }
+  }
+
+  #fire(reader: Reader, frame: Frame, producer: StepCall | undefined): void {
+    if (reader.step) {
+      const throttle = this.failed ? undefined : this.#host.throttles.get(reader.step);
+      const step = new StepCall(this, reader, frame, producer, throttle);
+      step.place = this.#steps.push(step);
+      step.start();
+    } else if (this.failed) {
+      frame.leaseFor(reader)?.[Symbol.dispose]();
+    } else {
+      const earlier = this.#response;
+      this.#response = {
+        outputs: frame.tensorsFor(reader),
+        parameters: parametersOf(frame.markFor(reader) ?? this.call.request),
+        error: undefined,
+        lease: frame.leaseFor(reader),
+      };
+      if (earlier) this.call.respond(earlier, false);
+    }
+  }
+
+  #fail(cause: StatusError): void {
+    if (this.failed) return;
+    this.#stop(new StatusError(cause.code, `in ensemble '${this.#host.name}', ${cause.message}`, { cause }));
+  }
+
+  #stop(error: StatusError): void {
+    this.#error ??= error;
+    for (const step of [...this.#steps]) step.stop();
+  }
+
+  #leave(): void {
+    if (this.#depth === 1 && this.#host.decoupled) {
+      while (this.#response && (this.#steps.size > 0 || this.failed)) this.call.respond(this.#take(), false);
+    }
+    this.#depth -= 1;
+    if (this.#depth > 0 || this.#steps.size > 0) return;
+    const response = this.#take();
+    this.#host.ended(this.call);
+    if (this.#error) {
+      discard(response);
+      this.call.fail(this.#error);
+    } else {
+      this.call.respond(response, true);
+    }
+  }
+
+  #take(): InferResponse | undefined {
+    const response = this.#response;
+    this.#response = undefined;
+    return response;
+  }
+}

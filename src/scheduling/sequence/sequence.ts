@@ -1,0 +1,75 @@
+import type { Clock } from "../../base/clock.ts";
+import { type Place, Queue } from "../../base/queue.ts";
+import type { StatusError } from "../../base/status.ts";
+import type { Call, CallHolder } from "../../contract/call.ts";
+import type { InferRequest, InferResponse, Responder, SequenceId } from "../../contract/inference.ts";
+import type { Tensor } from "../../tensor/tensor.ts";
+import { Alarm } from "../alarm.ts";
+import type { Candidate } from "../batching/batch-former.ts";
+
+export interface SequenceEvents {
+  cancelled(turn: Turn): void;
+  responded(turn: Turn, response: InferResponse | undefined, final: boolean): void;
+  alarmed(sequence: Sequence): void;
+}
+
+/** Lives from its first request until its last has run. At most one of its turns runs at a time. */
+export class Sequence {
+  readonly id: SequenceId;
+  /** The id as a control input, if the model has one. */
+  readonly idInputs: readonly Tensor[];
+  readonly lease: Disposable;
+  readonly events: SequenceEvents;
+  readonly waiting = new Queue<Turn>();
+  /** In the backlog, the earliest timeout of its requests. In a slot, the idle limit. */
+  readonly alarm: Alarm;
+  running: Turn | undefined;
+  state: readonly Tensor[] = [];
+  /** Why it was cut short. The running turn fails with this if it comes back. */
+  failure: StatusError | undefined;
+
+  constructor(
+    id: SequenceId,
+    idInputs: readonly Tensor[],
+    lease: Disposable,
+    clock: Clock,
+    events: SequenceEvents,
+  ) {
+    this.id = id;
+    this.idInputs = idInputs;
+    this.lease = lease;
+    this.events = events;
+    this.alarm = new Alarm(clock, () => events.alarmed(this));
+  }
+}
+
+/** One call of a sequence. It stands between the model and the call's responder. */
+export class Turn implements Candidate, CallHolder, Responder {
+  readonly sequence: Sequence;
+  readonly call: Call;
+  /** As the client sent it, without the control and state tensors that `call.request` gains. */
+  request: InferRequest;
+  responder: Responder;
+  /** Among the waiting turns of its sequence. */
+  place: Place<Turn> | undefined;
+  /** Among the turns that its lane may batch. Only the first of a sequence gets there. */
+  offer: Place<Turn> | undefined;
+  sinceUs = 0;
+  /** The model wants to see the call again once this execution has returned. */
+  rescheduled = false;
+
+  constructor(sequence: Sequence, call: Call, request: InferRequest) {
+    this.sequence = sequence;
+    this.call = call;
+    this.request = request;
+    this.responder = call.responder;
+  }
+
+  cancelled(): void {
+    this.sequence.events.cancelled(this);
+  }
+
+  respond(response: InferResponse | undefined, final: boolean): void {
+    this.sequence.events.responded(this, response, final);
+  }
+}
