@@ -1,0 +1,43 @@
+import type { IncomingHttpHeaders } from "node:http2";
+import { quote } from "../base/status.ts";
+import type { RpcContext } from "./rpcs/context.ts";
+import { RPCS } from "./rpcs/table.ts";
+import { RpcError } from "./status.ts";
+import { chooseCompression } from "./transport/compression.ts";
+import type { Exchange, ExchangeSetup } from "./transport/exchange.ts";
+
+/** For requests that hold only names and settings. */
+export const MAX_SMALL_MESSAGE_BYTES = 256 * 1024;
+
+/** The result finds the RPC that a call's headers ask for, or throws the reason to refuse it. */
+export function createRouter(context: RpcContext): (headers: IncomingHttpHeaders) => ExchangeSetup {
+  const { access, budget, clock, options } = context;
+  const routes = new Map(
+    RPCS.map(({ path, group, takesBulk, handler }) => {
+      const maxMessageBytes = Math.min(
+        options.maxMessageBytes,
+        takesBulk ? Infinity : MAX_SMALL_MESSAGE_BYTES,
+      );
+      const setup: ExchangeSetup = {
+        limits: { budget, clock, maxMessageBytes },
+        compression: undefined,
+        handlerFor: (exchange: Exchange) => handler(exchange, context),
+      };
+      return [path, { group, setup }];
+    }),
+  );
+
+  return (headers) => {
+    if (headers[":method"] !== "POST" || !headers["content-type"]?.startsWith("application/grpc")) {
+      throw new RpcError("INTERNAL", "this port takes only gRPC. Send HTTP requests to the HTTP port.");
+    }
+    const path = headers[":path"] ?? "";
+    const route = routes.get(path);
+    if (!route) throw new RpcError("UNSUPPORTED", `there is no method ${quote(path)}.`);
+    const refusal = access.refusal(route.group, headers);
+    if (refusal) throw new RpcError("UNAVAILABLE", refusal);
+    if (route.group !== "inference") return route.setup;
+    const compression = chooseCompression(options.responseCompression, headers["grpc-accept-encoding"]);
+    return compression ? { ...route.setup, compression } : route.setup;
+  };
+}

@@ -1,0 +1,71 @@
+import {
+  create,
+  type DescMessage,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import { invalid, messageOf } from "../../base/status.ts";
+import type { Service } from "../../service/api.ts";
+import { flatten, type Payload } from "../../tensor/payload.ts";
+import { noRequest, OK } from "../status.ts";
+import type { Exchange, Handler } from "../transport/exchange.ts";
+import type { Charge } from "../transport/inbox.ts";
+import { MAX_ENTRIES } from "../wire/infer-request.ts";
+import { malformed, Reader } from "../wire/reader.ts";
+import { prefixOf } from "../wire/writer.ts";
+import type { HandlerFactory } from "./context.ts";
+
+// Calls that are off the hot path, and so use the generated code.
+
+export function decode<Schema extends DescMessage>(schema: Schema, bytes: Payload): MessageShape<Schema> {
+  // The generated code makes an object for each field, with no limit.
+  const reader = new Reader(bytes);
+  for (let fields = 0; reader.left > 0; fields++) {
+    if (fields === MAX_ENTRIES)
+      throw invalid(`a request may have at most ${MAX_ENTRIES} fields and parameters.`);
+    reader.skip(reader.tag());
+  }
+  try {
+    return fromBinary(schema, flatten(bytes), { readUnknownFields: false });
+  } catch (error) {
+    throw malformed(messageOf(error));
+  }
+}
+
+/** With its prefix. */
+export function encode<Schema extends DescMessage>(schema: Schema, init: MessageInitShape<Schema>): Payload {
+  const bytes = toBinary(schema, create(schema, init));
+  return Buffer.concat([prefixOf(bytes.length, false), bytes]);
+}
+
+export interface Method<Input extends DescMessage, Output extends DescMessage> {
+  readonly input: Input;
+  readonly output: Output;
+}
+
+export type Operation<Input extends DescMessage, Output extends DescMessage> = (
+  service: Service,
+  request: MessageShape<Input>,
+) => MessageInitShape<Output> | Promise<MessageInitShape<Output>>;
+
+/** An operation that has begun runs to its end, even if the client leaves. */
+export function unary<Input extends DescMessage, Output extends DescMessage>(
+  { input, output }: Method<Input, Output>,
+  operation: Operation<Input, Output>,
+): HandlerFactory {
+  return (exchange: Exchange, { service }): Handler => ({
+    async message(bytes: Payload, charge: Charge): Promise<void> {
+      using _held = charge;
+      exchange.inbox.close();
+      try {
+        exchange.outbox.finish(OK, encode(output, await operation(service, decode(input, bytes))));
+      } catch (failure) {
+        exchange.fail(failure);
+      }
+    },
+    inputEnded: (failure) => exchange.fail(failure ?? noRequest()),
+    closed: () => {},
+  });
+}

@@ -1,0 +1,121 @@
+import type { DescMessage, DescMethod } from "@bufbuild/protobuf";
+import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
+import { Health } from "../../generated/health_pb.ts";
+import type { ApiGroup } from "../../service/access.ts";
+import type { HandlerFactory } from "./context.ts";
+import { type Method, type Operation, unary } from "./generated.ts";
+import { HealthWatch, health } from "./health.ts";
+import { ModelInfer } from "./model-infer.ts";
+import { ModelStreamInfer } from "./model-stream-infer.ts";
+import {
+  byteCount,
+  controlParameters,
+  fromDocument,
+  logSettings,
+  requireNoRepository,
+  traceSetting,
+} from "./operations.ts";
+
+export interface Rpc {
+  readonly path: string;
+  readonly group: ApiGroup;
+  /** Whether a request may hold tensors or files. The others have a small limit of their own. */
+  readonly takesBulk: boolean;
+  readonly handler: HandlerFactory;
+}
+
+type Named = Pick<DescMethod, "name" | "parent">;
+
+function rpc(method: Named, group: ApiGroup, handler: HandlerFactory): Rpc {
+  return { path: `/${method.parent.typeName}/${method.name}`, group, takesBulk: false, handler };
+}
+
+function simple<Input extends DescMessage, Output extends DescMessage>(
+  method: Named & Method<Input, Output>,
+  group: ApiGroup,
+  operation: Operation<NoInfer<Input>, NoInfer<Output>>,
+): Rpc {
+  return rpc(method, group, unary(method, operation));
+}
+
+function bulk(plain: Rpc): Rpc {
+  return { ...plain, takesBulk: true };
+}
+
+const { method } = GRPCInferenceService;
+
+export const RPCS: readonly Rpc[] = [
+  bulk(rpc(method.modelInfer, "inference", (exchange, context) => new ModelInfer(exchange, context))),
+  bulk(
+    rpc(method.modelStreamInfer, "inference", (exchange, context) => new ModelStreamInfer(exchange, context)),
+  ),
+
+  simple(Health.method.check, "health", health),
+  rpc(Health.method.watch, "health", (exchange, context) => new HealthWatch(exchange, context)),
+  simple(method.serverLive, "health", (service) => ({ live: service.isLive() })),
+  simple(method.serverReady, "health", async (service) => ({ ready: await service.isReady() })),
+  simple(method.modelReady, "health", async (service, { name, version }) => ({
+    ready: await service.isModelReady(name, version),
+  })),
+
+  simple(method.serverMetadata, "metadata", (service) =>
+    fromDocument(method.serverMetadata.output, service.serverMetadata()),
+  ),
+  simple(method.modelMetadata, "metadata", (service, { name, version }) =>
+    fromDocument(method.modelMetadata.output, service.modelMetadata(name, version)),
+  ),
+  simple(method.modelConfig, "model-config", (service, { name, version }) => ({
+    config: service.modelConfig(name, version),
+  })),
+  simple(method.modelStatistics, "statistics", (service, { name, version }) =>
+    fromDocument(method.modelStatistics.output, { model_stats: service.statistics(name, version) }),
+  ),
+
+  simple(method.repositoryIndex, "model-repository", async (service, request) => {
+    requireNoRepository(request);
+    return { models: await service.repositoryIndex(request.ready) };
+  }),
+  bulk(
+    simple(method.repositoryModelLoad, "model-repository", async (service, request) => {
+      await service.loadModel(request.modelName, controlParameters(request));
+      return {};
+    }),
+  ),
+  simple(method.repositoryModelUnload, "model-repository", async (service, request) => {
+    await service.unloadModel(request.modelName, controlParameters(request));
+    return {};
+  }),
+
+  simple(method.systemSharedMemoryStatus, "shared-memory", ({ sharedMemory }, { name }) =>
+    fromDocument(method.systemSharedMemoryStatus.output, {
+      regions: Object.fromEntries(sharedMemory.systemStatus(name).map((region) => [region.name, region])),
+    }),
+  ),
+  simple(method.systemSharedMemoryRegister, "shared-memory", ({ sharedMemory }, request) => {
+    sharedMemory.registerSystem({
+      name: request.name,
+      key: request.key,
+      offset: byteCount(request.offset, "offset"),
+      byte_size: byteCount(request.byteSize, "byte_size"),
+    });
+    return {};
+  }),
+  simple(method.systemSharedMemoryUnregister, "shared-memory", ({ sharedMemory }, { name }) => {
+    sharedMemory.unregisterSystem(name);
+    return {};
+  }),
+  simple(method.cudaSharedMemoryStatus, "shared-memory", ({ sharedMemory }, { name }) => {
+    sharedMemory.cudaStatus(name);
+    return {};
+  }),
+  simple(method.cudaSharedMemoryRegister, "shared-memory", ({ sharedMemory }, { name }) =>
+    sharedMemory.registerCuda(name),
+  ),
+  simple(method.cudaSharedMemoryUnregister, "shared-memory", ({ sharedMemory }, { name }) => {
+    sharedMemory.unregisterCuda(name);
+    return {};
+  }),
+
+  simple(method.traceSetting, "trace", traceSetting),
+  simple(method.logSettings, "logging", logSettings),
+];

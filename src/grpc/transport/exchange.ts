@@ -1,0 +1,138 @@
+import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import type { Timer } from "../../base/clock.ts";
+import { quote } from "../../base/status.ts";
+import { RpcError, trailersOf } from "../status.ts";
+import type { Compression } from "./compression.ts";
+import { Inbox, type InboxLimits, type InboxListener } from "./inbox.ts";
+import { Outbox, type OutboxOwner } from "./outbox.ts";
+
+/** What an RPC does with one call. No method may throw. */
+export interface Handler extends InboxListener {
+  /** Some of the answer has left. */
+  wrote?(): void;
+  /** The server is shutting down: a call that would go on for ever must end. */
+  drain?(): void;
+  /** Called once, last: the call has ended, well or not. Whatever is still under way has no reader. */
+  closed(): void;
+}
+
+export interface ExchangeSetup {
+  readonly limits: InboxLimits;
+  readonly compression: Compression | undefined;
+  handlerFor(exchange: Exchange): Handler;
+}
+
+export interface ExchangeOwner extends OutboxOwner {
+  /** The client has reset the stream, or is about to. */
+  countReset(): void;
+  remove(exchange: Exchange): void;
+}
+
+const TIMEOUT = /^(\d{1,8})([HMSmun])$/;
+const US_PER_UNIT = { H: 3600e6, M: 60e6, S: 1e6, m: 1e3, u: 1, n: 1e-3 } as const;
+
+function timeoutUsOf(header: string | string[] | undefined): number | undefined {
+  if (header === undefined) return undefined;
+  const match = TIMEOUT.exec(String(header));
+  if (match) return Number(match[1]) * US_PER_UNIT[match[2] as keyof typeof US_PER_UNIT];
+  throw new RpcError(
+    "INTERNAL",
+    `grpc-timeout is ${quote(String(header))}. Give digits and a unit, as in 250m.`,
+  );
+}
+
+/** One call on one HTTP/2 stream. It owns both directions, the deadline and the handler. */
+export class Exchange implements OutboxOwner {
+  readonly headers: IncomingHttpHeaders;
+  readonly inbox: Inbox;
+  readonly outbox: Outbox;
+  readonly #stream: ServerHttp2Stream;
+  readonly #owner: ExchangeOwner;
+  #handler: Handler | undefined;
+  readonly #deadline: Timer | undefined;
+  #lastProgress: number | undefined;
+
+  /** Throws if the headers are bad, and has then acquired nothing. */
+  constructor(
+    stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    setup: ExchangeSetup,
+    owner: ExchangeOwner,
+  ) {
+    const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
+    this.headers = headers;
+    this.#stream = stream;
+    this.#owner = owner;
+    this.outbox = new Outbox(stream, setup.compression, this);
+    this.#handler = setup.handlerFor(this);
+    this.inbox = new Inbox(stream, headers["grpc-encoding"], setup.limits, this.#handler);
+    if (timeoutUs !== undefined) this.#deadline = setup.limits.clock.after(timeoutUs, () => this.#expire());
+    stream.on("aborted", () => this.#aborted());
+    stream.on("close", () => this.#closed());
+  }
+
+  /** Ends the call with an error, after the messages already sent. Work under way is given up. */
+  fail(thrown: unknown): void {
+    this.outbox.finish(trailersOf(thrown));
+    this.#dismissHandler();
+  }
+
+  drain(reason: Error): void {
+    this.inbox.end(reason);
+    this.#handler?.drain?.();
+  }
+
+  /** Cuts the call off if it has been the client's turn since the last check, and the client has done nothing. */
+  checkStall(): void {
+    const writes = this.outbox.progress;
+    const chunks = this.inbox.progress;
+    // The two counts get different signs, so that one is never taken for the other.
+    const progress = writes ?? (chunks === undefined ? undefined : -1 - chunks);
+    const isStalled = progress !== undefined && progress === this.#lastProgress;
+    this.#lastProgress = progress;
+    if (isStalled) this.#reset();
+  }
+
+  wrote(): void {
+    this.#owner.wrote();
+    this.#handler?.wrote?.();
+  }
+
+  disposeAfterFlush(held: Disposable): void {
+    this.#owner.disposeAfterFlush(held);
+  }
+
+  #expire(): void {
+    this.#owner.countReset();
+    // A status would have to wait behind the bytes that the client has not read.
+    if (this.outbox.backlogBytes > 0) this.#reset();
+    else this.fail(new RpcError("DEADLINE_EXCEEDED", "Deadline Exceeded"));
+  }
+
+  /** `close` alone would wait for a socket that may never take the reset. */
+  #reset(): void {
+    this.#dismissHandler();
+    this.#stream.close(constants.NGHTTP2_CANCEL);
+    this.#stream.destroy();
+  }
+
+  /** Comes before the "end" that node:http2 makes up for a reset stream, and even if the stream is paused. */
+  #aborted(): void {
+    if (this.#handler) this.#owner.countReset();
+    this.#dismissHandler();
+  }
+
+  #closed(): void {
+    this.#dismissHandler();
+    this.outbox.close();
+    this.#owner.remove(this);
+  }
+
+  #dismissHandler(): void {
+    const handler = this.#handler;
+    this.#handler = undefined;
+    this.#deadline?.cancel();
+    this.inbox.close();
+    handler?.closed();
+  }
+}

@@ -1,0 +1,168 @@
+import { invalid, quote } from "../../base/status.ts";
+import { type Datatype, ELEMENT_BYTES } from "../../tensor/datatype.ts";
+import { copyInto, type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
+import { elementCount, type Shape, showShape } from "../../tensor/tensor.ts";
+import { malformed, Reader } from "./reader.ts";
+import { FIXED32, FIXED64, SIZED, tag, VARINT } from "./tags.ts";
+
+/** Asked before anything is allocated, since a varint of one byte can become eight. Throws to refuse. */
+export interface Allowance {
+  reserve(bytes: number): void;
+}
+
+export interface TypedInput {
+  readonly name: string;
+  readonly datatype: Datatype;
+  readonly shape: Shape;
+}
+
+interface Field {
+  readonly name: string;
+  /** Of one element. */
+  readonly wireType: number;
+  readonly datatypes: readonly Datatype[];
+}
+
+/** The fields of InferTensorContents, which are numbered from 1. */
+const FIELDS: readonly Field[] = [
+  { name: "bool_contents", wireType: VARINT, datatypes: ["BOOL"] },
+  { name: "int_contents", wireType: VARINT, datatypes: ["INT8", "INT16", "INT32"] },
+  { name: "int64_contents", wireType: VARINT, datatypes: ["INT64"] },
+  { name: "uint_contents", wireType: VARINT, datatypes: ["UINT8", "UINT16", "UINT32"] },
+  { name: "uint64_contents", wireType: VARINT, datatypes: ["UINT64"] },
+  { name: "fp32_contents", wireType: FIXED32, datatypes: ["FP32"] },
+  { name: "fp64_contents", wireType: FIXED64, datatypes: ["FP64"] },
+  { name: "bytes_contents", wireType: SIZED, datatypes: ["BYTES"] },
+];
+
+const STRING_LENGTH_BYTES = 4;
+
+/** Turns InferTensorContents into raw data. A message may come in parts, which protobuf joins. */
+export function readTypedContents(
+  parts: readonly Payload[],
+  input: TypedInput,
+  allowance: Allowance,
+): Payload {
+  const contents = payloadOf(parts.flatMap(piecesOf));
+  const { count, bytes } = measure(new Reader(contents), input);
+  const expected = elementCount(input.shape);
+  if (count !== expected) {
+    throw invalid(
+      `input ${quote(input.name)} has contents of size ${count}, ` +
+        `but its shape ${showShape(input.shape)} needs ${expected} elements.`,
+    );
+  }
+  allowance.reserve(bytes);
+  const data = Buffer.allocUnsafe(bytes);
+  if (count > 0) fill(data, new Reader(contents), input);
+  return data;
+}
+
+function measure(reader: Reader, input: TypedInput): { count: number; bytes: number } {
+  let count = 0;
+  let stringBytes = 0;
+  while (reader.left > 0) {
+    const found = reader.tag();
+    const field = FIELDS[(found >>> 3) - 1];
+    const before = count;
+    if (field?.wireType === SIZED && (found & 7) === SIZED) {
+      const length = reader.length();
+      reader.advance(length);
+      stringBytes += STRING_LENGTH_BYTES + length;
+      count += 1;
+    } else if (field && (found & 7) === SIZED) {
+      count += countPacked(reader, field.wireType);
+    } else {
+      reader.skip(found);
+      if ((found & 7) === field?.wireType) count += 1;
+    }
+    if (field && count > before && !field.datatypes.includes(input.datatype)) throw wrongField(field, input);
+  }
+  return { count, bytes: stringBytes + count * ELEMENT_BYTES[input.datatype] };
+}
+
+function countPacked(reader: Reader, wireType: number): number {
+  if (wireType === VARINT) {
+    let count = 0;
+    const outer = reader.enter();
+    for (; reader.left > 0; count++) reader.varint();
+    reader.leave(outer);
+    return count;
+  }
+  const length = reader.length();
+  const width = wireType === FIXED32 ? 4 : 8;
+  if (length % width !== 0) throw malformed("a list of floats is cut short");
+  reader.advance(length);
+  return length / width;
+}
+
+function wrongField(given: Field, { name, datatype }: TypedInput): Error {
+  const right = FIELDS.find((field) => field.datatypes.includes(datatype));
+  return invalid(
+    `unexpected explicit tensor data for input tensor ${quote(name)}: ${given.name} cannot hold ${datatype}. ` +
+      `Use ${right?.name ?? "raw_input_contents"}.`,
+  );
+}
+
+/** The contents have been measured: they hold elements, all in the right field. */
+function fill(data: Buffer, reader: Reader, input: TypedInput): void {
+  const index = FIELDS.findIndex((field) => field.datatypes.includes(input.datatype));
+  const { wireType } = FIELDS[index] as Field;
+  const single = tag(index + 1, wireType);
+  const packed = tag(index + 1, SIZED);
+  const width = ELEMENT_BYTES[input.datatype];
+  const view = new DataView(data.buffer, data.byteOffset, data.length);
+  for (let at = 0; reader.left > 0; ) {
+    const found = reader.tag();
+    if (found !== single && found !== packed) {
+      reader.skip(found);
+    } else if (wireType !== VARINT) {
+      const bytes = found === packed ? reader.bytes() : reader.take(width);
+      if (wireType === SIZED) at = data.writeUInt32LE(bytes.length, at);
+      copyInto(bytes, data, at);
+      at += bytes.length;
+    } else if (found === single) {
+      copyInteger(reader, view, at, input);
+      at += width;
+    } else {
+      const outer = reader.enter();
+      for (; reader.left > 0; at += width) copyInteger(reader, view, at, input);
+      reader.leave(outer);
+    }
+  }
+}
+
+function copyInteger(reader: Reader, view: DataView, at: number, input: TypedInput): void {
+  reader.varint();
+  const { low, high } = reader;
+  switch (input.datatype) {
+    case "INT64":
+    case "UINT64":
+      view.setInt32(at, low, true);
+      view.setInt32(at + 4, high, true);
+      break;
+    case "INT32":
+    case "UINT32":
+      view.setInt32(at, low, true);
+      break;
+    case "INT16":
+      view.setInt16(at, inRange(low, -0x8000, 0x7fff, input), true);
+      break;
+    case "UINT16":
+      view.setUint16(at, inRange(low >>> 0, 0, 0xffff, input), true);
+      break;
+    case "INT8":
+      view.setInt8(at, inRange(low, -0x80, 0x7f, input));
+      break;
+    case "UINT8":
+      view.setUint8(at, inRange(low >>> 0, 0, 0xff, input));
+      break;
+    default:
+      view.setUint8(at, (low | high) === 0 ? 0 : 1);
+  }
+}
+
+function inRange(value: number, least: number, most: number, { name, datatype }: TypedInput): number {
+  if (value >= least && value <= most) return value;
+  throw invalid(`input ${quote(name)} holds ${value}, but ${datatype} takes only ${least} to ${most}.`);
+}
