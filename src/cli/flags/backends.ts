@@ -1,0 +1,67 @@
+import type { ServerOptions } from "../../server/options.ts";
+import { ignored, works } from "../flag.ts";
+import type { Given } from "../given.ts";
+import { withSettings } from "../settings.ts";
+import { anyText, bool, bytes, integer, optionalText } from "../values.ts";
+
+const GROWS = "A worker's shared memory grows and shrinks as needed, outside /dev/shm.";
+
+const WORKING = [
+  works(
+    "default-max-batch-size",
+    integer(0),
+    undefined,
+    "The max_batch_size that auto-complete gives a model that can batch; 4 unless set.",
+  ),
+  works("*,default-max-batch-size", integer(0), undefined, "The same, for one backend."),
+  works(
+    "onnxruntime,intra_op_thread_count",
+    integer(0),
+    undefined,
+    "An instance's threads within an operator, unless its model sets them.",
+  ),
+  works(
+    "onnxruntime,inter_op_thread_count",
+    integer(0),
+    undefined,
+    "An instance's threads across operators, unless its model sets them.",
+  ),
+];
+
+export const BACKEND_FLAGS = {
+  directory: works(
+    "backend-directory",
+    optionalText("DIR"),
+    undefined,
+    "Where Python-based backends are, each as NAME/model.py.",
+  ),
+  config: withSettings("backend-config", "[BACKEND,]KEY=VALUE", "A setting for one backend, or for all.", [
+    ...WORKING,
+    ignored(
+      "onnxruntime,enable-global-threadpool",
+      bool,
+      "Each instance is a process with its own threads; the two thread counts apply to each, with or without it.",
+    ),
+    ignored("python,shm-default-byte-size", bytes(), GROWS),
+    ignored("python,shm-growth-byte-size", bytes(), GROWS),
+    ignored("python,shm-region-prefix-name", anyText("NAME"), "A worker's shared memory has no name."),
+    ignored("python,shm_message_queue_size", integer(), "Messages to a worker go through a socket."),
+    ignored(
+      "python,stub-timeout-seconds",
+      integer(),
+      "Use --model-load-timeout-secs and --exit-timeout-secs.",
+    ),
+    ignored("python,thread-pool-size", integer(), "Calls from Python models need no threads in the server."),
+    ignored("*", anyText("VALUE"), "No backend of Despina reads it."),
+  ]),
+};
+
+export function backendOptions(given: Given): Pick<ServerOptions, "backendDirectory" | "backendConfig"> {
+  const backendConfig = new Map<string, Map<string, string>>();
+  for (const { setting, value } of given.uses(...WORKING)) {
+    if (!setting) continue;
+    const settings = backendConfig.get(setting.scope) ?? new Map<string, string>();
+    backendConfig.set(setting.scope, settings.set(setting.key, String(value)));
+  }
+  return { backendDirectory: given.get(BACKEND_FLAGS.directory), backendConfig };
+}

@@ -1,0 +1,53 @@
+import { defaultOptions, type ServerOptions } from "../../server/options.ts";
+import { API_GROUPS } from "../../service/access.ts";
+import { ignored, works } from "../flag.ts";
+import { forwardPattern } from "../forward-pattern.ts";
+import type { Given } from "../given.ts";
+import { restrictionRule, restrictionsOf } from "../restrictions.ts";
+import { bool, bytes, integer, nonEmpty, port } from "../values.ts";
+
+const DEFAULTS = defaultOptions().http;
+
+export const HTTP_FLAGS = {
+  allow: works("allow-http", bool, true, "Serve HTTP."),
+  address: works("http-address", nonEmpty("ADDRESS"), DEFAULTS.address, "Where HTTP listens."),
+  port: works("http-port", port, DEFAULTS.port, "The HTTP port; 0 is any free one."),
+  reusePort: works(
+    "reuse-http-port",
+    bool,
+    DEFAULTS.reusePort,
+    "Share the port with other servers. Needs Node.js 22.12.",
+  ),
+  maxInputBytes: works(
+    "http-max-input-size",
+    bytes(1),
+    DEFAULTS.maxInputBytes,
+    "Limit on a body, as sent and as inflated.",
+  ),
+  forwardPattern: works(
+    "http-header-forward-pattern",
+    forwardPattern,
+    DEFAULTS.forwardPattern,
+    "Pass headers whose names match to the model, as parameters.",
+  ),
+  restricted: works(
+    "http-restricted-api",
+    restrictionRule(""),
+    undefined,
+    `Require the header KEY: VALUE for a comma-separated list of: ${API_GROUPS.join(", ")}.`,
+    { repeatable: true },
+  ),
+  threadCount: ignored("http-thread-count", integer(), "One event loop serves all HTTP connections."),
+};
+
+export function httpOptions(given: Given): ServerOptions["http"] {
+  const options = {
+    address: given.get(HTTP_FLAGS.address),
+    port: given.get(HTTP_FLAGS.port),
+    reusePort: given.get(HTTP_FLAGS.reusePort),
+    maxInputBytes: given.get(HTTP_FLAGS.maxInputBytes),
+    forwardPattern: given.get(HTTP_FLAGS.forwardPattern),
+    restrictions: restrictionsOf(given.uses(HTTP_FLAGS.restricted)),
+  };
+  return given.get(HTTP_FLAGS.allow) ? options : undefined;
+}

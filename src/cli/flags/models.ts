@@ -1,0 +1,210 @@
+import { resolve } from "node:path";
+import { defaultOptions, type ServerOptions } from "../../server/options.ts";
+import { ignored, works } from "../flag.ts";
+import type { Given } from "../given.ts";
+import { UsageError } from "../usage-error.ts";
+import {
+  anyText,
+  bool,
+  choice,
+  expected,
+  integer,
+  nonEmpty,
+  presence,
+  raisedTo,
+  type ValueType,
+} from "../values.ts";
+
+const DEFAULTS = defaultOptions();
+
+const COPY_COMMANDS = new Map([
+  ["s3://", "aws s3 sync"],
+  ["gs://", "gcloud storage rsync"],
+  ["as://", "azcopy sync"],
+]);
+
+/** Names the scheme alone, since the rest of an address may hold credentials. */
+function remoteRefusal(path: string): string | undefined {
+  const scheme = /^[a-z][a-z\d]+:\/\//i.exec(path)?.[0].toLowerCase();
+  if (scheme === undefined) return undefined;
+  const command = COPY_COMMANDS.get(scheme);
+  return (
+    `Despina cannot read ${scheme} repositories. ` +
+    `Mount it, or copy it to a folder${command ? ` with ${command}` : ""}, and give that path.`
+  );
+}
+
+const configName: ValueType<string> = {
+  placeholder: "NAME",
+  parse(text) {
+    if (!/^[^/\\]+$/.test(text)) throw expected("the NAME of configs/NAME.pbtxt, without a folder", text);
+    return text;
+  },
+};
+
+const REPOSITORY = { repeatable: true, refusal: remoteRefusal } as const;
+
+export const MODEL_FLAGS = {
+  repository: works(
+    "model-repository",
+    nonEmpty("DIR"),
+    undefined,
+    "A local folder of models. Required.",
+    REPOSITORY,
+  ),
+  store: works("model-store", nonEmpty("DIR"), undefined, "The same as --model-repository.", REPOSITORY),
+  controlMode: works(
+    "model-control-mode",
+    choice("none", "poll", "explicit"),
+    DEFAULTS.controlMode,
+    "Load every model once (none), follow changes to the files (poll), or load on request (explicit).",
+  ),
+  pollSecs: works(
+    "repository-poll-secs",
+    raisedTo(0),
+    DEFAULTS.pollSecs,
+    "Time between looks in poll mode; 0 is never.",
+  ),
+  startupModel: works(
+    "load-model",
+    nonEmpty("NAME"),
+    undefined,
+    "A model to load at start in explicit mode; '*', alone, is all of them.",
+    { repeatable: true },
+  ),
+  exitOnError: works("exit-on-error", bool, DEFAULTS.exitOnError, "Exit if a model fails to load at start."),
+  strictReadiness: works(
+    "strict-readiness",
+    bool,
+    DEFAULTS.strictReadiness,
+    "Report ready only while all models are.",
+  ),
+  noAutoComplete: works(
+    "disable-auto-complete-config",
+    presence,
+    !DEFAULTS.autoComplete,
+    "Require a complete config.pbtxt; take nothing from the model.",
+  ),
+  strictConfig: works(
+    "strict-model-config",
+    bool,
+    !DEFAULTS.autoComplete,
+    "Older form of --disable-auto-complete-config.",
+  ),
+  configName: works(
+    "model-config-name",
+    configName,
+    DEFAULTS.configName,
+    "Use configs/NAME.pbtxt for the models that have it.",
+  ),
+  namespacing: works(
+    "model-namespacing",
+    bool,
+    DEFAULTS.namespacing,
+    "Let repositories hold models of the same name.",
+  ),
+  loadConcurrency: works(
+    "model-load-thread-count",
+    raisedTo(1),
+    DEFAULTS.loadConcurrency,
+    "How many models load at once.",
+  ),
+  loadRetries: works(
+    "model-load-retry-count",
+    integer(0),
+    DEFAULTS.loadRetries,
+    "Further attempts after a failed load.",
+  ),
+  loadTimeoutSecs: works(
+    "model-load-timeout-secs",
+    integer(1),
+    DEFAULTS.loadTimeoutSecs,
+    "A load that takes longer fails.",
+    { ours: true },
+  ),
+  drainTimeoutSecs: works(
+    "drain-timeout-secs",
+    integer(0),
+    DEFAULTS.drainTimeoutSecs,
+    "How long an unloaded or replaced model may finish accepted requests and open sequences.",
+    { ours: true },
+  ),
+  agentDirectory: ignored(
+    "repoagent-directory",
+    anyText("DIR"),
+    "Despina runs no repository agents. Do an agent's work before the server starts.",
+  ),
+};
+
+type ModelOptions = Pick<
+  ServerOptions,
+  | "repositories"
+  | "controlMode"
+  | "pollSecs"
+  | "startupModels"
+  | "exitOnError"
+  | "strictReadiness"
+  | "autoComplete"
+  | "configName"
+  | "namespacing"
+  | "loadConcurrency"
+  | "loadRetries"
+  | "loadTimeoutSecs"
+  | "drainTimeoutSecs"
+>;
+
+export function modelOptions(given: Given): ModelOptions {
+  return {
+    repositories: repositories(given),
+    ...control(given),
+    startupModels: startupModels(given),
+    exitOnError: given.get(MODEL_FLAGS.exitOnError),
+    strictReadiness: given.get(MODEL_FLAGS.strictReadiness),
+    autoComplete: autoComplete(given),
+    configName: given.get(MODEL_FLAGS.configName),
+    namespacing: given.get(MODEL_FLAGS.namespacing),
+    loadConcurrency: given.get(MODEL_FLAGS.loadConcurrency),
+    loadRetries: given.get(MODEL_FLAGS.loadRetries),
+    loadTimeoutSecs: given.get(MODEL_FLAGS.loadTimeoutSecs),
+    drainTimeoutSecs: given.get(MODEL_FLAGS.drainTimeoutSecs),
+  };
+}
+
+/** A folder named twice counts once; otherwise each of its models would clash with itself. */
+function repositories(given: Given): string[] {
+  const paths = given.all(MODEL_FLAGS.repository, MODEL_FLAGS.store);
+  if (paths.length === 0) {
+    throw new UsageError(
+      "--model-repository must be specified. Give the folder that holds your models, or see --help.",
+    );
+  }
+  return [...new Map(paths.map((path) => [resolve(path), path])).values()];
+}
+
+function control(given: Given): Pick<ServerOptions, "controlMode" | "pollSecs"> {
+  const controlMode = given.get(MODEL_FLAGS.controlMode);
+  const pollSecs = given.get(MODEL_FLAGS.pollSecs);
+  if (controlMode !== "poll") given.noteUnused([MODEL_FLAGS.pollSecs], "without --model-control-mode=poll");
+  if (controlMode !== "poll" || pollSecs > 0) return { controlMode, pollSecs };
+  given.note("--repository-poll-secs=0 turns polling off: the models are loaded once.");
+  return { controlMode: "none", pollSecs };
+}
+
+function startupModels(given: Given): string[] {
+  const names = [...new Set(given.all(MODEL_FLAGS.startupModel))];
+  if (names.length > 0 && given.get(MODEL_FLAGS.controlMode) !== "explicit") {
+    throw new UsageError(
+      "--load-model needs --model-control-mode=explicit. The other modes load every model.",
+    );
+  }
+  if (names.length > 1 && names.includes("*")) {
+    throw new UsageError("--load-model='*' loads every model, so it must be the only --load-model.");
+  }
+  return names;
+}
+
+function autoComplete(given: Given): boolean {
+  if (!given.get(MODEL_FLAGS.noAutoComplete)) return !given.get(MODEL_FLAGS.strictConfig);
+  given.noteUnused([MODEL_FLAGS.strictConfig], "beside --disable-auto-complete-config");
+  return false;
+}

@@ -1,0 +1,88 @@
+import { DEFAULT_TRACE_OPTIONS as DEFAULTS, type TraceOptions } from "../../service/trace/options.ts";
+import { type Flag, ignored, works } from "../flag.ts";
+import type { Given } from "../given.ts";
+import { withSettings } from "../settings.ts";
+import { anyText, choice, integer, optionalText, spellings } from "../values.ts";
+
+const level = spellings("OFF|TIMESTAMPS", {
+  OFF: "OFF",
+  TIMESTAMPS: "TIMESTAMPS",
+  TENSORS: "TENSORS",
+  false: "OFF",
+  true: "TIMESTAMPS",
+  on: "TIMESTAMPS",
+  min: "TIMESTAMPS",
+  max: "TIMESTAMPS",
+});
+
+const LEVEL_TRAITS = {
+  repeatable: true,
+  refusal: (value: string): string | undefined =>
+    value === "TENSORS" ? "Despina does not trace TENSORS. Use the level TIMESTAMPS." : undefined,
+} as const;
+
+const SETTINGS = {
+  level: works(
+    "level",
+    level,
+    undefined,
+    "What to trace; OFF unless set, and OFF wins. TENSORS is refused.",
+    LEVEL_TRAITS,
+  ),
+  rate: works("rate", integer(0), DEFAULTS.rate, "Trace one request in this many."),
+  count: works("count", integer(-1), DEFAULTS.count, "Stop after this many traces; -1 is never."),
+  mode: works(
+    "mode",
+    { ...choice("triton", "opentelemetry"), placeholder: "triton" },
+    undefined,
+    "Write traces to a file. The mode opentelemetry is refused.",
+    {
+      refusal: (mode) =>
+        mode === "opentelemetry"
+          ? "Despina does not export to OpenTelemetry. Use --trace-config=triton,file=FILE."
+          : undefined,
+    },
+  ),
+  file: works("triton,file", optionalText("FILE"), undefined, "Where traces go."),
+  logFrequency: works(
+    "triton,log-frequency",
+    integer(0),
+    DEFAULTS.logFrequency,
+    "Write each N traces to FILE.0, FILE.1 and so on; 0 writes them all to FILE.",
+  ),
+  openTelemetry: ignored("opentelemetry,*", anyText("VALUE"), "Despina does not export to OpenTelemetry."),
+};
+
+function olderForm<T>(name: string, setting: Flag<T>): Flag<T> & { default: undefined } {
+  return { ...setting, name, summary: `Older form of --trace-config=${setting.name}.`, default: undefined };
+}
+
+export const TRACE_FLAGS = {
+  config: withSettings("trace-config", "[MODE,]KEY=VALUE", "A setting of tracing.", Object.values(SETTINGS)),
+  level: olderForm("trace-level", SETTINGS.level),
+  rate: olderForm("trace-rate", SETTINGS.rate),
+  count: olderForm("trace-count", SETTINGS.count),
+  file: olderForm("trace-file", SETTINGS.file),
+  logFrequency: olderForm("trace-log-frequency", SETTINGS.logFrequency),
+};
+
+export function traceOptions(given: Given): TraceOptions {
+  const levels = given.all(SETTINGS.level, TRACE_FLAGS.level);
+  const tracing = levels.length > 0 && !levels.includes("OFF");
+  const file = newerOf(given, SETTINGS.file, TRACE_FLAGS.file) ?? DEFAULTS.file;
+  if (tracing && !file) given.note("Nothing is traced without --trace-config=triton,file=FILE.");
+  return {
+    levels: tracing ? ["TIMESTAMPS"] : DEFAULTS.levels,
+    rate: newerOf(given, SETTINGS.rate, TRACE_FLAGS.rate) ?? DEFAULTS.rate,
+    count: newerOf(given, SETTINGS.count, TRACE_FLAGS.count) ?? DEFAULTS.count,
+    file,
+    logFrequency: newerOf(given, SETTINGS.logFrequency, TRACE_FLAGS.logFrequency) ?? DEFAULTS.logFrequency,
+  };
+}
+
+/** A setting wins over its older flag, in whichever order they come. */
+function newerOf<T>(given: Given, setting: Flag<T>, older: Flag<T>): T | undefined {
+  if (!given.has(setting)) return given.all(older).at(-1);
+  given.noteUnused([older], `beside --trace-config=${setting.name}`);
+  return given.all(setting).at(-1);
+}

@@ -1,0 +1,75 @@
+import { quote } from "../base/status.ts";
+import { type Flag, usageOf } from "./flag.ts";
+import { Given, type Use } from "./given.ts";
+import { findSetting, suggestSetting } from "./settings.ts";
+import { didYouMean } from "./suggest.ts";
+import { UsageError } from "./usage-error.ts";
+import { cut } from "./values.ts";
+
+/**
+ * Reads arguments as getopt_long does. node:util's parseArgs cannot: it knows neither abbreviations
+ * nor optional values, and takes `--trace-count -1` for two flags.
+ */
+export function readFlags(argv: readonly string[], flags: readonly Flag[]): Given {
+  const uses: Use[] = [];
+  const rest = [...argv];
+  for (let argument = rest.shift(); argument !== undefined; argument = rest.shift()) {
+    if (argument === "--" && rest.length === 0) break;
+    const [typed, attached] = cut(argument, "=");
+    const flag = findFlag(typed, flags);
+    // A flag is never taken as a value: an unset variable in a script must not swallow a restriction.
+    const takesNext = flag.type.placeholder !== "" && rest[0]?.startsWith("--") === false;
+    uses.push(useOf(flag, attached ?? (takesNext ? rest.shift() : undefined)));
+  }
+  return new Given(uses);
+}
+
+function findFlag(typed: string, flags: readonly Flag[]): Flag {
+  const name = typed.replace(/^-+/, "");
+  if (name !== "" && typed === `--${name}`) {
+    const [flag, ...rivals] = candidates(name, flags);
+    if (flag && rivals.length === 0) return flag;
+    if (flag) {
+      const names = [flag, ...rivals].map((match) => `--${match.name}`);
+      throw new UsageError(`${typed} is ambiguous: it could be ${names.join(", ")}.`);
+    }
+  }
+  const names = flags.map((flag) => flag.name);
+  const problem = typed.startsWith("-") && name !== "" ? "unknown flag" : "unexpected argument";
+  const hint = didYouMean(name, names, "--") || " Run despina --help for the list of flags.";
+  throw new UsageError(`${problem} ${quote(typed)}.${hint}`);
+}
+
+/** A flag of our own never takes away an abbreviation that Triton accepts. */
+function candidates(name: string, flags: readonly Flag[]): Flag[] {
+  const exact = flags.find((flag) => flag.name === name);
+  if (exact) return [exact];
+  const matches = flags.filter((flag) => flag.name.startsWith(name));
+  const tritons = matches.filter((flag) => !flag.ours);
+  return tritons.length === 1 ? tritons : matches;
+}
+
+function useOf(flag: Flag, text: string | undefined): Use {
+  const label = `--${flag.name}`;
+  if (text === undefined) {
+    if (flag.type.bare === undefined)
+      throw new UsageError(`${label} needs a value: ${usageOf(label, flag)}.`);
+    return { flag, label, value: flag.type.bare };
+  }
+  if (!flag.settings) return parsed(flag, label, text);
+  const { row, name, scope, key, value } = blaming(label, () => findSetting(flag, text));
+  const hint = row.name === "*" ? suggestSetting(flag, name) : "";
+  return { ...parsed(row, `${label}=${name}`, value), setting: { scope, key }, hint };
+}
+
+function parsed(flag: Flag, label: string, text: string): Use {
+  return { flag, label, value: blaming(label, () => flag.type.parse(text)) };
+}
+
+function blaming<T>(label: string, parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw error instanceof UsageError ? new UsageError(`${label}: ${error.message}`) : error;
+  }
+}
