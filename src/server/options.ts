@@ -1,4 +1,4 @@
-import type { LogOptions } from "../base/server-log.ts";
+import { DEFAULT_LOG_OPTIONS, type LogOptions } from "../base/server-log.ts";
 import type { GrpcOptions } from "../grpc/options.ts";
 import type { HttpOptions } from "../http/frontend.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
@@ -95,7 +95,7 @@ export function defaultOptions(): DefaultOptions {
     backendConfig: new Map(),
     cacheBytes: 0,
     allowClientShm: false,
-    log: { file: undefined, info: true, warning: true, error: true, verboseLevel: 0, format: "default" },
+    log: DEFAULT_LOG_OPTIONS,
     trace: DEFAULT_TRACE_OPTIONS,
     metrics: DEFAULT_METRICS_OPTIONS,
     metricsListener: { address: EVERY_ADDRESS, port: 8002, reusePort: false },

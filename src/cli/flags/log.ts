@@ -1,4 +1,4 @@
-import type { LogOptions } from "../../base/server-log.ts";
+import { LOG_FORMATS, type LogOptions } from "../../base/server-log.ts";
 import { defaultOptions } from "../../server/options.ts";
 import { works } from "../flag.ts";
 import type { Given } from "../given.ts";
@@ -22,13 +22,13 @@ export const LOG_FLAGS = {
   info: works("log-info", bool, DEFAULTS.info, "Log information."),
   warning: works("log-warning", bool, DEFAULTS.warning, "Log warnings."),
   error: works("log-error", bool, DEFAULTS.error, "Log errors."),
-  format: works("log-format", choice("default", "ISO8601"), DEFAULTS.format, "How a line gives its time."),
+  format: works("log-format", choice(...LOG_FORMATS), DEFAULTS.format, "How a line gives its time."),
   file: works("log-file", optionalText("FILE"), undefined, "Log to a file instead of the console."),
 };
 
 export function logOptions(given: Given): LogOptions {
   return {
-    file: given.get(LOG_FLAGS.file),
+    file: given.get(LOG_FLAGS.file) ?? DEFAULTS.file,
     info: given.get(LOG_FLAGS.info),
     warning: given.get(LOG_FLAGS.warning),
     error: given.get(LOG_FLAGS.error),
