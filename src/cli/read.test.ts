@@ -10,7 +10,10 @@ test("booleans have Triton's spellings, in any case", () => {
     assert.equal(serve("--allow-client-shm", word).options.allowClientShm, true);
   for (const word of ["false", "FALSE", "off", "0"])
     assert.equal(serve("--exit-on-error", word).options.exitOnError, false);
-  assert.match(refusal("--exit-on-error=no"), /^--exit-on-error: expected one of true, false.*got 'no'/);
+  assert.match(
+    refusal("--exit-on-error=no"),
+    /^--exit-on-error: expected one of 0, 1, true, false, on, off, got 'no'/,
+  );
 });
 
 test("a boolean by itself is true, and so is --log-verbose", () => {

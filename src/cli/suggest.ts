@@ -9,7 +9,7 @@ export function didYouMean(typed: string, names: readonly string[], prefix = "")
 function nearest(typed: string, names: readonly string[]): string | undefined {
   if (names.length === 0) return undefined;
   const best = closest(typed, names);
-  if (distance(typed, best) <= Math.max(1, typed.length / 4)) return best;
+  if (distance(typed, best) <= Math.max(1, best.length / 4)) return best;
   // Failing a slip of the finger, a word was left out or added.
   const related = names.filter((name) => hasWordsOf(name, typed) || hasWordsOf(typed, name));
   return related.length > 0 ? closest(typed, related) : undefined;
