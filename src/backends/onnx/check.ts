@@ -1,0 +1,99 @@
+import { quote } from "../../base/status.ts";
+import { dataTypeNumber, isDecoupled } from "../../config/ports.ts";
+import type { Problem, Problems } from "../../config/problems.ts";
+import { DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
+import { type Shape, showShape } from "../../tensor/tensor.ts";
+import { type Claim, claimedInputs, claimedOutputs } from "./claims.ts";
+import type { Graph, GraphPort } from "./graph.ts";
+
+const NAMES_SHOWN = 20;
+const UNSERVABLE = "is not a tensor of a datatype that clients have";
+
+/** Every way in which a configuration contradicts its graph. */
+export function graphProblems(config: ModelConfig, graph: Graph): Problem[] {
+  const inputs = claimedInputs(config);
+  const accepted = [...graph.inputs, ...graph.defaulted];
+  const problems = [
+    ...inputs.flatMap((claim) => [...claimProblems(config, claim, "input", accepted)]),
+    ...unfedProblems(inputs, graph),
+    ...claimedOutputs(config).flatMap((claim) => [...claimProblems(config, claim, "output", graph.outputs)]),
+  ];
+  if (config.output.length === 0) {
+    const message = `the model must have an output that is a tensor. The graph has ${namesOf(graph.outputs)}.`;
+    problems.push({ path: "output", message });
+  }
+  if (isDecoupled(config)) {
+    const message = "an ONNX model answers each request once. Remove 'decoupled'.";
+    problems.push({ path: "model_transaction_policy.decoupled", message });
+  }
+  return problems;
+}
+
+function* claimProblems(
+  config: ModelConfig,
+  { name, path, nameField, dataType, shape }: Claim,
+  side: "input" | "output",
+  ports: readonly GraphPort[],
+): Problems {
+  const subject = `${side} ${quote(name)}`;
+  const port = ports.find((candidate) => candidate.name === name);
+  if (!port) {
+    const message = `unexpected inference ${subject}, allowed ${side}s are: ${namesOf(ports)}. Use the graph's name.`;
+    yield { path: `${path}.${nameField}`, message };
+    return;
+  }
+  if (!port.datatype) {
+    const message = `the graph's ${subject} ${UNSERVABLE}. Export the model with a plain tensor there.`;
+    yield { path: `${path}.${nameField}`, message };
+    return;
+  }
+  const actual = dataTypeNumber(port.datatype);
+  if (actual !== dataType) {
+    const message =
+      `configuration expects datatype ${DataType[dataType]} for ${subject}, model provides ` +
+      `${DataType[actual]}. Use the graph's type.`;
+    yield { path: `${path}.data_type`, message };
+  }
+  const fault = shape && port.shape && faultOfShape(shape, port.shape, config.maxBatchSize > 0);
+  if (fault) yield { path: `${path}.dims`, message: `${subject} ${fault}` };
+}
+
+function faultOfShape(claimed: Shape, actual: Shape, batches: boolean): string | undefined {
+  const inGraph = `has the shape ${showShape(actual)} in the graph`;
+  if (batches && actual[0] !== -1) {
+    return (
+      `${inGraph}, but for the model to support batching the first dimension must be -1. ` +
+      "Set 'max_batch_size' to 0, or export the model with a dynamic first axis."
+    );
+  }
+  if (actual.length === 0) {
+    return claimed.every((size) => size === 1) ? undefined : "is a scalar in the graph. Write dims: [1].";
+  }
+  if (actual.length === claimed.length && actual.every((size, axis) => size <= 0 || size === claimed[axis])) {
+    return undefined;
+  }
+  const dims = showShape(actual.slice(batches ? 1 : 0));
+  const remedy = dims === "[]" ? "dims: [1] and reshape { shape: [] }" : `dims: ${dims}`;
+  const counted = batches ? ", counting the batch dimension" : "";
+  return `${inGraph}, but the configuration makes it ${showShape(claimed)}${counted}. Write ${remedy}.`;
+}
+
+function* unfedProblems(claims: readonly Claim[], graph: Graph): Problems {
+  for (const { name, datatype, optional } of graph.inputs) {
+    if (optional) continue;
+    const claim = claims.find((candidate) => candidate.name === name);
+    const subject = `the graph needs the input ${quote(name)}`;
+    if (!claim) {
+      const fault = datatype ? "the configuration lacks. Add it." : `${UNSERVABLE}.`;
+      yield { path: "input", message: `${subject}, which ${fault}` };
+    } else if (claim.optional) {
+      const message = `${subject}, and has no default for it. Remove 'optional', or give it an initializer.`;
+      yield { path: `${claim.path}.optional`, message };
+    }
+  }
+}
+
+function namesOf(ports: readonly GraphPort[]): string {
+  const names = ports.slice(0, NAMES_SHOWN).map(({ name }) => quote(name));
+  return [...names, ...(ports.length > NAMES_SHOWN ? ["..."] : [])].join(", ") || "none";
+}

@@ -1,0 +1,62 @@
+/** What the server tells an ONNX worker. It is plain JSON, so that the worker need not load the schema. */
+
+export type Entries = Readonly<Record<string, string>>;
+
+export interface Provider {
+  readonly name: "CUDA" | "TensorRT";
+  readonly options: Entries;
+}
+
+export interface SessionPlan {
+  /** ONNX Runtime's shared library. */
+  readonly library: string;
+  readonly file: string;
+  /** ONNX Runtime's number, not Triton's. */
+  readonly optimizationLevel: number;
+  readonly parallel: boolean;
+  readonly intraOpThreads: number;
+  readonly interOpThreads: number;
+  readonly memoryArena: boolean;
+  readonly memoryPattern: boolean;
+  readonly sessionEntries: Entries;
+  readonly runEntries: Entries;
+  readonly operatorLibraries: readonly string[];
+  /** In order of preference. The CPU takes what they leave. */
+  readonly providers: readonly Provider[];
+}
+
+export type BatchInputKind =
+  | "BATCH_ELEMENT_COUNT"
+  | "BATCH_ACCUMULATED_ELEMENT_COUNT"
+  | "BATCH_ACCUMULATED_ELEMENT_COUNT_WITH_ZERO"
+  | "BATCH_MAX_ELEMENT_COUNT_AS_SHAPE"
+  | "BATCH_ITEM_SHAPE"
+  | "BATCH_ITEM_SHAPE_FLATTEN";
+
+export interface BatchInputPlan {
+  readonly name: string;
+  readonly kind: BatchInputKind;
+  readonly datatype: "INT32" | "FP32";
+  readonly source: string;
+}
+
+type Pairs<Value> = readonly (readonly [name: string, value: Value])[];
+
+export interface BatchPlan {
+  /** Whether tensors have a batch dimension. */
+  readonly batches: boolean;
+  readonly ragged: readonly string[];
+  /** A scalar of the graph travels as one element, in the shape that the configuration gives it. */
+  readonly scalarInputs: readonly string[];
+  readonly scalarOutputs: Pairs<readonly number[]>;
+  readonly batchInputs: readonly BatchInputPlan[];
+  /** Outputs that are cut up in the shapes of the input named. */
+  readonly scattered: Pairs<string>;
+}
+
+export interface WorkerPlan {
+  /** For messages. */
+  readonly instance: string;
+  readonly session: SessionPlan;
+  readonly batch: BatchPlan;
+}

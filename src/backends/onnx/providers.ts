@@ -1,0 +1,69 @@
+import { invalid, quote, StatusError } from "../../base/status.ts";
+import { stringParameter } from "../../config/parameters.ts";
+import type { InstanceSpec } from "../../contract/backend.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import type { Entries, Provider } from "./plan.ts";
+
+/** The parameters that are CUDA options too. Some number their choices. */
+const CUDA_PARAMETERS: Readonly<Record<string, readonly string[]>> = {
+  cudnn_conv_algo_search: ["EXHAUSTIVE", "HEURISTIC", "DEFAULT"],
+  arena_extend_strategy: ["kNextPowerOfTwo", "kSameAsRequested"],
+  gpu_mem_limit: [],
+  do_copy_in_default_stream: [],
+};
+
+const TENSORRT_NAMES = new Map([
+  ["max_workspace_size_bytes", "trt_max_workspace_size"],
+  ["int8_calibration_table_name", "trt_int8_calibration_table_name"],
+  ["int8_use_native_calibration_table", "trt_int8_use_native_calibration_table"],
+]);
+
+/** As in Triton, GPU accelerators mean nothing to an instance on the CPU. */
+export function providersOf(config: ModelConfig, { kind, deviceId }: InstanceSpec): Provider[] {
+  const accelerators = config.optimization?.executionAccelerators;
+  const [onCpu] = accelerators?.cpuExecutionAccelerator ?? [];
+  if (onCpu) throw unknownAccelerator(onCpu.name, "Remove 'cpu_execution_accelerator': this build has none.");
+  if (kind !== "GPU") return [];
+
+  const device = { device_id: String(deviceId) };
+  const providers: Provider[] = [];
+  let cuda = cudaParameters(config);
+  for (const { name, parameters } of accelerators?.gpuExecutionAccelerator ?? []) {
+    if (name === "cuda") cuda = { ...cuda, ...withNumberedBooleans(parameters) };
+    else if (name !== "tensorrt") throw unknownAccelerator(name, "Use 'cuda' or 'tensorrt'.");
+    else providers.push({ name: "TensorRT", options: { ...tensorRtOptions(parameters), ...device } });
+  }
+  return [...providers, { name: "CUDA", options: { ...cuda, ...device } }];
+}
+
+function cudaParameters(config: ModelConfig): Entries {
+  const options: Record<string, string> = {};
+  for (const [key, choices] of Object.entries(CUDA_PARAMETERS)) {
+    const text = stringParameter(config, key);
+    if (text !== undefined) options[key] = choices[Number(text)] ?? text;
+  }
+  return withNumberedBooleans(options);
+}
+
+function tensorRtOptions({ precision_mode: precision = "FP32", ...others }: Entries): Entries {
+  if (!/^(FP32|FP16|BF16|INT8)$/i.test(precision)) {
+    throw invalid(
+      `unsupported precision mode ${quote(precision)} is requested. Use FP32, FP16, BF16 or INT8.`,
+    );
+  }
+  const options = Object.entries(others).map(([key, value]) => [TENSORRT_NAMES.get(key) ?? key, value]);
+  if (!/FP32/i.test(precision)) options.push([`trt_${precision.toLowerCase()}_enable`, "1"]);
+  return withNumberedBooleans(Object.fromEntries(options));
+}
+
+function withNumberedBooleans(options: Entries): Entries {
+  const numbered = (text: string): string => text.replace(/^true$/i, "1").replace(/^false$/i, "0");
+  return Object.fromEntries(Object.entries(options).map(([key, value]) => [key, numbered(value)]));
+}
+
+function unknownAccelerator(name: string, remedy: string): StatusError {
+  return new StatusError(
+    "UNSUPPORTED",
+    `unknown Execution Accelerator ${quote(name)} is requested. ${remedy}`,
+  );
+}

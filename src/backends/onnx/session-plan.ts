@@ -1,0 +1,58 @@
+import { invalid, quote } from "../../base/status.ts";
+import { booleanParameter, integerParameter, stringParameter } from "../../config/parameters.ts";
+import type { InstanceSpec } from "../../contract/backend.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import type { Entries, SessionPlan } from "./plan.ts";
+import { providersOf } from "./providers.ts";
+import type { BackendSettings } from "./settings.ts";
+
+/** From Triton's `optimization.graph.level` to ONNX Runtime's: basic, extended, none. */
+const OPTIMIZATION_LEVELS = new Map([
+  [-1, 1],
+  [1, 2],
+  [2, 0],
+]);
+const ALL_OPTIMIZATIONS = 99;
+/** A slip of the finger must not use up the machine's threads. */
+const MAX_THREADS = 1024;
+
+export function sessionPlan(
+  config: ModelConfig,
+  spec: InstanceSpec,
+  settings: BackendSettings,
+  cores: number,
+): Omit<SessionPlan, "library" | "file"> {
+  const share = Math.max(1, Math.floor(cores / spec.siblings));
+  const threads = (key: "intra_op_thread_count" | "inter_op_thread_count"): number => {
+    const own = settings.globalThreadPool ? undefined : integerParameter(config, key);
+    const count = own || settings[key];
+    if (count > MAX_THREADS) throw invalid(`${quote(key)} is ${count}, and the limit is ${MAX_THREADS}`);
+    return count > 0 ? count : share;
+  };
+  return {
+    optimizationLevel: OPTIMIZATION_LEVELS.get(config.optimization?.graph?.level ?? 0) ?? ALL_OPTIMIZATIONS,
+    parallel: isParallel(config),
+    intraOpThreads: threads("intra_op_thread_count"),
+    interOpThreads: threads("inter_op_thread_count"),
+    memoryArena: booleanParameter(config, "enable_mem_arena") ?? true,
+    memoryPattern: booleanParameter(config, "enable_mem_pattern") ?? true,
+    // Threads that went on spinning after a run would take the cores from the server and other models.
+    sessionEntries: { "session.force_spinning_stop": "1", ...parametersUnder(config, "session.") },
+    runEntries: parametersUnder(config, "memory."),
+    operatorLibraries: config.modelOperations?.opLibraryFilename ?? [],
+    providers: providersOf(config, spec),
+  };
+}
+
+function isParallel(config: ModelConfig): boolean {
+  const mode = integerParameter(config, "execution_mode") ?? 0;
+  if (mode === 0 || mode === 1) return mode === 1;
+  throw invalid(
+    `parameter 'execution_mode' of model ${quote(config.name)} is ${mode}, but must be 0 (sequential) or 1 (parallel)`,
+  );
+}
+
+function parametersUnder(config: ModelConfig, prefix: string): Entries {
+  const keys = Object.keys(config.parameters).filter((key) => key.startsWith(prefix));
+  return Object.fromEntries(keys.map((key) => [key, stringParameter(config, key) ?? ""]));
+}

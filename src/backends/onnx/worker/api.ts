@@ -1,0 +1,141 @@
+/**
+ * ONNX Runtime's C interface, whose table of functions only ever grows at its end.
+ *
+ * The binding in onnxruntime-node is not used. It lacks BF16, cuts strings at NUL, ignores an input that
+ * overrides an initializer, takes no provider options, and leaves each output to the garbage collector.
+ */
+import { createRequire } from "node:module";
+import { StatusError, unavailable } from "../../../base/status.ts";
+
+const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
+
+export type Pointer = bigint;
+type Argument = Pointer | number | string | ArrayBufferView | readonly string[] | null;
+type Native = (...args: Argument[]) => unknown;
+
+/** The oldest version that has every function below. */
+const API_VERSION = 15;
+const POINTER_BYTES = 8;
+/** As much as a main thread has: loading a graph recurses. */
+const STACK_BYTES = 8 * 1024 * 1024;
+
+const P = "void *";
+const SIZE = "size_t";
+const TEXT = "const char *";
+const TEXTS = "const char **";
+
+/** Each function's place in the table, and its parameters. All return a status. */
+const CALLS = {
+  CreateEnv: [3, "int", TEXT, P],
+  CreateSession: [7, P, TEXT, P, P],
+  Run: [9, P, P, TEXTS, P, SIZE, TEXTS, SIZE, P],
+  CreateSessionOptions: [10, P],
+  SetSessionExecutionMode: [13, P, "int"],
+  DisableMemPattern: [17, P],
+  DisableCpuMemArena: [19, P],
+  SetSessionGraphOptimizationLevel: [23, P, "int"],
+  SetIntraOpNumThreads: [24, P, "int"],
+  SetInterOpNumThreads: [25, P, "int"],
+  CreateRunOptions: [39, P],
+  RunOptionsSetRunLogSeverityLevel: [41, P, "int"],
+  RunOptionsSetTerminate: [46, P],
+  CreateTensorAsOrtValue: [48, P, P, SIZE, "int", P],
+  CreateTensorWithDataAsOrtValue: [49, P, P, SIZE, P, SIZE, "int", P],
+  GetTensorMutableData: [51, P, P],
+  GetStringTensorDataLength: [53, P, P],
+  GetStringTensorContent: [54, P, P, SIZE, P, SIZE],
+  GetTensorElementType: [60, P, P],
+  GetDimensionsCount: [61, P, P],
+  GetDimensions: [62, P, P, SIZE],
+  GetTensorTypeAndShape: [65, P, P],
+  CreateCpuMemoryInfo: [69, "int", "int", P],
+  GetAllocatorWithDefaultOptions: [78, P],
+  AddSessionConfigEntry: [130, P, TEXT, TEXT],
+  AddRunConfigEntry: [165, P, TEXT, TEXT],
+  SessionOptionsAppendExecutionProvider_TensorRT_V2: [170, P, P],
+  CreateTensorRTProviderOptions: [171, P],
+  UpdateTensorRTProviderOptions: [172, P, TEXTS, TEXTS, SIZE],
+  HasValue: [192, P, P],
+  SessionOptionsAppendExecutionProvider_CUDA_V2: [204, P, P],
+  CreateCUDAProviderOptions: [205, P],
+  UpdateCUDAProviderOptions: [206, P, TEXTS, TEXTS, SIZE],
+  RegisterCustomOpsLibrary_V2: [228, P, TEXT],
+  GetResizedStringTensorElementBuffer: [252, P, SIZE, SIZE, P],
+} as const;
+
+/** The place of `ReleaseX` for each kind of object. */
+const RELEASES = {
+  Env: 92,
+  Status: 93,
+  Session: 95,
+  Value: 96,
+  TensorTypeAndShapeInfo: 99,
+  SessionOptions: 100,
+  TensorRTProviderOptions: 174,
+  CUDAProviderOptions: 208,
+} as const;
+
+const GET_ERROR_MESSAGE = 2;
+
+/** Must come before any library is loaded. */
+export function configureCalls(): void {
+  koffi.config({ ...koffi.config(), sync_stack_size: STACK_BYTES });
+}
+
+export class Api {
+  readonly version: string;
+  /** Each throws a StatusError with ONNX Runtime's message. */
+  readonly call: Record<keyof typeof CALLS, (...args: Argument[]) => void>;
+  readonly release: Record<keyof typeof RELEASES, (object: Pointer) => void>;
+  readonly copy: (to: Pointer | Buffer, from: Pointer | Buffer, bytes: number) => void;
+  /** The library is unloaded once nothing refers to this. */
+  readonly library: ReturnType<typeof koffi.load>;
+  readonly #result = new BigUint64Array(1);
+
+  constructor(path: string) {
+    this.library = koffi.load(path);
+    const base: Pointer = this.library.func("void *OrtGetApiBase()")();
+    const table = entry(base, 0, P, ["uint32_t"])(API_VERSION) as Pointer | null;
+    this.version = entry(base, 1, TEXT, [])() as string;
+    if (!table)
+      throw unavailable(`ONNX Runtime ${this.version} is too old. Run 'npm install' in Despina's folder.`);
+
+    const messageOf = entry(table, GET_ERROR_MESSAGE, TEXT, [P]);
+    this.release = mapValues(RELEASES, (place) => entry(table, place, "void", [P]));
+    this.call = mapValues(CALLS, ([place, ...parameters]) => {
+      const native = entry(table, place, P, parameters);
+      return (...args) => {
+        const status = native(...args) as Pointer | null;
+        if (!status) return;
+        const message = messageOf(status) as string;
+        this.release.Status(status);
+        throw new StatusError("INTERNAL", `onnx runtime error: ${message.trim()}`);
+      };
+    });
+    this.copy = koffi.load(null).func("memcpy", "void", [P, P, SIZE]);
+  }
+
+  /** Calls a function whose last parameter receives a pointer or a number. */
+  get(name: keyof typeof CALLS, ...args: Argument[]): bigint {
+    this.#result[0] = 0n;
+    this.call[name](...args, this.#result);
+    return this.#result[0] as bigint;
+  }
+
+  /** Not a copy: it must not be touched once the memory has been released. */
+  view(address: Pointer, bytes: number): Buffer {
+    return Buffer.from(koffi.view(address, bytes));
+  }
+}
+
+function entry(table: Pointer, place: number, result: string, parameters: string[]): Native {
+  return koffi.decode(koffi.decode(table, place * POINTER_BYTES, P), koffi.proto(result, parameters));
+}
+
+function mapValues<Key extends string, From, To>(
+  record: Readonly<Record<Key, From>>,
+  convert: (value: From) => To,
+): Record<Key, To> {
+  const pairs = Object.entries<From>(record).map(([key, value]) => [key, convert(value)]);
+  return Object.fromEntries(pairs);
+}

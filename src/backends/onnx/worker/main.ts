@@ -1,0 +1,13 @@
+/** The program of an ONNX worker. */
+import { serveModel } from "../../../worker/child/serve.ts";
+import type { WorkerPlan } from "../plan.ts";
+import { Api, configureCalls } from "./api.ts";
+import { OnnxRuntime } from "./runtime.ts";
+import { Session } from "./session.ts";
+
+configureCalls();
+serveModel(({ instance, session, batch }: WorkerPlan, log) => {
+  const api = new Api(session.library);
+  log.verbose(`${instance} runs ONNX Runtime ${api.version} on ${session.intraOpThreads} threads`);
+  return new OnnxRuntime(new Session(api, session), batch);
+});

@@ -1,0 +1,57 @@
+import { toStatus } from "../../../base/status.ts";
+import { errorResponse, NO_PARAMETERS } from "../../../contract/inference.ts";
+import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
+import type { BatchPlan } from "../plan.ts";
+import { mergeInputs, wantedOutputs } from "./merge.ts";
+import type { Session } from "./session.ts";
+import { OutputSplitter } from "./split.ts";
+
+/** Runs each batch through the graph as one set of tensors. It owns the session. */
+export class OnnxRuntime implements Runtime {
+  readonly #session: Session;
+  readonly #plan: BatchPlan;
+  readonly #splitter: OutputSplitter;
+
+  constructor(session: Session, plan: BatchPlan) {
+    this.#session = session;
+    this.#plan = plan;
+    this.#splitter = new OutputSplitter(plan);
+  }
+
+  /** A graph keeps no state, so a batch that fails can run again in halves, until only the culprits fail. */
+  execute(batch: readonly WorkerCall[], phases: Phases): void {
+    try {
+      this.#run(batch, phases);
+    } catch (error) {
+      if (batch.length === 1) {
+        batch[0]?.respond(errorResponse(toStatus(error)), true);
+        return;
+      }
+      const half = batch.length >> 1;
+      this.execute(batch.slice(0, half), phases);
+      this.execute(batch.slice(half), phases);
+    }
+  }
+
+  trim(): void {
+    this.#session.trim();
+    globalThis.gc?.();
+  }
+
+  [Symbol.dispose](): void {
+    this.#session[Symbol.dispose]();
+  }
+
+  /** Answers every call, or throws having answered none. */
+  #run(batch: readonly WorkerCall[], phases: Phases): void {
+    const requests = batch.map((call) => call.request);
+    this.#session.run(mergeInputs(requests, this.#plan), wantedOutputs(requests), phases, (merged) => {
+      this.#splitter.split(merged, requests).forEach((outputs, index) => {
+        batch[index]?.respond(
+          { outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined },
+          true,
+        );
+      });
+    });
+  }
+}

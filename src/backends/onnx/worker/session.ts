@@ -1,0 +1,106 @@
+import { invalid, messageOf } from "../../../base/status.ts";
+import type { Tensor } from "../../../tensor/tensor.ts";
+import type { Phases } from "../../../worker/child/runtime.ts";
+import type { Entries, SessionPlan } from "../plan.ts";
+import type { Api, Pointer } from "./api.ts";
+import { configure } from "./session-options.ts";
+import { Values } from "./values.ts";
+
+const LOG_WARNINGS = 2;
+const LOG_FATAL_ERRORS = 4;
+
+/** A loaded graph. There is one in a process, so its few small helpers are left to the process's end. */
+export class Session implements Disposable {
+  readonly #api: Api;
+  readonly #values: Values;
+  readonly #environment: Pointer;
+  readonly #session: Pointer;
+  readonly #runOptions: Pointer;
+  /** Of the run under way. 0 is none. */
+  #inputValues = new BigUint64Array(0);
+  #outputValues = new BigUint64Array(0);
+  /** Keeps the data that the input values refer to from the garbage collector. */
+  #inputs: readonly Tensor[] = [];
+
+  constructor(api: Api, plan: SessionPlan) {
+    this.#api = api;
+    this.#environment = api.get("CreateEnv", LOG_WARNINGS, "despina");
+    this.#values = new Values(api);
+    this.#runOptions = this.#createRunOptions(plan.runEntries);
+    const options = api.get("CreateSessionOptions");
+    try {
+      configure(api, options, plan);
+      this.#session = api.get("CreateSession", this.#environment, plan.file, options);
+    } catch (error) {
+      throw invalid(`failed to load '${plan.file}': ${messageOf(error)}`);
+    } finally {
+      api.release.SessionOptions(options);
+    }
+  }
+
+  /** The outputs are valid only inside `use`. One of ONNX's optional type may be missing. */
+  run(
+    inputs: readonly Tensor[],
+    wanted: readonly string[],
+    phases: Phases,
+    use: (outputs: Tensor[]) => void,
+  ): void {
+    const api = this.#api;
+    if (inputs.length > this.#inputValues.length) this.#inputValues = new BigUint64Array(inputs.length);
+    if (wanted.length > this.#outputValues.length) this.#outputValues = new BigUint64Array(wanted.length);
+    this.#inputs = inputs;
+    try {
+      const names = this.#inputs.map((input, index) => {
+        this.#inputValues[index] = this.#values.create(input);
+        return input.name;
+      });
+      phases.modelStarts();
+      try {
+        api.call.Run(
+          this.#session,
+          this.#runOptions,
+          names,
+          this.#inputValues,
+          names.length,
+          wanted,
+          wanted.length,
+          this.#outputValues,
+        );
+      } finally {
+        phases.modelEnds();
+      }
+      const outputs: Tensor[] = [];
+      for (let index = 0; index < wanted.length; index++) {
+        const value = this.#outputValues[index] as Pointer;
+        if (api.get("HasValue", value)) outputs.push(this.#values.read(wanted[index] as string, value));
+      }
+      use(outputs);
+    } finally {
+      this.#release(this.#outputValues);
+      this.#release(this.#inputValues);
+      this.#inputs = [];
+    }
+  }
+
+  trim(): void {}
+
+  [Symbol.dispose](): void {
+    this.#api.release.Session(this.#session);
+    this.#api.release.Env(this.#environment);
+  }
+
+  #createRunOptions(entries: Entries): Pointer {
+    const options = this.#api.get("CreateRunOptions");
+    // A run that fails tells its client, and must not let clients fill the log.
+    this.#api.call.RunOptionsSetRunLogSeverityLevel(options, LOG_FATAL_ERRORS);
+    for (const [key, value] of Object.entries(entries)) this.#api.call.AddRunConfigEntry(options, key, value);
+    return options;
+  }
+
+  #release(values: BigUint64Array): void {
+    for (let index = 0; index < values.length; index++) {
+      if (values[index]) this.#api.release.Value(values[index] as Pointer);
+      values[index] = 0n;
+    }
+  }
+}
