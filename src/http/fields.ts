@@ -1,0 +1,41 @@
+import { invalid, quote, type StatusError } from "../base/status.ts";
+import type { ParameterValue } from "../contract/inference.ts";
+import type { JsonObject, JsonValue } from "../tensor/json/reader.ts";
+
+// Checks of the fields of a request's document. An absent field is undefined.
+
+export function unparsable(field: string, wanted: string): StatusError {
+  return invalid(`Unable to parse ${quote(field)}: it must be ${wanted}`);
+}
+
+export function asString(value: JsonValue | undefined, field: string): string {
+  if (typeof value !== "string") throw unparsable(field, "a string");
+  return value;
+}
+
+export function asBoolean(value: JsonValue | undefined, field: string): boolean {
+  if (typeof value !== "boolean") throw unparsable(field, "true or false");
+  return value;
+}
+
+export function asByteCount(value: JsonValue | undefined, field: string): number {
+  if (typeof value === "bigint" && value >= 0 && value <= Number.MAX_SAFE_INTEGER) return Number(value);
+  throw unparsable(field, `a whole number from 0 to ${Number.MAX_SAFE_INTEGER}`);
+}
+
+export function asParameter(value: NonNullable<JsonValue>, name: string): ParameterValue {
+  if (typeof value !== "object") return value;
+  throw invalid(
+    `parameter ${quote(name)} has invalid type. It should be a number, a boolean or a string; ` +
+      "send a list or an object as a string of JSON.",
+  );
+}
+
+/** A null stands for a parameter that is left out. */
+export function asParameters(members: JsonObject): Map<string, ParameterValue> {
+  for (const [name, value] of members) {
+    if (value === null) members.delete(name);
+    else asParameter(value, name);
+  }
+  return members as Map<string, ParameterValue>;
+}

@@ -1,0 +1,112 @@
+import { type CallControl, discard, type InferResponse } from "../../contract/inference.ts";
+import type { DeliveredOutput, ModelIdentity } from "../../service/api.ts";
+import type { Steps } from "../../tensor/json/steps.ts";
+import { JsonWriter } from "../../tensor/json/writer.ts";
+import type { Exchange } from "../transport/exchange.ts";
+import { errorJson, HTTP_STATUS } from "../transport/status.ts";
+import { type Answer, writeGenerated } from "./responses.ts";
+import type { Relay } from "./single-answer.ts";
+
+/** With more than this on its way to the client, the model is paused until half of it has left. */
+export const MAX_BACKLOG_BYTES = 256 * 1024;
+/** Counted for each response beside its data, so that empty ones add up too. */
+const EVENT_BYTES = 128;
+
+/** The last keeps nginx from holding events back. */
+const HEADERS = [
+  ["Content-Type", "text/event-stream; charset=utf-8"],
+  ["Cache-Control", "no-cache"],
+  ["X-Accel-Buffering", "no"],
+].flat();
+
+/** Sends each response as a server-sent event. Those that arrive together leave in one write. */
+export class EventStream implements Relay {
+  readonly #exchange: Exchange;
+  readonly #id: string;
+  readonly #writer = new JsonWriter();
+  /** The stream owns their leases. The first `#encoded` are done with. */
+  readonly #waiting: Answer[] = [];
+  #encoded = 0;
+  #backlogBytes = 0;
+  #control: CallControl | undefined;
+  #paused = false;
+  #sending = false;
+  #ended = false;
+
+  constructor(exchange: Exchange, id: string) {
+    this.#exchange = exchange;
+    this.#id = id;
+  }
+
+  started(control: CallControl): void {
+    this.#control = control;
+    this.#exchange.work = this;
+    this.#addBacklog(0);
+  }
+
+  cancel(): void {
+    for (const { response } of this.#waiting.splice(0).slice(this.#encoded)) discard(response);
+    this.#control?.cancel();
+    // A model that waits for room would never see that it was cancelled.
+    if (this.#paused) this.#control?.setPaused(false);
+    this.#control = undefined;
+  }
+
+  receive(model: ModelIdentity, response: InferResponse<DeliveredOutput> | undefined, final: boolean): void {
+    const exchange = this.#exchange;
+    this.#ended = final;
+    if (!exchange.open) discard(response);
+    else if (response) {
+      this.#waiting.push({ id: this.#id, model, response });
+      this.#addBacklog(sizeOf(response));
+    }
+    if (!this.#sending) {
+      this.#sending = true;
+      process.nextTick(() => exchange.run(this.#sendWaiting()));
+    }
+    if (final) exchange.letGo();
+  }
+
+  *#sendWaiting(): Steps<void> {
+    const exchange = this.#exchange;
+    // The first response decides the status; a later error can only be an event.
+    const firstError = this.#waiting[0]?.response.error;
+    exchange.startStream(firstError ? HTTP_STATUS[firstError.code] : 200, HEADERS);
+    while (this.#waiting.length > 0) {
+      let bytes = 0;
+      for (const answer of this.#waiting.slice()) {
+        yield* this.#writeEvent(answer);
+        bytes += sizeOf(answer.response);
+        this.#encoded += 1;
+        discard(answer.response);
+      }
+      this.#waiting.splice(0, this.#encoded);
+      this.#encoded = 0;
+      exchange.write(this.#writer.take(), () => this.#addBacklog(-bytes));
+    }
+    this.#sending = false;
+    if (this.#ended) exchange.endStream();
+  }
+
+  *#writeEvent(answer: Answer): Steps<void> {
+    const { error } = answer.response;
+    this.#writer.text("data: ");
+    if (error) this.#writer.text(errorJson(error.message));
+    else yield* writeGenerated(this.#writer, answer);
+    this.#writer.text("\n\n");
+  }
+
+  #addBacklog(bytes: number): void {
+    this.#backlogBytes += bytes;
+    const paused = this.#backlogBytes > (this.#paused ? MAX_BACKLOG_BYTES / 2 : MAX_BACKLOG_BYTES);
+    if (paused === this.#paused || !this.#control) return;
+    this.#paused = paused;
+    this.#control.setPaused(paused);
+  }
+}
+
+function sizeOf(response: InferResponse): number {
+  let bytes = EVENT_BYTES + (response.error?.message.length ?? 0);
+  for (const output of response.outputs) bytes += output.data.length;
+  return bytes;
+}

@@ -1,0 +1,57 @@
+import { invalid, quote } from "../../base/status.ts";
+import type { ParameterValue } from "../../contract/inference.ts";
+import type { ClientInput, TensorMetadata } from "../../service/api.ts";
+import { measure } from "../../tensor/json/measure.ts";
+import { type Allocator, readTensorData } from "../../tensor/json/read-tensor.ts";
+import type { JsonReader } from "../../tensor/json/reader.ts";
+import type { Steps } from "../../tensor/json/steps.ts";
+import { showShape } from "../../tensor/tensor.ts";
+import { asParameter, asString } from "../fields.ts";
+import { ALL_OUTPUTS, type Asked } from "./infer-request.ts";
+import { fitShape, variableAxes } from "./shapes.ts";
+
+/** A key that names an input is that input, and any other is a parameter, at the top or in `parameters`. */
+export function* readGenerateRequest(
+  reader: JsonReader,
+  declared: readonly TensorMetadata[],
+  allocator: Allocator,
+): Steps<Asked> {
+  let id = "";
+  const inputs: ClientInput[] = [];
+  const parameters = new Map<string, ParameterValue>();
+
+  function* readMembers(top: boolean): Steps<void> {
+    const what = top ? "the request" : "'parameters'";
+    for (let key = reader.firstKey(what); key !== undefined; key = reader.nextKey()) {
+      if (reader.takeNull()) continue;
+      const input = declared.find(({ name }) => name === key);
+      if (input) inputs.push(yield* readTensor(reader, input, allocator));
+      else if (top && key === "parameters") yield* readMembers(false);
+      else {
+        const value = asParameter(reader.value() ?? "", key);
+        parameters.set(key, value);
+        if (top && key === "id") id = asString(value, "id");
+      }
+    }
+  }
+
+  if (!reader.atEnd()) yield* readMembers(true);
+  reader.finish();
+  return { id, inputs, outputs: ALL_OUTPUTS, parameters };
+}
+
+function* readTensor(reader: JsonReader, input: TensorMetadata, allocator: Allocator): Steps<ClientInput> {
+  const { name, datatype } = input;
+  const extent = yield* measure(reader);
+  // Flattening rows that could have any length would give the model another shape than the client meant.
+  const ambiguous = extent.depth > 1 && extent.count > 1 && variableAxes(input.shape) > 1;
+  const shape = ambiguous ? undefined : fitShape(input.shape, extent.count);
+  if (!shape) {
+    throw invalid(
+      `The schema can not convert input ${quote(name)} to tensor with proper shape: it takes a flat list ` +
+        `that fills ${showShape(input.shape)}. To give a shape yourself, use infer.`,
+    );
+  }
+  const data = yield* readTensorData(reader, { name, datatype, shape }, allocator, extent);
+  return { name, datatype, shape, data };
+}

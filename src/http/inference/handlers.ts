@@ -1,0 +1,123 @@
+import { invalid, quote } from "../../base/status.ts";
+import type { ClientRequest, Service } from "../../service/api.ts";
+import { JsonReader } from "../../tensor/json/reader.ts";
+import type { Steps } from "../../tensor/json/steps.ts";
+import { utf8Of } from "../../tensor/json/text.ts";
+import { type Payload, slice } from "../../tensor/payload.ts";
+import type { Place, RouteHandler } from "../routes/route.ts";
+import type { Exchange } from "../transport/exchange.ts";
+import { Allowance } from "./allowance.ts";
+import { EventStream } from "./event-stream.ts";
+import { readGenerateRequest } from "./generate-request.ts";
+import { BinaryData } from "./infer-input.ts";
+import { type Asked, type AskedInference, readInferRequest } from "./infer-request.ts";
+import { rawRequest } from "./raw-request.ts";
+import { JSON_LENGTH_HEADER, sendGenerateResponse, sendInferResponse } from "./responses.ts";
+import { type Relay, SingleAnswer } from "./single-answer.ts";
+
+export interface InferenceOptions {
+  /** Of a body as sent, as inflated, and of the tensors that its JSON becomes. */
+  readonly maxInputBytes: number;
+  /** Headers whose names match reach the model as parameters. */
+  readonly forwardPattern: RegExp | undefined;
+}
+
+const JSON_LENGTH_KEY = JSON_LENGTH_HEADER.toLowerCase();
+
+/** The routes that run a model. */
+export class Inference {
+  readonly #service: Service;
+  readonly #options: InferenceOptions;
+
+  constructor(service: Service, options: InferenceOptions) {
+    this.#service = service;
+    this.#options = options;
+  }
+
+  readonly infer: RouteHandler = (exchange, place, body) => exchange.run(this.#infer(exchange, place, body));
+
+  readonly generate: RouteHandler = (exchange, place, body) =>
+    exchange.run(
+      this.#generate(exchange, place, body, (id) => new SingleAnswer(exchange, id, sendGenerateResponse)),
+    );
+
+  readonly generateStream: RouteHandler = (exchange, place, body) =>
+    exchange.run(this.#generate(exchange, place, body, (id) => new EventStream(exchange, id)));
+
+  *#infer(exchange: Exchange, place: Place, body: Payload): Steps<void> {
+    const service = this.#service;
+    const { name, version } = place;
+    let asked: AskedInference;
+    try {
+      const jsonBytes = declaredJsonBytes(exchange, body);
+      if (jsonBytes === 0) {
+        const batched = service.modelConfig(name, version).maxBatchSize > 0;
+        asked = rawRequest(service.modelMetadata(name, version), batched, body);
+      } else {
+        const json = jsonBytes === undefined ? body : slice(body, 0, jsonBytes);
+        const allowance = new Allowance(exchange, json.length, this.#options.maxInputBytes);
+        const reader = new JsonReader(yield* utf8Of(json));
+        asked = yield* readInferRequest(reader, new BinaryData(body, json.length), allowance);
+      }
+    } catch (thrown) {
+      service.modelMetadata(name, version); // A model that is not there is the first thing to put right.
+      throw thrown;
+    }
+    this.#submit(exchange, place, asked, false, inferAnswer(exchange, asked));
+  }
+
+  *#generate(exchange: Exchange, place: Place, body: Payload, relayFor: (id: string) => Relay): Steps<void> {
+    const { inputs } = this.#service.modelMetadata(place.name, place.version);
+    const allowance = new Allowance(exchange, body.length, this.#options.maxInputBytes);
+    const asked = yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allowance);
+    this.#submit(exchange, place, asked, true, relayFor(asked.id));
+  }
+
+  #submit(exchange: Exchange, place: Place, asked: Asked, streaming: boolean, relay: Relay): void {
+    const { forwardPattern } = this.#options;
+    const request: ClientRequest = {
+      model: place.name,
+      version: place.version,
+      id: asked.id,
+      inputs: asked.inputs,
+      outputs: asked.outputs,
+      parameters: asked.parameters,
+      forwarded: forwardPattern && matchingHeaders(exchange.request.rawHeaders, forwardPattern),
+      streaming,
+      protocol: "HTTP",
+      arrivedUs: exchange.arrivedUs,
+    };
+    exchange.hold(); // The inputs stay in memory until the call ends, even if the client leaves.
+    try {
+      relay.started(this.#service.infer(request, relay));
+    } catch (refusal) {
+      exchange.letGo();
+      throw refusal;
+    }
+  }
+}
+
+function inferAnswer(exchange: Exchange, { id, binaryOutputs }: AskedInference): Relay {
+  return new SingleAnswer(exchange, id, (_, answer) => sendInferResponse(exchange, answer, binaryOutputs));
+}
+
+function declaredJsonBytes({ request }: Exchange, body: Payload): number | undefined {
+  const declared = request.headers[JSON_LENGTH_KEY]?.toString();
+  if (declared === undefined) return undefined;
+  if (/^\d+$/.test(declared) && Number(declared) <= body.length) return Number(declared);
+  throw invalid(
+    `inference header size should be in range (0, ${body.length}), got: ${quote(declared)}. ` +
+      `Set ${JSON_LENGTH_HEADER} to the length of the JSON in bytes.`,
+  );
+}
+
+/** Names keep the case in which they were sent. */
+function matchingHeaders(raw: readonly string[], pattern: RegExp): [string, string][] {
+  const matching: [string, string][] = [];
+  for (let at = 0; at < raw.length; at += 2) {
+    const name = raw[at] as string;
+    // Node reads a header as Latin-1, but text that is not ASCII is UTF-8 in practice.
+    if (name.search(pattern) >= 0) matching.push([name, Buffer.from(raw[at + 1] ?? "", "latin1").toString()]);
+  }
+  return matching;
+}

@@ -1,0 +1,31 @@
+import { ByteBudget } from "../base/budget.ts";
+import { systemClock } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
+import type { Frontend, ListenOptions } from "../service/frontend.ts";
+import { sendNegotiated } from "./transport/compression.ts";
+import type { Exchange } from "./transport/exchange.ts";
+import { openPort, PATIENCE } from "./transport/port.ts";
+
+const METRICS_PATH = /^\/metrics\/?(?:$|\?)/;
+const TEXT = ["Content-Type", "text/plain; charset=utf-8"];
+
+/** Serves the page that `render` makes to Prometheus. */
+export function startMetrics(
+  render: () => Promise<string>,
+  options: ListenOptions,
+  log: Log,
+): Promise<Frontend> {
+  function handle(exchange: Exchange): void {
+    const { method, url = "" } = exchange.request;
+    if (method !== "GET") exchange.refuse(405, "Method Not Allowed", ["Allow", "GET"]);
+    // Triton answers 200 on every path, and a balancer's probe may count on that.
+    else if (!METRICS_PATH.test(url)) exchange.send(200, [...TEXT], Buffer.from("# See /metrics\n"));
+    else {
+      render()
+        .then((page) => sendNegotiated(exchange, [...TEXT], Buffer.from(page)))
+        .catch((thrown) => exchange.fail(thrown));
+    }
+  }
+  const budget = new ByteBudget(0); // No body is kept.
+  return openPort("metrics", options, { budget, clock: systemClock, log, handle, patience: PATIENCE });
+}

@@ -1,0 +1,58 @@
+import { invalid, quote } from "../base/status.ts";
+import type { Access } from "../service/access.ts";
+import type { Place, Route } from "./routes/route.ts";
+import { readBody } from "./transport/body.ts";
+import type { Handler } from "./transport/connection.ts";
+
+interface Entry {
+  readonly route: Route;
+  readonly pattern: RegExp;
+}
+
+/** Finds the route, and checks the client's right to it before any of the body is kept. */
+export function createRouter(routes: readonly Route[], access: Access, maxInputBytes: number): Handler {
+  const entries: readonly Entry[] = routes.map((route) => ({ route, pattern: patternOf(route.path) }));
+
+  return (exchange) => {
+    const { method, url = "", headers } = exchange.request;
+    for (const { route, pattern } of entries) {
+      const match = route.method === method && pattern.exec(url);
+      if (!match) continue;
+      const refusal = access.refusal(route.group, headers);
+      if (refusal !== undefined) return exchange.refuse(403, refusal);
+      const place = placeOf(match);
+      return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, place, body));
+    }
+    const methods = new Set(
+      entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route.method),
+    );
+    if (methods.size === 0) return exchange.refuse(404, "Not Found");
+    exchange.refuse(405, "Method Not Allowed", ["Allow", [...methods].join(", ")]);
+  };
+}
+
+/** Also matches with a query after the path, and with the origin that a proxy puts before it. */
+function patternOf(path: string): RegExp {
+  const source = path
+    .replaceAll(".", "\\.")
+    .replace(/\[(.*?)\]/g, "(?:$1)?")
+    .replace("{version}", "(?<version>\\d+)")
+    .replace(/\{(\w+)\}/g, "(?<$1>[^/?]+)");
+  return new RegExp(`^(?:https?://[^/]*)?${source}(?:$|\\?)`);
+}
+
+function placeOf({ groups = {} }: RegExpExecArray): Place {
+  return {
+    name: decoded(groups.name),
+    version: groups.version ?? "",
+    repository: decoded(groups.repository),
+  };
+}
+
+function decoded(segment = ""): string {
+  try {
+    return segment.includes("%") ? decodeURIComponent(segment) : segment;
+  } catch {
+    throw invalid(`${quote(segment)} in the path is not percent-encoded UTF-8. Write a percent sign as %25.`);
+  }
+}

@@ -1,0 +1,57 @@
+import type { ApiGroup } from "../../service/access.ts";
+import { type JsonObject, JsonReader } from "../../tensor/json/reader.ts";
+import type { Steps } from "../../tensor/json/steps.ts";
+import { utf8Of } from "../../tensor/json/text.ts";
+import type { Payload } from "../../tensor/payload.ts";
+import type { Exchange } from "../transport/exchange.ts";
+
+/** The variable parts of a path, decoded. One that is absent is "". */
+export interface Place {
+  /** Of a model or a region. */
+  readonly name: string;
+  readonly version: string;
+  readonly repository: string;
+}
+
+/** Answers the exchange, now or later. Whatever it throws becomes the answer. */
+export type RouteHandler = (exchange: Exchange, place: Place, body: Payload) => void;
+
+export interface Route {
+  readonly method: "GET" | "POST";
+  /** `{field}` is a field of Place, and `[...]` may be left out. */
+  readonly path: string;
+  readonly group: ApiGroup;
+  readonly handle: RouteHandler;
+}
+
+/**
+ * For an operation on a small JSON object, which may be left out. Its result is the answer: nothing,
+ * text that is JSON already, or a value to write as JSON.
+ */
+export function operation(operate: (place: Place, request: JsonObject) => unknown): RouteHandler {
+  function* answer(exchange: Exchange, place: Place, body: Payload): Steps<void> {
+    const reader = new JsonReader(yield* utf8Of(body));
+    const request: JsonObject = reader.atEnd() ? new Map() : reader.object("the request");
+    reader.finish();
+    const result = operate(place, request);
+    exchange.hold();
+    Promise.resolve(result)
+      .then((value) => {
+        if (value === undefined) exchange.send(200);
+        else exchange.sendJson(typeof value === "string" ? value : JSON.stringify(value));
+      })
+      .catch((thrown) => exchange.fail(thrown))
+      .finally(() => exchange.letGo());
+  }
+  return (exchange, place, body) => exchange.run(answer(exchange, place, body));
+}
+
+/** For a question that is answered by a status alone. */
+export function probe(ask: () => boolean | Promise<boolean>): RouteHandler {
+  return (exchange) => {
+    Promise.resolve(ask()).then(
+      (yes) => exchange.send(yes ? 200 : 400),
+      (thrown) => exchange.fail(thrown),
+    );
+  };
+}

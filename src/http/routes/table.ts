@@ -1,0 +1,86 @@
+import { configToJson } from "../../config/json.ts";
+import type { Service } from "../../service/api.ts";
+import { Inference, type InferenceOptions } from "../inference/handlers.ts";
+import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
+import { operation, probe, type Route, type RouteHandler } from "./route.ts";
+
+const MODEL = "/v2/models/{name}[/versions/{version}]";
+const REPOSITORY = "/v2/repository[/{repository}]";
+const TRACE = "/v2[/models/{name}]/trace/setting";
+const SYSTEM_MEMORY = "/v2/systemsharedmemory";
+const CUDA_MEMORY = "/v2/cudasharedmemory";
+const REGION = "/region/{name}";
+
+type Row = readonly [method: Route["method"], path: string, handle: RouteHandler];
+
+/** KServe v2 and Triton's extensions. The first match wins, so the busiest come first. */
+export function protocolRoutes(service: Service, options: InferenceOptions): Route[] {
+  const { sharedMemory: memory, tracing, logging } = service;
+  const inference = new Inference(service, options);
+  const statistics = operation(({ name, version }) => ({ model_stats: service.statistics(name, version) }));
+
+  return [
+    ...group("inference", [
+      ["POST", `${MODEL}/infer`, inference.infer],
+      ["POST", `${MODEL}/generate`, inference.generate],
+      ["POST", `${MODEL}/generate_stream`, inference.generateStream],
+    ]),
+    ...group("health", [
+      ["GET", "/v2/health/live", probe(() => service.isLive())],
+      ["GET", "/v2/health/ready", probe(() => service.isReady())],
+      ["GET", `${MODEL}/ready`, operation((place) => requireReady(service, place))],
+    ]),
+    ...group("statistics", [
+      ["GET", "/v2/models/stats", statistics],
+      ["GET", `${MODEL}/stats`, statistics],
+    ]),
+    ...group("metadata", [
+      ["GET", "/v2", operation(() => service.serverMetadata())],
+      ["GET", MODEL, operation(({ name, version }) => service.modelMetadata(name, version))],
+    ]),
+    ...group("model-config", [
+      ["GET", `${MODEL}/config`, operation((at) => configToJson(service.modelConfig(at.name, at.version)))],
+    ]),
+    ...group("model-repository", [
+      ["POST", `${REPOSITORY}/index`, operation((_, request) => repositoryIndex(service, request))],
+      [
+        "POST",
+        `${REPOSITORY}/models/{name}/load`,
+        operation((at, request) => loadModel(service, at, request)),
+      ],
+      [
+        "POST",
+        `${REPOSITORY}/models/{name}/unload`,
+        operation((at, request) => unloadModel(service, at, request)),
+      ],
+    ]),
+    ...group("shared-memory", [
+      ["GET", `${SYSTEM_MEMORY}[${REGION}]/status`, operation(({ name }) => memory.systemStatus(name))],
+      [
+        "POST",
+        `${SYSTEM_MEMORY}${REGION}/register`,
+        operation(({ name }, request) => memory.registerSystem(regionOf(name, request))),
+      ],
+      [
+        "POST",
+        `${SYSTEM_MEMORY}[${REGION}]/unregister`,
+        operation(({ name }) => memory.unregisterSystem(name)),
+      ],
+      ["GET", `${CUDA_MEMORY}[${REGION}]/status`, operation(({ name }) => memory.cudaStatus(name))],
+      ["POST", `${CUDA_MEMORY}${REGION}/register`, operation(({ name }) => memory.registerCuda(name))],
+      ["POST", `${CUDA_MEMORY}[${REGION}]/unregister`, operation(({ name }) => memory.unregisterCuda(name))],
+    ]),
+    ...group("trace", [
+      ["GET", TRACE, operation(({ name }) => tracing.get(name))],
+      ["POST", TRACE, operation(({ name }, request) => tracing.update(name, settingsOf(request)))],
+    ]),
+    ...group("logging", [
+      ["GET", "/v2/logging", operation(() => logging.get())],
+      ["POST", "/v2/logging", operation((_, request) => logging.update(settingsOf(request)))],
+    ]),
+  ];
+}
+
+function group(name: Route["group"], rows: readonly Row[]): Route[] {
+  return rows.map(([method, path, handle]) => ({ method, path, group: name, handle }));
+}

@@ -1,0 +1,49 @@
+import { invalid } from "../../base/status.ts";
+import { type Payload, payloadOf, piecesOf, Rope } from "../payload.ts";
+import { Pace, SLICE_BYTES, type Steps } from "./steps.ts";
+
+/** As `flatten`, in slices. */
+export function* joined(payload: Payload): Steps<Buffer> {
+  if (!(payload instanceof Rope)) return payload;
+  const whole = Buffer.allocUnsafe(payload.length);
+  const pace = new Pace();
+  let at = 0;
+  for (const piece of piecesOf(payload)) {
+    whole.set(piece, at);
+    at += piece.length;
+    if (pace.due(piece.length)) yield;
+  }
+  return whole;
+}
+
+/** A document in one piece, as UTF-8 with no byte order mark. PowerShell saves UTF-16. */
+export function* utf8Of(payload: Payload): Steps<Buffer> {
+  const bytes = payload instanceof Rope ? yield* joined(payload) : payload;
+  if (bytes.length < 2) return bytes;
+  const first = bytes[0];
+  const second = bytes[1];
+  if (first === 0xef && second === 0xbb && bytes[2] === 0xbf) return bytes.subarray(3);
+  // JSON starts with an ASCII character, so a zero beside it gives away UTF-16 that has no mark.
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
+    return yield* transcoded(bytes, "utf-16le");
+  }
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) {
+    return yield* transcoded(bytes, "utf-16be");
+  }
+  return bytes;
+}
+
+function* transcoded(bytes: Buffer, encoding: string): Steps<Buffer> {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  const pieces: Buffer[] = [];
+  for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
+    const stream = at + SLICE_BYTES < bytes.length;
+    try {
+      pieces.push(Buffer.from(decoder.decode(bytes.subarray(at, at + SLICE_BYTES), { stream })));
+    } catch {
+      throw invalid("failed to parse the request JSON buffer: it is neither UTF-8 nor well-formed UTF-16");
+    }
+    if (stream) yield;
+  }
+  return yield* joined(payloadOf(pieces));
+}
