@@ -15,7 +15,6 @@ export interface Port {
   readonly reshape: Shape | undefined;
   readonly optional: boolean;
   readonly ragged: boolean;
-  readonly isShapeTensor: boolean;
   /** Empty if there is none. */
   readonly labelFile: string;
 }
@@ -49,7 +48,6 @@ function describe(
     dims,
     shape: config.maxBatchSize > 0 ? [-1, ...dims] : dims,
     reshape: tensor.reshape?.shape.map(Number),
-    isShapeTensor: tensor.isShapeTensor,
   };
 }
 

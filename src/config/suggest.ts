@@ -1,4 +1,5 @@
 import type { DescEnum, DescMessage } from "@bufbuild/protobuf";
+import { distance } from "fastest-levenshtein";
 
 const LONGEST_NAME = 64;
 
@@ -47,27 +48,12 @@ function closest(name: string, known: readonly string[]): string | undefined {
   if (name.length > LONGEST_NAME) return undefined;
   const wanted = plain(name);
   let best: string | undefined;
-  let limit = Math.min(3, Math.ceil(wanted.length / 4));
+  let limit = wanted.length > 8 ? 3 : 2; // Two swapped letters are two edits.
   for (const candidate of known) {
-    const distance = editDistance(wanted, plain(candidate));
-    if (distance > limit) continue;
+    const edits = distance(wanted, plain(candidate));
+    if (edits > limit) continue;
     best = candidate;
-    limit = distance - 1;
+    limit = edits - 1;
   }
   return best;
-}
-
-/** Swapping two neighbours counts as one edit. */
-function editDistance(a: string, b: string): number {
-  const width = b.length + 1;
-  const table = new Uint8Array((a.length + 1) * width);
-  const cell = (i: number, j: number): number => table[i * width + j] ?? 0;
-  const cost = (i: number, j: number): number => {
-    if (i === 0 || j === 0) return i + j;
-    const replaced = cell(i - 1, j - 1) + (a[i - 1] === b[j - 1] ? 0 : 1);
-    const swapped = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? cell(i - 2, j - 2) + 1 : replaced;
-    return Math.min(replaced, swapped, cell(i - 1, j) + 1, cell(i, j - 1) + 1);
-  };
-  for (let i = 0; i <= a.length; i++) for (let j = 0; j <= b.length; j++) table[i * width + j] = cost(i, j);
-  return cell(a.length, b.length);
 }

@@ -15,6 +15,9 @@ interface Use {
   readonly path: string;
 }
 
+/** A failure travels down a chain of steps on the stack. */
+export const MAX_STEPS = 256;
+
 /** Checks an ensemble's own graph. Whether it fits its steps' models is checked when it loads. */
 export function* ensembleProblems(config: ModelConfig, ensemble: ModelEnsembling): Problems {
   const misplaced = {
@@ -28,6 +31,11 @@ export function* ensembleProblems(config: ModelConfig, ensemble: ModelEnsembling
   }
   if (ensemble.step.length === 0) {
     yield { path: "ensemble_scheduling", message: "an ensemble must specify 'step'" };
+    return;
+  }
+  if (ensemble.step.length > MAX_STEPS) {
+    const message = `there are ${ensemble.step.length} steps, and the limit is ${MAX_STEPS}. Merge some.`;
+    yield { path: "ensemble_scheduling.step", message };
     return;
   }
   const steps: Step[] = [];
@@ -95,31 +103,21 @@ function* graphProblems(config: ModelConfig, steps: readonly Step[]): Problems {
   yield* cycleProblems(steps, writers);
 }
 
-/** Walks from each step to those it waits for, with a stack of its own: a chain can be very long. */
+/** Walks from each step to those that it waits for. */
 function* cycleProblems(steps: readonly Step[], writers: ReadonlyMap<string, Step>): Problems {
   const visits = new Map<Step, "open" | "done">();
-  const trail: { readonly step: Step; followed: number }[] = [];
-  const enter = (step: Step): void => {
+  function* visit(step: Step): Problems {
+    if (visits.has(step)) return;
     visits.set(step, "open");
-    trail.push({ step, followed: 0 });
-  };
-  for (const start of steps) {
-    if (!visits.has(start)) enter(start);
-    for (let top = trail.at(-1); top; top = trail.at(-1)) {
-      const use = top.step.reads[top.followed++];
-      if (!use) {
-        visits.set(top.step, "done");
-        trail.pop();
-        continue;
-      }
-      const writer = writers.get(use.tensor);
+    for (const { tensor, path } of step.reads) {
+      const writer = writers.get(tensor);
       if (!writer) continue;
-      if (!visits.has(writer)) enter(writer);
-      else if (visits.get(writer) === "open") {
-        const source = writer === top.step ? "itself" : `${writer.title}, which in turn waits for it`;
-        const message = `a cycle: ${top.step.title} waits for tensor ${quote(use.tensor)} from ${source}`;
-        yield { path: use.path, message };
-      }
+      if (visits.get(writer) === "open") {
+        const source = writer === step ? "itself" : `${writer.title}, which in turn waits for it`;
+        yield { path, message: `a cycle: ${step.title} waits for tensor ${quote(tensor)} from ${source}` };
+      } else yield* visit(writer);
     }
+    visits.set(step, "done");
   }
+  for (const step of steps) yield* visit(step);
 }

@@ -1,7 +1,5 @@
-import { inputPorts } from "../../config/ports.ts";
 import type { InferRequest } from "../../contract/inference.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import { flatten } from "../../tensor/payload.ts";
 import type { Shape } from "../../tensor/tensor.ts";
 
 /** Whether a request may join the batch that `first` began, if there is room. */
@@ -9,19 +7,16 @@ export type BatchRule = (first: InferRequest, next: InferRequest) => boolean;
 
 /**
  * Requests share a batch if they have the same inputs with the same shapes. A ragged input may have any
- * shape, and a shape tensor must have the same values. Implicit state counts as an input.
+ * shape. Implicit state counts as an input.
  */
 export function batchRuleOf(config: ModelConfig): BatchRule {
   if (!inputsCanDiffer(config)) return () => true;
-  const ports = new Map(inputPorts(config).map((port) => [port.name, port]));
+  const ragged = new Set(config.input.filter((input) => input.allowRaggedBatch).map(({ name }) => name));
   return (first, next) =>
     first.inputs.length === next.inputs.length &&
     first.inputs.every((input) => {
       const other = next.inputs.find(({ name }) => name === input.name);
-      if (!other) return false;
-      const port = ports.get(input.name);
-      if (port?.isShapeTensor) return flatten(input.data).equals(flatten(other.data));
-      return port?.ragged === true || sameRowShape(input.shape, other.shape);
+      return other !== undefined && (ragged.has(input.name) || sameRowShape(input.shape, other.shape));
     });
 }
 
@@ -29,7 +24,7 @@ function inputsCanDiffer(config: ModelConfig): boolean {
   const choice = config.schedulingChoice;
   const states = choice.case === "sequenceBatching" ? choice.value.state : [];
   return (
-    config.input.some((input) => input.optional || input.isShapeTensor) ||
+    config.input.some((input) => input.optional) ||
     [...config.input, ...states].some(({ dims }) => dims.includes(-1n))
   );
 }

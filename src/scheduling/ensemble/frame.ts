@@ -1,5 +1,6 @@
 import { SharedLease } from "../../base/lease.ts";
 import type { InferResponse } from "../../contract/inference.ts";
+import { copyOf } from "../../tensor/payload.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import type { Plan, Reader } from "./plan.ts";
 import type { SequenceMark } from "./sequence-mark.ts";
@@ -46,11 +47,16 @@ export class Frame {
   /** Under the reader's names. What nobody supplied is left out, for the reader to accept or refuse. */
   tensorsFor({ feeds }: Reader): Tensor[] {
     const tensors: Tensor[] = [];
-    for (const { name, slot, adapt } of feeds) {
+    for (const { name, slot, adapt, copies } of feeds) {
       const tensor = this.#tensors[slot];
       if (!tensor) continue;
       const { datatype, shape, data } = tensor;
-      tensors.push({ name, datatype, shape: adapt ? adapt(shape) : shape, data });
+      tensors.push({
+        name,
+        datatype,
+        shape: adapt ? adapt(shape) : shape,
+        data: copies ? copyOf(data) : data,
+      });
     }
     return tensors;
   }

@@ -33,10 +33,11 @@ export interface Source {
 }
 
 export interface Graph {
-  readonly name: string;
   readonly steps: readonly Step[];
   readonly outputs: readonly Terminal[];
   sourceOf(reader: Terminal): Source;
+  /** The decoupled step with each of whose responses the tensor comes. Undefined if it comes once. */
+  streamOf(reader: Terminal): Step | undefined;
 }
 
 export function fits(shape: Shape, dims: Shape): boolean {
@@ -64,20 +65,15 @@ export function buildGraph(
   for (const step of steps)
     for (const terminal of step.outputs) sources.set(terminal.tensor, { terminal, step });
 
-  const graph: Graph = {
-    name: config.name,
-    steps,
-    outputs: outputPorts(config).map(own),
-    sourceOf: (reader) => sources.get(reader.tensor) as Source,
-  };
-  for (const reader of [...steps.flatMap((step) => step.inputs), ...graph.outputs]) {
-    checkConnection(config.name, graph.sourceOf(reader).terminal, reader);
+  const sourceOf = (reader: Terminal): Source => sources.get(reader.tensor) as Source;
+  const outputs = outputPorts(config).map(own);
+  for (const reader of [...steps.flatMap((step) => step.inputs), ...outputs]) {
+    checkConnection(config.name, sourceOf(reader).terminal, reader);
   }
-  checkStreams(graph);
-  return graph;
+  return { steps, outputs, sourceOf, streamOf: traceStreams(config.name, steps, sourceOf) };
 }
 
-function broken(ensemble: string, problem: string): StatusError {
+export function broken(ensemble: string, problem: string): StatusError {
   return invalid(`in ensemble '${ensemble}', ${problem}`);
 }
 
@@ -140,14 +136,18 @@ function fullShape({ batches, dims }: Terminal): Shape {
   return batches ? [-1, ...dims] : dims;
 }
 
-/** Tensors can be paired only if they come equally often: from the same decoupled step, or from none. */
-function checkStreams(graph: Graph): void {
+/** A step can pair its inputs only if they come equally often: from the same decoupled step, or from none. */
+function traceStreams(
+  ensemble: string,
+  steps: readonly Step[],
+  sourceOf: Graph["sourceOf"],
+): Graph["streamOf"] {
   const streams = new Map<Step, Step | undefined>();
   const describe = (stream: Step | undefined): string =>
     stream ? `with each response of ${stream.label}` : "once a request";
 
   function streamOf(reader: Terminal): Step | undefined {
-    const { step } = graph.sourceOf(reader);
+    const { step } = sourceOf(reader);
     if (!step || step.decoupled) return step;
     if (!streams.has(step)) streams.set(step, commonStream(step.inputs));
     return streams.get(step);
@@ -159,13 +159,13 @@ function checkStreams(graph: Graph): void {
     const stray = others.find((other) => streamOf(other) !== stream);
     if (!stray) return stream;
     throw broken(
-      graph.name,
+      ensemble,
       `${first.owner} receives inputs originated from different decoupled models: '${first.tensor}' comes ` +
         `${describe(stream)}, but '${stray.tensor}' ${describe(streamOf(stray))}. ` +
         "Pass both through the same decoupled step.",
     );
   }
 
-  for (const step of graph.steps) commonStream(step.inputs);
-  commonStream(graph.outputs);
+  for (const step of steps) commonStream(step.inputs);
+  return streamOf;
 }

@@ -9,7 +9,7 @@ import {
   ModelTransactionPolicySchema,
 } from "../../generated/model_config_pb.ts";
 import { Gate } from "./gate.ts";
-import { buildGraph, type Step } from "./graph.ts";
+import { broken, buildGraph, type Step } from "./graph.ts";
 import { Plans } from "./plan.ts";
 import { Run, type RunHost } from "./run.ts";
 import type { Throttle } from "./step-call.ts";
@@ -44,6 +44,9 @@ export function linkEnsemble(
   const graph = buildGraph(config, entries, stepTargets);
   const plans = new Plans(graph);
   const decoupled = graph.steps.some((step) => step.decoupled);
+  if (decoupled && config.responseCache?.enable) {
+    throw broken(config.name, "a step is decoupled, so responses cannot be cached. Remove 'response_cache'.");
+  }
   const linked = clone(ModelConfigSchema, config);
   linked.modelTransactionPolicy = create(ModelTransactionPolicySchema, { decoupled });
 

@@ -8,12 +8,14 @@ export interface Feed {
   readonly slot: number;
   /** Adds or drops the batch dimension, where only one of the two sides has it. */
   readonly adapt: ((shape: Shape) => Shape) | undefined;
+  /** An input that is also an output must outlive its request, whose memory may be leased. */
+  readonly copies: boolean;
 }
 
-/** Something that waits for tensors: a step, or the ensemble's response. */
+/** Something that waits for tensors: a step, or a response of the ensemble. */
 export interface Reader {
   readonly index: number;
-  /** Undefined for the response. */
+  /** Undefined for a response. */
   readonly step: Step | undefined;
   readonly feeds: readonly Feed[];
   /** The outputs to ask the step for, and the slot of each. */
@@ -82,7 +84,8 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
       } else {
         inputSlots.set(terminal.tensor, slot);
       }
-      return { name: terminal.port, slot, adapt: adapterBetween(source.terminal, terminal) };
+      const adapt = adapterBetween(source.terminal, terminal);
+      return { name: terminal.port, slot, adapt, copies: !step && !source.step };
     });
     const reader = {
       index: waits.length,
@@ -99,10 +102,15 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
     return reader;
   }
 
-  addReader(
-    undefined,
-    outputs.flatMap((name) => graph.outputs.filter((terminal) => terminal.port === name)),
-  );
+  // Outputs that do not come equally often cannot share a response.
+  const wanted = outputs.flatMap((name) => graph.outputs.find(({ port }) => port === name) ?? []);
+  for (const stream of new Set(wanted.map(graph.streamOf))) {
+    addReader(
+      undefined,
+      wanted.filter((terminal) => graph.streamOf(terminal) === stream),
+    );
+  }
+  if (wanted.length === 0) addReader(undefined, []);
   return { inputSlots, starters, waits };
 }
 

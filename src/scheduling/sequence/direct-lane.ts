@@ -15,7 +15,6 @@ const NOBODY: Responder = { respond: discard };
 export class DirectLane extends Lane {
   readonly #rows: (Sequence | undefined)[] = [];
   readonly #mayShare: BatchRule;
-  readonly #shapeTensors: ReadonlySet<string>;
   readonly #notReady: readonly Tensor[];
   readonly #minUtilization: number;
   readonly #maxDelayUs: number;
@@ -29,7 +28,6 @@ export class DirectLane extends Lane {
   ) {
     super(Math.max(config.maxBatchSize, 1));
     this.#mayShare = batchRuleOf(config);
-    this.#shapeTensors = new Set(config.input.filter((input) => input.isShapeTensor).map(({ name }) => name));
     this.#notReady = notReady;
     // The setting is a 32-bit float, in which 0.3 is more than three tenths.
     this.#minUtilization = Math.fround(settings?.minimumSlotUtilization ?? 0);
@@ -82,7 +80,7 @@ export class DirectLane extends Lane {
   #paddingLike({ inputs, outputs }: InferRequest): InferRequest {
     const blank = (input: Tensor): Tensor =>
       this.#notReady.find(({ name }) => name === input.name) ??
-      (this.#shapeTensors.has(input.name) ? input : zeros(input.name, input.datatype, input.shape));
+      zeros(input.name, input.datatype, input.shape);
     return { ...BLANK_REQUEST, inputs: inputs.map(blank), outputs };
   }
 }

@@ -239,7 +239,9 @@ export class SequenceBatcher implements Scheduler {
   }
 
   #complete(turn: Turn): void {
-    this.#stopRunning(turn);
+    if (turn.place)
+      this.#release(turn); // Its model ended it while it waited to run again.
+    else this.#stopRunning(turn);
     this.#advance(turn.sequence);
   }
 
@@ -302,8 +304,9 @@ export class SequenceBatcher implements Scheduler {
       if (running) sequence.state = this.#state.updated(sequence.state, response);
       visible = this.#state.stripped(response, turn.request.outputs);
     }
-    if (final && running) this.#complete(turn);
+    const makesWay = final && (running || turn.place !== undefined);
+    if (makesWay) this.#complete(turn);
     turn.responder.respond(visible, final);
-    if (final && running) this.#host.wake();
+    if (makesWay) this.#host.wake();
   }
 }

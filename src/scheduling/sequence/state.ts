@@ -77,9 +77,7 @@ async function initialTensor(
   const fileName = initial.stateData.value;
   const refuse = (reason: string): StatusError =>
     invalid(`the initial_state of '${name}' is in '${INITIAL_STATE_FOLDER}/${fileName}', which ${reason}.`);
-  const file = path.resolve(folder, fileName);
-  if (!file.startsWith(folder + path.sep)) throw refuse("is outside that folder. Move the file into it");
-  const data = await readFile(file).catch((cause: unknown) => {
+  const data = await readFile(path.join(folder, fileName)).catch((cause: unknown) => {
     throw refuse(`cannot be read (${messageOf(cause)}). Add the file, or use zero_data`);
   });
 
