@@ -1,0 +1,153 @@
+"""The model's calls to other models (BLS)."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections import deque
+from collections.abc import Awaitable, Callable
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from triton_python_backend_utils import (
+    InferenceRequest,
+    InferenceResponse,
+    ResponseIterator,
+    TritonModelException,
+)
+
+from . import wire
+from .channel import Channel
+from .executor import Executor
+from .notes import request_note, response_of
+
+if TYPE_CHECKING:
+    from .wire import Frame
+
+# Takes a response and whether it is the last, on the control thread.
+Receiver = Callable[[InferenceResponse, bool], None]
+
+
+class Responses(ResponseIterator):
+    """As in Triton, it keeps what it has yielded, and starts again if it is iterated after its end."""
+
+    def __init__(self) -> None:
+        self.arrivals: SimpleQueue[tuple[InferenceResponse, bool]] = SimpleQueue()
+        self.cancel_call: Callable[[], None] = lambda: None
+        self._yielded: list[InferenceResponse] = []
+        self._position = 0
+        self._complete = False
+
+    def __iter__(self) -> Responses:
+        if self._complete and self._position == len(self._yielded):
+            self._position = 0
+        return self
+
+    def __next__(self) -> InferenceResponse:
+        if self._position == len(self._yielded):
+            if self._complete:
+                raise StopIteration
+            response, self._complete = self.arrivals.get()
+            self._yielded.append(response)
+        self._position += 1
+        return self._yielded[self._position - 1]
+
+    def cancel(self) -> None:
+        self.cancel_call()
+
+    def receiver(self) -> Receiver:
+        """The call runs on if the model drops the iterator, but nothing is kept for it."""
+        iterator = weakref.ref(self)
+
+        def receive(response: InferenceResponse, last: bool) -> None:
+            if (alive := iterator()) is not None:
+                alive.arrivals.put((response, last))
+
+        return receive
+
+
+class OutgoingCalls:
+    def __init__(self, channel: Channel, work: wire.FrameReader) -> None:
+        self.executor: Executor | None = None  # Set while calls are allowed.
+        self.set_aside: deque[Frame] = deque()  # Work that came while `execute` waited for a response.
+        self._channel = channel
+        self._work = work
+        self._reading_work = False
+        self._call_ids = itertools.count(1)
+        self._receivers: dict[int, Receiver] = {}
+
+    def call(self, request: InferenceRequest, decoupled: bool) -> InferenceResponse | ResponseIterator:
+        flags = self._flags(decoupled)
+        on_main = threading.current_thread() is threading.main_thread()
+        if flags == wire.BLOCKING and on_main and not self._reading_work:
+            return self._call_inline(request)
+        responses = Responses()
+        responses.cancel_call = self._submit(request, flags, responses.receiver())
+        return responses if decoupled else next(responses)
+
+    def call_async(self, request: InferenceRequest, decoupled: bool) -> Awaitable[Any]:
+        """An iterator is the result once its first response has come."""
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[object] = loop.create_future()
+        responses = Responses()
+        waiting = [(future, responses)]  # Emptied at the first response: then only the model holds them.
+        keep = responses.receiver()
+
+        def settle(future: asyncio.Future[object], responses: Responses) -> None:
+            if not future.done():
+                future.set_result(responses if decoupled else next(responses))
+
+        def receive(response: InferenceResponse, last: bool) -> None:
+            keep(response, last)
+            if waiting:
+                try:
+                    loop.call_soon_threadsafe(settle, *waiting.pop())
+                except RuntimeError:
+                    return  # The loop has closed, so nobody waits.
+
+        cancel = responses.cancel_call = self._submit(request, self._flags(decoupled), receive)
+        future.add_done_callback(lambda done: cancel() if done.cancelled() else None)
+        return future
+
+    def responded(self, frame: Frame) -> None:
+        _, flags, call_id, note, tensors, _ = frame
+        last = bool(flags & wire.LAST)
+        receive = self._receivers.pop(call_id) if last else self._receivers[call_id]
+        receive(response_of(note, tensors), last)
+
+    def _flags(self, decoupled: bool) -> int:
+        executor = self.executor
+        if executor is None:
+            raise TritonModelException("BLS is only supported during the 'execute' function.")
+        self._channel.check_may_wait()
+        return (wire.STREAM if decoupled else 0) | (wire.BLOCKING if executor.waits_for_this_thread() else 0)
+
+    def _frame(self, request: InferenceRequest, flags: int, call_id: int) -> bytes:
+        note = request_note(request)
+        return self._channel.encode(wire.REQUEST, flags, call_id, note, request._inputs, request._outputs)
+
+    def _submit(self, request: InferenceRequest, flags: int, receive: Receiver) -> Callable[[], None]:
+        """Returns what cancels the call."""
+        call_id = next(self._call_ids)
+        frame = self._frame(request, flags, call_id)
+        self._receivers[call_id] = receive
+        self._channel.write(frame)
+        return lambda: self._channel.tell("cancel", id=call_id)
+
+    def _call_inline(self, request: InferenceRequest) -> InferenceResponse:
+        """Reads the response itself, which spares a switch of threads."""
+        call_id = next(self._call_ids)
+        self._reading_work = True
+        try:
+            self._channel.write(self._frame(request, wire.BLOCKING | wire.INLINE, call_id))
+            while True:
+                frame = self._work.read()
+                if frame[0] != wire.RESPONSE:
+                    self.set_aside.append(frame)
+                elif frame[2] == call_id:
+                    return response_of(frame[3], frame[4])
+        finally:
+            self._reading_work = False

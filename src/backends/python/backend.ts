@@ -1,0 +1,81 @@
+import { clone } from "@bufbuild/protobuf";
+import { Scope } from "../../base/scope.ts";
+import { instancePlans } from "../../config/instances.ts";
+import { configFromJson, configToJson } from "../../config/json.ts";
+import type { Backend, InstanceSpec, ModelSource, PreparedModel } from "../../contract/backend.ts";
+import { type ModelConfig, ModelConfigSchema } from "../../generated/model_config_pb.ts";
+import { WorkerInstance } from "../../worker/instance.ts";
+import type { Worker } from "../../worker/worker.ts";
+import type { BackendParts } from "../parts.ts";
+import { findBackendFile, findCode } from "./code.ts";
+import { Environments } from "./environments.ts";
+import { startWorker } from "./launch.ts";
+import { Spares } from "./spares.ts";
+
+/** Runs Python models, and the models of backends that are written in Python. */
+export class PythonBackend implements Backend {
+  readonly #parts: BackendParts;
+  readonly #environments: Environments;
+
+  constructor(parts: BackendParts) {
+    this.#parts = parts;
+    this.#environments = new Environments(parts.workers.janitor);
+  }
+
+  async canServe(backend: string): Promise<boolean> {
+    return (
+      backend === "python" || (await findBackendFile(backend, this.#parts.backendDirectory)) !== undefined
+    );
+  }
+
+  async prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel> {
+    const { workers, backendDirectory, autoComplete } = this.#parts;
+    const code = await findCode(source, backendDirectory);
+    await using preparing = new Scope();
+    const interpreter = preparing.use(await this.#environments.open(source, abort));
+    // Importing is most of a load, so the workers of all instances do it side by side.
+    const spares = preparing.use(
+      new Spares(instancePlans(source.config).length, workers.clock, (signal) =>
+        startWorker({ source, code, interpreter }, workers, signal),
+      ),
+    );
+
+    let config = clone(ModelConfigSchema, source.config);
+    config.runtime ||= code.runtime;
+    const first = await spares.peek(abort);
+    if (autoComplete) config = await complete(first, config, abort);
+    spares.expireLater();
+
+    const owned = preparing.move();
+    return {
+      config,
+      start: async (final, spec, host, signal) =>
+        WorkerInstance.start(await spares.take(signal), initializeQuestion(source, final, spec), {
+          host,
+          clock: workers.clock,
+          abort: signal,
+        }),
+      [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
+    };
+  }
+}
+
+async function complete(worker: Worker, config: ModelConfig, abort: AbortSignal): Promise<ModelConfig> {
+  const completed = await worker.ask({ op: "complete", config: configToJson(config) }, abort);
+  return typeof completed === "string" ? configFromJson(completed) : config;
+}
+
+function initializeQuestion(source: ModelSource, config: ModelConfig, spec: InstanceSpec): object {
+  return {
+    decoupled: config.modelTransactionPolicy?.decoupled === true,
+    args: {
+      model_config: configToJson(config),
+      model_instance_kind: spec.kind,
+      model_instance_name: spec.name,
+      model_instance_device_id: String(spec.deviceId),
+      model_repository: source.directory,
+      model_version: String(source.version),
+      model_name: source.name,
+    },
+  };
+}

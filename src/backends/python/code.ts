@@ -1,0 +1,72 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { invalid, quote } from "../../base/status.ts";
+import type { ModelSource } from "../../contract/backend.ts";
+
+/** The package's python/ folder, which is as far from dist/ as from src/. */
+export const PYTHON_FOLDER: string = fileURLToPath(new URL("../../../python", import.meta.url));
+
+const MODEL_FILE = "model.py";
+
+/** The Python code that runs a model. */
+export interface ModelCode {
+  readonly file: string;
+  readonly module: string;
+  /** For `sys.path`. */
+  readonly folders: readonly string[];
+  /** For the configuration's field of that name. */
+  readonly runtime: string;
+}
+
+export function versionFolder({ directory, version }: ModelSource): string {
+  return join(directory, String(version));
+}
+
+/** A backend in `--backend-directory` comes before one of ours. */
+export async function findBackendFile(
+  backend: string,
+  directory: string | undefined,
+): Promise<string | undefined> {
+  if (backend !== basename(backend) || /^\.*$/.test(backend)) return undefined;
+  for (const folder of [...(directory ? [directory] : []), join(PYTHON_FOLDER, "backends")]) {
+    const file = resolve(folder, backend, MODEL_FILE);
+    if (await isFile(file)) return file;
+  }
+  return undefined;
+}
+
+export async function findCode(
+  source: ModelSource,
+  backendDirectory: string | undefined,
+): Promise<ModelCode> {
+  const { backend, defaultModelFilename } = source.config;
+  if (backend !== "python") {
+    const file = await findBackendFile(backend, backendDirectory);
+    if (!file)
+      throw invalid(
+        `unable to find backend ${quote(backend)}. Put its ${MODEL_FILE} under --backend-directory.`,
+      );
+    return { file, module: "model", folders: [dirname(file)], runtime: MODEL_FILE };
+  }
+
+  const folder = versionFolder(source);
+  const file = join(folder, defaultModelFilename || MODEL_FILE);
+  if (!file.endsWith(".py")) {
+    throw invalid(
+      `Model name must end with '.py', but default_model_filename is ${quote(defaultModelFilename)}.`,
+    );
+  }
+  if (!(await isFile(file))) {
+    throw invalid(`Python model file not found in '${file}'. Add it, or set default_model_filename.`);
+  }
+  const module = `${source.version}.${basename(file, ".py").replaceAll(".", "_")}`;
+  return { file, module, folders: [folder, source.directory], runtime: "" };
+}
+
+export function isFile(path: string): Promise<boolean> {
+  return stat(path).then(
+    (found) => found.isFile(),
+    () => false,
+  );
+}

@@ -1,0 +1,53 @@
+import { join } from "node:path";
+import { messageOf, quote, StatusError } from "../../base/status.ts";
+import type { ModelSource } from "../../contract/backend.ts";
+import { Worker, type WorkerParts } from "../../worker/worker.ts";
+import { type ModelCode, PYTHON_FOLDER, versionFolder } from "./code.ts";
+import type { Interpreter } from "./environments.ts";
+
+export interface Recipe {
+  readonly source: ModelSource;
+  readonly code: ModelCode;
+  readonly interpreter: Interpreter;
+}
+
+/** Unbuffered, so that `print` shows at once; UTF-8 whatever the locale. */
+const ARGUMENTS = ["-u", "-X", "utf8", join(PYTHON_FOLDER, "run_worker.py")];
+
+/** A worker that has imported the model's code. It rejects only when the process has gone. */
+export async function startWorker(recipe: Recipe, parts: WorkerParts, abort: AbortSignal): Promise<Worker> {
+  const { source, code, interpreter } = recipe;
+  const { program, args, env } = interpreter.command;
+  const label = `model ${quote(source.name)}`;
+  const worker = await Worker.start(
+    { program, args: [...args, ...ARGUMENTS], env, label, models: source.models, stackSignal: "SIGQUIT" },
+    parts,
+  ).catch((error: unknown) => {
+    throw didNotStart(label, program, error);
+  });
+  try {
+    const { file, module, folders } = code;
+    await worker.ask(
+      { op: "load", name: source.name, file, module, folders, directory: versionFolder(source) },
+      abort,
+    );
+    return worker;
+  } catch (error) {
+    await worker[Symbol.asyncDispose]();
+    throw error;
+  }
+}
+
+function didNotStart(label: string, program: string, cause: unknown): StatusError {
+  const { code } = cause as NodeJS.ErrnoException;
+  const remedy =
+    code === "ENOENT" || code === "EACCES"
+      ? ". Install Python 3.9 or later with NumPy and put its python3 on PATH, or set EXECUTION_ENV_PATH in " +
+        "the model's config.pbtxt."
+      : "";
+  return new StatusError(
+    "UNAVAILABLE",
+    `${label} could not start '${program}': ${messageOf(cause)}${remedy}`,
+    { cause },
+  );
+}

@@ -1,0 +1,70 @@
+import type { Stats } from "node:fs";
+import { Deferred } from "../../base/deferred.ts";
+import type { Janitor, ScratchFolder } from "../../worker/janitor.ts";
+import { unpack } from "./unpack.ts";
+
+interface Copy {
+  readonly folder: Promise<ScratchFolder>;
+  readonly stop: AbortController;
+  users: number;
+}
+
+/** One unpacked copy of each archive, for as long as it has a user. An archive that changes is another. */
+export class UnpackedArchives {
+  readonly #janitor: Janitor;
+  readonly #copies = new Map<string, Copy>();
+
+  constructor(janitor: Janitor) {
+    this.#janitor = janitor;
+  }
+
+  async open(
+    archive: string,
+    { dev, ino, size, ctimeMs }: Stats,
+    abort: AbortSignal,
+  ): Promise<ScratchFolder> {
+    abort.throwIfAborted();
+    const key = [dev, ino, size, ctimeMs].join();
+    const copy = this.#copies.get(key) ?? this.#begin(archive);
+    this.#copies.set(key, copy);
+    copy.users += 1;
+    let left: Promise<void> | undefined;
+    const leave = (): Promise<void> => (left ??= this.#leave(key, copy));
+
+    const aborted = new Deferred<never>();
+    const giveUp = (): void => aborted.reject(abort.reason);
+    abort.addEventListener("abort", giveUp);
+    try {
+      const { path } = await Promise.race([copy.folder, aborted.promise]);
+      return { path, [Symbol.asyncDispose]: leave };
+    } catch (error) {
+      await leave();
+      throw error;
+    } finally {
+      abort.removeEventListener("abort", giveUp);
+    }
+  }
+
+  #begin(archive: string): Copy {
+    const stop = new AbortController();
+    const folder = this.#janitor.scratchFolder().then(async (scratch) => {
+      try {
+        await unpack(archive, scratch.path, stop.signal);
+        return scratch;
+      } catch (error) {
+        await scratch[Symbol.asyncDispose]();
+        throw error;
+      }
+    });
+    return { folder, stop, users: 0 };
+  }
+
+  async #leave(key: string, copy: Copy): Promise<void> {
+    copy.users -= 1;
+    if (copy.users > 0) return;
+    this.#copies.delete(key);
+    copy.stop.abort();
+    const folder = await copy.folder.catch(() => undefined);
+    await folder?.[Symbol.asyncDispose]();
+  }
+}
