@@ -4,11 +4,7 @@ import { type Payload, Rope, slice } from "../../tensor/payload.ts";
 import { type Trailers, trailersOf } from "../status.ts";
 import { ACCEPTED_ENCODINGS, type Compression, compress } from "./compression.ts";
 
-const HEADERS: OutgoingHttpHeaders = {
-  ":status": 200,
-  "content-type": "application/grpc",
-  "grpc-accept-encoding": ACCEPTED_ENCODINGS,
-};
+const HEADERS: OutgoingHttpHeaders = { ":status": 200, "content-type": "application/grpc" };
 const WITH_TRAILERS = { waitForTrailers: true, sendDate: false };
 const ALONE = { endStream: true, sendDate: false };
 
@@ -19,7 +15,8 @@ const MIN_COMPRESSED_BYTES = 1024;
 /** Answers a call with a status and no message. */
 export function respondWithStatus(stream: ServerHttp2Stream, trailers: Trailers): void {
   if (stream.destroyed || stream.closed) return;
-  stream.respond({ ...HEADERS, ...trailers }, ALONE);
+  // A client needs the list only when its encoding is refused, so other answers save the cost of it.
+  stream.respond({ ...HEADERS, "grpc-accept-encoding": ACCEPTED_ENCODINGS, ...trailers }, ALONE);
   stopClientSending(stream);
 }
 
