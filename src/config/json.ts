@@ -109,7 +109,8 @@ function tidyValue(field: DescField, json: JsonValue, path: string): JsonValue {
     return value.name;
   }
   if (field.scalar === ScalarType.BOOL && (json === "true" || json === "false")) return json === "true";
-  return field.scalar === ScalarType.FLOAT && typeof json === "number" ? Math.fround(json) : json;
+  const isNumber = typeof json === "number" || (typeof json === "string" && /^-?\d+$/.test(json));
+  return field.scalar === ScalarType.FLOAT && isNumber ? Math.fround(Number(json)) : json;
 }
 
 function mapMembers(

@@ -22,7 +22,8 @@ interface Rule {
 
 /** The first that matches wins, and the last matches anything. */
 const RULES: readonly Rule[] = [
-  { pattern: /[ \t\n\v\f\ufeff]+|#[^\n]*/y },
+  // Text copied from a web page has non-breaking spaces, and joined files have byte order marks.
+  { pattern: /[\p{Zs}\t\n\v\f\ufeff]+|#[^\n]*/uy },
   { pattern: /[A-Za-z_]\w*/y, kind: "word" },
   { pattern: /(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]\d+)?[\w.]*/y, kind: "number" },
   { pattern: /"(?:[^"\\\n]|\\[^\n])*"|'(?:[^'\\\n]|\\[^\n])*'/y, kind: "string" },
@@ -58,10 +59,7 @@ const RULES: readonly Rule[] = [
   },
   {
     pattern: /[\p{Z}\p{Cf}]+/uy,
-    problem: (text) => [
-      `a non-breaking or invisible space (${codePoint(text)}) stands here`,
-      "use a plain space",
-    ],
+    problem: (text) => [`an invisible character (${codePoint(text)}) stands here`, "remove it"],
   },
   {
     pattern: /[\0\ufffd]+/y,
