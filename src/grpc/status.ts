@@ -39,7 +39,8 @@ export function noRequest(): RpcError {
 export function tooLarge(what: string, limitBytes: number): RpcError {
   return new RpcError(
     "RESOURCE_EXHAUSTED",
-    `${what} is larger than the limit of ${limitBytes} bytes. Send less in one request.`,
+    `${what} is larger than the limit of ${limitBytes} bytes. Send less in one request; ` +
+      "for tensors and model files, --grpc-max-input-size moves the limit.",
   );
 }
 
