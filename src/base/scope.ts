@@ -1,3 +1,5 @@
+import { Deferred } from "./deferred.ts";
+
 type Release = () => void | Promise<void>;
 
 /**
@@ -29,7 +31,12 @@ export class Scope implements AsyncDisposable {
   }
 
   [Symbol.asyncDispose](): Promise<void> {
-    this.#closed ??= this.#releaseAll();
+    if (!this.#closed) {
+      // Set before the first release runs, which may dispose the scope again.
+      const closed = new Deferred();
+      this.#closed = closed.promise;
+      closed.resolve(this.#releaseAll());
+    }
     return this.#closed;
   }
 

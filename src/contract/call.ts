@@ -62,6 +62,7 @@ export class Call implements CallControl {
   /** Set when an instance starts on the call. */
   times: ExecutionTimes | undefined;
   #cancelled = false;
+  #abortedFor: StatusError | undefined;
   #paused = false;
   #ended = false;
 
@@ -110,7 +111,13 @@ export class Call implements CallControl {
 
   /** Ends a cancelled call that no model has seen. */
   abandon(): void {
-    this.fail(new StatusError("CANCELLED", "the request was cancelled"));
+    this.fail(this.#abortedFor ?? new StatusError("CANCELLED", "the request was cancelled"));
+  }
+
+  /** Cancels the call for a reason of the server's own. */
+  abort(reason: StatusError): void {
+    this.#abortedFor ??= reason;
+    this.cancel();
   }
 
   cancel(): void {

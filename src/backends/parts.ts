@@ -1,0 +1,11 @@
+import type { WorkerParts } from "../worker/worker.ts";
+
+/** What every backend is given. */
+export interface BackendParts {
+  readonly workers: WorkerParts;
+  /** Whether a model's files may fill in its configuration. */
+  readonly autoComplete: boolean;
+  readonly backendDirectory: string | undefined;
+  /** By backend name; `""` holds the settings for all backends. */
+  readonly backendConfig: ReadonlyMap<string, ReadonlyMap<string, string>>;
+}

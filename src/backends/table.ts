@@ -1,0 +1,33 @@
+import { quote, StatusError } from "../base/status.ts";
+import type { Backend } from "../contract/backend.ts";
+import { OnnxBackend } from "./onnx/backend.ts";
+import type { BackendParts } from "./parts.ts";
+import { PythonBackend } from "./python/backend.ts";
+
+const TO_ONNX = "Export the model to ONNX, or call it from a Python model.";
+
+/** For Triton's backends that Despina lacks. */
+const WAYS_OUT: ReadonlyMap<string, string> = new Map([
+  ["tensorrt", "Serve the ONNX file that the plan was built from, or call TensorRT from a Python model."],
+  ["tensorflow", TO_ONNX],
+  ["openvino", TO_ONNX],
+  ["fil", TO_ONNX],
+]);
+
+const IN_GENERAL =
+  "It has python, onnxruntime and pytorch, and runs a Python-based backend from --backend-directory. " +
+  "Backends that are shared libraries are not supported.";
+
+/** Returns the function that finds a backend by name. */
+export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
+  const onnx = new OnnxBackend(parts);
+  const python = new PythonBackend(parts);
+  return async (name) => {
+    if (name === "onnxruntime") return onnx;
+    if (await python.canServe(name)) return python;
+    throw new StatusError(
+      "UNSUPPORTED",
+      `Despina has no backend ${quote(name)}. ${WAYS_OUT.get(name) ?? IN_GENERAL}`,
+    );
+  };
+}

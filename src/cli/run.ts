@@ -1,0 +1,25 @@
+import { Deferred } from "../base/deferred.ts";
+import { ServerLog } from "../base/server-log.ts";
+import { messageOf } from "../base/status.ts";
+import type { ServerOptions } from "../server/options.ts";
+import { Server } from "../server/server.ts";
+
+/** Runs a server until a signal or a failed start, and returns the exit status. */
+export async function runServer(options: ServerOptions, notices: readonly string[]): Promise<number> {
+  // Before anything starts, so that no signal finds a model without an owner. A repeat changes nothing.
+  const signalled = new Deferred<NodeJS.Signals>();
+  for (const signal of ["SIGINT", "SIGTERM"] as const) process.on(signal, () => signalled.resolve(signal));
+
+  using log = new ServerLog(options.log);
+  for (const notice of notices) log.info(notice);
+  const server = await Server.listen(options, log);
+  let failed = false;
+  try {
+    const signal = await Promise.race([signalled.promise, server.start().then(() => signalled.promise)]);
+    log.info(`${signal}: finishing accepted requests, for at most ${options.exitTimeoutSecs} s`);
+  } catch (error) {
+    log.error(messageOf(error));
+    failed = true;
+  }
+  return (await server.stop()) && !failed ? 0 : 1;
+}

@@ -1,0 +1,118 @@
+import type { Log } from "../base/log.ts";
+import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { type InferRequest, SEQUENCE_START } from "../contract/inference.ts";
+import type { Generation } from "../model/generation.ts";
+import { Entry, type Serving, UNLOADED } from "./entry.ts";
+
+/** Past this many, the oldest models that are only history are forgotten. */
+const REMEMBERED_DORMANT = 1024;
+
+/** Which generation answers to which name. Every change here is one synchronous step. */
+export class Catalog {
+  readonly #log: Log;
+  /** A name has one entry in each namespace. */
+  readonly #entries = new Map<string, Entry[]>();
+
+  constructor(log: Log) {
+    this.#log = log;
+  }
+
+  all(): Entry[] {
+    return [...this.#entries.values()].flat();
+  }
+
+  named(name: string): readonly Entry[] {
+    return this.#entries.get(name) ?? [];
+  }
+
+  /** Makes the entry if there is none. Change it before the next `await`, or it may be forgotten. */
+  entry(name: string, namespace: string | undefined): Entry {
+    const known = this.named(name).find((each) => each.namespace === namespace);
+    if (known) return known;
+    const entry = new Entry(name, namespace);
+    this.#forgetDormant();
+    this.#entries.set(name, [...this.named(name), entry]);
+    return entry;
+  }
+
+  /** The entry that a name stands for. One in the asker's own namespace comes first. */
+  resolve(name: string, namespace: string | undefined): Entry | undefined {
+    const entries = this.#entries.get(name);
+    if (!entries || entries.length === 1) return entries?.[0];
+    const present = entries.filter((entry) => !entry.isDormant);
+    const own = present.find((entry) => entry.namespace === namespace);
+    if (own || present.length < 2) return own ?? present[0] ?? entries[0];
+    throw invalid(
+      `There are ${present.length} identifiers of model ${quote(name)} in global map, model namespace must be ` +
+        "provided to resolve ambiguity. Reach it through an ensemble in its repository, or rename it.",
+    );
+  }
+
+  /** Throws unless the version serves. -1 is the highest. */
+  serving(name: string, version: number, namespace: string | undefined): Generation {
+    const entry = this.resolve(name, namespace);
+    const generation = version < 0 ? entry?.latest : entry?.serving.get(version)?.generation;
+    if (generation) return generation;
+    throw notServing(name, version, entry);
+  }
+
+  /** The generation on which the request's sequence began, even one that is on its way out. */
+  continuing(
+    name: string,
+    version: number,
+    namespace: string | undefined,
+    request: InferRequest,
+  ): Generation | undefined {
+    const { sequenceId, flags } = request;
+    if (sequenceId === undefined || flags & SEQUENCE_START) return undefined;
+    return this.resolve(name, namespace)
+      ?.generations()
+      .find((each) => (version < 0 || each.version === version) && each.hasOpenSequence(sequenceId));
+  }
+
+  /** Swaps all the versions of a model at once. Those that it drops drain and are torn down behind. */
+  replace(entry: Entry, next: readonly Serving[], reason = UNLOADED): void {
+    const previous = entry.serving;
+    const sorted = next.toSorted((a, b) => a.generation.version - b.generation.version);
+    entry.serving = new Map(sorted.map((each) => [each.generation.version, each]));
+    entry.latest = sorted.at(-1)?.generation;
+    for (const [version, { generation }] of previous) {
+      if (entry.serving.get(version)?.generation === generation) continue;
+      entry.noteEnded(version, reason);
+      entry.retiring.set(generation, this.#retire(entry, generation));
+    }
+  }
+
+  async #retire(entry: Entry, generation: Generation): Promise<void> {
+    const model = `model ${quote(entry.name)} version ${generation.version}`;
+    try {
+      await generation[Symbol.asyncDispose]();
+      this.#log.verbose(`a generation of ${model} has ended`);
+    } catch (error) {
+      this.#log.error(`the teardown of ${model} failed: ${messageOf(error)}`);
+    }
+    entry.retiring.delete(generation);
+  }
+
+  #forgetDormant(): void {
+    if (this.#entries.size <= REMEMBERED_DORMANT) return;
+    const dormant = [...this.#entries].filter(([, entries]) => entries.every((entry) => entry.isDormant));
+    for (const [name] of dormant.slice(0, -REMEMBERED_DORMANT)) this.#entries.delete(name);
+  }
+}
+
+function notServing(name: string, version: number, entry: Entry | undefined): StatusError {
+  const unknown = (what: string): StatusError =>
+    new StatusError("NOT_FOUND", `Request for unknown model: ${quote(name)} ${what}`);
+  if (!entry) return unknown("is not found");
+  if (entry.serving.size > 0) {
+    return unknown(
+      `version ${version} is not found. These versions serve: ${[...entry.serving.keys()].join(", ")}.`,
+    );
+  }
+  if (entry.loading) return unavailable(`model ${quote(name)} is not ready: it is loading. Retry later.`);
+  // Not the reason itself: it may show paths and code to a client that may only infer.
+  return unknown(
+    `has no available versions. ${entry.failure ? "The repository index says why." : "Load it first."}`,
+  );
+}

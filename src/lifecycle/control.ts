@@ -1,0 +1,218 @@
+import { Leases } from "../base/lease.ts";
+import { invalid, quote, unavailable } from "../base/status.ts";
+import type { LoadOverrides } from "../contract/models.ts";
+import { checkModelName } from "../repository/repository.ts";
+import { stepNames } from "./ensembles.ts";
+import type { Blueprint, Entry } from "./entry.ts";
+import { Loader, type LoaderHost, type Order } from "./loader.ts";
+import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
+import { Turns } from "./turns.ts";
+
+/** Loads that belong together. A model that several of them need is loaded once. */
+interface Round extends Pick<Order, "cause" | "chain"> {
+  readonly ticket: number;
+  readonly loads: Map<string, Promise<Blueprint | undefined>>;
+}
+
+const MAX_OPERATIONS = 4096;
+
+/** Loads and unloads by name: who goes first, and what comes and goes with an ensemble. */
+export class Control {
+  /** One for each load or unload under way. */
+  readonly operations = new Leases();
+  readonly #host: LoaderHost;
+  readonly #parts: LifecycleParts;
+  readonly #namespacing: boolean;
+  readonly #loader: Loader;
+  readonly #turns = new Turns();
+  #lastTicket = 0;
+
+  constructor(host: LoaderHost, parts: LifecycleParts, options: LifecycleOptions) {
+    this.#host = host;
+    this.#parts = parts;
+    this.#namespacing = options.namespacing;
+    this.#loader = new Loader(host, parts, options);
+  }
+
+  isBusy(name: string): boolean {
+    return this.#turns.isBusy(name);
+  }
+
+  /** Answers at the commit. What it replaces drains behind. */
+  async load(name: string, overrides: LoadOverrides, chain: readonly string[]): Promise<void> {
+    using _operation = this.#begin(name, chain);
+    if (overrides.files && !overrides.config) {
+      throw invalid(
+        `failed to load ${quote(name)}: 'file:' parameters need a 'config' parameter beside them`,
+      );
+    }
+    const round = this.#round("request", chain);
+    const repositories = overrides.files ? [] : await this.#parts.store.locate(name);
+    await this.#loadNamed(name, repositories, overrides, round);
+  }
+
+  /** Loads the models, or reloads those that have changed. Returns the failures. */
+  async loadAll(models: ReadonlyMap<string, readonly string[]>, cause: "start" | "poll"): Promise<unknown[]> {
+    using _operation = this.operations.take();
+    const round = this.#round(cause, []);
+    const loads = Array.from(models, ([name, repositories]) =>
+      this.#loadNamed(name, repositories, {}, round),
+    );
+    return (await Promise.allSettled(loads)).flatMap((each) =>
+      each.status === "rejected" ? [each.reason] : [],
+    );
+  }
+
+  /** Answers once admission has closed. Draining and teardown go on behind. */
+  async unload(name: string, dependents: boolean, chain: readonly string[]): Promise<void> {
+    using _operation = this.#begin(name, chain);
+    await this.#unloadNamed(name, dependents, () => true);
+  }
+
+  /** For a model whose folder has gone. */
+  async remove(entry: Entry): Promise<void> {
+    using _operation = this.operations.take();
+    await this.#unloadNamed(entry.name, false, (each) => each === entry);
+  }
+
+  /** Only once no operation is under way. */
+  unloadEverything(): void {
+    for (const entry of this.#host.catalog.all()) this.#close(entry);
+  }
+
+  #begin(name: string, chain: readonly string[]): Disposable {
+    checkModelName(name);
+    this.#host.closed.throwIfAborted();
+    if (chain.includes(name)) {
+      throw invalid(
+        `model ${quote(name)} cannot be loaded or unloaded by its own load: ${[...chain, name].join(" -> ")}`,
+      );
+    }
+    if (this.operations.count >= MAX_OPERATIONS)
+      throw unavailable("too many loads are waiting already. Retry later.");
+    return this.operations.take();
+  }
+
+  #round(cause: Round["cause"], chain: readonly string[]): Round {
+    return { cause, chain, ticket: ++this.#lastTicket, loads: new Map() };
+  }
+
+  async #loadNamed(
+    name: string,
+    repositories: readonly string[],
+    overrides: LoadOverrides,
+    round: Round,
+  ): Promise<void> {
+    if (repositories.length === 0 && !overrides.files) {
+      const error = invalid(
+        `failed to load ${quote(name)}, failed to poll from model repository: no repository has a folder of that name`,
+      );
+      if (round.cause === "start") this.#parts.log.error(error.message);
+      throw error;
+    }
+    const loads = this.#orders(name, repositories, overrides, round).map((order) =>
+      this.#loadWithSteps(order, round, []),
+    );
+    await allSettled(loads);
+  }
+
+  #orders(
+    name: string,
+    repositories: readonly string[],
+    overrides: LoadOverrides,
+    { cause, chain }: Round,
+  ): Order[] {
+    const order = { name, overrides, cause, chain };
+    if (!this.#namespacing) return [{ ...order, namespace: undefined, repositories }];
+    if (!overrides.files)
+      return repositories.map((each) => ({ ...order, namespace: each, repositories: [each] }));
+    // Sent files replace the model of that name, wherever it came from.
+    return [
+      { ...order, namespace: this.#host.catalog.resolve(name, undefined)?.namespace ?? "", repositories },
+    ];
+  }
+
+  /** `above` are the ensembles that led here. */
+  async #loadWithSteps(order: Order, round: Round, above: readonly string[]): Promise<void> {
+    const id = JSON.stringify([order.namespace, order.name]);
+    if (above.includes(id)) return; // A cycle, which linking reports.
+    const entry = (): Entry => this.#host.catalog.entry(order.name, order.namespace);
+    const load = round.loads.get(id) ?? this.#turns.take(order.name, () => this.#loadInTurn(order, round));
+    round.loads.set(id, load);
+    const blueprint = await load;
+
+    if (blueprint) {
+      // Outside the turn, which therefore never waits for another.
+      const steps = stepNames(blueprint).map((step) => this.#loadStep(step, order, round, [...above, id]));
+      const failure = await allSettled(steps).catch((error: unknown) => error);
+      await this.#turns.take(order.name, async () => {
+        if (entry().ticket > round.ticket) return; // A later load or unload has had its way meanwhile.
+        entry().ticket = round.ticket;
+        this.#loader.install(order, blueprint, round.cause === "poll" ? undefined : failure);
+      });
+    }
+    if (above.length === 0 && entry().isLoaded) entry().requested = true;
+  }
+
+  async #loadInTurn(order: Order, round: Round): Promise<Blueprint | undefined> {
+    const blueprint = await this.#loader.load(order);
+    const entry = this.#host.catalog.entry(order.name, order.namespace);
+    if (!blueprint) entry.ticket = Math.max(entry.ticket, round.ticket);
+    return blueprint;
+  }
+
+  async #loadStep(name: string, ensemble: Order, round: Round, above: readonly string[]): Promise<void> {
+    checkModelName(name);
+    // One that was loaded with overrides would lose them, and one that is waiting for this load would hang.
+    const sent = this.#host.catalog.named(name).some((entry) => entry.overridden && entry.isLoaded);
+    if (sent || round.chain.includes(name) || (round.cause === "poll" && this.#isBusyElsewhere(name, round)))
+      return;
+    const found = await this.#parts.store.locate(name);
+    const own = found.filter((repository) => repository === ensemble.namespace);
+    if (found.length === 0) return; // Linking says that it is missing.
+    const orders = this.#orders(name, own.length > 0 ? own : found, {}, round);
+    await allSettled(orders.map((order) => this.#loadWithSteps(order, round, above)));
+  }
+
+  #isBusyElsewhere(name: string, round: Round): boolean {
+    const entries = this.#host.catalog.named(name);
+    return (
+      this.isBusy(name) &&
+      !entries.some(({ namespace }) => round.loads.has(JSON.stringify([namespace, name])))
+    );
+  }
+
+  async #unloadNamed(name: string, dependents: boolean, applies: (entry: Entry) => boolean): Promise<void> {
+    const { catalog, ensembles } = this.#host;
+    const ticket = ++this.#lastTicket;
+    const members = await this.#turns.take(name, async () => {
+      const entries = catalog.named(name).filter(applies);
+      const steps = entries.flatMap((entry) => ensembles.membersOf(entry));
+      for (const entry of entries) {
+        if (entry.isLoaded) this.#parts.log.info(`unloading model ${quote(name)}`);
+        entry.ticket = Math.max(entry.ticket, ticket);
+        this.#close(entry);
+      }
+      ensembles.relinkAll();
+      return steps;
+    });
+    if (!dependents) return;
+    const isNeeded = (entry: Entry): boolean =>
+      entry.requested || catalog.all().some((other) => ensembles.membersOf(other).includes(entry));
+    for (const member of members)
+      await this.#unloadNamed(member.name, true, (each) => each === member && !isNeeded(each));
+  }
+
+  #close(entry: Entry): void {
+    entry.blueprint = entry.attempted = undefined;
+    entry.requested = entry.expected = entry.overridden = false;
+    entry.clearFailures();
+    this.#host.catalog.replace(entry, []);
+  }
+}
+
+/** Waits for all, then throws the first failure. */
+async function allSettled(work: readonly Promise<void>[]): Promise<void> {
+  const failed = (await Promise.allSettled(work)).find((outcome) => outcome.status === "rejected");
+  if (failed) throw failed.reason;
+}

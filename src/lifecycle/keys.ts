@@ -1,0 +1,18 @@
+import { createHash } from "node:crypto";
+import { configToJson } from "../config/json.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { Snapshot } from "../repository/store.ts";
+
+/** Equal as long as a running generation can stay. Its instances and its sibling versions may change. */
+export function generationKey(config: ModelConfig, filesDigest: string): string {
+  return digest([configToJson({ ...config, instanceGroup: [], versionPolicy: undefined }), filesDigest]);
+}
+
+/** Equal if nothing at all has changed. */
+export function snapshotKey({ config, versions }: Snapshot): string {
+  return digest([configToJson(config), [...versions]]);
+}
+
+function digest(parts: readonly unknown[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest("base64");
+}

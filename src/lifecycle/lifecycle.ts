@@ -1,0 +1,136 @@
+import { setMaxListeners } from "node:events";
+import type { Leases } from "../base/lease.ts";
+import { unavailable } from "../base/status.ts";
+import type { InferRequest } from "../contract/inference.ts";
+import type { LoadOverrides, Models } from "../contract/models.ts";
+import type { Generation } from "../model/generation.ts";
+import { checkModelName } from "../repository/repository.ts";
+import { Catalog } from "./catalog.ts";
+import { Control } from "./control.ts";
+import { Ensembles } from "./ensembles.ts";
+import type { Entry, VersionState } from "./entry.ts";
+import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
+import { Poller } from "./poller.ts";
+import { shutDown } from "./shutdown.ts";
+
+export interface IndexRow extends Partial<VersionState> {
+  readonly name: string;
+}
+
+/** The models of a server, from its start to its shutdown. */
+export class Lifecycle implements Models {
+  readonly catalog: Catalog;
+  readonly #parts: LifecycleParts;
+  readonly #options: LifecycleOptions;
+  readonly #control: Control;
+  readonly #closing = new AbortController();
+  readonly #abandoning = new AbortController();
+  #poller: Poller | undefined;
+  #shutdown: Promise<boolean> | undefined;
+
+  constructor(parts: LifecycleParts, options: LifecycleOptions) {
+    this.#parts = parts;
+    this.#options = options;
+    this.catalog = new Catalog(parts.log);
+    setMaxListeners(0, this.#abandoning.signal); // One for each instance that is starting.
+    const host = {
+      catalog: this.catalog,
+      ensembles: new Ensembles(this.catalog, parts),
+      closed: this.#closing.signal,
+      abandoned: this.#abandoning.signal,
+      modelsFor: (entry: Entry): Models => this.#modelsFor(entry),
+    };
+    this.#control = new Control(host, parts, options);
+  }
+
+  /** Loads the first models, and returns their failures. Throws if a repository cannot be read. */
+  async start(): Promise<unknown[]> {
+    const { controlMode, startupModels, pollSecs } = this.#options;
+    let models = await this.#parts.store.list();
+    if (controlMode === "explicit" && !startupModels.includes("*")) {
+      for (const name of startupModels) checkModelName(name);
+      models = new Map(startupModels.map((name) => [name, models.get(name) ?? []]));
+    }
+    const failures = await this.#control.loadAll(models, "start");
+    if (controlMode === "poll" && pollSecs > 0 && !this.#shutdown) {
+      this.#poller = new Poller(this.#control, this.catalog, this.#parts, pollSecs);
+    }
+    return failures;
+  }
+
+  /** Submit in the same synchronous step, or the generation may have gone. */
+  find(name: string, version: number, request: InferRequest, namespace?: string): Generation {
+    const { catalog } = this;
+    return catalog.continuing(name, version, namespace, request) ?? catalog.serving(name, version, namespace);
+  }
+
+  async isReady(name: string, version: number, namespace?: string): Promise<boolean> {
+    try {
+      return await this.catalog.serving(name, version, namespace).runner.isReady();
+    } catch {
+      return false;
+    }
+  }
+
+  /** Whether every model that should serve does. */
+  async allReady(): Promise<boolean> {
+    const expected = this.catalog.all().filter((entry) => entry.expected);
+    if (expected.some((entry) => entry.serving.size === 0)) return false;
+    const serving = expected.flatMap((entry) => [...entry.serving.values()]);
+    return (await Promise.all(serving.map(({ generation }) => generation.runner.isReady()))).every(Boolean);
+  }
+
+  async load(name: string, overrides: LoadOverrides, chain: readonly string[] = []): Promise<void> {
+    this.#checkExplicit();
+    await this.#control.load(name, overrides, chain);
+  }
+
+  async unload(name: string, dependents: boolean, chain: readonly string[] = []): Promise<void> {
+    this.#checkExplicit();
+    await this.#control.unload(name, dependents, chain);
+  }
+
+  /** Every model of the repositories, and every other that has been loaded. */
+  async index(): Promise<IndexRow[]> {
+    const listed = await this.#parts.store.list();
+    const names = new Set([...listed.keys(), ...this.catalog.all().map(({ name }) => name)]);
+    return [...names].sort().flatMap((name) => {
+      const rows = this.catalog
+        .named(name)
+        .flatMap((entry) => entry.states().map((state) => ({ name, ...state })));
+      return rows.length > 0 || !listed.has(name) ? rows : [{ name }];
+    });
+  }
+
+  /** See `shutDown`. A second call waits for the first. */
+  shutDown(accepted: Leases, timeoutUs: number): Promise<boolean> {
+    this.#poller?.[Symbol.dispose]();
+    const host = {
+      catalog: this.catalog,
+      control: this.#control,
+      closing: this.#closing,
+      abandoning: this.#abandoning,
+    };
+    this.#shutdown ??= shutDown(host, this.#parts, accepted, timeoutUs);
+    return this.#shutdown;
+  }
+
+  #checkExplicit(): void {
+    if (this.#options.controlMode === "explicit") return;
+    throw unavailable(
+      "explicit model load / unload is not allowed if polling is enabled, or if the control mode is 'none'. " +
+        "Start the server with --model-control-mode=explicit.",
+    );
+  }
+
+  /** The other models, as one model sees them. */
+  #modelsFor(entry: Entry): Models {
+    const chain = (): readonly string[] => entry.loading?.chain ?? [];
+    return {
+      find: (name, version, request) => this.find(name, version, request, entry.namespace),
+      isReady: (name, version) => this.isReady(name, version, entry.namespace),
+      load: (name, overrides) => this.load(name, overrides, chain()),
+      unload: (name, dependents) => this.unload(name, dependents, chain()),
+    };
+  }
+}

@@ -1,0 +1,85 @@
+import { messageOf, StatusError } from "../base/status.ts";
+import { withInstanceGroups } from "../config/instances.ts";
+import type { Models } from "../contract/models.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { Generation } from "../model/generation.ts";
+import { InstancePool } from "../model/instances/pool.ts";
+import { allOrNone, type Staged } from "../model/staged.ts";
+import { startModel } from "../model/start.ts";
+import type { Snapshot } from "../repository/store.ts";
+import type { Entry, Serving } from "./entry.ts";
+import { generationKey } from "./keys.ts";
+import type { LifecycleParts } from "./parts.ts";
+
+/** A version that is ready to serve. */
+export interface StagedVersion extends Staged, Serving {
+  readonly isNew: boolean;
+}
+
+/** Builds, beside what serves, all that a snapshot asks for: every version, or none. */
+export async function stageVersions(
+  entry: Entry,
+  snapshot: Snapshot,
+  models: Models,
+  parts: LifecycleParts,
+  abort: AbortSignal,
+): Promise<StagedVersion[]> {
+  const backend = await parts.backend(snapshot.config.backend);
+  const config = withInstanceGroups(snapshot.config, parts.devices);
+
+  async function stage(version: number, filesDigest: string): Promise<StagedVersion> {
+    const key = generationKey(config, filesDigest);
+    const current = entry.serving.get(version);
+    if (current?.key === key && current.generation.runner instanceof InstancePool) {
+      return keep(current, current.generation.runner, config, abort);
+    }
+    const id = { name: entry.name, version, namespace: entry.namespace };
+    return adopt(
+      await startModel({ id, folder: snapshot.folder, backend, config, models }, parts, abort),
+      key,
+    );
+  }
+
+  return allOrNone(
+    Array.from(snapshot.versions, ([version, filesDigest]) =>
+      stage(version, filesDigest).catch((error: unknown) => {
+        throw new StatusError("INVALID_ARG", `version ${version}: ${messageOf(error)}`, { cause: error });
+      }),
+    ),
+  );
+}
+
+function adopt(generation: Generation, key: string): StagedVersion {
+  let committed = false;
+  return {
+    generation,
+    key,
+    isNew: true,
+    commit: () => {
+      committed = true;
+    },
+    [Symbol.asyncDispose]: async () => {
+      if (!committed) await generation[Symbol.asyncDispose]();
+    },
+  };
+}
+
+async function keep(
+  { generation, key }: Serving,
+  pool: InstancePool,
+  { instanceGroup, versionPolicy }: ModelConfig,
+  abort: AbortSignal,
+): Promise<StagedVersion> {
+  const config = { ...generation.config, instanceGroup, versionPolicy };
+  const resize = await pool.resize(config, abort);
+  return {
+    generation,
+    key,
+    isNew: false,
+    commit: () => {
+      generation.config = config;
+      resize.commit();
+    },
+    [Symbol.asyncDispose]: () => resize[Symbol.asyncDispose](),
+  };
+}

@@ -1,0 +1,89 @@
+import { createHash } from "node:crypto";
+import type { InferRequest, InferResponse } from "../contract/inference.ts";
+import { copyOf, piecesOf } from "../tensor/payload.ts";
+
+/** Stands for the objects around the data, so that many tiny responses count too. */
+const OVERHEAD_BYTES = 256;
+
+interface Entry {
+  readonly key: string;
+  readonly shelf: Map<string, Entry>;
+  readonly response: InferResponse;
+  readonly bytes: number;
+}
+
+/** One generation's part of the cache. Disposing it empties it. */
+export interface Shelf extends Disposable {
+  get(key: string): InferResponse | undefined;
+  /** Keeps a copy, unless the response is a failure. */
+  put(key: string, response: InferResponse): void;
+}
+
+/** Responses of all models, within one bound. The least recently used goes first. */
+export class ResponseCache {
+  readonly #limitBytes: number;
+  /** Oldest first. */
+  readonly #entries = new Set<Entry>();
+  #bytes = 0;
+
+  constructor(limitBytes: number) {
+    this.#limitBytes = limitBytes;
+  }
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  openShelf(): Shelf {
+    const shelf = new Map<string, Entry>();
+    return {
+      get: (key) => {
+        const entry = shelf.get(key);
+        if (entry && this.#entries.delete(entry)) this.#entries.add(entry);
+        return entry?.response;
+      },
+      put: (key, response) => {
+        if (!response.error && !shelf.has(key)) this.#add(shelf, key, response);
+      },
+      [Symbol.dispose]: () => {
+        for (const entry of shelf.values()) this.#remove(entry);
+      },
+    };
+  }
+
+  #add(shelf: Entry["shelf"], key: string, { outputs, parameters }: InferResponse): void {
+    let bytes = OVERHEAD_BYTES;
+    for (const { data } of outputs) bytes += OVERHEAD_BYTES + data.length;
+    for (const [name, value] of parameters) bytes += name.length + String(value).length;
+    if (bytes > this.#limitBytes) return;
+    for (const oldest of this.#entries) {
+      if (this.#bytes + bytes <= this.#limitBytes) break;
+      this.#remove(oldest);
+    }
+    const copies = outputs.map((output) => ({ ...output, data: copyOf(output.data) }));
+    const response = { outputs: copies, parameters, error: undefined, lease: undefined };
+    const entry = { key, shelf, response, bytes };
+    shelf.set(key, entry);
+    this.#entries.add(entry);
+    this.#bytes += bytes;
+  }
+
+  #remove(entry: Entry): void {
+    entry.shelf.delete(entry.key);
+    this.#entries.delete(entry);
+    this.#bytes -= entry.bytes;
+  }
+}
+
+/** Covers all that decides an answer: inputs with their shapes, the outputs wanted, and parameters. */
+export function cacheKey({ inputs, outputs, parameters }: InferRequest): string {
+  const sorted = inputs.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const description = [
+    sorted.map(({ name, datatype, shape, data }) => [name, datatype, shape, data.length]),
+    outputs.toSorted(),
+    Array.from(parameters, ([name, value]) => JSON.stringify([name, typeof value, String(value)])).sort(),
+  ];
+  const hash = createHash("sha256").update(JSON.stringify(description));
+  for (const { data } of sorted) for (const piece of piecesOf(data)) hash.update(piece);
+  return hash.digest("base64");
+}

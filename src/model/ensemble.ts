@@ -1,0 +1,130 @@
+import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
+import { Scope } from "../base/scope.ts";
+import { invalid, quote, type StatusError } from "../base/status.ts";
+import { isDecoupled } from "../config/ports.ts";
+import type { Call } from "../contract/call.ts";
+import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/inference.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { type Ensemble, linkEnsemble } from "../scheduling/ensemble/link.ts";
+import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
+import type { Labels } from "./labels.ts";
+import type { ModelId, ModelParts } from "./parts.ts";
+import type { Runner } from "./runner.ts";
+
+/** A step does not say when one of its sequences times out, so the ensemble looks. */
+const SWEEP_INTERVAL_US = US_PER_SECOND / 4;
+
+export class EnsembleRunner implements Runner, Disposable {
+  readonly members: readonly Generation[];
+  readonly isStateful: boolean;
+  readonly #ensemble: Ensemble;
+  readonly #borrowers: Borrowers;
+  readonly #clock: Clock;
+  readonly #calls = new Set<Call>();
+  /** Those that began here, each with its lease. */
+  readonly #sequences = new Map<SequenceId, Disposable>();
+  #sweep: Timer | undefined;
+
+  constructor(ensemble: Ensemble, borrowers: Borrowers, clock: Clock) {
+    this.members = ensemble.targets as readonly Generation[];
+    this.isStateful = this.members.some(({ config, runner }) =>
+      runner instanceof EnsembleRunner
+        ? runner.isStateful
+        : config.schedulingChoice.case === "sequenceBatching",
+    );
+    this.#ensemble = ensemble;
+    this.#borrowers = borrowers;
+    this.#clock = clock;
+  }
+
+  get fault(): string | undefined {
+    const member = this.members.find(({ runner }) => runner.fault);
+    return member && `its step ${quote(member.name)} is not ready: ${member.runner.fault}`;
+  }
+
+  run(call: Call): void {
+    const { sequenceId, flags } = call.request;
+    if (this.isStateful && sequenceId !== undefined) {
+      if (flags & SEQUENCE_END) this.#closeSequence(sequenceId);
+      else if (flags & SEQUENCE_START) this.#openSequence(sequenceId);
+    }
+    this.#calls.add(call);
+    this.#ensemble.run(call);
+  }
+
+  ended(call: Call): void {
+    this.#calls.delete(call);
+  }
+
+  hasOpenSequence(id: SequenceId): boolean {
+    return this.#sequences.has(id) && this.#ensemble.hasOpenSequence(id);
+  }
+
+  async isReady(): Promise<boolean> {
+    return (await Promise.all(this.members.map(({ runner }) => runner.isReady()))).every(Boolean);
+  }
+
+  /** The steps are only cancelled: their models may still be serving others. */
+  cutShort(cause: StatusError): void {
+    for (const call of [...this.#calls]) {
+      call.abort(cause);
+      call.fail(cause);
+    }
+    this[Symbol.dispose]();
+  }
+
+  [Symbol.dispose](): void {
+    for (const id of this.#sequences.keys()) this.#closeSequence(id);
+  }
+
+  #openSequence(id: SequenceId): void {
+    if (!this.#sequences.has(id)) this.#sequences.set(id, this.#borrowers.forSequence());
+    this.#sweepLater();
+  }
+
+  #closeSequence(id: SequenceId): void {
+    this.#sequences.get(id)?.[Symbol.dispose]();
+    this.#sequences.delete(id);
+    if (this.#sequences.size > 0) return;
+    this.#sweep?.cancel();
+    this.#sweep = undefined;
+  }
+
+  #sweepLater(): void {
+    this.#sweep ??= this.#clock.after(SWEEP_INTERVAL_US, () => {
+      this.#sweep = undefined;
+      for (const id of this.#sequences.keys())
+        if (!this.#ensemble.hasOpenSequence(id)) this.#closeSequence(id);
+      if (this.#sequences.size > 0) this.#sweepLater();
+    });
+  }
+}
+
+/**
+ * Binds an ensemble to the generations that serve its steps now, and leases them until its own teardown.
+ * Throws, having taken nothing, if they do not fit.
+ */
+export function startEnsemble(
+  id: ModelId,
+  { config: given, labels }: { readonly config: ModelConfig; readonly labels: Labels },
+  resolve: (name: string, version: number) => Generation,
+  parts: ModelParts,
+): Generation<EnsembleRunner> {
+  const ensemble = linkEnsemble(given, resolve);
+  const { config } = ensemble;
+  const borrowers = new Borrowers();
+  const runner = new EnsembleRunner(ensemble, borrowers, parts.clock);
+  if (config.responseCache?.enable && (runner.isStateful || isDecoupled(config))) {
+    throw invalid(
+      `ensemble ${quote(id.name)} has a decoupled or stateful step, so it cannot use the response cache. ` +
+        "Remove 'response_cache'.",
+    );
+  }
+  const owned = new Scope();
+  const meter = owned.use(openMeter(id, config, parts));
+  const shelf = openShelf(config, parts, owned);
+  for (const member of runner.members) owned.use(member.borrowers.all.take());
+  owned.use(runner);
+  meter.loaded(0);
+  return new Generation({ id, config, labels, meter, shelf, runner, borrowers, owned }, parts);
+}

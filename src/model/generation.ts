@@ -1,0 +1,149 @@
+import { US_PER_SECOND, within } from "../base/clock.ts";
+import { Leases } from "../base/lease.ts";
+import { once, type Scope } from "../base/scope.ts";
+import { quote, type StatusError, unavailable } from "../base/status.ts";
+import { isDecoupled, isEnsemble } from "../config/ports.ts";
+import type { CallContext } from "../contract/call.ts";
+import type { CallControl, InferRequest, Responder, SequenceId } from "../contract/inference.ts";
+import type { Target } from "../contract/models.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { ModelMeter } from "../metrics/model-meter.ts";
+import type { Shelf } from "./cache.ts";
+import type { Labels } from "./labels.ts";
+import type { ModelId, ModelParts } from "./parts.ts";
+import type { Runner } from "./runner.ts";
+import { Signature } from "./signature.ts";
+import { Visit, type VisitHost } from "./visit.ts";
+
+/** Whoever needs a generation to stay: requests, open sequences, and ensembles that have it as a step. */
+export class Borrowers {
+  readonly all = new Leases();
+  readonly sequences = new Leases();
+
+  forSequence(): Disposable {
+    const leases = [this.all.take(), this.sequences.take()];
+    return once(() => {
+      for (const lease of leases) lease[Symbol.dispose]();
+    });
+  }
+}
+
+export interface Assembly<R extends Runner> {
+  readonly id: ModelId;
+  readonly config: ModelConfig;
+  readonly labels: Labels;
+  readonly meter: ModelMeter;
+  readonly shelf: Shelf | undefined;
+  readonly runner: R;
+  readonly borrowers: Borrowers;
+  /** Owns all of the above, in the order in which they were set up. */
+  readonly owned: Scope;
+}
+
+/** One version of a model, from one load until its teardown. A reload makes a new one. */
+export class Generation<R extends Runner = Runner> implements Target, AsyncDisposable {
+  readonly name: string;
+  readonly version: number;
+  /** A reload that needs no new generation changes `instance_group` and `version_policy` here. */
+  config: ModelConfig;
+  readonly signature: Signature;
+  readonly labels: Labels;
+  readonly meter: ModelMeter;
+  readonly runner: R;
+  readonly borrowers: Borrowers;
+  readonly #parts: ModelParts;
+  readonly #owned: Scope;
+  readonly #host: VisitHost;
+  #refusal: StatusError | undefined;
+  #gone: Promise<void> | undefined;
+
+  constructor(
+    { id, config, labels, meter, shelf, runner, borrowers, owned }: Assembly<R>,
+    parts: ModelParts,
+  ) {
+    this.name = id.name;
+    this.version = id.version;
+    this.config = config;
+    this.signature = new Signature(config);
+    this.labels = labels;
+    this.meter = meter;
+    this.runner = runner;
+    this.borrowers = borrowers;
+    this.#parts = parts;
+    this.#owned = owned;
+    this.#host = {
+      clock: parts.clock,
+      signature: this.signature,
+      meter,
+      runner,
+      shelf,
+      decoupled: isDecoupled(config),
+      isEnsemble: isEnsemble(config),
+    };
+  }
+
+  submit(request: InferRequest, context: CallContext, responder: Responder): CallControl {
+    if (this.#refusal) throw this.#refusal;
+    const admitted = this.signature.admit(request);
+    const visit = new Visit(this.#host, admitted, context, responder, this.borrowers.all.take());
+    visit.begin();
+    return visit.call;
+  }
+
+  hasOpenSequence(sequence: SequenceId): boolean {
+    return this.runner.hasOpenSequence(sequence);
+  }
+
+  /** Refuses whatever comes, and ends what has been accepted. */
+  cutShort(cause: StatusError): void {
+    this.#refusal ??= cause;
+    this.runner.cutShort(cause);
+  }
+
+  /** Waits for the borrowers, then tears down. The owner must first have stopped handing it out. */
+  [Symbol.asyncDispose](): Promise<void> {
+    this.#gone ??= this.#drainAndTearDown();
+    return this.#gone;
+  }
+
+  async #drainAndTearDown(): Promise<void> {
+    const { clock, log, drainTimeoutUs } = this.#parts;
+    const model = `model ${quote(this.name)} version ${this.version}`;
+    const drained = this.borrowers.all.drained();
+    if (!(await within(clock, drainTimeoutUs, drained))) {
+      const cause = unavailable(
+        `${model} was unloaded or replaced, and its work did not end within ${drainTimeoutUs / US_PER_SECOND} s. ` +
+          "Retry, or raise --drain-timeout-secs.",
+      );
+      log.warn(cause.message);
+      this.cutShort(cause);
+      await drained;
+    }
+    this.#refusal ??= unavailable(`${model} has been unloaded. Load it, then retry.`);
+    await this.#owned[Symbol.asyncDispose]();
+  }
+}
+
+/** Opens the generation's series. They go last, so open them first. */
+export function openMeter(id: ModelId, config: ModelConfig, parts: ModelParts): ModelMeter {
+  const control = config.modelMetrics?.metricControl.find(
+    (each) => each.metricIdentifier?.family === "nv_inference_first_response_histogram_ms",
+  );
+  return parts.openMeter({
+    ...id,
+    tags: config.metricTags,
+    decoupled: isDecoupled(config),
+    cached: parts.cache !== undefined && config.responseCache?.enable === true,
+    firstResponseBuckets: control?.metricOptions.value?.buckets,
+  });
+}
+
+/** The generation's part of the response cache, if it asks for one and the server has one. */
+export function openShelf(config: ModelConfig, { cache, log }: ModelParts, owner: Scope): Shelf | undefined {
+  if (!config.responseCache?.enable) return undefined;
+  if (cache) return owner.use(cache.openShelf());
+  log.warn(
+    `model ${quote(config.name)} asks for the response cache, which is off. Turn it on with --cache-config.`,
+  );
+  return undefined;
+}

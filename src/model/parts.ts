@@ -1,0 +1,29 @@
+import type { Clock } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
+import type { RateLimiter } from "../limiter/limiter.ts";
+import type { ModelDescription, ModelMeter } from "../metrics/model-meter.ts";
+import type { ResponseCache } from "./cache.ts";
+import type { CallCycles } from "./call-cycles.ts";
+
+/** What all the models of a server share. */
+export interface ModelParts {
+  readonly clock: Clock;
+  readonly log: Log;
+  /** Undefined when it is turned off. So is the cache. */
+  readonly limiter: RateLimiter | undefined;
+  readonly cache: ResponseCache | undefined;
+  readonly cycles: CallCycles;
+  readonly maxQueuedCalls: number;
+  /** How long a model or an instance that is leaving may take to finish its work. */
+  readonly drainTimeoutUs: number;
+  /** How long an instance may take to start. */
+  readonly loadTimeoutUs: number;
+  openMeter(description: ModelDescription): ModelMeter;
+}
+
+export interface ModelId {
+  readonly name: string;
+  readonly version: number;
+  /** The repository, if models are namespaced. */
+  readonly namespace: string | undefined;
+}

@@ -1,0 +1,187 @@
+import { invalid, quote, type StatusError } from "../base/status.ts";
+import { inputPorts, outputPorts, type Port } from "../config/ports.ts";
+import type { InferRequest, InferResponse } from "../contract/inference.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { ELEMENT_BYTES } from "../tensor/datatype.ts";
+import { countStrings } from "../tensor/strings.ts";
+import { elementCount, type Shape, showShape, type Tensor } from "../tensor/tensor.ts";
+
+/** A model's inputs and outputs: checks requests against them, and converts between `dims` and `reshape`. */
+export class Signature {
+  readonly inputs: ReadonlyMap<string, Port>;
+  readonly outputs: ReadonlyMap<string, Port>;
+  readonly outputNames: readonly string[];
+  readonly #model: string;
+  readonly #maxBatchSize: number;
+  readonly #requiredCount: number;
+  readonly #reshapesInputs: boolean;
+  readonly #reshapesOutputs: boolean;
+
+  constructor(config: ModelConfig) {
+    const inputs = inputPorts(config);
+    const outputs = outputPorts(config);
+    this.inputs = new Map(inputs.map((port) => [port.name, port]));
+    this.outputs = new Map(outputs.map((port) => [port.name, port]));
+    this.outputNames = outputs.map(({ name }) => name);
+    this.#model = `model ${quote(config.name)}`;
+    this.#maxBatchSize = config.maxBatchSize;
+    this.#requiredCount = inputs.filter((port) => !port.optional).length;
+    this.#reshapesInputs = inputs.some((port) => port.reshape);
+    this.#reshapesOutputs = outputs.some((port) => port.reshape);
+  }
+
+  /** The request as the model sees it. Throws if it does not fit. */
+  admit(request: InferRequest): InferRequest {
+    this.#checkInputs(request.inputs);
+    for (const name of request.outputs) this.output(name);
+    return {
+      id: request.id,
+      inputs: this.#reshapesInputs ? request.inputs.map((input) => this.asModelSees(input)) : request.inputs,
+      outputs: request.outputs.length === 0 ? this.outputNames : distinct(request.outputs),
+      parameters: request.parameters,
+      priority: request.priority,
+      timeoutUs: request.timeoutUs,
+      sequenceId: request.sequenceId,
+      flags: request.flags,
+    };
+  }
+
+  /** Of an admitted request. One with no rows still takes a place in its batch. */
+  batchSizeOf({ inputs }: InferRequest): number {
+    return this.#maxBatchSize > 0 ? inputs[0]?.shape[0] || 1 : 1;
+  }
+
+  /** Throws if the model has none of that name. */
+  output(name: string): Port {
+    const port = this.outputs.get(name);
+    if (port) return port;
+    throw invalid(
+      `unexpected inference output ${quote(name)} for ${this.#model}. It has ${names(this.outputs)}.`,
+    );
+  }
+
+  asModelSees(input: Tensor): Tensor {
+    const port = this.inputs.get(input.name);
+    return port?.reshape ? this.#reshaped(input, port.dims, port.reshape) : input;
+  }
+
+  /** The response as its client sees it. */
+  present(response: InferResponse, wanted: readonly string[]): InferResponse {
+    const isWanted = ({ name }: Tensor): boolean => wanted.includes(name);
+    if (!this.#reshapesOutputs && response.outputs.every(isWanted)) return response;
+    const outputs = response.outputs.filter(isWanted).map((output) => {
+      const { dims, reshape } = this.output(output.name);
+      return reshape ? this.#reshaped(output, reshape, dims) : output;
+    });
+    return { ...response, outputs };
+  }
+
+  /** Variable dimensions pair up in order. A tensor that is not of the declared shape stays as it is. */
+  #reshaped(tensor: Tensor, from: Shape, to: Shape): Tensor {
+    const batch = tensor.shape.slice(0, this.#maxBatchSize > 0 ? 1 : 0);
+    const variable = tensor.shape.slice(batch.length).filter((_, axis) => from[axis] === -1);
+    const shape = [...batch, ...to.map((size) => (size === -1 ? (variable.shift() ?? 1) : size))];
+    return elementCount(shape) === elementCount(tensor.shape) ? { ...tensor, shape } : tensor;
+  }
+
+  #checkInputs(inputs: readonly Tensor[]): void {
+    let required = 0;
+    for (let index = 0; index < inputs.length; index++) {
+      const input = inputs[index] as Tensor;
+      const port = this.inputs.get(input.name);
+      if (!port) {
+        throw invalid(
+          `unexpected inference input ${quote(input.name)} for ${this.#model}. It takes ${names(this.inputs)}.`,
+        );
+      }
+      for (let earlier = 0; earlier < index; earlier++) {
+        if (inputs[earlier]?.name === input.name)
+          throw invalid(`input ${quote(input.name)} already exists in request`);
+      }
+      if (!port.optional) required += 1;
+      this.#checkForm(input, port);
+      if (this.#maxBatchSize > 0) this.#checkRows(input, inputs[0] as Tensor);
+      this.#checkData(input);
+    }
+    if (required < this.#requiredCount) throw this.#missing(inputs);
+  }
+
+  #checkForm({ name, datatype, shape }: Tensor, port: Port): void {
+    if (datatype !== port.datatype) {
+      throw invalid(
+        `inference input ${quote(name)} data-type is '${datatype}', but ${this.#model} expects '${port.datatype}'`,
+      );
+    }
+    if (fits(shape, port.shape)) return;
+    const hint =
+      this.#maxBatchSize > 0
+        ? ". The first dimension is the batch size, because max_batch_size is above 0"
+        : "";
+    throw invalid(
+      `unexpected shape for input ${quote(name)} for ${this.#model}. Expected ${showShape(port.shape)}, ` +
+        `got ${showShape(shape.slice(0, 64))}${hint}.`,
+    );
+  }
+
+  #checkRows({ name, shape }: Tensor, first: Tensor): void {
+    const rows = shape[0] as number;
+    if (rows !== first.shape[0]) {
+      throw invalid(`input ${quote(name)} batch size does not match other inputs for ${this.#model}`);
+    }
+    if (rows > this.#maxBatchSize) {
+      throw invalid(
+        `inference request batch-size must be <= ${this.#maxBatchSize} for ${this.#model}, but it is ${rows}. ` +
+          "Send fewer rows, or raise max_batch_size.",
+      );
+    }
+  }
+
+  #checkData({ name, datatype, shape, data }: Tensor): void {
+    const count = elementCount(shape);
+    if (datatype !== "BYTES") {
+      if (data.length === count * ELEMENT_BYTES[datatype]) return;
+      throw invalid(
+        `input byte size mismatch for input ${quote(name)} for ${this.#model}. ` +
+          `Expected ${count * ELEMENT_BYTES[datatype]}, got ${data.length}`,
+      );
+    }
+    const strings = countStrings(data);
+    if (strings === count) return;
+    throw invalid(
+      `expected ${count} string elements for inference input ${quote(name)} for ${this.#model}, ` +
+        (strings === undefined ? "but the last is cut short" : `got ${strings}`),
+    );
+  }
+
+  #missing(inputs: readonly Tensor[]): StatusError {
+    const missing = [...this.inputs.values()].filter(
+      (port) => !port.optional && !inputs.some(({ name }) => name === port.name),
+    );
+    const { size } = this.inputs;
+    const expected =
+      this.#requiredCount === size
+        ? `${size} inputs`
+        : `number of inputs between ${this.#requiredCount} and ${size}`;
+    return invalid(
+      `expected ${expected} but got ${inputs.length} inputs for ${this.#model}. ` +
+        `Missing required input(s): ${missing.map(({ name }) => quote(name)).join(", ")}.`,
+    );
+  }
+}
+
+function fits(shape: Shape, pattern: Shape): boolean {
+  if (shape.length !== pattern.length) return false;
+  for (let axis = 0; axis < shape.length; axis++) {
+    const size = shape[axis] as number;
+    if (pattern[axis] === -1 ? size < 0 || !Number.isSafeInteger(size) : size !== pattern[axis]) return false;
+  }
+  return true;
+}
+
+function distinct(names: readonly string[]): readonly string[] {
+  return names.length === 1 ? names : [...new Set(names)];
+}
+
+function names(ports: ReadonlyMap<string, Port>): string {
+  return [...ports.keys()].map(quote).join(", ") || "none";
+}

@@ -1,0 +1,65 @@
+import { Scope } from "../base/scope.ts";
+import { withDefaults } from "../config/defaults.ts";
+import { validateConfig } from "../config/validate.ts";
+import type { Backend, ModelSource } from "../contract/backend.ts";
+import type { SchedulerHost } from "../contract/scheduler.ts";
+import type { ModelFolder } from "../repository/folder.ts";
+import { createScheduler } from "../scheduling/create.ts";
+import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
+import { Launcher } from "./instances/launcher.ts";
+import { InstancePool } from "./instances/pool.ts";
+import { readLabels } from "./labels.ts";
+import type { ModelId, ModelParts } from "./parts.ts";
+
+export interface Recipe extends Pick<ModelSource, "config" | "models"> {
+  readonly id: ModelId;
+  readonly folder: ModelFolder;
+  readonly backend: Backend;
+}
+
+/**
+ * Sets up a generation. Each thing is acquired after all that it needs, so teardown is this function read
+ * from the bottom up, and a start that fails halfway unwinds by the same path.
+ */
+export async function startModel(
+  { id, folder, backend, config: given, models }: Recipe,
+  parts: ModelParts,
+  abort: AbortSignal,
+): Promise<Generation<InstancePool>> {
+  const { name, version } = id;
+  const { directory } = folder;
+  const startUs = parts.clock.nowUs();
+  await using starting = new Scope();
+
+  starting.use(folder.hold());
+  const prepared = starting.use(
+    await backend.prepare({ name, version, directory, config: given, models }, abort),
+  );
+  const config = withDefaults(prepared.config, { name, versionEntries: [] });
+  validateConfig(config);
+  const labels = await readLabels(config, directory);
+
+  // Before the instances, because they report until their last moment.
+  const meter = starting.use(openMeter(id, config, parts));
+  const shelf = openShelf(config, parts, starting);
+
+  const borrowers = new Borrowers();
+  const host: SchedulerHost = {
+    modelName: name,
+    clock: parts.clock,
+    maxQueuedCalls: parts.maxQueuedCalls,
+    wake: () => pool.dispatcher.pump(),
+    lease: () => borrowers.forSequence(),
+  };
+  const scheduler = await createScheduler(config, host, directory);
+  const launcher = new Launcher(prepared, directory, parts);
+  const pool = starting.use(new InstancePool(name, launcher, scheduler, meter, parts));
+  (await pool.resize(config, abort)).commit();
+  starting.use(meter.watch({ pending: () => pool.dispatcher.pending(), pids: () => pool.pids() }));
+
+  meter.loaded(parts.clock.nowUs() - startUs);
+  return new Generation(
+    { id, config, labels, meter, shelf, runner: pool, borrowers, owned: starting.move() },
+    parts,
+  );
+}

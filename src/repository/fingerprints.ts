@@ -1,0 +1,98 @@
+import { createHash } from "node:crypto";
+import type { BigIntStats } from "node:fs";
+import { open, readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { invalid, quote } from "../base/status.ts";
+
+const CHUNK_BYTES = 512 * 1024;
+/** Links can make a folder as large as the disk. */
+const MAX_FILES_IN_MODEL = 500_000;
+const REMEMBERED_FILES = 200_000;
+/** File times are coarse: a file this young could change again and keep its times. */
+const SETTLED_AFTER_MS = 2000;
+
+interface Walk {
+  readonly root: string;
+  files: number;
+}
+
+/**
+ * Digests of what files and folders hold. Dates do not count, so a `touch` is no change and an edit that
+ * restores its date is one. A file is read again only when its inode has changed.
+ */
+export class Fingerprints {
+  /** By path, least recently used first. */
+  readonly #known = new Map<string, { readonly stamp: string; readonly digest: string }>();
+
+  /** Of the named entries of a folder. */
+  async of(directory: string, names: readonly string[]): Promise<string> {
+    const self = await stat(directory, { bigint: true });
+    return this.#entries(directory, names, [identity(self)], { root: directory, files: 0 });
+  }
+
+  async #entries(
+    directory: string,
+    names: readonly string[],
+    ancestors: readonly string[],
+    walk: Walk,
+  ): Promise<string> {
+    const hash = createHash("sha256");
+    for (const name of names.toSorted()) {
+      if (name === "__pycache__") continue;
+      if (++walk.files > MAX_FILES_IN_MODEL) {
+        throw invalid(
+          `${quote(walk.root)} holds over ${MAX_FILES_IN_MODEL} files. Move out what the model does not need.`,
+        );
+      }
+      hash.update(`${name}\0${await this.#entry(join(directory, name), ancestors, walk)}\0`);
+    }
+    return hash.digest("base64");
+  }
+
+  async #entry(path: string, ancestors: readonly string[], walk: Walk): Promise<string> {
+    const stats = await stat(path, { bigint: true }).catch(() => undefined);
+    if (stats?.isFile()) return this.#file(path, stats);
+    // A broken link, a socket or a link to a parent has no content.
+    if (!stats?.isDirectory() || ancestors.includes(identity(stats))) return "";
+    const names = await readdir(path).catch(() => []);
+    return this.#entries(path, names, [...ancestors, identity(stats)], walk);
+  }
+
+  async #file(path: string, stats: BigIntStats): Promise<string> {
+    const stamp = `${identity(stats)} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
+    const settled = Math.abs(Date.now() - Number(stats.ctimeMs)) > SETTLED_AFTER_MS;
+    const known = this.#known.get(path);
+    this.#known.delete(path);
+    // If the file cannot be read and the model needs it, the load says so.
+    const digest = known?.stamp === stamp ? known.digest : await digestOf(path, stats).catch(() => undefined);
+    if (digest === undefined) return stamp;
+    if (settled) this.#known.set(path, { stamp, digest });
+    for (const oldest of this.#known.keys()) {
+      if (this.#known.size <= REMEMBERED_FILES) break;
+      this.#known.delete(oldest);
+    }
+    return digest;
+  }
+}
+
+function identity({ dev, ino }: BigIntStats): string {
+  return `${dev}:${ino}`;
+}
+
+async function digestOf(path: string, { size }: BigIntStats): Promise<string> {
+  const hash = createHash("sha256");
+  const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, Number(size)));
+  const file = await open(path);
+  try {
+    // No further than the size that was seen, because the file may be growing.
+    for (let left = Number(size); left > 0; ) {
+      const { bytesRead } = await file.read(chunk, 0, Math.min(left, chunk.length));
+      if (bytesRead === 0) break;
+      hash.update(chunk.subarray(0, bytesRead));
+      left -= bytesRead;
+    }
+  } finally {
+    await file.close();
+  }
+  return hash.digest("base64");
+}

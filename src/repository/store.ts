@@ -1,0 +1,155 @@
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { invalid, quote } from "../base/status.ts";
+import { withDefaults } from "../config/defaults.ts";
+import { configFromJson } from "../config/json.ts";
+import { isEnsemble } from "../config/ports.ts";
+import { readConfig } from "../config/read.ts";
+import { selectVersions } from "../config/versions.ts";
+import type { LoadOverrides } from "../contract/models.ts";
+import { type ModelConfig, ModelConfigSchema } from "../generated/model_config_pb.ts";
+import type { ScratchFolder } from "../worker/janitor.ts";
+import { Fingerprints } from "./fingerprints.ts";
+import type { ModelFolder } from "./folder.ts";
+import { foldersIn, isFolder, type Repository } from "./repository.ts";
+import { folderOfSentFiles } from "./sent-files.ts";
+
+/** What a model's folder held at one moment. Whoever reads one disposes its folder. */
+export interface Snapshot {
+  readonly folder: ModelFolder;
+  /** With its defaults. */
+  readonly config: ModelConfig;
+  /** The versions to serve, ascending, each with a digest of the files that it can depend on. */
+  readonly versions: ReadonlyMap<number, string>;
+}
+
+/** All the repositories of a server. A repository goes by its location. */
+export interface Store {
+  /** The repositories that hold each name. */
+  list(): Promise<Map<string, string[]>>;
+  locate(name: string): Promise<string[]>;
+  /** `repository` is of no account if the overrides have files. */
+  read(repository: string, name: string, overrides: LoadOverrides): Promise<Snapshot>;
+}
+
+export interface StoreOptions {
+  /** Whether a model may do without a config.pbtxt. */
+  readonly autoComplete: boolean;
+  readonly configName: string | undefined;
+  /** False where models never reload, which spares reading their files. */
+  readonly tracksChanges: boolean;
+  scratchFolder(): Promise<ScratchFolder>;
+}
+
+const CONFIG_FILE = "config.pbtxt";
+const CONFIGS_FOLDER = "configs";
+/** As in Triton, `01` is no version. */
+const VERSION = /^(0|[1-9]\d{0,14})$/;
+
+export class RepositoryStore implements Store {
+  readonly #repositories: ReadonlyMap<string, Repository>;
+  readonly #options: StoreOptions;
+  readonly #fingerprints = new Fingerprints();
+
+  constructor(repositories: readonly Repository[], options: StoreOptions) {
+    this.#repositories = new Map(repositories.map((each) => [each.location, each]));
+    this.#options = options;
+  }
+
+  async list(): Promise<Map<string, string[]>> {
+    const found = new Map<string, string[]>();
+    for (const [location, repository] of this.#repositories) {
+      for (const name of await repository.list()) found.set(name, [...(found.get(name) ?? []), location]);
+    }
+    return found;
+  }
+
+  async locate(name: string): Promise<string[]> {
+    const found: string[] = [];
+    for (const [location, repository] of this.#repositories)
+      if (await repository.has(name)) found.push(location);
+    return found;
+  }
+
+  async read(repository: string, name: string, overrides: LoadOverrides): Promise<Snapshot> {
+    const folder = overrides.files
+      ? await folderOfSentFiles(name, overrides.files, await this.#options.scratchFolder())
+      : await (this.#repositories.get(repository) as Repository).open(name);
+    try {
+      const { directory } = folder;
+      const available = (await foldersIn(directory)).filter((each) => VERSION.test(each)).map(Number);
+      const given = overrides.config ? configFromJson(overrides.config) : await this.#readConfig(directory);
+      const [newest] = selectVersions(given, available).slice(-1);
+      const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
+      if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);
+      const config = withDefaults(given, { name, versionEntries });
+      // An ensemble has no files, and Git does not keep its empty folder.
+      const versions = selectVersions(config, available.length > 0 ? available : [1]);
+      if (versions.length === 0) throw noVersionSelected(name, available);
+      return { folder, config, versions: await this.#digests(directory, versions) };
+    } catch (error) {
+      await folder[Symbol.asyncDispose]();
+      throw error;
+    }
+  }
+
+  async #readConfig(directory: string): Promise<ModelConfig> {
+    const { configName, autoComplete } = this.#options;
+    const choices = configName ? [join(CONFIGS_FOLDER, `${configName}.pbtxt`), CONFIG_FILE] : [CONFIG_FILE];
+    for (const choice of choices) {
+      const file = join(directory, choice);
+      try {
+        return readConfig(await readFile(file), file);
+      } catch (error) {
+        if (!["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
+      }
+    }
+    if (autoComplete) return create(ModelConfigSchema);
+    throw invalid(
+      `${join(directory, CONFIG_FILE)} is missing. Add it, or drop --disable-auto-complete-config.`,
+    );
+  }
+
+  async #digests(directory: string, versions: readonly number[]): Promise<Map<number, string>> {
+    const digests = new Map(versions.map((version) => [version, ""]));
+    if (!this.#options.tracksChanges) return digests;
+    // The configuration is compared by what it says, so a new comment in it reloads nothing.
+    const isShared = (name: string): boolean =>
+      !VERSION.test(name) && name !== CONFIG_FILE && !name.startsWith(".");
+    const shared = (await readdir(directory)).filter(isShared);
+    const files = shared.filter((name) => name !== CONFIGS_FOLDER);
+    if (files.length < shared.length) {
+      const others = await readdir(join(directory, CONFIGS_FOLDER)).catch(() => []);
+      files.push(
+        ...others.filter((name) => !name.endsWith(".pbtxt")).map((name) => join(CONFIGS_FOLDER, name)),
+      );
+    }
+    const common = await this.#fingerprints.of(directory, files);
+    for (const version of versions) {
+      digests.set(version, common + (await this.#fingerprints.of(directory, [String(version)])));
+    }
+    return digests;
+  }
+}
+
+async function entriesOf(directory: string): Promise<{ name: string; isDirectory: boolean }[]> {
+  const names = (await readdir(directory)).filter((name) => name.startsWith("model."));
+  return Promise.all(
+    names.map(async (name) => ({ name, isDirectory: await isFolder(join(directory, name)) })),
+  );
+}
+
+function noVersionFolder(name: string): Error {
+  return invalid(
+    `at least one version must be available under the version policy of model ${quote(name)}, but it has no ` +
+      `version folder. Put its files in ${quote(`${name}/1/`)}.`,
+  );
+}
+
+function noVersionSelected(name: string, available: readonly number[]): Error {
+  return invalid(
+    `at least one version must be available under the version policy of model ${quote(name)}. Its folders ` +
+      `are ${available.join(", ")}: change 'version_policy'.`,
+  );
+}

@@ -1,0 +1,74 @@
+import { findGpus } from "../backends/gpus.ts";
+import { createBackends } from "../backends/table.ts";
+import { type Clock, US_PER_SECOND } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
+import { Lifecycle } from "../lifecycle/lifecycle.ts";
+import { RateLimiter } from "../limiter/limiter.ts";
+import type { Registry } from "../metrics/registry.ts";
+import { ResponseCache } from "../model/cache.ts";
+import { CallCycles } from "../model/call-cycles.ts";
+import { LocalRepository } from "../repository/repository.ts";
+import { RepositoryStore } from "../repository/store.ts";
+import type { Janitor } from "../worker/janitor.ts";
+import { type Libc, loadLibc } from "../worker/libc.ts";
+import type { WorkerParts } from "../worker/worker.ts";
+import type { ServerOptions } from "./options.ts";
+
+export interface Foundation {
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly registry: Registry;
+  readonly janitor: Janitor;
+}
+
+const LEAST_FINALIZE_TIMEOUT_SECS = 30;
+
+/** Wires repositories, backends and the lifecycle. It holds nothing until it is started. */
+export async function createLifecycle(options: ServerOptions, foundation: Foundation): Promise<Lifecycle> {
+  const { clock, log, registry, janitor } = foundation;
+  const { autoComplete, backendDirectory, backendConfig, configName, rateLimit, cacheBytes } = options;
+  const workers = workerParts(options, foundation);
+  const store = new RepositoryStore(
+    options.repositories.map((location) => new LocalRepository(location)),
+    {
+      autoComplete,
+      configName,
+      tracksChanges: options.controlMode !== "none",
+      scratchFolder: () => janitor.scratchFolder(),
+    },
+  );
+  const parts = {
+    clock,
+    log,
+    store,
+    devices: { gpus: await findGpus(), gpuFallback: options.gpuFallback },
+    limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,
+    cache: cacheBytes > 0 ? new ResponseCache(cacheBytes) : undefined,
+    cycles: new CallCycles(clock),
+    maxQueuedCalls: options.maxQueuedRequests,
+    drainTimeoutUs: options.drainTimeoutSecs * US_PER_SECOND,
+    loadTimeoutUs: options.loadTimeoutSecs * US_PER_SECOND,
+    openMeter: registry.openModel.bind(registry),
+    backend: createBackends({ workers, autoComplete, backendDirectory, backendConfig }),
+    killWorkers: (): void => void janitor[Symbol.asyncDispose](),
+  };
+  return new Lifecycle(parts, options);
+}
+
+function workerParts(
+  { exitTimeoutSecs }: ServerOptions,
+  { clock, log, registry, janitor }: Foundation,
+): WorkerParts {
+  let loaded: { readonly libc: Libc | undefined } | undefined;
+  return {
+    clock,
+    log,
+    janitor,
+    finalizeTimeoutUs: Math.max(exitTimeoutSecs, LEAST_FINALIZE_TIMEOUT_SECS) * US_PER_SECOND,
+    libc: () => {
+      loaded ??= { libc: loadLibc() };
+      return loaded.libc;
+    },
+    openMetrics: () => registry.openOwner(),
+  };
+}
