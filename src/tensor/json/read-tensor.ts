@@ -46,7 +46,8 @@ export function* readTensorData(
     done = walk.advance();
     if (reader.pace.due(reader.at - from)) yield;
   }
-  if (extent && skipSpace(reader.bytes, reader.at) !== extent.end) throw reader.expected("',' or '}'");
+  reader.peek();
+  if (extent && reader.at !== extent.end) throw reader.expected("',' or '}'");
   return elements.data;
 }
 
@@ -79,9 +80,10 @@ class Walk {
     const bytes = reader.bytes;
     const elements = this.#elements;
     let at = reader.at;
+    let midway = elements.midway;
     for (const stop = at + SLICE_BYTES; at < stop; ) {
-      if (!elements.midway) at = skipSpace(bytes, at);
-      if (!elements.midway && bytes[at] === OPEN_BRACKET) {
+      if (!midway) at = skipSpace(bytes, at);
+      if (!midway && bytes[at] === OPEN_BRACKET) {
         if (++this.#open > MAX_RANK) throw reader.malformed(TOO_DEEP, at);
         at = skipSpace(bytes, at + 1);
         if (bytes[at] !== CLOSE_BRACKET) continue;
@@ -89,7 +91,8 @@ class Walk {
         const end = this.#index < this.#count ? elements.read(at, this.#index) : REFUSED;
         if (end === REFUSED) throw this.#refusal(at);
         at = end;
-        if (elements.midway) break;
+        midway = elements.midway;
+        if (midway) break;
         this.#index += 1;
       }
       if (bytes[at] !== COMMA) at = this.#close(at);
