@@ -51,6 +51,8 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
   /** The first is running; the rest were sent ahead. */
   readonly #executions = new Queue<Execution>();
   readonly #sent = new Map<number, SentCall>();
+  /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
+  readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
   #judgesReadiness = false;
   #readiness: Promise<boolean> | undefined;
@@ -165,14 +167,9 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     if (op === "cancel") {
       this.#outgoing.cancel(id as number);
     } else if (op === "reschedule") {
-      // The id stays known until "forget": the model may still answer through the old request's sender.
-      const sent = this.#sent.get(id as number);
-      if (sent && !sent.call.ended) {
-        sent.call.holder = undefined;
-        this.#host.reschedule(sent.call);
-      }
+      this.#reschedule(id as number);
     } else if (op === "forget") {
-      this.#sent.delete(id as number);
+      this.#rescheduled.delete(id as number);
     } else {
       return false;
     }
@@ -199,12 +196,21 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     call.fail(error);
   }
 
+  #reschedule(id: number): void {
+    const call = this.#sent.get(id)?.call;
+    this.#sent.delete(id);
+    if (!call || call.ended) return;
+    this.#rescheduled.set(id, call);
+    call.holder = undefined;
+    this.#host.reschedule(call);
+  }
+
   #responded(frame: ReceivedFrame): void {
-    const sent = this.#sent.get(frame.id);
+    const call = this.#sent.get(frame.id)?.call ?? this.#rescheduled.get(frame.id);
     const response = responseOf(frame);
     const final = (frame.flags & Flag.LAST) !== 0;
-    if (final) this.#sent.delete(frame.id);
-    if (sent) sent.call.respond(response, final);
+    if (final && !this.#sent.delete(frame.id)) this.#rescheduled.delete(frame.id);
+    if (call) call.respond(response, final);
     else discard(response);
   }
 
@@ -236,6 +242,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     }
     const started = [...this.#sent.values()].filter((sent) => sent.call.holder === sent);
     this.#sent.clear();
+    this.#rescheduled.clear();
     // The host hears first, so that it sends nothing here for whoever reacts to these failures.
     if (putsBack) this.#host.died(cause, unstarted);
     for (const { call } of started) call.fail(cause);

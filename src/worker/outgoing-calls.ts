@@ -66,7 +66,9 @@ export class OutgoingCalls {
       const control = target.submit(request, { caller: this.#caller(flags), trace }, { respond });
       if (!ended) this.#open.set(id, control);
     } catch (error) {
-      respond(errorResponse(toStatus(error)), true);
+      const { code, message } = toStatus(error);
+      const refusal = new StatusError(code, `Model ${model} - Error when running inference: ${message}`);
+      respond(errorResponse(refusal), true);
     }
   }
 

@@ -2,7 +2,7 @@ import { type Clock, type Timer, US_PER_SECOND, within } from "../base/clock.ts"
 import { Deferred } from "../base/deferred.ts";
 import { Leases } from "../base/lease.ts";
 import type { Log } from "../base/log.ts";
-import { messageOf, StatusError } from "../base/status.ts";
+import { messageOf, StatusError, toStatus } from "../base/status.ts";
 import type { Models } from "../contract/models.ts";
 import type { MetricOwner } from "../metrics/custom.ts";
 import { Kind, type ReceivedFrame } from "./frame.ts";
@@ -67,6 +67,7 @@ export class Worker implements AsyncDisposable {
   #lastWords = "";
   #killedFor: StatusError | undefined;
   #trimTimer: Timer | undefined;
+  #memoryUsed = false;
   #gone = false;
   #closed: Promise<void> | undefined;
 
@@ -133,7 +134,7 @@ export class Worker implements AsyncDisposable {
 
   /** In turn with executions. Rejects if the worker ends first; an abort ends it. */
   async ask(question: Question, abort?: AbortSignal): Promise<unknown> {
-    const kill = (): void => this.kill(abort?.reason);
+    const kill = (): void => this.kill(toStatus(abort?.reason));
     if (abort?.aborted) kill();
     abort?.addEventListener("abort", kill);
     try {
@@ -200,16 +201,18 @@ export class Worker implements AsyncDisposable {
   }
 
   #trimLater(): void {
+    this.#memoryUsed = true;
     if (!this.#gone) this.#trimTimer ??= this.#parts.clock.after(TRIM_INTERVAL_US, () => void this.#trim());
   }
 
   async #trim(): Promise<void> {
+    this.#memoryUsed = false;
     const theyHold = await this.askAside({ op: "trim" }).catch(() => false);
     this.#trimTimer = undefined;
     if (this.#gone) return;
     if (!theyHold) this.#memory.forgetTheirSlots();
-    // A slot may have been filled since the worker answered; its lease then keeps the timer going.
-    if (this.#memory.trim() || theyHold || this.#memoryLeases.count > 1) this.#trimLater();
+    // A slot may have been filled since the worker answered.
+    if (this.#memory.trim() || theyHold || this.#memoryUsed) this.#trimLater();
   }
 
   #afterExit(how: string): StatusError {
