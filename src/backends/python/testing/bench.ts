@@ -72,7 +72,15 @@ export class Bench {
   readonly backend: PythonBackend;
   readonly #listeners = new Set<() => void>();
 
-  constructor(test, { libc = loadLibc(), clock = systemClock, backendDirectory = undefined } = {}) {
+  constructor(
+    test,
+    {
+      libc = loadLibc(),
+      clock = systemClock,
+      backendDirectory = undefined,
+      installRequirements = false,
+    } = {},
+  ) {
     test.after(() => this.scope[Symbol.asyncDispose]());
     this.scope.defer(() => rmSync(this.folder, { recursive: true, force: true }));
     const heard = (level) => (message) => {
@@ -97,6 +105,7 @@ export class Bench {
     this.backend = new PythonBackend({
       workers,
       autoComplete: true,
+      installRequirements,
       backendDirectory: backendDirectory && join(this.folder, backendDirectory),
       backendConfig: new Map(),
     });
