@@ -28,6 +28,8 @@ export async function createLifecycle(options: ServerOptions, foundation: Founda
   const { clock, log, registry, janitor } = foundation;
   const { autoComplete, backendDirectory, backendConfig, configName, rateLimit, cacheBytes } = options;
   const workers = workerParts(options, foundation);
+  const { installRequirements } = options;
+  const backendParts = { workers, autoComplete, backendDirectory, backendConfig, installRequirements };
   const store = new RepositoryStore(
     options.repositories.map((location) => new LocalRepository(location)),
     {
@@ -46,10 +48,11 @@ export async function createLifecycle(options: ServerOptions, foundation: Founda
     cache: cacheBytes > 0 ? new ResponseCache(cacheBytes) : undefined,
     cycles: new CallCycles(clock),
     maxQueuedCalls: options.maxQueuedRequests,
+    strictOutputs: options.strictOutputs,
     drainTimeoutUs: options.drainTimeoutSecs * US_PER_SECOND,
     loadTimeoutUs: options.loadTimeoutSecs * US_PER_SECOND,
     openMeter: registry.openModel.bind(registry),
-    backend: createBackends({ workers, autoComplete, backendDirectory, backendConfig }),
+    backend: createBackends(backendParts),
     killWorkers: (): void => void janitor[Symbol.asyncDispose](),
   };
   return new Lifecycle(parts, options);

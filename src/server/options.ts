@@ -31,6 +31,8 @@ export interface ServerOptions {
   readonly startupModels: string[];
   readonly exitOnError: boolean;
   readonly strictReadiness: boolean;
+  /** Whether an output that breaks the model's configuration is an error, and not only logged. */
+  readonly strictOutputs: boolean;
   readonly autoComplete: boolean;
   /** Picks `configs/<name>.pbtxt` where a model has it. */
   readonly configName: string | undefined;
@@ -51,6 +53,8 @@ export interface ServerOptions {
   readonly backendDirectory: string | undefined;
   /** By backend name; `""` holds the settings for all backends. Values are checked whole numbers. */
   readonly backendConfig: Map<string, Map<string, string>>;
+  /** Whether a requirements.txt beside a Python model gives it an environment of its own. */
+  readonly installRequirements: boolean;
   /** 0 turns the response cache off. */
   readonly cacheBytes: number;
   readonly allowClientShm: boolean;
@@ -79,6 +83,7 @@ export function defaultOptions(): DefaultOptions {
     startupModels: [],
     exitOnError: true,
     strictReadiness: true,
+    strictOutputs: false,
     autoComplete: true,
     configName: undefined,
     namespacing: false,
@@ -93,6 +98,7 @@ export function defaultOptions(): DefaultOptions {
     rateLimit: { enabled: false, supplies: [] },
     backendDirectory: undefined,
     backendConfig: new Map(),
+    installRequirements: false,
     cacheBytes: 0,
     allowClientShm: false,
     log: DEFAULT_LOG_OPTIONS,

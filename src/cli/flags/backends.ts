@@ -1,4 +1,4 @@
-import type { ServerOptions } from "../../server/options.ts";
+import { defaultOptions, type ServerOptions } from "../../server/options.ts";
 import { ignored, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { withSettings } from "../settings.ts";
@@ -35,6 +35,13 @@ export const BACKEND_FLAGS = {
     undefined,
     "Where Python-based backends are, each as NAME/model.py.",
   ),
+  installRequirements: works(
+    "python-install-requirements",
+    bool,
+    defaultOptions().installRequirements,
+    "Give a Python model that has a requirements.txt a cached environment of its own.",
+    { ours: true },
+  ),
   config: withSettings("backend-config", "[BACKEND,]KEY=VALUE", "A setting for one backend, or for all.", [
     ...WORKING,
     ignored(
@@ -56,12 +63,18 @@ export const BACKEND_FLAGS = {
   ]),
 };
 
-export function backendOptions(given: Given): Pick<ServerOptions, "backendDirectory" | "backendConfig"> {
+type BackendOptions = Pick<ServerOptions, "backendDirectory" | "backendConfig" | "installRequirements">;
+
+export function backendOptions(given: Given): BackendOptions {
   const backendConfig = new Map<string, Map<string, string>>();
   for (const { setting, value } of given.uses(...WORKING)) {
     if (!setting) continue;
     const settings = backendConfig.get(setting.scope) ?? new Map<string, string>();
     backendConfig.set(setting.scope, settings.set(setting.key, String(value)));
   }
-  return { backendDirectory: given.get(BACKEND_FLAGS.directory), backendConfig };
+  return {
+    backendDirectory: given.get(BACKEND_FLAGS.directory),
+    backendConfig,
+    installRequirements: given.get(BACKEND_FLAGS.installRequirements),
+  };
 }

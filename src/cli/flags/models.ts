@@ -79,6 +79,13 @@ export const MODEL_FLAGS = {
     DEFAULTS.strictReadiness,
     "Report ready only while all models are.",
   ),
+  strictOutputs: works(
+    "strict-outputs",
+    bool,
+    DEFAULTS.strictOutputs,
+    "Fail a request whose outputs are missing or break the declared type or shape. Otherwise that is logged once.",
+    { ours: true },
+  ),
   noAutoComplete: works(
     "disable-auto-complete-config",
     presence,
@@ -144,6 +151,7 @@ type ModelOptions = Pick<
   | "startupModels"
   | "exitOnError"
   | "strictReadiness"
+  | "strictOutputs"
   | "autoComplete"
   | "configName"
   | "namespacing"
@@ -160,6 +168,7 @@ export function modelOptions(given: Given): ModelOptions {
     startupModels: startupModels(given),
     exitOnError: given.get(MODEL_FLAGS.exitOnError),
     strictReadiness: given.get(MODEL_FLAGS.strictReadiness),
+    strictOutputs: given.get(MODEL_FLAGS.strictOutputs),
     autoComplete: autoComplete(given),
     configName: given.get(MODEL_FLAGS.configName),
     namespacing: given.get(MODEL_FLAGS.namespacing),
