@@ -14,6 +14,8 @@ export interface ModelParts {
   readonly cache: ResponseCache | undefined;
   readonly cycles: CallCycles;
   readonly maxQueuedCalls: number;
+  /** Whether an output that contradicts the configuration fails its request. */
+  readonly strictOutputs: boolean;
   /** How long a model or an instance that is leaving may take to finish its work. */
   readonly drainTimeoutUs: number;
   /** How long an instance may take to start. */
