@@ -10,14 +10,16 @@ const ROWS = [
   ["generated", "tensor", "metrics"],
   ["config"],
   ["contract"],
-  ["worker"],
+  ["worker", "api"],
   ["limiter", "scheduling", "backends", "repository"],
   ["model"],
-  ["lifecycle"],
+  ["lifecycle", "check"],
   ["service"],
   ["http", "grpc"],
+  ["hub"],
   ["server"],
-  ["cli"],
+  ["cli", "library"],
+  ["index.ts"],
 ];
 
 const SRC = fileURLToPath(new URL(".", import.meta.url));

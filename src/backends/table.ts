@@ -15,8 +15,18 @@ const WAYS_OUT: ReadonlyMap<string, string> = new Map([
 ]);
 
 const IN_GENERAL =
-  "It has python, onnxruntime and pytorch, and runs a Python-based backend from --backend-directory. " +
+  "It has python, typescript, onnxruntime and pytorch, and runs a Python-based backend from --backend-directory. " +
   "Backends that are shared libraries are not supported.";
+
+/** The backends that need no file of a Python-based backend. */
+export const BUILT_IN: readonly string[] = ["onnxruntime", "python", "typescript"];
+
+export function missingBackend(name: string): StatusError {
+  return new StatusError(
+    "UNSUPPORTED",
+    `Despina has no backend ${quote(name)}. ${WAYS_OUT.get(name) ?? IN_GENERAL}`,
+  );
+}
 
 /** Returns the function that finds a backend by name. */
 export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
@@ -25,9 +35,6 @@ export function createBackends(parts: BackendParts): (name: string) => Promise<B
   return async (name) => {
     if (name === "onnxruntime") return onnx;
     if (await python.canServe(name)) return python;
-    throw new StatusError(
-      "UNSUPPORTED",
-      `Despina has no backend ${quote(name)}. ${WAYS_OUT.get(name) ?? IN_GENERAL}`,
-    );
+    throw missingBackend(name);
   };
 }

@@ -29,4 +29,8 @@ export const MODEL_FORMATS: readonly ModelFormat[] = [
   { backend: "pytorch", platform: "pytorch_libtorch", filename: "model.pt", isDirectory: false },
   { backend: "pytorch", platform: "torch_aoti", filename: "model.pt2", isDirectory: false },
   { backend: "python", platform: "", filename: "model.py" },
+  { backend: "typescript", platform: "", filename: "model.ts" },
+  { backend: "typescript", platform: "", filename: "model.mts" },
+  { backend: "typescript", platform: "", filename: "model.js" },
+  { backend: "typescript", platform: "", filename: "model.mjs" },
 ];
