@@ -72,8 +72,8 @@ export function build() {
     console.error("Building...");
     runTool("tsc", []);
     // Emptying dist/ first would pull the workers' code from under a server that is running.
-    for (const built of filesIn("dist", ".js")) {
-      if (!inputs.includes(built.replace(/^dist(.*)js$/, "src$1ts"))) rmSync(join(ROOT, built));
+    for (const built of [...filesIn("dist", ".js"), ...filesIn("dist", ".d.ts")]) {
+      if (!inputs.includes(built.replace(/^dist(.*)\.(js|d\.ts)$/, "src$1.ts"))) rmSync(join(ROOT, built));
     }
     if (existsSync(join(ROOT, SERVER))) chmodSync(join(ROOT, SERVER), 0o755);
   });

@@ -51,6 +51,8 @@ export interface Scheduler extends Disposable {
   removeInstance(instance: InstanceKey, error: StatusError): void;
   /** Whether the sequence has started here and has not been sent its last request. */
   isOpen(sequence: SequenceId): boolean;
+  /** The one instance that can run a waiting call, if it is bound to one. */
+  instanceFor?(call: Call): InstanceKey | undefined;
   /** Ends every waiting call and open sequence. The scheduler stays usable. */
   failAll(error: StatusError): void;
 }

@@ -163,9 +163,11 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     else this.#outgoing.submit(frame);
   }
 
-  handle({ op, id }: Question): boolean {
+  handle({ op, id, paused }: Question): boolean {
     if (op === "cancel") {
       this.#outgoing.cancel(id as number);
+    } else if (op === "pause") {
+      this.#outgoing.setPaused(id as number, paused === true);
     } else if (op === "reschedule") {
       this.#reschedule(id as number);
     } else if (op === "forget") {

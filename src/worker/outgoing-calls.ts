@@ -76,6 +76,10 @@ export class OutgoingCalls {
     this.#open.get(id)?.cancel();
   }
 
+  setPaused(id: number, paused: boolean): void {
+    this.#open.get(id)?.setPaused(paused);
+  }
+
   close(): void {
     this.#closed = true;
     for (const control of [...this.#open.values()]) control.cancel();

@@ -49,8 +49,9 @@ export class Dispatcher implements Callee {
     return this.#scheduler.size + sentAhead.filter((call) => !call.ended).length;
   }
 
-  instances(): readonly object[] {
-    return this.#lives.map((life) => life.instance);
+  instances(call: Call): readonly object[] {
+    const bound = this.#scheduler.instanceFor?.(call);
+    return this.#lives.filter((life) => !bound || life === bound).map((life) => life.instance);
   }
 
   runnerOf(call: Call): object | undefined {
