@@ -1,12 +1,18 @@
 import { unavailable } from "./status.ts";
 
+export interface BudgetListener {
+  released(bytes: number, heldBytes: number): void;
+}
+
 /** Bounds the bytes of requests that the server holds, from their arrival until they are answered. */
 export class ByteBudget {
   readonly limitBytes: number;
+  readonly #listener: BudgetListener | undefined;
   #heldBytes = 0;
 
-  constructor(limitBytes: number) {
+  constructor(limitBytes: number, listener?: BudgetListener) {
     this.limitBytes = limitBytes;
+    this.#listener = listener;
   }
 
   get heldBytes(): number {
@@ -26,5 +32,6 @@ export class ByteBudget {
 
   giveBack(bytes: number): void {
     this.#heldBytes -= bytes;
+    this.#listener?.released(bytes, this.#heldBytes);
   }
 }

@@ -10,6 +10,8 @@ export interface Libc {
   map(fd: number, offset: number, length: number): Buffer | undefined;
   /** Gives the memory of a range back; it reads as zeros from then on. */
   punchHole(fd: number, offset: number, length: number): void;
+  /** Gives the system the memory that malloc holds free. Only glibc needs asking. */
+  trimHeap(): void;
 }
 
 const MFD_CLOEXEC = 1;
@@ -54,5 +56,12 @@ function bind(koffi: typeof import("koffi")): Libc {
       return Buffer.from(memory);
     },
     punchHole: (fd, offset, length) => void fallocate?.(fd, PUNCH_HOLE_KEEP_SIZE, offset, length),
+    trimHeap: () => {
+      try {
+        library.func("int malloc_trim(size_t)")(0);
+      } catch {
+        // Another C library.
+      }
+    },
   };
 }

@@ -126,6 +126,8 @@ export class Exchange implements OutboxOwner {
     this.#dismissHandler();
     this.outbox.close();
     this.#owner.remove(this);
+    // Only a full collection frees a stream, and until then every minor one would copy all that it refers to.
+    this.#stream.removeAllListeners();
   }
 
   #dismissHandler(): void {

@@ -1,0 +1,52 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate as turn } from "node:timers/promises";
+import { FakeClock } from "../base/testing/fake-clock.ts";
+import { BURST_BYTES, Garbage, QUIET_US, YOUNG_AFTER_BYTES } from "./garbage.ts";
+
+function rig() {
+  const clock = new FakeClock();
+  const done = [];
+  const heap = { collectYoung: () => done.push("young"), collectAll: () => done.push("all") };
+  return { clock, done, garbage: new Garbage(clock, heap) };
+}
+
+test("a young collection follows enough released bytes, and twice what is still held", async () => {
+  const { garbage, done } = rig();
+  garbage.released(YOUNG_AFTER_BYTES - 1, 0);
+  garbage.released(1, YOUNG_AFTER_BYTES);
+  await turn();
+  assert.deepEqual(done, []);
+  garbage.released(0, YOUNG_AFTER_BYTES / 2);
+  await turn();
+  assert.deepEqual(done, ["young"]);
+});
+
+test("a full collection comes once, when a burst is over", () => {
+  const { clock, garbage, done } = rig();
+  garbage.released(BURST_BYTES, 0);
+  garbage.released(BURST_BYTES, 0);
+  clock.advanceUs(QUIET_US);
+  assert.deepEqual(done, []);
+  clock.advanceUs(QUIET_US);
+  assert.deepEqual(done, ["all"]);
+  assert.equal(clock.pendingTimers, 0);
+});
+
+test("once disposed, it keeps no timer", () => {
+  const { clock, garbage } = rig();
+  garbage.released(BURST_BYTES, 0);
+  garbage[Symbol.dispose]();
+  garbage.released(BURST_BYTES, 0);
+  assert.equal(clock.pendingTimers, 0);
+});
+
+test("the real heap frees a released buffer, and leaves no gc() in other contexts", async () => {
+  const clock = new FakeClock();
+  const buffer = new WeakRef(Buffer.alloc(BURST_BYTES));
+  new Garbage(clock).released(BURST_BYTES, 0);
+  await turn();
+  clock.advanceUs(QUIET_US);
+  assert.equal(buffer.deref(), undefined);
+  assert.equal((await import("node:vm")).runInNewContext("typeof gc"), "undefined");
+});

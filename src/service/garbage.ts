@@ -1,0 +1,95 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
+import { loadLibc } from "../worker/libc.ts";
+
+export interface Heap {
+  collectYoung(): void;
+  /** Also gives free memory back to the system. */
+  collectAll(): void;
+}
+
+const MIB = 1024 * 1024;
+/** Well below the amount at which V8 starts a full collection. */
+export const YOUNG_AFTER_BYTES = 6 * MIB;
+export const BURST_BYTES = 16 * MIB;
+export const QUIET_US = 5 * US_PER_SECOND;
+
+/**
+ * Frees the buffers of requests that have ended. They lie outside V8's heap, so left alone it answers a
+ * run of large ones with full collections, which take half the CPU, and keeps a burst's memory for long.
+ */
+export class Garbage implements Disposable {
+  readonly #clock: Clock;
+  readonly #heap: Heap;
+  #youngBytes = 0;
+  #recentBytes = 0;
+  #quiet: Timer | undefined;
+  #disposed = false;
+
+  constructor(clock: Clock, heap: Heap = new V8Heap()) {
+    this.#clock = clock;
+    this.#heap = heap;
+  }
+
+  /** `heldBytes` belong to requests that go on. */
+  released(bytes: number, heldBytes: number): void {
+    this.#youngBytes += bytes;
+    // What survives two young collections needs a full one, so they must be rarer than requests are long.
+    if (this.#youngBytes < Math.max(YOUNG_AFTER_BYTES, 2 * heldBytes) || this.#disposed) return;
+    this.#recentBytes += this.#youngBytes;
+    this.#youngBytes = 0;
+    // Later, when the caller has let go too.
+    setImmediate(() => this.#heap.collectYoung());
+    if (!this.#quiet && this.#recentBytes >= BURST_BYTES) this.#awaitQuiet();
+  }
+
+  [Symbol.dispose](): void {
+    this.#disposed = true;
+    this.#quiet?.cancel();
+  }
+
+  #awaitQuiet(): void {
+    this.#recentBytes = 0;
+    this.#quiet = this.#clock.after(QUIET_US, () => {
+      this.#quiet = undefined;
+      if (this.#recentBytes >= BURST_BYTES) this.#awaitQuiet();
+      else this.#heap.collectAll();
+    });
+  }
+}
+
+type Collect = (options?: { type: "minor" }) => void;
+
+class V8Heap implements Heap {
+  #collect: Collect | undefined;
+
+  collectYoung(): void {
+    this.#collect ??= exposedCollect();
+    this.#collect({ type: "minor" });
+  }
+
+  collectAll(): void {
+    this.#collect ??= exposedCollect();
+    // Another thread frees the buffers that a collection finds, and the next collection waits for it.
+    this.#collect();
+    this.collectYoung();
+    loadLibc()?.trimHeap();
+  }
+}
+
+function exposedCollect(): Collect {
+  if (globalThis.gc) return globalThis.gc as Collect;
+  setFlagsFromString("--expose-gc");
+  const collect: Collect = runInNewContext("gc");
+  setFlagsFromString("--no-expose-gc");
+  return collect;
+}
+
+/** For a process that is a server and nothing else. */
+export function tuneCollector(): void {
+  // A burst of waiting requests would convince V8 for good that requests are long-lived.
+  setFlagsFromString("--no-allocation-site-pretenuring");
+  // Young collections are short, and the other cores belong to the models.
+  setFlagsFromString("--no-parallel-scavenge");
+}
