@@ -18,6 +18,7 @@ export function createRouter(routes: readonly Route[], access: Access, maxInputB
     for (const { route, pattern } of entries) {
       const match = route.method === method && pattern.exec(url);
       if (!match) continue;
+      if (route.errorFormat) exchange.errorFormat = route.errorFormat;
       const refusal = access.refusal(route.group, headers);
       if (refusal !== undefined) return exchange.refuse(403, refusal);
       const place = placeOf(match);

@@ -9,6 +9,7 @@ import type { Target } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ModelMeter } from "../metrics/model-meter.ts";
 import type { Shelf } from "./cache.ts";
+import type { ChatTemplate } from "./chat-template.ts";
 import type { Labels } from "./labels.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 import type { Runner } from "./runner.ts";
@@ -32,6 +33,7 @@ export interface Assembly<R extends Runner> {
   readonly id: ModelId;
   readonly config: ModelConfig;
   readonly labels: Labels;
+  readonly chatTemplate?: ChatTemplate | undefined;
   readonly meter: ModelMeter;
   readonly shelf: Shelf | undefined;
   readonly runner: R;
@@ -47,6 +49,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   /** A reload that needs no new generation changes `instance_group` and `version_policy` here. */
   config: ModelConfig;
   readonly signature: Signature;
+  readonly chatTemplate: ChatTemplate | undefined;
   readonly labels: Labels;
   readonly meter: ModelMeter;
   readonly runner: R;
@@ -58,7 +61,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   #gone: Promise<void> | undefined;
 
   constructor(
-    { id, config, labels, meter, shelf, runner, borrowers, owned }: Assembly<R>,
+    { id, config, labels, chatTemplate, meter, shelf, runner, borrowers, owned }: Assembly<R>,
     parts: ModelParts,
   ) {
     this.name = id.name;
@@ -66,6 +69,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     this.config = config;
     this.signature = new Signature(config);
     this.labels = labels;
+    this.chatTemplate = chatTemplate;
     this.meter = meter;
     this.runner = runner;
     this.borrowers = borrowers;

@@ -85,6 +85,7 @@ export class Signature {
   }
 
   #checkInputs(inputs: readonly Tensor[]): void {
+    if (inputs.length < this.#requiredCount) throw this.#missing(inputs);
     let required = 0;
     for (let index = 0; index < inputs.length; index++) {
       const input = inputs[index] as Tensor;
@@ -164,7 +165,8 @@ export class Signature {
         : `number of inputs between ${this.#requiredCount} and ${size}`;
     return invalid(
       `expected ${expected} but got ${inputs.length} inputs for ${this.#model}. ` +
-        `Missing required input(s): ${missing.map(({ name }) => quote(name)).join(", ")}.`,
+        `Got input(s) ${list(inputs)}, but missing required input(s) ${list(missing)}. ` +
+        "Please provide all required input(s).",
     );
   }
 }
@@ -180,6 +182,10 @@ function fits(shape: Shape, pattern: Shape): boolean {
 
 function distinct(names: readonly string[]): readonly string[] {
   return names.length === 1 ? names : [...new Set(names)];
+}
+
+function list(named: readonly { readonly name: string }[]): string {
+  return `[${named.map(({ name }) => quote(name)).join(",")}]`;
 }
 
 function names(ports: ReadonlyMap<string, Port>): string {

@@ -1,6 +1,7 @@
 import type { CallControl, InferRequest, InferResponse, Parameters } from "../contract/inference.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Duration, ModelStatistics } from "../metrics/statistics.ts";
+import type { ChatTemplate } from "../model/chat-template.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 
@@ -16,6 +17,10 @@ export interface Service {
   serverMetadata(): ServerMetadata;
   modelMetadata(name: string, version: string): ModelMetadata;
   modelConfig(name: string, version: string): ModelConfig;
+  /** Of the highest version, as it was when that loaded. */
+  chatTemplate(name: string): ChatTemplate | undefined;
+  /** The models that have a version which serves, in order. */
+  servingNames(): string[];
   /** Of every model if the name is "". */
   statistics(name: string, version: string): ModelStatistics[];
 
@@ -109,7 +114,7 @@ export interface IndexEntry {
   readonly reason?: string;
 }
 
-export type { Duration, ModelStatistics };
+export type { ChatTemplate, Duration, ModelStatistics };
 
 export interface RegionStatus {
   readonly name: string;

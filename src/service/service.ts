@@ -6,6 +6,7 @@ import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
 import type {
+  ChatTemplate,
   ClientRequest,
   ControlParameters,
   IndexEntry,
@@ -99,6 +100,15 @@ export class ModelService implements Service {
 
   modelConfig(name: string, version: string): ModelConfig {
     return this.#model(name, version).config;
+  }
+
+  chatTemplate(name: string): ChatTemplate | undefined {
+    return this.#model(name, "").chatTemplate;
+  }
+
+  servingNames(): string[] {
+    const serving = this.#lifecycle.catalog.all().filter(({ latest }) => latest);
+    return [...new Set(serving.map(({ name }) => name))].sort();
   }
 
   statistics(name: string, version: string): ModelStatistics[] {

@@ -4,32 +4,25 @@ import type { Steps } from "../../tensor/json/steps.ts";
 import { JsonWriter } from "../../tensor/json/writer.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { errorJson, HTTP_STATUS } from "../transport/status.ts";
+import { Backlog, EVENT_STREAM_HEADERS } from "./backlog.ts";
 import { type Answer, writeGenerated } from "./responses.ts";
 import type { Relay } from "./single-answer.ts";
 
-/** With more than this on its way to the client, the model is paused until half of it has left. */
-export const MAX_BACKLOG_BYTES = 256 * 1024;
 /** Counted for each response beside its data, so that empty ones add up too. */
 const EVENT_BYTES = 128;
 
-/** The last keeps nginx from holding events back. */
-const HEADERS = [
-  ["Content-Type", "text/event-stream; charset=utf-8"],
-  ["Cache-Control", "no-cache"],
-  ["X-Accel-Buffering", "no"],
-].flat();
+/** Triton 2.51 answers 400 when a model fails a stream at its start, and its clients expect that. */
+const FAILED_STREAM_STATUS = { ...HTTP_STATUS, INTERNAL: 400 };
 
 /** Sends each response as a server-sent event. Those that arrive together leave in one write. */
 export class EventStream implements Relay {
   readonly #exchange: Exchange;
   readonly #id: string;
+  readonly #backlog = new Backlog();
   readonly #writer = new JsonWriter();
   /** The stream owns their leases. The first `#encoded` are done with. */
   readonly #waiting: Answer[] = [];
   #encoded = 0;
-  #backlogBytes = 0;
-  #control: CallControl | undefined;
-  #paused = false;
   #sending = false;
   #ended = false;
 
@@ -39,17 +32,13 @@ export class EventStream implements Relay {
   }
 
   started(control: CallControl): void {
-    this.#control = control;
     this.#exchange.work = this;
-    this.#addBacklog(0);
+    this.#backlog.started(control);
   }
 
   cancel(): void {
     for (const { response } of this.#waiting.splice(0).slice(this.#encoded)) discard(response);
-    this.#control?.cancel();
-    // A model that waits for room would never see that it was cancelled.
-    if (this.#paused) this.#control?.setPaused(false);
-    this.#control = undefined;
+    this.#backlog.cancel();
   }
 
   receive(model: ModelIdentity, response: InferResponse<DeliveredOutput> | undefined, final: boolean): void {
@@ -58,7 +47,7 @@ export class EventStream implements Relay {
     if (!exchange.open) discard(response);
     else if (response) {
       this.#waiting.push({ id: this.#id, model, response });
-      this.#addBacklog(sizeOf(response));
+      this.#backlog.add(sizeOf(response));
     }
     if (!this.#sending) {
       this.#sending = true;
@@ -71,7 +60,7 @@ export class EventStream implements Relay {
     const exchange = this.#exchange;
     // The first response decides the status; a later error can only be an event.
     const firstError = this.#waiting[0]?.response.error;
-    exchange.startStream(firstError ? HTTP_STATUS[firstError.code] : 200, HEADERS);
+    exchange.startStream(firstError ? HTTP_STATUS[firstError.code] : 200, EVENT_STREAM_HEADERS);
     while (this.#waiting.length > 0) {
       let bytes = 0;
       for (const answer of this.#waiting.slice()) {
@@ -82,7 +71,7 @@ export class EventStream implements Relay {
       }
       this.#waiting.splice(0, this.#encoded);
       this.#encoded = 0;
-      exchange.write(this.#writer.take(), () => this.#addBacklog(-bytes));
+      exchange.write(this.#writer.take(), () => this.#backlog.add(-bytes));
     }
     this.#sending = false;
     if (this.#ended) exchange.endStream();
@@ -94,14 +83,6 @@ export class EventStream implements Relay {
     if (error) this.#writer.text(errorJson(error.message));
     else yield* writeGenerated(this.#writer, answer);
     this.#writer.text("\n\n");
-  }
-
-  #addBacklog(bytes: number): void {
-    this.#backlogBytes += bytes;
-    const paused = this.#backlogBytes > (this.#paused ? MAX_BACKLOG_BYTES / 2 : MAX_BACKLOG_BYTES);
-    if (paused === this.#paused || !this.#control) return;
-    this.#paused = paused;
-    this.#control.setPaused(paused);
   }
 }
 

@@ -112,7 +112,7 @@ function declaredJsonBytes({ request }: Exchange, body: Payload): number | undef
 }
 
 /** Names keep the case in which they were sent. */
-function matchingHeaders(raw: readonly string[], pattern: RegExp): [string, string][] {
+export function matchingHeaders(raw: readonly string[], pattern: RegExp): [string, string][] {
   const matching: [string, string][] = [];
   for (let at = 0; at < raw.length; at += 2) {
     const name = raw[at] as string;

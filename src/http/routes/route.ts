@@ -3,7 +3,7 @@ import { type JsonObject, JsonReader } from "../../tensor/json/reader.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import type { Payload } from "../../tensor/payload.ts";
-import type { Exchange } from "../transport/exchange.ts";
+import type { ErrorFormat, Exchange } from "../transport/exchange.ts";
 
 /** The variable parts of a path, decoded. One that is absent is "". */
 export interface Place {
@@ -22,6 +22,8 @@ export interface Route {
   readonly path: string;
   readonly group: ApiGroup;
   readonly handle: RouteHandler;
+  /** In place of Triton's. */
+  readonly errorFormat?: ErrorFormat;
 }
 
 /**

@@ -16,6 +16,9 @@ export interface ExchangeParts {
 /** Names and values in turn. */
 export type HeaderList = string[];
 
+/** Writes the body of an error. */
+export type ErrorFormat = (message: string, status: number, cause?: StatusError) => string;
+
 export const JSON_TYPE = "application/json";
 
 /**
@@ -30,6 +33,7 @@ export class Exchange {
   /** Cancelled when the exchange closes. */
   work: { cancel(): void } | undefined;
   lease: Disposable | undefined;
+  errorFormat: ErrorFormat = errorJson;
   readonly #response: ServerResponse;
   readonly #parts: ExchangeParts;
   #state: "UNANSWERED" | "STREAMING" | "ANSWERED" | "CLOSED" = "UNANSWERED";
@@ -134,7 +138,7 @@ export class Exchange {
   }
 
   refuse(status: number, message: string, headers?: HeaderList): void {
-    this.sendJson(errorJson(message), status, headers);
+    this.sendJson(this.errorFormat(message, status), status, headers);
   }
 
   fail(thrown: unknown): void {
@@ -142,10 +146,11 @@ export class Exchange {
       const { method, url } = this.request;
       this.#parts.log.error(`${method} ${url} failed: ${thrown instanceof Error ? thrown.stack : thrown}`);
     }
-    const { code, message } = toStatus(thrown);
+    const error = toStatus(thrown);
+    const status = HTTP_STATUS[error.code];
     // A stream that is cut off cannot pass for a complete one.
     if (this.#state === "STREAMING") this.request.socket.destroy();
-    else this.refuse(HTTP_STATUS[code], message);
+    else this.sendJson(this.errorFormat(error.message, status, error), status);
   }
 
   /** The head leaves with the first `write`. */
