@@ -1,4 +1,5 @@
 import { Leases } from "../base/lease.ts";
+import { once } from "../base/scope.ts";
 import { invalid, quote, unavailable } from "../base/status.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { checkModelName } from "../repository/repository.ts";
@@ -66,16 +67,16 @@ export class Control {
   /** Answers once admission has closed. Draining and teardown go on behind. */
   async unload(name: string, dependents: boolean, chain: readonly string[]): Promise<void> {
     using _operation = this.#begin(name, chain);
-    await this.#unloadNamed(name, dependents, () => true);
+    await this.#unloadNamed(name, dependents, chain, () => true);
   }
 
   /** For a model whose folder has gone. */
   async remove(entry: Entry): Promise<void> {
     using _operation = this.operations.take();
-    await this.#unloadNamed(entry.name, false, (each) => each === entry);
+    await this.#unloadNamed(entry.name, false, [], (each) => each === entry);
   }
 
-  /** Only once no operation is under way. */
+  /** Only once no load can commit any more. */
   unloadEverything(): void {
     for (const entry of this.#host.catalog.all()) this.#close(entry);
   }
@@ -83,14 +84,12 @@ export class Control {
   #begin(name: string, chain: readonly string[]): Disposable {
     checkModelName(name);
     this.#host.closed.throwIfAborted();
-    if (chain.includes(name)) {
-      throw invalid(
-        `model ${quote(name)} cannot be loaded or unloaded by its own load: ${[...chain, name].join(" -> ")}`,
-      );
-    }
     if (this.operations.count >= MAX_OPERATIONS)
       throw unavailable("too many loads are waiting already. Retry later.");
-    return this.operations.take();
+    const held = [this.operations.take(), ...(chain.length > 0 ? [this.#loader.lendPlace()] : [])];
+    return once(() => {
+      for (const each of held) each[Symbol.dispose]();
+    });
   }
 
   #round(cause: Round["cause"], chain: readonly string[]): Round {
@@ -137,7 +136,8 @@ export class Control {
     const id = JSON.stringify([order.namespace, order.name]);
     if (above.includes(id)) return; // A cycle, which linking reports.
     const entry = (): Entry => this.#host.catalog.entry(order.name, order.namespace);
-    const load = round.loads.get(id) ?? this.#turns.take(order.name, () => this.#loadInTurn(order, round));
+    const load =
+      round.loads.get(id) ?? this.#turns.take(order.name, round.chain, () => this.#loadInTurn(order, round));
     round.loads.set(id, load);
     const blueprint = await load;
 
@@ -145,10 +145,10 @@ export class Control {
       // Outside the turn, which therefore never waits for another.
       const steps = stepNames(blueprint).map((step) => this.#loadStep(step, order, round, [...above, id]));
       const failure = await allSettled(steps).catch((error: unknown) => error);
-      await this.#turns.take(order.name, async () => {
+      await this.#turns.take(order.name, round.chain, async () => {
         if (entry().ticket > round.ticket) return; // A later load or unload has had its way meanwhile.
-        entry().ticket = round.ticket;
         this.#loader.install(order, blueprint, round.cause === "poll" ? undefined : failure);
+        entry().ticket = round.ticket;
       });
     }
     if (above.length === 0 && entry().isLoaded) entry().requested = true;
@@ -182,10 +182,15 @@ export class Control {
     );
   }
 
-  async #unloadNamed(name: string, dependents: boolean, applies: (entry: Entry) => boolean): Promise<void> {
+  async #unloadNamed(
+    name: string,
+    dependents: boolean,
+    chain: readonly string[],
+    applies: (entry: Entry) => boolean,
+  ): Promise<void> {
     const { catalog, ensembles } = this.#host;
     const ticket = ++this.#lastTicket;
-    const members = await this.#turns.take(name, async () => {
+    const members = await this.#turns.take(name, chain, async () => {
       const entries = catalog.named(name).filter(applies);
       const steps = entries.flatMap((entry) => ensembles.membersOf(entry));
       for (const entry of entries) {
@@ -200,7 +205,7 @@ export class Control {
     const isNeeded = (entry: Entry): boolean =>
       entry.requested || catalog.all().some((other) => ensembles.membersOf(other).includes(entry));
     for (const member of members)
-      await this.#unloadNamed(member.name, true, (each) => each === member && !isNeeded(each));
+      await this.#unloadNamed(member.name, true, chain, (each) => each === member && !isNeeded(each));
   }
 
   #close(entry: Entry): void {

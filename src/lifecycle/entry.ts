@@ -70,8 +70,12 @@ export class Entry {
     return !this.isLoaded && !this.loading && !this.expected && this.retiring.size === 0;
   }
 
+  /** Newest first, so that a sequence that has been started again is found where it started last. */
   generations(): Generation[] {
-    return [...Array.from(this.serving.values(), (each) => each.generation), ...this.retiring.keys()];
+    return [
+      ...this.retiring.keys(),
+      ...Array.from(this.serving.values(), (each) => each.generation),
+    ].reverse();
   }
 
   noteEnded(version: number, reason: string): void {
@@ -96,8 +100,8 @@ export class Entry {
     for (const { version } of this.retiring.keys()) put(version, "UNLOADING");
     for (const version of this.loading?.versions ?? []) put(version, "LOADING");
     for (const [version, { generation }] of this.serving) {
-      const { fault } = generation.runner;
-      put(version, fault ? "UNAVAILABLE" : "READY", fault ?? this.failure?.message);
+      const { fault, caveat } = generation.runner;
+      put(version, fault ? "UNAVAILABLE" : "READY", fault ?? this.failure?.message ?? caveat);
     }
     const listed = [...states.keys()]
       .sort((a, b) => a - b)

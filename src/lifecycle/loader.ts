@@ -31,7 +31,7 @@ export interface LoaderHost {
   readonly ensembles: Ensembles;
   /** Aborted when no further load may begin. */
   readonly closed: AbortSignal;
-  /** Aborted when the loads under way must stop. */
+  /** Aborted when the loads under way must stop. None commits after that. */
   readonly abandoned: AbortSignal;
   modelsFor(entry: Entry): Models;
 }
@@ -50,6 +50,11 @@ export class Loader {
     this.#places = new Semaphore(options.loadConcurrency);
   }
 
+  /** For a load that waits for another model's turn, whose holder may be waiting for a place. */
+  lendPlace(): Disposable {
+    return this.#places.widen();
+  }
+
   /** An ensemble is only read: the caller loads its steps, and then installs the blueprint. */
   async load(order: Order): Promise<Blueprint | undefined> {
     const entry = this.#host.catalog.entry(order.name, order.namespace);
@@ -61,7 +66,9 @@ export class Loader {
       await using _folder = snapshot.folder;
       versions = [...snapshot.versions.keys()];
       if (isEnsemble(snapshot.config)) return await blueprintOf(snapshot);
-      const key = snapshotKey(snapshot);
+      // Instances that have drifted from their files are a change too, even if the files are back.
+      const drifted = [...entry.serving.values()].some(({ generation }) => generation.runner.caveat);
+      const key = `${snapshotKey(snapshot)} ${drifted}`;
       if (order.cause === "poll" && entry.attempted === key) return undefined;
       entry.attempted = key;
       entry.loading = { ...entry.loading, versions };
@@ -98,16 +105,20 @@ export class Loader {
           "Rename one, or use --model-namespacing=true.",
       );
     }
-    return this.#parts.store.read(repositories[0] ?? "", name, overrides);
+    return this.#parts.store.read(repositories[0] ?? "", name, overrides, this.#host.closed);
   }
 
   async #serve(entry: Entry, snapshot: Snapshot, order: Order): Promise<void> {
-    const { catalog, ensembles } = this.#host;
+    const { catalog, ensembles, abandoned } = this.#host;
     const { clock, log } = this.#parts;
     const startUs = clock.nowUs();
     const stage = (): Promise<StagedVersion[]> => this.#stageWithRetries(entry, snapshot);
     // A model that loads another from its `initialize` has a place already, and must not wait for a second.
     const staged = await (order.chain.length > 0 ? stage() : this.#places.run(stage));
+    if (abandoned.aborted) {
+      await Promise.all(staged.map((version) => version[Symbol.asyncDispose]()));
+      throw abandoned.reason;
+    }
 
     // The commit: one synchronous step, so that no request sees half of it.
     for (const version of staged) version.commit();

@@ -53,18 +53,17 @@ export async function shutDown(
 
   // 2. No load may commit after the unloading below.
   const loadsEnded = control.operations.drained();
-  if (!(await within(clock, Math.min(leftUs(), LOAD_GRACE_US), loadsEnded)))
-    host.abandoning.abort(shuttingDown());
+  await within(clock, Math.min(leftUs(), LOAD_GRACE_US), loadsEnded);
+  host.abandoning.abort(shuttingDown());
 
-  // 3. Each generation drains and is torn down, as in any unload.
-  const gone = loadsEnded.then(() => {
-    control.unloadEverything();
-    return Promise.all(catalog.all().flatMap((entry) => [...entry.retiring.values()]));
-  });
+  // 3. Each generation drains and is torn down, as in any unload. A load that is slow to unwind delays none.
+  control.unloadEverything();
+  const gone = Promise.all([loadsEnded, ...catalog.all().flatMap((entry) => [...entry.retiring.values()])]);
   const graceUs = Math.min(Math.max(timeoutUs, LEAST_FINALIZE_US), MOST_EXTRA_FINALIZE_US);
   if (await within(clock, Math.max(leftUs(), graceUs), gone)) return finished;
 
-  const names = new Set(generations().map(({ name }) => `'${name}'`));
+  const left = catalog.all().filter((entry) => !entry.isDormant);
+  const names = new Set(left.map(({ name }) => `'${name}'`));
   log.error(`these models did not finalize ${late}, and are killed: ${[...names].join(", ")}`);
   for (const generation of generations()) generation.cutShort(shuttingDown());
   parts.killWorkers();

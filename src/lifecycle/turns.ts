@@ -1,11 +1,12 @@
 import { Deferred } from "../base/deferred.ts";
 import { Queue } from "../base/queue.ts";
-import { quote, unavailable } from "../base/status.ts";
+import { once } from "../base/scope.ts";
+import { invalid, quote, unavailable } from "../base/status.ts";
 
 /** Lets a number of jobs run at a time, in order of arrival. */
 export class Semaphore {
   readonly #waiting = new Queue<Deferred>();
-  readonly #places: number;
+  #places: number;
   #running = 0;
 
   constructor(places: number) {
@@ -23,24 +24,50 @@ export class Semaphore {
     try {
       return await job();
     } finally {
-      const next = this.#waiting.shift();
-      if (next) next.resolve();
-      else this.#running -= 1;
+      this.#running -= 1;
+      this.#admit();
     }
+  }
+
+  /** Adds a place until the result is disposed. */
+  widen(): Disposable {
+    this.#places += 1;
+    this.#admit();
+    return once(() => {
+      this.#places -= 1;
+    });
+  }
+
+  #admit(): void {
+    const next = this.#running < this.#places ? this.#waiting.shift() : undefined;
+    if (!next) return;
+    this.#running += 1;
+    next.resolve();
   }
 }
 
 const MAX_WAITING = 64;
 
-/** Loads and unloads of one name take turns. No turn waits for another name's, so none can deadlock. */
+/**
+ * Loads and unloads of one name take turns. A turn waits for another name's only when a model's `initialize`
+ * loads or unloads that name, and such a wait is refused if it would close a circle.
+ */
 export class Turns {
   readonly #lines = new Map<string, Semaphore>();
+  readonly #waits = new Set<{ readonly holder: string | undefined; readonly wanted: string }>();
 
   isBusy(name: string): boolean {
     return this.#lines.has(name);
   }
 
-  async take<T>(name: string, job: () => Promise<T>): Promise<T> {
+  /** `chain` are the models whose `initialize` led here. Each holds its own turn. */
+  async take<T>(name: string, chain: readonly string[], job: () => Promise<T>): Promise<T> {
+    const circle = this.#pathTo(chain, name);
+    if (circle) {
+      throw invalid(
+        `model ${quote(name)} cannot be loaded or unloaded by its own load: ${[...chain, ...circle].join(" -> ")}`,
+      );
+    }
     const line = this.#lines.get(name) ?? new Semaphore(1);
     if (line.size > MAX_WAITING) {
       throw unavailable(
@@ -48,10 +75,24 @@ export class Turns {
       );
     }
     this.#lines.set(name, line);
+    const wait = { holder: chain.at(-1), wanted: name };
+    if (chain.length > 0) this.#waits.add(wait);
     try {
       return await line.run(job);
     } finally {
+      this.#waits.delete(wait);
       if (line.size === 0 && this.#lines.get(name) === line) this.#lines.delete(name);
     }
+  }
+
+  /** The names through which `name` waits for one of `goals`, if it does. */
+  #pathTo(goals: readonly string[], name: string): string[] | undefined {
+    if (goals.includes(name)) return [name];
+    const awaited = [...this.#waits].filter(({ holder }) => holder === name).map(({ wanted }) => wanted);
+    for (const next of new Set(awaited)) {
+      const rest = this.#pathTo(goals, next);
+      if (rest) return [name, ...rest];
+    }
+    return undefined;
   }
 }

@@ -1,3 +1,4 @@
+import { Scope } from "../base/scope.ts";
 import { messageOf, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
 import type { Models } from "../contract/models.ts";
@@ -30,14 +31,14 @@ export async function stageVersions(
   async function stage(version: number, filesDigest: string): Promise<StagedVersion> {
     const key = generationKey(config, filesDigest);
     const current = entry.serving.get(version);
-    if (current?.key === key && current.generation.runner instanceof InstancePool) {
-      return keep(current, current.generation.runner, config, abort);
+    const runner = current?.generation.runner;
+    if (current?.key === key && runner instanceof InstancePool && !runner.caveat) {
+      return keep(current, runner, config, abort);
     }
     const id = { name: entry.name, version, namespace: entry.namespace };
-    return adopt(
-      await startModel({ id, folder: snapshot.folder, backend, config, models }, parts, abort),
-      key,
-    );
+    const filesChanged = (): Promise<boolean> => snapshot.hasChanged(version);
+    const recipe = { id, folder: snapshot.folder, backend, config, models, filesChanged };
+    return adopt(await startModel(recipe, parts, abort), key);
   }
 
   return allOrNone(
@@ -71,7 +72,11 @@ async function keep(
   abort: AbortSignal,
 ): Promise<StagedVersion> {
   const config = { ...generation.config, instanceGroup, versionPolicy };
-  const resize = await pool.resize(config, abort);
+  await using staging = new Scope();
+  // Shutdown may retire the generation meanwhile, and the new instances must end before it does.
+  const lease = staging.use(generation.borrowers.all.take());
+  const resize = staging.use(await pool.resize(config, abort));
+  const owned = staging.move();
   return {
     generation,
     key,
@@ -79,7 +84,8 @@ async function keep(
     commit: () => {
       generation.config = config;
       resize.commit();
+      lease[Symbol.dispose]();
     },
-    [Symbol.asyncDispose]: () => resize[Symbol.asyncDispose](),
+    [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
   };
 }

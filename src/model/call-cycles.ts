@@ -5,8 +5,8 @@ import type { Call, Caller } from "../contract/call.ts";
 /** A model that other models call. */
 export interface Callee {
   readonly name: string;
-  /** Those that take calls. */
-  instances(): readonly object[];
+  /** Those that could take the waiting call. */
+  instances(call: Call): readonly object[];
   /** The instance whose running execution holds the call. */
   runnerOf(call: Call): object | undefined;
 }
@@ -63,7 +63,7 @@ export class CallCycles {
     for (;;) {
       const stuck = new Set(waits.map(([call]) => callerOf(call).instance));
       const remaining = waits.filter(([call, callee]) => {
-        const servers = call.times ? [callee.runnerOf(call)] : callee.instances();
+        const servers = call.times ? [callee.runnerOf(call)] : callee.instances(call);
         return servers.length > 0 && servers.every((instance) => instance && stuck.has(instance));
       });
       if (remaining.length === waits.length) return waits;

@@ -6,6 +6,8 @@ import type { SequenceId } from "../contract/inference.ts";
 export interface Runner {
   /** Why it cannot serve at the moment, if it cannot. */
   readonly fault: string | undefined;
+  /** What an operator should know of it although it serves. */
+  readonly caveat?: string | undefined;
   /** Throws a StatusError to refuse the call, and then has not touched it. */
   run(call: Call): void;
   /** The call has had its final response. */

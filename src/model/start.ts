@@ -1,4 +1,5 @@
 import { Scope } from "../base/scope.ts";
+import { quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { Backend, ModelSource } from "../contract/backend.ts";
@@ -9,12 +10,15 @@ import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
 import { Launcher } from "./instances/launcher.ts";
 import { InstancePool } from "./instances/pool.ts";
 import { readLabels } from "./labels.ts";
+import { withinLoadLimit } from "./load-limit.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 
 export interface Recipe extends Pick<ModelSource, "config" | "models"> {
   readonly id: ModelId;
   readonly folder: ModelFolder;
   readonly backend: Backend;
+  /** Whether the folder no longer holds what this load found. */
+  filesChanged(): Promise<boolean>;
 }
 
 /**
@@ -22,7 +26,7 @@ export interface Recipe extends Pick<ModelSource, "config" | "models"> {
  * from the bottom up, and a start that fails halfway unwinds by the same path.
  */
 export async function startModel(
-  { id, folder, backend, config: given, models }: Recipe,
+  { id, folder, backend, config: given, models, filesChanged }: Recipe,
   parts: ModelParts,
   abort: AbortSignal,
 ): Promise<Generation<InstancePool>> {
@@ -33,7 +37,9 @@ export async function startModel(
 
   starting.use(folder.hold());
   const prepared = starting.use(
-    await backend.prepare({ name, version, directory, config: given, models }, abort),
+    await withinLoadLimit(`model ${quote(name)}`, parts, abort, (signal) =>
+      backend.prepare({ name, version, directory, config: given, models }, signal),
+    ),
   );
   const config = withDefaults(prepared.config, { name, versionEntries: [] });
   validateConfig(config);
@@ -52,7 +58,7 @@ export async function startModel(
     lease: () => borrowers.forSequence(),
   };
   const scheduler = await createScheduler(config, host, directory);
-  const launcher = new Launcher(prepared, directory, parts);
+  const launcher = new Launcher(prepared, { directory, filesChanged }, parts);
   const pool = starting.use(new InstancePool(name, launcher, scheduler, meter, parts));
   (await pool.resize(config, abort)).commit();
   starting.use(meter.watch({ pending: () => pool.dispatcher.pending(), pids: () => pool.pids() }));

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { BigIntStats } from "node:fs";
-import { open, readdir, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { lstat, open, readdir, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { invalid, quote } from "../base/status.ts";
 
 const CHUNK_BYTES = 512 * 1024;
@@ -13,6 +13,7 @@ const SETTLED_AFTER_MS = 2000;
 
 interface Walk {
   readonly root: string;
+  readonly abort: AbortSignal | undefined;
   files: number;
 }
 
@@ -25,9 +26,9 @@ export class Fingerprints {
   readonly #known = new Map<string, { readonly stamp: string; readonly digest: string }>();
 
   /** Of the named entries of a folder. */
-  async of(directory: string, names: readonly string[]): Promise<string> {
+  async of(directory: string, names: readonly string[], abort?: AbortSignal): Promise<string> {
     const self = await stat(directory, { bigint: true });
-    return this.#entries(directory, names, [identity(self)], { root: directory, files: 0 });
+    return this.#entries(directory, names, [identity(self)], { root: directory, abort, files: 0 });
   }
 
   async #entries(
@@ -45,26 +46,28 @@ export class Fingerprints {
         );
       }
       hash.update(`${name}\0${await this.#entry(join(directory, name), ancestors, walk)}\0`);
+      walk.abort?.throwIfAborted();
     }
     return hash.digest("base64");
   }
 
   async #entry(path: string, ancestors: readonly string[], walk: Walk): Promise<string> {
     const stats = await stat(path, { bigint: true }).catch(() => undefined);
-    if (stats?.isFile()) return this.#file(path, stats);
+    if (stats?.isFile()) return this.#file(path, stats, walk.abort);
     // A broken link, a socket or a link to a parent has no content.
     if (!stats?.isDirectory() || ancestors.includes(identity(stats))) return "";
     const names = await readdir(path).catch(() => []);
     return this.#entries(path, names, [...ancestors, identity(stats)], walk);
   }
 
-  async #file(path: string, stats: BigIntStats): Promise<string> {
+  async #file(path: string, stats: BigIntStats, abort: AbortSignal | undefined): Promise<string> {
     const stamp = `${identity(stats)} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
     const settled = Math.abs(Date.now() - Number(stats.ctimeMs)) > SETTLED_AFTER_MS;
     const known = this.#known.get(path);
     this.#known.delete(path);
     // If the file cannot be read and the model needs it, the load says so.
-    const digest = known?.stamp === stamp ? known.digest : await digestOf(path, stats).catch(() => undefined);
+    const digest =
+      known?.stamp === stamp ? known.digest : await digestOf(path, stats, abort).catch(() => undefined);
     if (digest === undefined) return stamp;
     if (settled) this.#known.set(path, { stamp, digest });
     for (const oldest of this.#known.keys()) {
@@ -75,17 +78,42 @@ export class Fingerprints {
   }
 }
 
+/** Whether one of the named entries, or anything in it, was written or moved after a moment. Reads no file. */
+export async function touchedSince(
+  sinceMs: number,
+  directory: string,
+  names: readonly string[],
+): Promise<boolean> {
+  const paths = names.map((name) => join(directory, name));
+  const seen = new Set<string>();
+  for (const path of paths) {
+    if (basename(path) === "__pycache__") continue;
+    const own = await lstat(path, { bigint: true });
+    const stats = own.isSymbolicLink() ? await stat(path, { bigint: true }).catch(() => own) : own;
+    if (own.ctimeMs > sinceMs || stats.ctimeMs > sinceMs) return true;
+    if (!stats.isDirectory() || seen.has(identity(stats)) || paths.length > MAX_FILES_IN_MODEL) continue;
+    seen.add(identity(stats));
+    for (const name of await readdir(path).catch(() => [])) paths.push(join(path, name));
+  }
+  return false;
+}
+
 function identity({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;
 }
 
-async function digestOf(path: string, { size }: BigIntStats): Promise<string> {
+async function digestOf(
+  path: string,
+  { size }: BigIntStats,
+  abort: AbortSignal | undefined,
+): Promise<string> {
   const hash = createHash("sha256");
   const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, Number(size)));
   const file = await open(path);
   try {
     // No further than the size that was seen, because the file may be growing.
     for (let left = Number(size); left > 0; ) {
+      abort?.throwIfAborted();
       const { bytesRead } = await file.read(chunk, 0, Math.min(left, chunk.length));
       if (bytesRead === 0) break;
       hash.update(chunk.subarray(0, bytesRead));

@@ -10,7 +10,7 @@ import { selectVersions } from "../config/versions.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { type ModelConfig, ModelConfigSchema } from "../generated/model_config_pb.ts";
 import type { ScratchFolder } from "../worker/janitor.ts";
-import { Fingerprints } from "./fingerprints.ts";
+import { Fingerprints, touchedSince } from "./fingerprints.ts";
 import type { ModelFolder } from "./folder.ts";
 import { foldersIn, isFolder, type Repository } from "./repository.ts";
 import { folderOfSentFiles } from "./sent-files.ts";
@@ -22,6 +22,8 @@ export interface Snapshot {
   readonly config: ModelConfig;
   /** The versions to serve, ascending, each with a digest of the files that it can depend on. */
   readonly versions: ReadonlyMap<number, string>;
+  /** Whether the files of one of those versions are different by now. Never rejects. */
+  hasChanged(version: number): Promise<boolean>;
 }
 
 /** All the repositories of a server. A repository goes by its location. */
@@ -30,7 +32,7 @@ export interface Store {
   list(): Promise<Map<string, string[]>>;
   locate(name: string): Promise<string[]>;
   /** `repository` is of no account if the overrides have files. */
-  read(repository: string, name: string, overrides: LoadOverrides): Promise<Snapshot>;
+  read(repository: string, name: string, overrides: LoadOverrides, abort?: AbortSignal): Promise<Snapshot>;
 }
 
 export interface StoreOptions {
@@ -72,7 +74,12 @@ export class RepositoryStore implements Store {
     return found;
   }
 
-  async read(repository: string, name: string, overrides: LoadOverrides): Promise<Snapshot> {
+  async read(
+    repository: string,
+    name: string,
+    overrides: LoadOverrides,
+    abort?: AbortSignal,
+  ): Promise<Snapshot> {
     const folder = overrides.files
       ? await folderOfSentFiles(name, overrides.files, await this.#options.scratchFolder())
       : await (this.#repositories.get(repository) as Repository).open(name);
@@ -87,7 +94,8 @@ export class RepositoryStore implements Store {
       // An ensemble has no files, and Git does not keep its empty folder.
       const versions = selectVersions(config, available.length > 0 ? available : [1]);
       if (versions.length === 0) throw noVersionSelected(name, available);
-      return { folder, config, versions: await this.#digests(directory, versions) };
+      const origin = overrides.files ? "" : repository;
+      return { folder, config, ...(await this.#track(origin, directory, versions, abort)) };
     } catch (error) {
       await folder[Symbol.asyncDispose]();
       throw error;
@@ -111,26 +119,53 @@ export class RepositoryStore implements Store {
     );
   }
 
-  async #digests(directory: string, versions: readonly number[]): Promise<Map<number, string>> {
-    const digests = new Map(versions.map((version) => [version, ""]));
-    if (!this.#options.tracksChanges) return digests;
-    // The configuration is compared by what it says, so a new comment in it reloads nothing.
-    const isShared = (name: string): boolean =>
-      !VERSION.test(name) && name !== CONFIG_FILE && !name.startsWith(".");
-    const shared = (await readdir(directory)).filter(isShared);
-    const files = shared.filter((name) => name !== CONFIGS_FOLDER);
-    if (files.length < shared.length) {
-      const others = await readdir(join(directory, CONFIGS_FOLDER)).catch(() => []);
-      files.push(
-        ...others.filter((name) => !name.endsWith(".pbtxt")).map((name) => join(CONFIGS_FOLDER, name)),
-      );
+  async #track(
+    origin: string,
+    directory: string,
+    versions: readonly number[],
+    abort: AbortSignal | undefined,
+  ): Promise<Pick<Snapshot, "versions" | "hasChanged">> {
+    if (!this.#options.tracksChanges) {
+      const readAtMs = Date.now();
+      const wasTouched = async (version: number): Promise<boolean> =>
+        touchedSince(readAtMs, directory, [...(await sharedFiles(directory)), String(version)]);
+      return {
+        versions: new Map(versions.map((version) => [version, ""])),
+        hasChanged: (version) => wasTouched(version).catch(() => true),
+      };
     }
-    const common = await this.#fingerprints.of(directory, files);
-    for (const version of versions) {
-      digests.set(version, common + (await this.#fingerprints.of(directory, [String(version)])));
-    }
-    return digests;
+    const digestsOf = async (wanted: readonly number[]): Promise<Map<number, string>> => {
+      // The same files in another place count as others, because instances restart from their own place.
+      const common = origin + (await this.#fingerprints.of(directory, await sharedFiles(directory), abort));
+      const digests = new Map<number, string>();
+      for (const version of wanted) {
+        digests.set(version, common + (await this.#fingerprints.of(directory, [String(version)], abort)));
+      }
+      return digests;
+    };
+    const found = await digestsOf(versions);
+    return {
+      versions: found,
+      hasChanged: (version) =>
+        digestsOf([version]).then(
+          (now) => now.get(version) !== found.get(version),
+          () => !abort?.aborted,
+        ),
+    };
   }
+}
+
+/** What all versions can depend on. A configuration is compared by what it says, so a comment is no change. */
+async function sharedFiles(directory: string): Promise<string[]> {
+  const isShared = (name: string): boolean =>
+    !VERSION.test(name) && name !== CONFIG_FILE && !name.startsWith(".");
+  const shared = (await readdir(directory)).filter(isShared);
+  if (!shared.includes(CONFIGS_FOLDER)) return shared;
+  const others = await readdir(join(directory, CONFIGS_FOLDER)).catch(() => []);
+  return [
+    ...shared.filter((name) => name !== CONFIGS_FOLDER),
+    ...others.filter((name) => !name.endsWith(".pbtxt")).map((name) => join(CONFIGS_FOLDER, name)),
+  ];
 }
 
 async function entriesOf(directory: string): Promise<{ name: string; isDirectory: boolean }[]> {

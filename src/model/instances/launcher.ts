@@ -11,15 +11,21 @@ import { warmupSamples } from "./warmup.ts";
 
 const EXECUTE_TIMEOUT = "despina.execute_timeout_secs";
 
+/** Where instances read their model from. */
+export interface ModelFiles {
+  readonly directory: string;
+  filesChanged(): Promise<boolean>;
+}
+
 /** Starts instances of one prepared model: the first ones, their replacements, and those of a resize. */
 export class Launcher {
+  readonly files: ModelFiles;
   readonly #prepared: PreparedModel;
-  readonly #directory: string;
   readonly #parts: ModelParts;
 
-  constructor(prepared: PreparedModel, directory: string, parts: ModelParts) {
+  constructor(prepared: PreparedModel, files: ModelFiles, parts: ModelParts) {
     this.#prepared = prepared;
-    this.#directory = directory;
+    this.files = files;
     this.#parts = parts;
   }
 
@@ -35,7 +41,7 @@ export class Launcher {
     const label = `instance ${quote(name)} of model ${quote(config.name)}`;
     const parts = { clock, log, label, seat, executeTimeoutUs: executeTimeoutUs(config) };
     // Made anew each time, so that a model does not keep its samples in memory.
-    const samples = plan.passive ? [] : await warmupSamples(config, this.#directory);
+    const samples = plan.passive ? [] : await warmupSamples(config, this.files.directory);
     return Life.start((host) => this.#prepared.start(config, spec, host, abort), samples, parts, abort);
   }
 }

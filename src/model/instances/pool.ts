@@ -18,6 +18,8 @@ import { Station, type StationHost } from "./station.ts";
 /** The instances of one generation. */
 export class InstancePool implements Runner, AsyncDisposable {
   readonly dispatcher: Dispatcher;
+  /** Set once a replacement may run other code than was loaded. The next load then keeps nothing of the pool. */
+  caveat: string | undefined;
   readonly #name: string;
   readonly #launcher: Launcher;
   readonly #scheduler: Scheduler;
@@ -57,10 +59,8 @@ export class InstancePool implements Runner, AsyncDisposable {
           this.#stations.add(station);
           this.#enlist(station);
         }
-        for (const station of dropped) {
-          this.#stations.delete(station);
-          this.#leaving.set(station, this.#retire(station));
-        }
+        for (const station of dropped) this.#stations.delete(station);
+        for (const station of dropped) this.#leaving.set(station, this.#retire(station));
       },
       [Symbol.asyncDispose]: async () => {
         await Promise.all(started.splice(0).map((station) => station[Symbol.asyncDispose]()));
@@ -154,8 +154,18 @@ export class InstancePool implements Runner, AsyncDisposable {
       this.#parts.log.info(`${instance} has been replaced`);
       this.#meter.restarted();
       this.#enlist(station);
+      void this.#checkFiles(instance);
     }
     this.#failIfHopeless();
+  }
+
+  /** The replacement serves all the same: many models write to their own folder, and they must heal too. */
+  async #checkFiles(instance: string): Promise<void> {
+    if (this.caveat || !(await this.#launcher.files.filesChanged())) return;
+    this.caveat =
+      `${instance} was restarted from files that have changed since the load, so it may run other code or ` +
+      "weights than were loaded. Load the model again, or restart the server.";
+    this.#parts.log.warn(this.caveat);
   }
 
   /** Requests wait for a replacement, but not for one that is unlikely to come. */
@@ -191,11 +201,13 @@ export class InstancePool implements Runner, AsyncDisposable {
         return life.idle();
       });
       if (!(await within(clock, drainTimeoutUs, drained)) && life.isBusy) {
+        this.dispatcher.withhold(life);
         life.instance.kill(cause);
         await life.idle();
       }
       this.dispatcher.remove(life, cause, []);
     }
+    this.#failIfHopeless(); // It may have been the last that could serve.
     await station[Symbol.asyncDispose]();
     this.#leaving.delete(station);
   }

@@ -3,6 +3,7 @@ import { Scope } from "../../base/scope.ts";
 import { quote, type StatusError, toStatus, unavailable } from "../../base/status.ts";
 import type { InstancePlan } from "../../config/instances.ts";
 import type { Claimant, Seat } from "../../limiter/seat.ts";
+import { withinLoadLimit } from "../load-limit.ts";
 import type { ModelParts } from "../parts.ts";
 import type { Life } from "./life.ts";
 
@@ -105,26 +106,10 @@ export class Station implements Claimant, AsyncDisposable {
   }
 
   async #startLife(abort: AbortSignal): Promise<void> {
-    const { clock, loadTimeoutUs } = this.#parts;
-    const starting = new AbortController();
-    const stop = (): void => starting.abort(abort.reason);
-    const timer = clock.after(loadTimeoutUs, () =>
-      starting.abort(
-        unavailable(
-          `instance ${quote(this.plan.name)} did not start within ${loadTimeoutUs / US_PER_SECOND} s. ` +
-            "Raise --model-load-timeout-secs if it needs longer.",
-        ),
-      ),
+    this.life = await withinLoadLimit(`instance ${quote(this.plan.name)}`, this.#parts, abort, (signal) =>
+      this.#host.startLife(this.plan, this.#seat, signal),
     );
-    abort.addEventListener("abort", stop);
-    try {
-      abort.throwIfAborted();
-      this.life = await this.#host.startLife(this.plan, this.#seat, starting.signal);
-      this.#startedUs = clock.nowUs();
-    } finally {
-      abort.removeEventListener("abort", stop);
-      timer.cancel();
-    }
+    this.#startedUs = this.#parts.clock.nowUs();
   }
 
   #restartLater(): void {
