@@ -44,6 +44,11 @@ export const FAMILIES = {
   memoryUsed: gauge("nv_cpu_memory_used_bytes", "Memory of the machine that is in use"),
 
   restarts: counter("despina_instance_restarts_total", "Instances started in place of one that died"),
+  batchesClosed: counter(
+    "despina_batches_closed_total",
+    "Dynamic batches, by why they took no more requests",
+  ),
+  paddedElements: counter("despina_padded_elements_total", "Elements of padded inputs: data, or padding"),
   instances: gauge("despina_model_instances", "Live instances of the model"),
   modelMemory: gauge("despina_model_memory_bytes", "Resident memory of the model's instances"),
 } as const;

@@ -1,4 +1,5 @@
 import type { Clock } from "../base/clock.ts";
+import { BatchCounts } from "./batch-meter.ts";
 import { RecentQuantiles } from "./recent-quantiles.ts";
 import type { Duration, ModelStatistics } from "./statistics.ts";
 
@@ -46,6 +47,7 @@ export class ModelCounts {
   loadUs = 0;
   lastInferenceMs = 0;
   readonly failures = { REJECTED: 0, CANCELED: 0, BACKEND: 0, OTHER: 0 };
+  readonly batcher = new BatchCounts();
   readonly requests: Tallies<(typeof REQUEST_STAGES)[number]>;
   readonly #batches = new Map<number, Tallies<(typeof BATCH_STAGES)[number]>>();
   readonly #responses = new Map<number, Tallies<(typeof RESPONSE_STAGES)[number]>>();

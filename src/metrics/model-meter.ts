@@ -1,4 +1,5 @@
 import { once } from "../base/scope.ts";
+import type { BatchMeter } from "./batch-meter.ts";
 import type { Histogram } from "./histogram.ts";
 import type { ModelCounts } from "./model-counts.ts";
 import type { ModelStatistics } from "./statistics.ts";
@@ -50,6 +51,8 @@ export interface ModelMeter extends Disposable {
   responded(index: number, outcome: ResponseOutcome, elapsedUs: number): void;
   loaded(durationUs: number): void;
   restarted(): void;
+  /** For a dynamic batcher. Only a model that has asked for it shows its series. */
+  forBatcher(pads: boolean): BatchMeter;
   watch(gauges: ModelGauges): Disposable;
   statistics(): ModelStatistics;
 }
@@ -59,6 +62,7 @@ export class GenerationMeter implements ModelMeter {
   readonly firstResponses: Histogram | undefined;
   readonly gauges = new Set<ModelGauges>();
   hasLoaded = false;
+  batcher: { readonly pads: boolean } | undefined;
   readonly #counts: ModelCounts;
   readonly #release: () => void;
 
@@ -126,6 +130,11 @@ export class GenerationMeter implements ModelMeter {
 
   restarted(): void {
     this.#counts.restarts += 1;
+  }
+
+  forBatcher(pads: boolean): BatchMeter {
+    this.batcher = { pads };
+    return this.#counts.batcher;
   }
 
   watch(gauges: ModelGauges): Disposable {

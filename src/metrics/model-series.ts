@@ -69,6 +69,8 @@ export class ModelSeries {
       this.#addLatency(page, labels, requests.cache_miss, FAMILIES.cacheMissTotal, FAMILIES.cacheMissSummary);
     }
 
+    if (shown.batcher) counts.batcher.addTo(page, labels, shown.batcher.pads);
+
     const pids = this.pids();
     page.add(FAMILIES.restarts, labels, counts.restarts);
     page.add(FAMILIES.instances, labels, pids.length);

@@ -1,5 +1,8 @@
+import { paddingOf } from "../config/padding.ts";
 import type { Scheduler, SchedulerHost } from "../contract/scheduler.ts";
 import type { ModelConfig, ModelDynamicBatching } from "../generated/model_config_pb.ts";
+import { BatchCounts } from "../metrics/batch-meter.ts";
+import type { ModelMeter } from "../metrics/model-meter.ts";
 import { DynamicBatcher } from "./batching/dynamic-batcher.ts";
 import { FifoScheduler } from "./fifo.ts";
 import { SequenceBatcher } from "./sequence/sequence-batcher.ts";
@@ -10,14 +13,16 @@ export async function createScheduler(
   config: ModelConfig,
   host: SchedulerHost,
   modelDirectory: string,
+  meter: Pick<ModelMeter, "forBatcher"> = { forBatcher: () => new BatchCounts() },
 ): Promise<Scheduler> {
   const choice = config.schedulingChoice;
+  const padding = paddingOf(config);
   if (choice.case === "sequenceBatching") {
     const state = await ImplicitState.load(config, choice.value, modelDirectory);
     return new SequenceBatcher(config, choice.value, state, host);
   }
   if (choice.case === "dynamicBatching" && (config.maxBatchSize > 1 || hasPolicy(choice.value))) {
-    return new DynamicBatcher(config, choice.value, host);
+    return new DynamicBatcher(config, choice.value, host, meter.forBatcher(padding !== undefined), padding);
   }
   return new FifoScheduler(host);
 }

@@ -6,17 +6,18 @@ import type { Shape } from "../../tensor/tensor.ts";
 export type BatchRule = (first: InferRequest, next: InferRequest) => boolean;
 
 /**
- * Requests share a batch if they have the same inputs with the same shapes. A ragged input may have any
- * shape. Implicit state counts as an input.
+ * Requests share a batch if they have the same inputs with the same shapes. An input that is ragged or
+ * will be padded may have any shape. Implicit state counts as an input.
  */
-export function batchRuleOf(config: ModelConfig): BatchRule {
+export function batchRuleOf(config: ModelConfig, padded: Iterable<string> = []): BatchRule {
   if (!inputsCanDiffer(config)) return () => true;
-  const ragged = new Set(config.input.filter((input) => input.allowRaggedBatch).map(({ name }) => name));
+  const ragged = config.input.filter((input) => input.allowRaggedBatch).map(({ name }) => name);
+  const anyShape = new Set([...ragged, ...padded]);
   return (first, next) =>
     first.inputs.length === next.inputs.length &&
     first.inputs.every((input) => {
       const other = next.inputs.find(({ name }) => name === input.name);
-      return other !== undefined && (ragged.has(input.name) || sameRowShape(input.shape, other.shape));
+      return other !== undefined && (anyShape.has(input.name) || sameRowShape(input.shape, other.shape));
     });
 }
 

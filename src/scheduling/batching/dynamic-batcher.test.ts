@@ -231,3 +231,18 @@ test("preserve_ordering holds a bounded number of responses, then cancels the ca
   assert.match(flooder.error.message, /preserve_ordering/);
   host.assertNothingLeft();
 });
+
+test("each batch is counted under the reason why it took no more calls", async () => {
+  async function closes(settings, calls) {
+    const host = await start(settings, { instances: 0 });
+    for (const fields of calls) host.send(1, fields);
+    host.addInstance();
+    host.clock.advanceUs(1_000_000);
+    host.finishAll();
+    return host.closes;
+  }
+  assert.deepEqual(await closes("", singles(5)), { full: 1, queue_empty: 1 });
+  assert.deepEqual(await closes(LONG_DELAY, rows(3, 2)), { full: 1, delay: 1 });
+  assert.deepEqual(await closes("preferred_batch_size: 2", singles(4)), { preferred_size: 2 });
+  assert.deepEqual(await closes("", [{ shape: [1, 1] }, { shape: [1, 2] }]), { shape: 1, queue_empty: 1 });
+});

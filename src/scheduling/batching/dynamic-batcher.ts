@@ -1,22 +1,27 @@
 import type { Timer } from "../../base/clock.ts";
 import type { Place } from "../../base/queue.ts";
 import { unavailable } from "../../base/status.ts";
+import type { Padding } from "../../config/padding.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
 import type { SchedulerHost } from "../../contract/scheduler.ts";
 import type { ModelConfig, ModelDynamicBatching } from "../../generated/model_config_pb.ts";
+import type { BatchMeter } from "../../metrics/batch-meter.ts";
 import { queueIsFull } from "../errors.ts";
+import { BucketFormer, type RankedCandidate } from "../padding/bucket-former.ts";
+import { Padder } from "../padding/padder.ts";
 import { StatelessScheduler } from "../stateless.ts";
-import { BatchFormer, type Candidate } from "./batch-former.ts";
+import { BatchFormer } from "./batch-former.ts";
 import { PriorityQueue, type Ranked } from "./priority-queue.ts";
 import { QueuePolicies } from "./queue-policy.ts";
 import { ResponseOrder } from "./response-order.ts";
 
-class Ticket implements Candidate, Ranked<Ticket>, CallHolder {
+class Ticket implements RankedCandidate, Ranked<Ticket>, CallHolder {
   readonly call: Call;
   readonly level: number;
   readonly #withdraw: (ticket: Ticket) => void;
   place: Place<Ticket> | undefined;
   expiry: Timer | undefined;
+  delayed = false;
 
   constructor(call: Call, level: number, withdraw: (ticket: Ticket) => void) {
     this.call = call;
@@ -40,11 +45,23 @@ export class DynamicBatcher extends StatelessScheduler {
   readonly #policies: QueuePolicies;
   readonly #former: BatchFormer<Ticket>;
   readonly #order: ResponseOrder | undefined;
+  readonly #padder: Padder | undefined;
+  readonly #meter: BatchMeter;
 
-  constructor(config: ModelConfig, settings: ModelDynamicBatching, host: SchedulerHost) {
+  constructor(
+    config: ModelConfig,
+    settings: ModelDynamicBatching,
+    host: SchedulerHost,
+    meter: BatchMeter,
+    padding: Padding | undefined,
+  ) {
     super(host);
     this.#policies = new QueuePolicies(settings);
-    this.#former = new BatchFormer(config, settings, host, this.#queue);
+    this.#former = padding
+      ? new BucketFormer(config, settings, host, this.#queue, padding)
+      : new BatchFormer(config, settings, host, this.#queue);
+    this.#padder = padding && new Padder(padding, meter);
+    this.#meter = meter;
     this.#order = settings.preserveOrdering ? new ResponseOrder() : undefined;
   }
 
@@ -60,6 +77,7 @@ export class DynamicBatcher extends StatelessScheduler {
     } else if (this.#queue.sizeAt(level) >= maxSize) {
       throw queueIsFull(this.host, maxSize, "max_queue_size in its config.pbtxt");
     }
+    this.#padder?.admit(call);
     const ticket = this.#hold(call, level);
     if (this.#queue.push(ticket)) this.#former.appended(ticket);
     else this.#former.reset();
@@ -70,13 +88,16 @@ export class DynamicBatcher extends StatelessScheduler {
   }
 
   takeBatch(): readonly Call[] {
+    this.#meter.closed(this.#former.reason);
     const batch = this.#former.take().map(this.#release);
+    this.#padder?.pad(batch);
     // Calls join as they leave the queue, so that priorities and timeouts keep their meaning.
     if (this.#order) for (const call of batch) call.responder = this.#order.join(call.responder, call);
     return batch;
   }
 
   protected pushFront(call: Call): void {
+    this.#padder?.unpad(call);
     this.#queue.unshift(this.#hold(call, this.#policies.levelOf(call.request)));
     this.#former.reset();
   }
@@ -112,6 +133,7 @@ export class DynamicBatcher extends StatelessScheduler {
 
   #expire(ticket: Ticket, timeoutUs: number): void {
     if (this.#policies.at(ticket.level).delays) {
+      ticket.delayed = true;
       this.#queue.delay(ticket);
       this.#former.reset();
     } else {

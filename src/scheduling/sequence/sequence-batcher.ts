@@ -66,6 +66,11 @@ export class SequenceBatcher implements Scheduler {
     return this.#size;
   }
 
+  instanceFor(call: Call): InstanceKey | undefined {
+    const lane = call.holder instanceof Turn ? this.#seating.laneOf(call.holder.sequence) : undefined;
+    return lane && this.#seating.instances.find((instance) => this.#seating.laneAt(instance) === lane);
+  }
+
   isOpen(id: SequenceId): boolean {
     return this.#open.has(id);
   }

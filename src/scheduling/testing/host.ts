@@ -3,6 +3,7 @@ import { Leases } from "../../base/lease.ts";
 import { unavailable } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
 import { validated } from "../../config/testing/configs.ts";
+import { BatchCounts } from "../../metrics/batch-meter.ts";
 import { createScheduler } from "../create.ts";
 import { Client, Memory, tensor, valuesOf } from "./calls.ts";
 
@@ -22,13 +23,16 @@ export class Host {
   clients = [];
   /** The value of X in each call of each batch that has started. */
   batches = [];
+  counts = new BatchCounts();
   maxQueuedCalls;
   scheduler;
 
   static async start(text, { instances = 1, maxQueuedCalls = 100, directory = "." } = {}) {
     const host = new Host();
     host.maxQueuedCalls = maxQueuedCalls;
-    host.scheduler = await createScheduler(validated(text), host, directory);
+    host.scheduler = await createScheduler(validated(text), host, directory, {
+      forBatcher: () => host.counts,
+    });
     for (let count = 0; count < instances; count++) host.addInstance();
     return host;
   }
@@ -45,6 +49,11 @@ export class Host {
       assert.ok(instance.batch.every((call) => !call.ended && !call.cancelled && !call.holder));
       this.batches.push(instance.batch.map(xOf));
     }
+  }
+
+  /** Why batches have closed, without the reasons that never applied. */
+  get closes() {
+    return Object.fromEntries(Object.entries(this.counts.closes).filter(([, count]) => count > 0));
   }
 
   addInstance() {

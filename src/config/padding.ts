@@ -1,0 +1,169 @@
+import { distance } from "fastest-levenshtein";
+import { quote } from "../base/status.ts";
+import { DataType, type ModelConfig } from "../generated/model_config_pb.ts";
+import { elementOf } from "../tensor/json/literal.ts";
+import { packStrings } from "../tensor/strings.ts";
+import { stringParameter } from "./parameters.ts";
+import { keyPath } from "./paths.ts";
+import { inputPorts, outputPorts, type Port } from "./ports.ts";
+import { type Problem, refuseAny } from "./problems.ts";
+
+const PAD = "despina.pad.";
+const TRIM = "despina.trim.";
+const MAX_PERCENT = "despina.max_padding_percent";
+const DEFAULT_PERCENT = 25;
+/** So that padding cannot make a batch more than ten times the size of what clients sent. */
+const HIGHEST_PERCENT = 90;
+
+/** An axis of an output that is as long as an axis of a padded input. The batch dimension is axis 0. */
+export interface Cut {
+  readonly axis: number;
+  readonly input: string;
+  readonly inputAxis: number;
+}
+
+/** What the `despina.*` parameters say about padding, in the shapes that the model sees. */
+export interface Padding {
+  /** By input: the bytes of one element. */
+  readonly fills: ReadonlyMap<string, Buffer>;
+  /** By output. */
+  readonly cuts: ReadonlyMap<string, readonly Cut[]>;
+  /** Of the elements in a batch's padded inputs. */
+  readonly maxPercent: number;
+}
+
+type Complain = (key: string, message: string) => void;
+
+/** Undefined for a model that does not pad. Throws an InvalidConfigError. */
+export function paddingOf(config: ModelConfig): Padding | undefined {
+  const { padding, problems } = read(config);
+  refuseAny(config.name, problems);
+  return padding;
+}
+
+export function paddingProblems(config: ModelConfig): Problem[] {
+  // A tensor without a type is another check's problem.
+  const typed = [...config.input, ...config.output].every(
+    ({ dataType }) => dataType !== DataType.TYPE_INVALID,
+  );
+  return typed ? read(config).problems : [];
+}
+
+function read(config: ModelConfig): { padding: Padding | undefined; problems: Problem[] } {
+  const problems: Problem[] = [];
+  const complain: Complain = (key, message) => problems.push({ path: keyPath("parameters", key), message });
+  const keys = Object.keys(config.parameters);
+  const own = keys.filter((key) => key.startsWith(PAD) || key.startsWith(TRIM) || key === MAX_PERCENT);
+  for (const key of keys.filter((key) => !own.includes(key) && resemblesOwn(key))) {
+    complain(
+      key,
+      `there is no such parameter. Padding takes '${PAD}INPUT', '${TRIM}OUTPUT' and '${MAX_PERCENT}'.`,
+    );
+  }
+  const [first] = own;
+  if (first === undefined) return { padding: undefined, problems };
+
+  const inputs = inputPorts(config);
+  const padded = inputs.filter(({ name }) => own.includes(PAD + name));
+  if (config.schedulingChoice.case !== "dynamicBatching" || config.maxBatchSize < 2) {
+    complain(
+      first,
+      "padding needs 'dynamic_batching { }' and a max_batch_size above 1. In an ensemble, set it on the step's model.",
+    );
+  } else if (!own.some((key) => key.startsWith(PAD))) {
+    complain(first, `no input is padded. Set '${PAD}INPUT' to the value to pad with, for each such input.`);
+  }
+  const outputs = outputPorts(config);
+  checkNames(own, PAD, "input", inputs, complain);
+  checkNames(own, TRIM, "output", outputs, complain);
+  const fills = new Map(padded.map((input) => [input.name, fillOf(config, input, complain)]));
+  const cuts = new Map(
+    padded.length > 0 ? outputs.map((output) => [output.name, cutsOf(config, output, padded, complain)]) : [],
+  );
+  return { padding: { fills, cuts, maxPercent: maxPercentOf(config, complain) }, problems };
+}
+
+/** A slip in one of these would go unnoticed, as a slower model or as padding in the answers. */
+function resemblesOwn(key: string): boolean {
+  const [, owner = "", word = ""] = /^([^._]*)[._]([^.]*)/.exec(key.toLowerCase()) ?? [];
+  if (distance(owner, "despina") > 2) return false;
+  return /pad|trim/.test(word) || distance(word, "pad") <= 2 || distance(word, "trim") <= 2;
+}
+
+function checkNames(
+  keys: readonly string[],
+  prefix: string,
+  side: string,
+  ports: readonly Port[],
+  complain: Complain,
+): void {
+  for (const key of keys.filter((each) => each.startsWith(prefix))) {
+    const name = key.slice(prefix.length);
+    if (ports.some((port) => port.name === name)) continue;
+    complain(key, `the model has no ${side} ${quote(name)}. It has ${listed(ports)}.`);
+  }
+}
+
+function fillOf(config: ModelConfig, input: Port, complain: Complain): Buffer {
+  const key = PAD + input.name;
+  const text = stringParameter(config, key) ?? "";
+  if (variableAxes(input).length === 0) {
+    complain(key, "the input has one size only. Write -1 in its dims where its length varies.");
+  }
+  if (input.ragged) complain(key, "a ragged input cannot be padded. Remove 'allow_ragged_batch'.");
+  if (input.datatype === "BYTES") return packStrings([text]);
+  const fill = elementOf(text, input.datatype);
+  if (fill) return fill;
+  const example = input.datatype === "BOOL" ? "false" : "0";
+  complain(
+    key,
+    `${quote(text)} is no ${input.datatype} value. Give the one to pad with, such as "${example}".`,
+  );
+  return Buffer.alloc(0);
+}
+
+/** The variable axes of the output pair up, in order, with those of the inputs that its parameter lists. */
+function cutsOf(config: ModelConfig, output: Port, padded: readonly Port[], complain: Complain): Cut[] {
+  const key = TRIM + output.name;
+  const text = stringParameter(config, key);
+  const axes = variableAxes(output);
+  if (text === undefined && axes.length > 0) {
+    complain(
+      key,
+      `output ${quote(output.name)} varies in length, so it may hold padding. Set this parameter to the padded ` +
+        `input whose length it has (${listed(padded)}), or to "" to leave it whole.`,
+    );
+  }
+  if (!text?.trim()) return [];
+  const sources = text.split(",").flatMap((part) => {
+    const input = padded.find(({ name, optional }) => name === part.trim() && !optional);
+    if (input) return variableAxes(input).map((inputAxis) => ({ input: input.name, inputAxis }));
+    const required = listed(padded.filter(({ optional }) => !optional));
+    complain(key, `${quote(part.trim())} must be an input that is padded and not optional: ${required}.`);
+    return [];
+  });
+  if (sources.length > axes.length) {
+    complain(
+      key,
+      `${quote(text)} gives ${sources.length} length(s) to cut to, but the output's dims have ${axes.length} ` +
+        "of -1. Write -1 where its length follows the input's, or remove this parameter.",
+    );
+  }
+  return sources.map((source, index) => ({ axis: axes[index] ?? 0, ...source }));
+}
+
+function maxPercentOf(config: ModelConfig, complain: Complain): number {
+  const text = stringParameter(config, MAX_PERCENT)?.trim() ?? `${DEFAULT_PERCENT}`;
+  if (!/^\d+$/.test(text) || Number(text) > HIGHEST_PERCENT) {
+    complain(MAX_PERCENT, `must be a whole number from 0 to ${HIGHEST_PERCENT}, not ${quote(text)}`);
+  }
+  return Number(text);
+}
+
+function variableAxes({ dims, reshape }: Port): number[] {
+  return (reshape ?? dims).flatMap((size, index) => (size === -1 ? [index + 1] : []));
+}
+
+function listed(ports: readonly Port[]): string {
+  return ports.map(({ name }) => quote(name)).join(", ") || "none";
+}
