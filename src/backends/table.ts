@@ -3,6 +3,7 @@ import type { Backend } from "../contract/backend.ts";
 import { OnnxBackend } from "./onnx/backend.ts";
 import type { BackendParts } from "./parts.ts";
 import { PythonBackend } from "./python/backend.ts";
+import { TypeScriptBackend } from "./typescript/backend.ts";
 
 const TO_ONNX = "Export the model to ONNX, or call it from a Python model.";
 
@@ -32,8 +33,10 @@ export function missingBackend(name: string): StatusError {
 export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
   const onnx = new OnnxBackend(parts);
   const python = new PythonBackend(parts);
+  const typescript = new TypeScriptBackend(parts);
   return async (name) => {
     if (name === "onnxruntime") return onnx;
+    if (name === "typescript") return typescript;
     if (await python.canServe(name)) return python;
     throw missingBackend(name);
   };

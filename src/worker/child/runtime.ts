@@ -1,10 +1,18 @@
 import type { Log } from "../../base/log.ts";
 import type { InferRequest, Responder } from "../../contract/inference.ts";
+import type { ServerLink } from "./link.ts";
 
 /** A request as a runtime sees it. `respond` copies the outputs before it returns. */
 export interface WorkerCall extends Responder {
   /** The inputs may lie in shared memory, and are valid only until `execute` is done. */
   readonly request: InferRequest;
+  /** The server's number for the call. */
+  readonly id: number;
+  readonly cancelled: boolean;
+  /** Whether the reader of the responses has fallen behind. */
+  readonly paused: boolean;
+  /** Hears of each change to the two above, until the final response. */
+  changed: (() => void) | undefined;
 }
 
 /** Tells the time in the model from the time spent on its inputs and outputs. */
@@ -13,13 +21,22 @@ export interface Phases {
   modelEnds(): void;
 }
 
-/** A loaded model inside a Node.js worker. Disposing it finalizes the model. */
-export interface Runtime extends Disposable {
-  /** Every call must get a final response. A failure that escapes from here ends the worker. */
+/** A loaded model inside a Node.js worker. */
+export interface Runtime {
+  /** Every call must get a final response, now or later. A failure that escapes from here ends the worker. */
   execute(batch: readonly WorkerCall[], phases: Phases): void | Promise<void>;
   /** Large tensors have stopped coming: a good moment to give memory back. */
-  trim(): void;
+  trim?(): void;
+  /** The model's own opinion. It may be asked while `execute` waits. */
+  readonly isReady?: (() => Promise<boolean>) | undefined;
 }
 
+/** Disposing it finalizes the model. */
+export type OwnedRuntime = Runtime & (Disposable | AsyncDisposable);
+
 /** `settings` is what the backend gave to `WorkerInstance.start`. */
-export type LoadRuntime<Settings> = (settings: Settings, log: Log) => Runtime | Promise<Runtime>;
+export type LoadRuntime<Settings> = (
+  settings: Settings,
+  log: Log,
+  link: ServerLink,
+) => OwnedRuntime | Promise<OwnedRuntime>;

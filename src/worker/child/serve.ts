@@ -1,64 +1,56 @@
 import { systemClock } from "../../base/clock.ts";
-import type { Log } from "../../base/log.ts";
 import { Queue } from "../../base/queue.ts";
-import { toStatus } from "../../base/status.ts";
-import { errorResponse, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
-import type { FrameWriter } from "../frame-writer.ts";
-import { requestOf, responseFrame } from "../notes.ts";
-import { answer, type Question, tell } from "../questions.ts";
+import { answer, type Question } from "../questions.ts";
 import { Channel, type ChannelListener } from "./channel.ts";
-import type { LoadRuntime, Runtime, WorkerCall } from "./runtime.ts";
+import { IncomingCalls } from "./incoming.ts";
+import { ServerLink } from "./link.ts";
+import type { LoadRuntime, OwnedRuntime, WorkerCall } from "./runtime.ts";
 import { Stopwatch } from "./stopwatch.ts";
 
+/** Answers what a backend asks before it initializes the model. */
+export type Prepare = (question: Question) => unknown;
+
 /** Makes this process a worker: it serves one model until the server finalizes it, or goes. */
-export function serveModel<Settings>(load: LoadRuntime<Settings>): void {
+export function serveModel<Settings>(load: LoadRuntime<Settings>, prepare?: Prepare): void {
   // A signal that is sent to every process of a service is for the server, which finishes its work first.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
-  new WorkLoop(load);
-}
-
-class ReceivedCall implements WorkerCall {
-  readonly request: InferRequest;
-  readonly #id: number;
-  readonly #writer: FrameWriter;
-
-  constructor(frame: ReceivedFrame, writer: FrameWriter) {
-    this.request = requestOf(frame);
-    this.#id = frame.id;
-    this.#writer = writer;
-  }
-
-  respond(response: InferResponse | undefined, final: boolean): void {
-    try {
-      this.#writer.write(responseFrame(this.#id, response, final));
-    } catch (tooLarge) {
-      this.#writer.write(responseFrame(this.#id, errorResponse(toStatus(tooLarge)), final));
-    }
-  }
+  new WorkLoop(load, prepare);
 }
 
 /** Takes batches and questions in the order in which they came, one at a time. */
 class WorkLoop<Settings> implements ChannelListener {
   readonly #load: LoadRuntime<Settings>;
+  readonly #prepare: Prepare | undefined;
   readonly #channel: Channel = new Channel(this);
+  readonly #link = new ServerLink(this.#channel);
+  readonly #incoming = new IncomingCalls(this.#channel.writer);
   /** The server sends only a few batches ahead. */
   readonly #frames = new Queue<ReceivedFrame>();
   #batch: ReceivedFrame[] = [];
-  #runtime: Runtime | undefined;
+  #runtime: OwnedRuntime | undefined;
   #busy = false;
 
-  constructor(load: LoadRuntime<Settings>) {
+  constructor(load: LoadRuntime<Settings>, prepare: Prepare | undefined) {
     this.#load = load;
+    this.#prepare = prepare;
   }
 
   work(frame: ReceivedFrame): void {
     this.#frames.push(frame);
   }
 
-  /** "cancel" and "pause" are advice to a model that streams, and want no answer. */
   control(frame: ReceivedFrame): void {
-    if ((frame.note as Question).op === "trim") void answer(this.#channel.writer, frame, () => this.#trim());
+    if (frame.kind !== Kind.ASK) {
+      this.#link.receive(frame);
+      return;
+    }
+    const { writer } = this.#channel;
+    const { op, id, paused } = frame.note as Question;
+    if (op === "cancel") this.#incoming.advise(id as number, { cancelled: true });
+    else if (op === "pause") this.#incoming.advise(id as number, { paused: paused === true });
+    else if (op === "trim") void answer(writer, frame, () => this.#trim());
+    else if (op === "ready") void answer(writer, frame, () => this.#runtime?.isReady?.());
   }
 
   proceed(): void {
@@ -91,15 +83,15 @@ class WorkLoop<Settings> implements ChannelListener {
     const { writer, progress } = this.#channel;
     const calls: WorkerCall[] = [];
     if (progress.start(id)) {
-      for (const frame of frames)
-        if (!(frame.flags & Flag.EMPTY)) calls.push(new ReceivedCall(frame, writer));
+      for (const frame of frames) if (!(frame.flags & Flag.EMPTY)) calls.push(this.#incoming.open(frame));
     }
+    this.#incoming.passed(id);
     const stopwatch = new Stopwatch(systemClock);
     const finish = (): void => {
       for (const { lease } of frames) lease?.[Symbol.dispose]();
       writer.writeExecuted(calls.length > 0 ? 0 : Flag.EMPTY, stopwatch.stop());
     };
-    const running = calls.length > 0 ? (this.#runtime as Runtime).execute(calls, stopwatch) : undefined;
+    const running = calls.length > 0 ? (this.#runtime as OwnedRuntime).execute(calls, stopwatch) : undefined;
     if (running) return running.then(finish);
     finish();
     return undefined;
@@ -107,25 +99,27 @@ class WorkLoop<Settings> implements ChannelListener {
 
   async #answer(frame: ReceivedFrame): Promise<void> {
     const { writer } = this.#channel;
-    if ((frame.note as Question).op === "finalize") {
-      await answer(writer, frame, () => this.#runtime?.[Symbol.dispose]());
-      this.#runtime = undefined;
+    const question = frame.note as Question;
+    if (question.op === "finalize") {
+      await answer(writer, frame, () => this.#finalize());
       await this.#channel.drained();
       process.exit(0);
     }
     await answer(writer, frame, async () => {
-      this.#runtime = await this.#load(frame.note as Settings, serverLog(writer));
+      if (question.op !== "initialize") return this.#prepare?.(question);
+      this.#runtime = await this.#load(question as Settings, this.#link.log, this.#link);
+      return { judgesReadiness: this.#runtime.isReady !== undefined };
     });
+  }
+
+  async #finalize(): Promise<void> {
+    await using _runtime = this.#runtime;
+    this.#runtime = undefined;
   }
 
   #trim(): boolean {
     const holding = this.#channel.trim();
-    if (!holding) this.#runtime?.trim();
+    if (!holding) this.#runtime?.trim?.();
     return holding;
   }
-}
-
-function serverLog(writer: FrameWriter): Log {
-  const at = (level: keyof Log) => (message: string) => tell(writer, { op: "log", level, message });
-  return { error: at("error"), warn: at("warn"), info: at("info"), verbose: at("verbose") };
 }

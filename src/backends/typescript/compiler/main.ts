@@ -1,0 +1,49 @@
+/** The program that compiles a model: `main.js ENTRY BUNDLE`. It prints `{ errors, warnings }`. */
+import { dirname, resolve } from "node:path";
+import { type BuildFailure, build, type Message } from "esbuild";
+import { META_BANNER, META_NAME, ownLocations } from "./locations.ts";
+import { packagesInPlace } from "./packages.ts";
+
+const MAX_MESSAGES = 20;
+const MAX_QUOTED_CHARACTERS = 160;
+
+const [entry = "", bundle = ""] = process.argv.slice(2);
+
+function describe({ text, location }: Message): string {
+  if (!location) return text;
+  const { file, line, column, lineText } = location;
+  const quoted = lineText.trim().slice(0, MAX_QUOTED_CHARACTERS);
+  return `${resolve(dirname(entry), file)}:${line}:${column + 1}: ${text}\n    ${quoted}`;
+}
+
+// Files of CommonJS that are bundled call `require` for Node's own modules and for packages.
+const banner =
+  'import { createRequire as __despinaRequire } from "node:module"; ' +
+  `const require = __despinaRequire(${JSON.stringify(entry)}); ${META_BANNER}`;
+
+const outcome = await build({
+  entryPoints: [entry],
+  absWorkingDir: dirname(entry),
+  outfile: bundle,
+  bundle: true,
+  format: "esm",
+  platform: "node",
+  target: `node${process.versions.node}`,
+  // As Node.js resolves, without what only bundlers look for.
+  conditions: ["module-sync"],
+  mainFields: ["main"],
+  // An import runs, whatever its package says about side effects.
+  ignoreAnnotations: true,
+  sourcemap: "inline",
+  sourcesContent: false,
+  banner: { js: banner },
+  define: { "import.meta": META_NAME },
+  plugins: [ownLocations, packagesInPlace],
+  logLevel: "silent",
+}).catch((failure: BuildFailure) => {
+  if (!failure.errors) throw failure;
+  return failure;
+});
+
+const first = (messages: readonly Message[]): string[] => messages.slice(0, MAX_MESSAGES).map(describe);
+process.stdout.write(JSON.stringify({ errors: first(outcome.errors), warnings: first(outcome.warnings) }));

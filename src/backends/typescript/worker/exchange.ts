@@ -1,0 +1,92 @@
+import { Deferred } from "../../../base/deferred.ts";
+import { messageOf, quote, StatusError } from "../../../base/status.ts";
+import { errorResponse } from "../../../contract/inference.ts";
+import type { WorkerCall } from "../../../worker/child/runtime.ts";
+import { chosenStatus, describeFault } from "./faults.ts";
+import { cancellation, type Loaded, Request } from "./request.ts";
+
+/** One call, from its inputs to its final response. */
+export class Exchange {
+  readonly request: Request;
+  readonly #model: Loaded;
+  readonly #call: WorkerCall;
+
+  private constructor(model: Loaded, call: WorkerCall) {
+    this.request = new Request(model, call);
+    this.#model = model;
+    this.#call = call;
+    call.changed = () => call.cancelled && this.request.cancel();
+  }
+
+  /** Undefined if the call has ended without the model. */
+  static open(model: Loaded, call: WorkerCall): Exchange | undefined {
+    try {
+      if (call.cancelled) throw cancellation();
+      return new Exchange(model, call);
+    } catch (refusal) {
+      call.respond(errorResponse(chosenStatus(refusal) ?? failure(model, describeFault(refusal))), true);
+      return undefined;
+    }
+  }
+
+  /** False if the outputs were not as declared, which ends the call. */
+  respond(outputs: unknown, final: boolean): boolean {
+    if (final) this.request.returned();
+    try {
+      this.#call.respond(this.request.responseOf(outputs), final);
+      return true;
+    } catch (fault) {
+      this.end(failure(this.#model, messageOf(fault)));
+      return false;
+    }
+  }
+
+  fail(thrown: unknown): void {
+    // Whatever a model throws once it has been told to stop is most likely its way of stopping.
+    this.end(this.#call.cancelled ? cancellation() : statusOf(this.#model, thrown));
+  }
+
+  end(error: StatusError | undefined): void {
+    this.request.returned();
+    this.#call.respond(error && errorResponse(error), true);
+  }
+
+  /** Asks for each response only once the reader can take it. Resolves when the generator has ended. */
+  async stream(begin: () => AsyncIterable<unknown> | Iterable<unknown>): Promise<void> {
+    const call = this.#call;
+    let change: Deferred | undefined;
+    call.changed = () => {
+      change?.resolve();
+      if (!call.cancelled) return;
+      // At once, because the generator may be waiting for something that never comes.
+      this.end(cancellation());
+      this.request.cancel();
+    };
+    try {
+      for await (const outputs of begin()) {
+        if (call.cancelled || !this.respond(outputs, false)) return;
+        // A generator that never waits would otherwise keep the worker from hearing anything.
+        await this.#model.link.caughtUp();
+        while (call.paused && !call.cancelled) {
+          change = new Deferred();
+          await change.promise;
+        }
+        if (call.cancelled) return;
+      }
+      this.end(undefined);
+    } catch (thrown) {
+      this.fail(thrown);
+    }
+  }
+}
+
+/** A status that the model chose is its answer. Anything else is a fault, and is logged. */
+export function statusOf(model: Loaded, thrown: unknown): StatusError {
+  return chosenStatus(thrown) ?? failure(model, describeFault(thrown));
+}
+
+export function failure({ name, link }: Loaded, what: string): StatusError {
+  const error = new StatusError("INTERNAL", `model ${quote(name)} failed: ${what}`);
+  link.log.error(error.message);
+  return error;
+}

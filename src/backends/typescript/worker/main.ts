@@ -1,0 +1,22 @@
+/** The program of a TypeScript worker. */
+import { writeSync } from "node:fs";
+import type { ModelDefinition } from "../../../api/model.ts";
+import { serveModel } from "../../../worker/child/serve.ts";
+import { Descriptor } from "../../../worker/frame.ts";
+import type { InstancePlan } from "../plan.ts";
+import { declarationOf, importDefinition } from "./definition.ts";
+import { describeFault } from "./faults.ts";
+import { ModelRuntime } from "./runtime.ts";
+
+// The worker still ends, as any Node.js program would. These last words tell its clients why.
+process.on("uncaughtExceptionMonitor", (fault) => writeSync(Descriptor.CONTROL, describeFault(fault)));
+
+let definition: ModelDefinition;
+
+serveModel(
+  (plan: InstancePlan, _log, link) => ModelRuntime.initialize(definition, plan, link),
+  async ({ op, entry, bundle }) => {
+    if (op === "load") definition = await importDefinition(entry as string, bundle as string);
+    return op === "declare" ? declarationOf(definition) : undefined;
+  },
+);

@@ -1,0 +1,164 @@
+import { format } from "node:util";
+import { show } from "../../../api/elements.ts";
+import type { ModelDefinition, ModelLog } from "../../../api/model.ts";
+import { systemClock, US_PER_SECOND, within } from "../../../base/clock.ts";
+import type { Log } from "../../../base/log.ts";
+import { quote, type StatusError } from "../../../base/status.ts";
+import type { ServerLink } from "../../../worker/child/link.ts";
+import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
+import type { InstancePlan } from "../plan.ts";
+import { Exchange, failure, statusOf } from "./exchange.ts";
+import { attempt, describeFault } from "./faults.ts";
+import { ModelMetrics } from "./metrics.ts";
+import type { Loaded } from "./request.ts";
+
+/** For the `finally` blocks of cancelled generators, which may need what `finalize` releases. */
+const UNWIND_US = US_PER_SECOND;
+
+/** Runs batches through a model's functions. */
+export class ModelRuntime implements Runtime, AsyncDisposable {
+  readonly isReady: (() => Promise<boolean>) | undefined;
+  readonly #model: Loaded;
+  readonly #streams = new Set<Promise<void>>();
+
+  private constructor(model: Loaded) {
+    this.#model = model;
+    this.isReady = model.definition.isReady && (() => this.#judgeReadiness());
+  }
+
+  static async initialize(
+    definition: ModelDefinition,
+    plan: InstancePlan,
+    link: ServerLink,
+  ): Promise<ModelRuntime> {
+    const { context, batches } = plan;
+    const log = formatting(link.log);
+    const metrics = new ModelMetrics(link);
+    const state = await attempt(() => definition.initialize?.({ ...context, log, metrics: metrics.api }));
+    const runtime = new ModelRuntime({ name: context.name, definition, state, batches, log, link });
+    try {
+      await metrics.settle();
+      return runtime;
+    } catch (refusal) {
+      await runtime[Symbol.asyncDispose]().catch((fault) => statusOf(runtime.#model, fault));
+      throw refusal;
+    }
+  }
+
+  /** A model that does not wait costs no promise. */
+  execute(batch: readonly WorkerCall[], phases: Phases): void | Promise<void> {
+    const { definition } = this.#model;
+    if (definition.executeBatch) return this.#executeTogether(batch, phases);
+    if (definition.execute) return this.#executeInTurn(batch, 0, phases);
+    for (const call of batch) this.#startStream(call);
+    return undefined;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    const { definition, state } = this.#model;
+    await within(systemClock, UNWIND_US, Promise.all(this.#streams));
+    await attempt(() => definition.finalize?.(state));
+  }
+
+  #executeInTurn(batch: readonly WorkerCall[], from: number, phases: Phases): void | Promise<void> {
+    for (let index = from; index < batch.length; index++) {
+      const exchange = Exchange.open(this.#model, batch[index] as WorkerCall);
+      if (!exchange) continue;
+      const { request } = exchange;
+      const pending = run(
+        phases,
+        () => this.#model.definition.execute?.(request.inputs, request),
+        (outputs) => exchange.respond(outputs, true),
+        (thrown) => exchange.fail(thrown),
+      );
+      if (pending) return pending.then(() => this.#executeInTurn(batch, index + 1, phases));
+    }
+    return undefined;
+  }
+
+  #executeTogether(batch: readonly WorkerCall[], phases: Phases): void | Promise<void> {
+    const model = this.#model;
+    const exchanges = batch.flatMap((call) => Exchange.open(model, call) ?? []);
+    if (exchanges.length === 0) return undefined;
+    const failAll = (error: StatusError): void => {
+      for (const exchange of exchanges) exchange.end(error);
+    };
+    const answer = (results: unknown): void => {
+      if (!Array.isArray(results) || results.length !== exchanges.length) {
+        const got = Array.isArray(results) ? `${results.length} results` : show(results);
+        failAll(
+          failure(model, `executeBatch gave ${got} for ${exchanges.length} requests. Return one for each.`),
+        );
+        return;
+      }
+      exchanges.forEach((exchange, index) => {
+        const result: unknown = results[index];
+        if (result instanceof Error) exchange.fail(result);
+        else exchange.respond(result, true);
+      });
+    };
+    const requests = exchanges.map(({ request }) => request);
+    const work = (): unknown => model.definition.executeBatch?.(requests, model.state);
+    return run(phases, work, answer, (thrown) => failAll(statusOf(model, thrown)));
+  }
+
+  #startStream(call: WorkerCall): void {
+    const exchange = Exchange.open(this.#model, call);
+    if (!exchange) return;
+    const { request } = exchange;
+    const ended = exchange
+      .stream(() => generated(this.#model.definition.stream?.(request.inputs, request)))
+      .finally(() => this.#streams.delete(ended));
+    this.#streams.add(ended);
+  }
+
+  async #judgeReadiness(): Promise<boolean> {
+    const { name, definition, state, link } = this.#model;
+    try {
+      return (await definition.isReady?.(state)) === true;
+    } catch (thrown) {
+      link.log.error(`model ${quote(name)} is not ready: ${describeFault(thrown)}`);
+      return false;
+    }
+  }
+}
+
+/** Returns a promise only if `work` did. */
+function run(
+  phases: Phases,
+  work: () => unknown,
+  succeed: (result: unknown) => void,
+  fail: (thrown: unknown) => void,
+): Promise<void> | undefined {
+  const after = (next: (value: unknown) => void) => (value: unknown) => {
+    phases.modelEnds();
+    next(value);
+  };
+  phases.modelStarts();
+  let result: unknown;
+  try {
+    result = work();
+  } catch (thrown) {
+    return void after(fail)(thrown);
+  }
+  if (typeof (result as PromiseLike<unknown> | undefined)?.then !== "function")
+    return void after(succeed)(result);
+  return Promise.resolve(result).then(after(succeed), after(fail));
+}
+
+function generated(returned: unknown): AsyncIterable<unknown> {
+  const object = Object(returned) as object;
+  if (Symbol.asyncIterator in object || Symbol.iterator in object) return returned as AsyncIterable<unknown>;
+  Promise.resolve(returned).catch(() => {}); // The fault below is the one to report.
+  throw new TypeError(
+    `stream returned ${show(returned)}. Write it as a generator: async *stream(inputs) { ... }`,
+  );
+}
+
+function formatting(log: Log): ModelLog {
+  const at =
+    (level: keyof Log) =>
+    (...parts: unknown[]) =>
+      log[level](format(...parts));
+  return { error: at("error"), warn: at("warn"), info: at("info"), verbose: at("verbose") };
+}

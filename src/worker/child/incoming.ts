@@ -1,0 +1,67 @@
+import { toStatus } from "../../base/status.ts";
+import { errorResponse, type InferRequest, type InferResponse } from "../../contract/inference.ts";
+import type { ReceivedFrame } from "../frame.ts";
+import type { FrameWriter } from "../frame-writer.ts";
+import { requestOf, responseFrame } from "../notes.ts";
+import type { WorkerCall } from "./runtime.ts";
+
+type Advice = Partial<Pick<WorkerCall, "cancelled" | "paused">>;
+
+class ReceivedCall implements WorkerCall {
+  readonly request: InferRequest;
+  readonly id: number;
+  cancelled = false;
+  paused = false;
+  changed: (() => void) | undefined;
+  readonly #writer: FrameWriter;
+  readonly #open: Map<number, ReceivedCall>;
+
+  constructor(frame: ReceivedFrame, writer: FrameWriter, open: Map<number, ReceivedCall>) {
+    this.request = requestOf(frame);
+    this.id = frame.id;
+    this.#writer = writer;
+    this.#open = open;
+  }
+
+  respond(response: InferResponse | undefined, final: boolean): void {
+    if (!(final ? this.#open.delete(this.id) : this.#open.has(this.id))) return;
+    try {
+      this.#writer.write(responseFrame(this.id, response, final));
+    } catch (tooLarge) {
+      this.#writer.write(responseFrame(this.id, errorResponse(toStatus(tooLarge)), final));
+    }
+  }
+}
+
+/** The calls that the server has handed to the model, and its advice about them. */
+export class IncomingCalls {
+  readonly #writer: FrameWriter;
+  readonly #open = new Map<number, ReceivedCall>();
+  /** Advice comes on a socket of its own, so it may overtake its call. */
+  readonly #early = new Map<number, Advice>();
+  #lastPassed = 0;
+
+  constructor(writer: FrameWriter) {
+    this.#writer = writer;
+  }
+
+  open(frame: ReceivedFrame): WorkerCall {
+    const call = new ReceivedCall(frame, this.#writer, this.#open);
+    if (this.#early.size > 0) Object.assign(call, this.#early.get(frame.id));
+    this.#open.set(frame.id, call);
+    return call;
+  }
+
+  /** Every call up to this one has been opened or skipped. */
+  passed(id: number): void {
+    this.#lastPassed = id;
+    if (this.#early.size === 0) return;
+    for (const early of this.#early.keys()) if (early <= id) this.#early.delete(early);
+  }
+
+  advise(id: number, advice: Advice): void {
+    const call = this.#open.get(id);
+    if (call) Object.assign(call, advice).changed?.();
+    else if (id > this.#lastPassed) this.#early.set(id, { ...this.#early.get(id), ...advice });
+  }
+}
