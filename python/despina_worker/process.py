@@ -28,10 +28,23 @@ def settle_in() -> None:
         signal.signal(number, _leave_it_to_the_server)
 
 
-def when_forked(disown: Callable[[], None]) -> None:
-    """A child calls `disown` once, and gets back the usual answers to signals."""
+def when_forked(prepare: Callable[[], None], disown: Callable[[], None]) -> None:
+    """
+    The worker calls `prepare` before its first fork. A child calls `disown` once, and gets back the usual
+    answers to signals.
+    """
     masks = threading.local()
     is_worker = True
+    preparing = threading.Lock()
+    prepared = False
+
+    def prepare_once() -> None:
+        nonlocal prepared
+        if not prepared:
+            with preparing:
+                if not prepared:
+                    prepare()
+                    prepared = True
 
     def hold_signals() -> None:
         # One that reached the child before its handlers were back would be lost.
@@ -50,6 +63,7 @@ def when_forked(disown: Callable[[], None]) -> None:
                 signal.signal(number, usual)
         release_signals()
 
+    os.register_at_fork(before=prepare_once)
     os.register_at_fork(before=hold_signals, after_in_parent=release_signals, after_in_child=in_child)
 
 

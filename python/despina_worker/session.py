@@ -27,6 +27,7 @@ from .outgoing import OutgoingCalls
 from .shared_memory import SharedMemory
 
 if TYPE_CHECKING:
+    from .relay import Relay
     from .wire import Frame
 
 
@@ -47,13 +48,13 @@ class Session:
         self._work = wire.FrameReader(wire.WORK, self._memory)
         self._incoming = IncomingCalls(self._channel)
         self._outgoing = OutgoingCalls(self._channel, self._work)
-        self._model_dir: str | None = None
+        self._relay: Relay | None = None
         self._model_class: Any = None
         self._executor: Executor | None = None
         self._finalized = False
 
     def serve(self) -> None:
-        process.when_forked(self._disown)
+        process.when_forked(self._open_relay, self._disown)
         threading.Thread(target=self._serve_control, name="despina-control", daemon=True).start()
         while not self._finalized:
             self._serve_next()
@@ -97,7 +98,6 @@ class Session:
 
     def _load(self, name: str, file: str, module: str, folders: list[str], directory: str) -> None:
         self._incoming.model_name = name
-        self._model_dir = directory
         _link.current = ServerLink(directory, self._channel, self._outgoing)
         self._model_class = load_model_class(file, module, folders, self._home)
 
@@ -177,7 +177,12 @@ class Session:
     def _log(self, level: str, about_model: str) -> None:
         self._channel.tell("log", level=level, message=f"model '{self._incoming.model_name}' {about_model}")
 
+    def _open_relay(self) -> None:
+        from .relay import Relay
+
+        self._relay = Relay(_link.current)
+
     def _disown(self) -> None:
-        _link.current = _link.Link(self._model_dir)
+        _link.current = _link.Link() if self._relay is None else self._relay.link_for_child()
         self._channel.disown()
         self._memory.disown()
