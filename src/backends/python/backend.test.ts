@@ -5,21 +5,20 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { StatusError } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
+import { findBackendFile, PYTHON_FOLDER } from "./code.ts";
 import { SPARE_LIFE_US } from "./spares.ts";
 import { Bench, ECHO, isAlive } from "./testing/bench.ts";
+import { setEnv } from "./testing/set-env.ts";
 
 const THREE = "instance_group { kind: KIND_CPU count: 3 }";
 const TELLS_PID = `pb.Logger.log_info(f"pid {os.getpid()}")\n`;
 const pidsIn = (lines) => lines.map((line) => Number(line.split(" ").at(-1)));
 const environment = (path) => `parameters { key: "EXECUTION_ENV_PATH" value { string_value: "${path}" } }`;
 
-function setEnv(t, name, value) {
-  const before = process.env[name];
-  process.env[name] = value;
-  t.after(() => {
-    if (before === undefined) delete process.env[name];
-    else process.env[name] = before;
-  });
+function writeEnvironment(bench) {
+  const python = execFileSync("python3", ["-c", "import sys; print(sys.executable, end='')"]);
+  chmodSync(bench.write("env/bin/python", `#!/bin/sh\nexec '${python}' "$@"`), 0o755);
+  return join(bench.folder, "env");
 }
 
 test("all instances import at once, one completes the configuration, and a later one is started afresh", async (t) => {
@@ -113,12 +112,20 @@ test("a backend is served if its folder holds a model.py", async (t) => {
   ]);
 });
 
+test("our pytorch backend gives way to a user's, but not to the one in Triton's own folder", async (t) => {
+  const bench = new Bench(t);
+  const theirs = bench.write("pytorch/model.py", "");
+  assert.equal(await findBackendFile("pytorch", bench.folder), theirs);
+  bench.write("pytorch/libtriton_pytorch.so", "");
+  assert.equal(
+    await findBackendFile("pytorch", bench.folder),
+    join(PYTHON_FOLDER, "backends/pytorch/model.py"),
+  );
+});
+
 test("a packed environment is activated, shared, and gone with its last user", async (t) => {
   const bench = new Bench(t);
-  const python = execFileSync("python3", ["-c", "import sys; print(sys.executable)"], {
-    encoding: "utf8",
-  }).trim();
-  chmodSync(bench.write("env/bin/python", `#!/bin/sh\nexec '${python}' "$@"`), 0o755);
+  writeEnvironment(bench);
   bench.write("env/bin/activate", 'export ROOT=$(dirname "$(dirname "$BASH_SOURCE")")$*');
   execFileSync("tar", ["-czf", bench.write("m/my env.tar.gz", ""), "-C", join(bench.folder, "env"), "."]);
 
@@ -133,10 +140,31 @@ test("a packed environment is activated, shared, and gone with its last user", a
   assert.equal(existsSync(root), false);
 });
 
+test("a conda environment that was never packed runs its packages' activation scripts", async (t) => {
+  const bench = new Bench(t);
+  const root = writeEnvironment(bench);
+  bench.write("env/conda-meta/history", "");
+  bench.write("env/etc/conda/activate.d/tool.sh", "export TOOL_DATA=$CONDA_PREFIX/share");
+  const firstOf = (name) => `os.environ["${name}"].split(":")[0]`;
+  const values = ["TOOL_DATA", "PATH", "LD_LIBRARY_PATH"].map(firstOf);
+  await bench.prepare(`pb.Logger.log_info(" ".join([${values}]))${ECHO}`, environment(root));
+  assert.deepEqual(await bench.logged(/share/), [`info: ${root}/share ${root}/bin ${root}/lib`]);
+});
+
+test("a module that initialize misses is named, with the place to add it", async (t) => {
+  const bench = new Bench(t);
+  const code = `${ECHO}    def initialize(self, args): import absent`;
+  await assert.rejects(
+    bench.start(code, environment(writeEnvironment(bench))),
+    /No module named 'absent'\. Add its package to '.*env'/,
+  );
+});
+
 test("an environment that cannot be used says why", async (t) => {
   const bench = new Bench(t);
   for (const [path, message] of [
     [join(bench.folder, "absent"), /EXECUTION_ENV_PATH.*no such file/],
+    ["s3://bucket/env.tar.gz", /s3:\/\/bucket.*must be on this machine/],
     [bench.folder, /bin\/python is missing/],
     [bench.write("notes.tar.gz", "plain text ".repeat(200)), /EXECUTION_ENV_PATH.*notes\.tar\.gz/],
   ]) {

@@ -9,7 +9,7 @@ import type { Worker } from "../../worker/worker.ts";
 import type { BackendParts } from "../parts.ts";
 import { findBackendFile, findCode } from "./code.ts";
 import { Environments } from "./environments.ts";
-import { startWorker } from "./launch.ts";
+import { startWorker, withRemedy } from "./launch.ts";
 import { Spares } from "./spares.ts";
 
 /** Runs Python models, and the models of backends that are written in Python. */
@@ -19,7 +19,7 @@ export class PythonBackend implements Backend {
 
   constructor(parts: BackendParts) {
     this.#parts = parts;
-    this.#environments = new Environments(parts.workers.janitor);
+    this.#environments = new Environments(parts);
   }
 
   async canServe(backend: string): Promise<boolean> {
@@ -32,7 +32,7 @@ export class PythonBackend implements Backend {
     const { workers, backendDirectory, autoComplete } = this.#parts;
     const code = await findCode(source, backendDirectory);
     await using preparing = new Scope();
-    const interpreter = preparing.use(await this.#environments.open(source, abort));
+    const interpreter = preparing.use(await this.#environments.open(source, code, abort));
     // Importing is most of a load, so the workers of all instances do it side by side.
     const spares = preparing.use(
       new Spares(instancePlans(source.config).length, workers.clock, (signal) =>
@@ -54,6 +54,8 @@ export class PythonBackend implements Backend {
           host,
           clock: workers.clock,
           abort: signal,
+        }).catch((error: unknown) => {
+          throw withRemedy(error, interpreter);
         }),
       [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
     };

@@ -23,17 +23,20 @@ export function versionFolder({ directory, version }: ModelSource): string {
   return join(directory, String(version));
 }
 
-/** A backend in `--backend-directory` comes before one of ours. */
+/**
+ * A backend in `--backend-directory` comes before one of ours, unless it has a shared library too: Triton
+ * would run that, and ours stands in for it.
+ */
 export async function findBackendFile(
   backend: string,
   directory: string | undefined,
 ): Promise<string | undefined> {
   if (backend !== basename(backend) || /^\.*$/.test(backend)) return undefined;
-  for (const folder of [...(directory ? [directory] : []), join(PYTHON_FOLDER, "backends")]) {
-    const file = resolve(folder, backend, MODEL_FILE);
-    if (await isFile(file)) return file;
-  }
-  return undefined;
+  const ours = join(PYTHON_FOLDER, "backends", backend, MODEL_FILE);
+  if (!directory) return firstFile(ours);
+  const theirs = resolve(directory, backend, MODEL_FILE);
+  const hasLibrary = await isFile(resolve(directory, backend, `libtriton_${backend}.so`));
+  return hasLibrary ? firstFile(ours, theirs) : firstFile(theirs, ours);
 }
 
 export async function findCode(
@@ -62,6 +65,11 @@ export async function findCode(
   }
   const module = `${source.version}.${basename(file, ".py").replaceAll(".", "_")}`;
   return { file, module, folders: [folder, source.directory], runtime: "" };
+}
+
+export async function firstFile(...paths: string[]): Promise<string | undefined> {
+  for (const path of paths) if (await isFile(path)) return path;
+  return undefined;
 }
 
 export function isFile(path: string): Promise<boolean> {

@@ -3,36 +3,78 @@ import { delimiter, join, resolve } from "node:path";
 import { invalid, messageOf, quote } from "../../base/status.ts";
 import { stringParameter } from "../../config/parameters.ts";
 import type { ModelSource } from "../../contract/backend.ts";
-import type { Janitor, ScratchFolder } from "../../worker/janitor.ts";
+import type { ScratchFolder } from "../../worker/janitor.ts";
 import type { Command } from "../../worker/process-group.ts";
-import { isFile } from "./code.ts";
+import type { BackendParts } from "../parts.ts";
+import { firstFile, isFile, type ModelCode } from "./code.ts";
+import { type Interpreter, PYTHON_ON_PATH } from "./launch.ts";
+import { findRequirements, installRequirements } from "./requirements.ts";
 import { UnpackedArchives } from "./unpacked.ts";
-
-/** A way to run Python. Dispose it after the last process that it ran. */
-export interface Interpreter extends AsyncDisposable {
-  readonly command: Command;
-}
 
 const PARAMETER = "EXECUTION_ENV_PATH";
 const MODEL_DIRECTORY = "$$TRITON_MODEL_DIRECTORY";
 const BASH = "/bin/bash";
-/** Packages set variables from an activation script. It must see no arguments: conda's would act on them. */
-const ACTIVATE = 'activate() { local script=$1; shift; . "$script"; }; activate "$1"; shift; exec "$@"';
+/**
+ * Packages set variables from activation scripts, which must see no arguments: conda's would act on them.
+ * A conda environment that was never packed has no `activate`. Its libraries are for Python, not for bash.
+ */
+const ACTIVATE = `
+despina_command=("\${@:2}") despina_root=$1
+set --
+if [ -f "$despina_root/bin/activate" ]; then
+  . "$despina_root/bin/activate"
+elif [ -d "$despina_root/conda-meta" ]; then
+  export CONDA_PREFIX=$despina_root
+  for script in "$despina_root"/etc/conda/activate.d/*.sh; do [ ! -f "$script" ] || . "$script"; done
+fi
+export PATH=$despina_root/bin:$PATH LD_LIBRARY_PATH=$despina_root/lib\${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+exec "\${despina_command[@]}"
+`;
 
 const NOTHING_TO_RELEASE: AsyncDisposable = { [Symbol.asyncDispose]: () => Promise.resolve() };
 
-/** Finds each model's Python: the one on PATH, or that of its EXECUTION_ENV_PATH. */
+/** Finds each model's Python: that of its EXECUTION_ENV_PATH, or of its requirements.txt, or the one on PATH. */
 export class Environments {
+  readonly #parts: BackendParts;
   readonly #archives: UnpackedArchives;
 
-  constructor(janitor: Janitor) {
-    this.#archives = new UnpackedArchives(janitor);
+  constructor(parts: BackendParts) {
+    this.#parts = parts;
+    this.#archives = new UnpackedArchives(parts.workers.janitor);
   }
 
-  async open({ config, directory }: ModelSource, abort: AbortSignal): Promise<Interpreter> {
-    const given = stringParameter(config, PARAMETER);
-    if (!given) return { ...NOTHING_TO_RELEASE, command: { program: "python3", args: [], env: process.env } };
+  async open(source: ModelSource, code: ModelCode, abort: AbortSignal): Promise<Interpreter> {
+    const given = stringParameter(source.config, PARAMETER);
+    if (given) return this.#openGiven(given, source, abort);
 
+    const requirements = await findRequirements(source, code);
+    if (requirements && this.#parts.installRequirements) {
+      const root = await installRequirements(requirements, source, this.#parts.workers, abort);
+      const remedy = `Add its package to '${requirements}'.`;
+      return { ...NOTHING_TO_RELEASE, command: await commandIn(root), remedy };
+    }
+    return {
+      ...NOTHING_TO_RELEASE,
+      command: { program: PYTHON_ON_PATH, args: [], env: process.env },
+      remedy:
+        `Install its package with '${PYTHON_ON_PATH} -m pip install', or start with ` +
+        `--python-install-requirements${requirements ? ` to install '${requirements}'` : " and list it in a requirements.txt beside the model"}.`,
+    };
+  }
+
+  async #openGiven(
+    given: string,
+    { config, directory }: ModelSource,
+    abort: AbortSignal,
+  ): Promise<Interpreter> {
+    const unusable = (place: string, why: string): Error =>
+      invalid(`model ${quote(config.name)} cannot use its ${PARAMETER} '${place}': ${why}`);
+    if (/^\w+:\/\//.test(given)) {
+      throw unusable(
+        given,
+        `it must be on this machine. Put it in the model's folder, under ${MODEL_DIRECTORY}.`,
+      );
+    }
     const path = resolve(given.split(MODEL_DIRECTORY).join(directory));
     let folder: ScratchFolder | undefined;
     try {
@@ -40,11 +82,11 @@ export class Environments {
       folder = found.isDirectory()
         ? { ...NOTHING_TO_RELEASE, path }
         : await this.#archives.open(path, found, abort);
-      return { ...folder, command: await commandIn(folder.path) };
+      return { ...folder, command: await commandIn(folder.path), remedy: `Add its package to '${path}'.` };
     } catch (error) {
       await folder?.[Symbol.asyncDispose]();
       abort.throwIfAborted();
-      throw invalid(`model ${quote(config.name)} cannot use its ${PARAMETER} '${path}': ${messageOf(error)}`);
+      throw unusable(path, messageOf(error));
     }
   }
 }
@@ -58,20 +100,11 @@ async function commandIn(root: string): Promise<Command> {
         "environment or a virtual environment, as a folder or a tar archive.",
     );
   }
-  const env = {
-    ...process.env,
-    PYTHONHOME: undefined,
-    PATH: ahead(bin, process.env.PATH),
-    LD_LIBRARY_PATH: ahead(join(root, "lib"), process.env.LD_LIBRARY_PATH),
-  };
-  const script = join(bin, "activate");
-  if (!(await isFile(script)) || !(await isFile(BASH))) return { program: python, args: [], env };
-  return { program: BASH, args: ["-c", ACTIVATE, "bash", script, python], env };
-}
-
-async function firstFile(...paths: string[]): Promise<string | undefined> {
-  for (const path of paths) if (await isFile(path)) return path;
-  return undefined;
+  const env = { ...process.env, PYTHONHOME: undefined, PATH: ahead(bin, process.env.PATH) };
+  if (await isFile(BASH))
+    return { program: BASH, args: ["--norc", "-c", ACTIVATE, "bash", root, python], env };
+  const libraries = ahead(join(root, "lib"), process.env.LD_LIBRARY_PATH);
+  return { program: python, args: [], env: { ...env, LD_LIBRARY_PATH: libraries } };
 }
 
 function ahead(folder: string, searchPath: string | undefined): string {

@@ -1,15 +1,24 @@
 import { join } from "node:path";
 import { messageOf, quote, StatusError } from "../../base/status.ts";
 import type { ModelSource } from "../../contract/backend.ts";
+import type { Command } from "../../worker/process-group.ts";
 import { Worker, type WorkerParts } from "../../worker/worker.ts";
 import { type ModelCode, PYTHON_FOLDER, versionFolder } from "./code.ts";
-import type { Interpreter } from "./environments.ts";
+
+/** A way to run Python. Dispose it after the last process that it ran. */
+export interface Interpreter extends AsyncDisposable {
+  readonly command: Command;
+  /** What to do about a module that it lacks. */
+  readonly remedy: string;
+}
 
 export interface Recipe {
   readonly source: ModelSource;
   readonly code: ModelCode;
   readonly interpreter: Interpreter;
 }
+
+export const PYTHON_ON_PATH = "python3";
 
 /** Unbuffered, so that `print` shows at once; UTF-8 whatever the locale. */
 const ARGUMENTS = ["-u", "-X", "utf8", join(PYTHON_FOLDER, "run_worker.py")];
@@ -34,11 +43,20 @@ export async function startWorker(recipe: Recipe, parts: WorkerParts, abort: Abo
     return worker;
   } catch (error) {
     await worker[Symbol.asyncDispose]();
-    throw error;
+    throw withRemedy(error, interpreter);
   }
 }
 
-function didNotStart(label: string, program: string, cause: unknown): StatusError {
+/** A missing module is the commonest reason for a failed load. */
+export function withRemedy(error: unknown, { remedy }: Interpreter): unknown {
+  if (!(error instanceof StatusError) || !error.message.startsWith("ModuleNotFoundError")) return error;
+  return new StatusError(
+    error.code,
+    error.message.replace(/$/m, () => `. ${remedy}`),
+  );
+}
+
+export function didNotStart(label: string, program: string, cause: unknown): StatusError {
   const { code } = cause as NodeJS.ErrnoException;
   const remedy =
     code === "ENOENT" || code === "EACCES"

@@ -3,6 +3,9 @@ import { isAbsolute, join, normalize } from "node:path";
 import type { ReadEntry } from "tar";
 import { quote } from "../../base/status.ts";
 
+/** tar inflates each read on the event loop, and its own 16 MiB would stall the models that are serving. */
+const READ_BYTES = 128 * 1024;
+
 /**
  * Unpacks a tar archive into an empty folder, and writes nothing outside it. A link may point outside, as
  * a virtual environment's `python` does; so links are made last, when nothing can be written through them.
@@ -14,6 +17,7 @@ export async function unpack(archive: string, folder: string, abort: AbortSignal
   await extract({
     file: archive,
     cwd: folder,
+    maxReadSize: READ_BYTES,
     preserveOwner: false,
     onwarn: (_code, message) => {
       fault ??= message;
