@@ -1,6 +1,7 @@
 import { Scope } from "../base/scope.ts";
 import { quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
+import { ignoredSettings } from "../config/ignored.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { Backend, ModelSource } from "../contract/backend.ts";
 import type { SchedulerHost } from "../contract/scheduler.ts";
@@ -43,6 +44,7 @@ export async function startModel(
   );
   const config = withDefaults(prepared.config, { name, versionEntries: [] });
   validateConfig(config);
+  for (const { message } of ignoredSettings(config)) parts.log.warn(`model ${quote(name)}: ${message}`);
   const labels = await readLabels(config, directory);
 
   // Before the instances, because they report until their last moment.
@@ -57,7 +59,7 @@ export async function startModel(
     wake: () => pool.dispatcher.pump(),
     lease: () => borrowers.forSequence(),
   };
-  const scheduler = await createScheduler(config, host, directory);
+  const scheduler = await createScheduler(config, host, directory, meter);
   const launcher = new Launcher(prepared, { directory, filesChanged }, parts);
   const pool = starting.use(new InstancePool(name, launcher, scheduler, meter, parts));
   (await pool.resize(config, abort)).commit();

@@ -44,7 +44,7 @@ export interface StoreOptions {
   scratchFolder(): Promise<ScratchFolder>;
 }
 
-const CONFIG_FILE = "config.pbtxt";
+export const CONFIG_FILE = "config.pbtxt";
 const CONFIGS_FOLDER = "configs";
 /** As in Triton, `01` is no version. */
 const VERSION = /^(0|[1-9]\d{0,14})$/;
@@ -85,7 +85,7 @@ export class RepositoryStore implements Store {
       : await (this.#repositories.get(repository) as Repository).open(name);
     try {
       const { directory } = folder;
-      const available = (await foldersIn(directory)).filter((each) => VERSION.test(each)).map(Number);
+      const available = await versionsIn(directory);
       const given = overrides.config ? configFromJson(overrides.config) : await this.#readConfig(directory);
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
@@ -104,8 +104,7 @@ export class RepositoryStore implements Store {
 
   async #readConfig(directory: string): Promise<ModelConfig> {
     const { configName, autoComplete } = this.#options;
-    const choices = configName ? [join(CONFIGS_FOLDER, `${configName}.pbtxt`), CONFIG_FILE] : [CONFIG_FILE];
-    for (const choice of choices) {
+    for (const choice of configChoices(configName)) {
       const file = join(directory, choice);
       try {
         return readConfig(await readFile(file), file);
@@ -168,7 +167,16 @@ async function sharedFiles(directory: string): Promise<string[]> {
   ];
 }
 
-async function entriesOf(directory: string): Promise<{ name: string; isDirectory: boolean }[]> {
+/** The files that may hold a model's configuration. The first that exists counts. */
+export function configChoices(configName: string | undefined): string[] {
+  return configName ? [join(CONFIGS_FOLDER, `${configName}.pbtxt`), CONFIG_FILE] : [CONFIG_FILE];
+}
+
+export async function versionsIn(directory: string): Promise<number[]> {
+  return (await foldersIn(directory)).filter((each) => VERSION.test(each)).map(Number);
+}
+
+export async function entriesOf(directory: string): Promise<{ name: string; isDirectory: boolean }[]> {
   const names = (await readdir(directory)).filter((name) => name.startsWith("model."));
   return Promise.all(
     names.map(async (name) => ({ name, isDirectory: await isFolder(join(directory, name)) })),
