@@ -1,5 +1,6 @@
 import type { StatusError } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { ChatTemplate } from "../model/chat-template.ts";
 import type { Generation } from "../model/generation.ts";
 import type { Labels } from "../model/labels.ts";
 
@@ -7,6 +8,7 @@ import type { Labels } from "../model/labels.ts";
 export interface Blueprint {
   readonly config: ModelConfig;
   readonly labels: Labels;
+  readonly chatTemplate: ChatTemplate | undefined;
   /** Equal for blueprints that say the same. */
   readonly key: string;
   readonly versions: readonly number[];

@@ -3,6 +3,7 @@ import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { isEnsemble } from "../config/ports.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
+import { readChatTemplate } from "../model/chat-template.ts";
 import { readLabels } from "../model/labels.ts";
 import type { Snapshot } from "../repository/store.ts";
 import type { Catalog } from "./catalog.ts";
@@ -178,5 +179,6 @@ async function blueprintOf(snapshot: Snapshot): Promise<Blueprint> {
   const { config, folder, versions } = snapshot;
   validateConfig(config);
   const labels = await readLabels(config, folder.directory);
-  return { config, labels, key: snapshotKey(snapshot), versions: [...versions.keys()] };
+  const chatTemplate = await readChatTemplate(config, folder.directory, Math.max(...versions.keys()));
+  return { config, labels, chatTemplate, key: snapshotKey(snapshot), versions: [...versions.keys()] };
 }

@@ -4,10 +4,8 @@ import { invalid, quote, type StatusError } from "../base/status.ts";
 import { isDecoupled } from "../config/ports.ts";
 import type { Call } from "../contract/call.ts";
 import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/inference.ts";
-import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { type Ensemble, linkEnsemble } from "../scheduling/ensemble/link.ts";
-import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
-import type { Labels } from "./labels.ts";
+import { type Assembly, Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 import type { Runner } from "./runner.ts";
 
@@ -106,7 +104,7 @@ export class EnsembleRunner implements Runner, Disposable {
  */
 export function startEnsemble(
   id: ModelId,
-  { config: given, labels }: { readonly config: ModelConfig; readonly labels: Labels },
+  { config: given, labels, chatTemplate }: Pick<Assembly<Runner>, "config" | "labels" | "chatTemplate">,
   resolve: (name: string, version: number) => Generation,
   parts: ModelParts,
 ): Generation<EnsembleRunner> {
@@ -126,5 +124,5 @@ export function startEnsemble(
   for (const member of runner.members) owned.use(member.borrowers.all.take());
   owned.use(runner);
   meter.loaded(0);
-  return new Generation({ id, config, labels, meter, shelf, runner, borrowers, owned }, parts);
+  return new Generation({ id, config, labels, chatTemplate, meter, shelf, runner, borrowers, owned }, parts);
 }

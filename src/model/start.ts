@@ -7,6 +7,7 @@ import type { Backend, ModelSource } from "../contract/backend.ts";
 import type { SchedulerHost } from "../contract/scheduler.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import { createScheduler } from "../scheduling/create.ts";
+import { readChatTemplate } from "./chat-template.ts";
 import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
 import { Launcher } from "./instances/launcher.ts";
 import { InstancePool } from "./instances/pool.ts";
@@ -46,6 +47,7 @@ export async function startModel(
   validateConfig(config);
   for (const { message } of ignoredSettings(config)) parts.log.warn(`model ${quote(name)}: ${message}`);
   const labels = await readLabels(config, directory);
+  const chatTemplate = await readChatTemplate(config, directory, version);
 
   // Before the instances, because they report until their last moment.
   const meter = starting.use(openMeter(id, config, parts));
@@ -67,7 +69,7 @@ export async function startModel(
 
   meter.loaded(parts.clock.nowUs() - startUs);
   return new Generation(
-    { id, config, labels, meter, shelf, runner: pool, borrowers, owned: starting.move() },
+    { id, config, labels, chatTemplate, meter, shelf, runner: pool, borrowers, owned: starting.move() },
     parts,
   );
 }
