@@ -15,10 +15,13 @@ export interface Use<T = unknown> {
 
 /** What a command line said, and what the user should be told about it. */
 export class Given {
+  /** The arguments that are neither flags nor their values. */
+  readonly operands: readonly string[];
   readonly #uses: readonly Use[];
   readonly #notices = new Set<string>();
 
-  constructor(uses: readonly Use[]) {
+  constructor(uses: readonly Use[], operands: readonly string[]) {
+    this.operands = operands;
     this.#uses = uses.filter(
       (use, at) => use.flag.repeatable || !uses.slice(at + 1).some(({ label }) => label === use.label),
     );

@@ -3,14 +3,27 @@ import { writeSync } from "node:fs";
 import { messageOf, StatusError } from "../base/status.ts";
 import { VERSION } from "../server/version.ts";
 import { parseCommandLine, UsageError } from "./parse.ts";
-import { runServer } from "./run.ts";
+import { print } from "./print.ts";
 
 async function main(argv: readonly string[]): Promise<number> {
   const command = parseCommandLine(argv);
-  if (command.action === "serve") return runServer(command.options, command.notices);
-  const text = command.action === "help" ? command.text : VERSION;
-  await new Promise((resolve) => process.stdout.on("error", resolve).write(`${text.trimEnd()}\n`, resolve));
-  return 0;
+  switch (command.action) {
+    case "serve":
+      return (await import("./run.ts")).runServer(command.options, command.notices);
+    case "serve target":
+      return (await import("./commands/serve.ts")).serveTarget(command);
+    case "pull":
+      return (await import("./commands/pull.ts")).pull(command);
+    case "check": {
+      const { text, status } = await (await import("../check/run.ts")).runCheck(command);
+      await print(text);
+      return status;
+    }
+    case "help":
+    case "version":
+      await print(command.action === "help" ? command.text : VERSION);
+      return 0;
+  }
 }
 
 function report(error: unknown): number {

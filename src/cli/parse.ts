@@ -1,21 +1,40 @@
+import { quote } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
+import { type CheckOrder, parseCheck } from "./commands/check-flags.ts";
+import { type PullOrder, parsePull } from "./commands/pull-flags.ts";
+import { parseServe, type ServeOrder } from "./commands/serve-flags.ts";
+import type { Help } from "./commands/syntax.ts";
 import { topic, works } from "./flag.ts";
 import { SERVER_TOPICS, serverOptions } from "./flags/table.ts";
 import { helpText } from "./help.ts";
 import { readFlags } from "./read.ts";
+import { didYouMean } from "./suggest.ts";
+import { UsageError } from "./usage-error.ts";
 import { presence } from "./values.ts";
 
-export { UsageError } from "./usage-error.ts";
+export { UsageError };
 
 export type Command =
-  | { action: "help"; text: string }
+  | Help
   | { action: "version" }
-  | { action: "serve"; options: ServerOptions; notices: string[] };
+  | { action: "serve"; options: ServerOptions; notices: string[] }
+  | ServeOrder
+  | PullOrder
+  | CheckOrder;
 
-const SYNOPSIS = `Usage: despina --model-repository=DIR [flags]
+const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a repository, a model or hf:OWNER/NAME on loopback.
+       despina pull hf:OWNER/NAME DIR          Write a hub model as a repository.
+       despina check DIR                       Find the mistakes in a repository.
+       despina --model-repository=DIR [flags]  Serve a repository on every address, as Triton does.
 
-Serves a Triton model repository over HTTP and gRPC. Write a flag as --name=value or --name value.
+Each command has a --help of its own. Write a flag as --name=value or --name value.
 A BOOL is true, false, on, off, 1 or 0; without a value, it is true.`;
+
+const SUBCOMMANDS = new Map<string, (argv: readonly string[]) => Command>([
+  ["serve", parseServe],
+  ["pull", parsePull],
+  ["check", parseCheck],
+]);
 
 const COMMAND = {
   help: works("help", presence, false, "Print the flags and exit; also -h."),
@@ -26,13 +45,30 @@ export const TOPICS = [...SERVER_TOPICS, topic("About", COMMAND)];
 
 /** `argv` is without the program's name. Throws a `UsageError`. Each notice is one line for the log. */
 export function parseCommandLine(argv: readonly string[]): Command {
+  const [first = "-", ...rest] = argv;
+  const parseSubcommand = SUBCOMMANDS.get(first);
+  if (parseSubcommand) return parseSubcommand(rest);
+
   const help = (): Command => ({ action: "help", text: helpText(SYNOPSIS, TOPICS) });
   // Whoever adds --help to a line that does not parse still wants the help.
-  if (argv.includes("--help") || argv.includes("-h")) return help();
+  if (first === "help" || argv.includes("--help") || argv.includes("-h")) return help();
+  if (!first.startsWith("-")) throw unknownCommand(first);
   const flags = TOPICS.flatMap((each) => each.flags);
   const given = readFlags(argv, flags);
   if (given.has(COMMAND.help)) return help();
   if (given.has(COMMAND.version)) return { action: "version" };
   const options = serverOptions(given);
+  if (options.repositories.length === 0) {
+    throw new UsageError(
+      "--model-repository must be specified. Give the folder that holds your models, " +
+        "run despina serve TARGET, or see --help.",
+    );
+  }
   return { action: "serve", options, notices: given.notices };
+}
+
+function unknownCommand(word: string): UsageError {
+  const hint =
+    didYouMean(word, [...SUBCOMMANDS.keys()], "despina ") || ` To serve it, run despina serve ${word}`;
+  return new UsageError(`unknown command ${quote(word)}.${hint}`);
 }

@@ -10,18 +10,34 @@ import { cut } from "./values.ts";
  * Reads arguments as getopt_long does. node:util's parseArgs cannot: it knows neither abbreviations
  * nor optional values, and takes `--trace-count -1` for two flags.
  */
-export function readFlags(argv: readonly string[], flags: readonly Flag[]): Given {
+export function readFlags(argv: readonly string[], flags: readonly Flag[], takesOperands = false): Given {
   const uses: Use[] = [];
+  const operands: string[] = [];
   const rest = [...argv];
   for (let argument = rest.shift(); argument !== undefined; argument = rest.shift()) {
-    if (argument === "--" && rest.length === 0) break;
+    if (argument === "--" && (takesOperands || rest.length === 0)) break;
+    if (takesOperands && !argument.startsWith("-")) {
+      operands.push(argument);
+      continue;
+    }
     const [typed, attached] = cut(argument, "=");
     const flag = findFlag(typed, flags);
-    // A flag is never taken as a value: an unset variable in a script must not swallow a restriction.
-    const takesNext = flag.type.placeholder !== "" && rest[0]?.startsWith("--") === false;
+    const takesNext = isValueOf(flag, rest[0], takesOperands);
     uses.push(useOf(flag, attached ?? (takesNext ? rest.shift() : undefined)));
   }
-  return new Given(uses);
+  return new Given(uses, [...operands, ...rest]);
+}
+
+function isValueOf({ type }: Flag, next: string | undefined, mayBeOperand: boolean): boolean {
+  // A flag is never taken as a value: an unset variable in a script must not swallow a restriction.
+  if (type.placeholder === "" || next === undefined || next.startsWith("--")) return false;
+  if (type.bare === undefined || !mayBeOperand) return true;
+  try {
+    type.parse(next);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 function findFlag(typed: string, flags: readonly Flag[]): Flag {

@@ -5,7 +5,11 @@ import type { ServerOptions } from "../server/options.ts";
 import { Server } from "../server/server.ts";
 
 /** Runs a server until a signal or a failed start, and returns the exit status. */
-export async function runServer(options: ServerOptions, notices: readonly string[]): Promise<number> {
+export async function runServer(
+  options: ServerOptions,
+  notices: readonly string[],
+  onStarted?: (server: Server) => Promise<void>,
+): Promise<number> {
   // Before anything starts, so that no signal finds a model without an owner. A repeat changes nothing.
   const signalled = new Deferred<NodeJS.Signals>();
   for (const signal of ["SIGINT", "SIGTERM"] as const) process.on(signal, () => signalled.resolve(signal));
@@ -15,7 +19,8 @@ export async function runServer(options: ServerOptions, notices: readonly string
   const server = await Server.listen(options, log);
   let failed = false;
   try {
-    const signal = await Promise.race([signalled.promise, server.start().then(() => signalled.promise)]);
+    const started = server.start().then(() => onStarted?.(server));
+    const signal = await Promise.race([signalled.promise, started.then(() => signalled.promise)]);
     log.info(`${signal}: finishing accepted requests, for at most ${options.exitTimeoutSecs} s`);
   } catch (error) {
     log.error(messageOf(error));

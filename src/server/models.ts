@@ -7,12 +7,11 @@ import { RateLimiter } from "../limiter/limiter.ts";
 import type { Registry } from "../metrics/registry.ts";
 import { ResponseCache } from "../model/cache.ts";
 import { CallCycles } from "../model/call-cycles.ts";
-import { LocalRepository } from "../repository/repository.ts";
-import { RepositoryStore } from "../repository/store.ts";
 import type { Janitor } from "../worker/janitor.ts";
 import { type Libc, loadLibc } from "../worker/libc.ts";
 import type { WorkerParts } from "../worker/worker.ts";
 import type { ServerOptions } from "./options.ts";
+import { openStore } from "./store.ts";
 
 export interface Foundation {
   readonly clock: Clock;
@@ -25,20 +24,12 @@ const LEAST_FINALIZE_TIMEOUT_SECS = 30;
 
 /** Wires repositories, backends and the lifecycle. It holds nothing until it is started. */
 export async function createLifecycle(options: ServerOptions, foundation: Foundation): Promise<Lifecycle> {
-  const { clock, log, registry, janitor } = foundation;
-  const { autoComplete, backendDirectory, backendConfig, configName, rateLimit, cacheBytes } = options;
-  const workers = workerParts(options, foundation);
+  const { clock, registry, janitor } = foundation;
+  const { autoComplete, backendDirectory, backendConfig, rateLimit, cacheBytes } = options;
+  const { store, log } = await openStore(options, janitor, foundation.log);
+  const workers = workerParts(options, { ...foundation, log });
   const { installRequirements } = options;
   const backendParts = { workers, autoComplete, backendDirectory, backendConfig, installRequirements };
-  const store = new RepositoryStore(
-    options.repositories.map((location) => new LocalRepository(location)),
-    {
-      autoComplete,
-      configName,
-      tracksChanges: options.controlMode !== "none",
-      scratchFolder: () => janitor.scratchFolder(),
-    },
-  );
   const parts = {
     clock,
     log,

@@ -1,6 +1,7 @@
 import { DEFAULT_LOG_OPTIONS, type LogOptions } from "../base/server-log.ts";
 import type { GrpcOptions } from "../grpc/options.ts";
 import type { HttpOptions } from "../http/frontend.ts";
+import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
 import type { ApiGroup, Restriction } from "../service/access.ts";
 import type { ListenOptions } from "../service/frontend.ts";
@@ -13,18 +14,17 @@ export interface Restricted {
   readonly restrictions: Map<ApiGroup, Restriction>;
 }
 
-export interface ResourceSupply {
-  readonly name: string;
-  readonly count: number;
-  /** Undefined for every device. */
-  readonly device: number | undefined;
-}
+/** A model that is served without a repository around it. */
+export type LoneModel =
+  | { readonly kind: "folder"; readonly name: string; readonly path: string }
+  | { readonly kind: "file"; readonly name: string; readonly path: string; readonly backend: string };
 
 /** Everything that decides how a server runs. */
 export interface ServerOptions {
   /** The name in server metadata. */
   readonly id: string;
   readonly repositories: string[];
+  readonly loneModel: LoneModel | undefined;
   readonly controlMode: "none" | "poll" | "explicit";
   readonly pollSecs: number;
   /** For explicit mode. `*`, always alone, stands for every model. */
@@ -78,6 +78,7 @@ export function defaultOptions(): DefaultOptions {
   return {
     id: "despina",
     repositories: [],
+    loneModel: undefined,
     controlMode: "none",
     pollSecs: 15,
     startupModels: [],

@@ -9,6 +9,7 @@ import { startMetrics } from "../http/metrics-frontend.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { Registry } from "../metrics/registry.ts";
 import { Access } from "../service/access.ts";
+import type { Service } from "../service/api.ts";
 import { ClientMemory } from "../service/client-memory.ts";
 import type { Frontend, FrontendParts } from "../service/frontend.ts";
 import { logSettingsService } from "../service/logging.ts";
@@ -83,19 +84,28 @@ export class Server {
     return new Server(options, log, { lifecycle, service, frontends, owned: starting.move() });
   }
 
+  get service(): Service {
+    return this.#parts.service;
+  }
+
+  /** `host:port` as bound, by the name of the protocol: HTTP, gRPC or Metrics. */
+  get addresses(): ReadonlyMap<string, string> {
+    return new Map(Array.from(this.#parts.frontends, ([protocol, { address }]) => [protocol, address]));
+  }
+
   /** Loads the first models, and becomes ready. Throws if that fails in a way that must stop the server. */
   async start(): Promise<void> {
-    const { lifecycle, service, frontends } = this.#parts;
+    const { lifecycle, service } = this.#parts;
     const failures = await lifecycle.start();
     if (this.#stopped) return;
     if (failures.length > 0 && this.#options.exitOnError) {
+      const someServe = lifecycle.catalog.all().some(({ isLoaded }) => isLoaded);
       throw invalid(
-        `failed to load all models: ${failures.length} failed, for the reasons above. ` +
-          "To serve the others all the same, use --exit-on-error=false.",
+        `failed to load all models: ${failures.length} failed, for the reasons above.` +
+          (someServe ? " To serve the others all the same, use --exit-on-error=false." : ""),
       );
     }
-    const addresses = new Map(Array.from(frontends, ([protocol, { address }]) => [protocol, address]));
-    const table = summary(await lifecycle.index(), addresses);
+    const table = summary(await lifecycle.index(), this.addresses);
     service.markStarted();
     this.#log.info(`Despina ${VERSION} has started\n\n${table}\n`);
   }

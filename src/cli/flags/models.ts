@@ -182,11 +182,6 @@ export function modelOptions(given: Given): ModelOptions {
 /** A folder named twice counts once; otherwise each of its models would clash with itself. */
 function repositories(given: Given): string[] {
   const paths = given.all(MODEL_FLAGS.repository, MODEL_FLAGS.store);
-  if (paths.length === 0) {
-    throw new UsageError(
-      "--model-repository must be specified. Give the folder that holds your models, or see --help.",
-    );
-  }
   return [...new Map(paths.map((path) => [resolve(path), path])).values()];
 }
 

@@ -1,4 +1,5 @@
-import { defaultOptions, type ResourceSupply, type ServerOptions } from "../../server/options.ts";
+import type { ResourceSupply } from "../../limiter/limiter.ts";
+import { defaultOptions, type ServerOptions } from "../../server/options.ts";
 import { works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { choice, expected, integer, type ValueType } from "../values.ts";

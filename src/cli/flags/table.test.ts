@@ -42,6 +42,8 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--load-model=*", "startupModels", ["*"], ["--model-control-mode=explicit"]],
   ["--exit-on-error=false", "exitOnError", false],
   ["--strict-readiness=false", "strictReadiness", false],
+  ["--strict-outputs", "strictOutputs", true],
+  ["--python-install-requirements", "installRequirements", true],
   ["--disable-auto-complete-config", "autoComplete", false],
   ["--strict-model-config=true", "autoComplete", false],
   ["--model-config-name=h100", "configName", "h100"],

@@ -43,6 +43,7 @@ export function serverOptions(given: Given): ServerOptions {
     ...modelOptions(given),
     ...generalOptions(given, Math.max(http?.maxInputBytes ?? 0, grpc?.maxMessageBytes ?? 0)),
     ...backendOptions(given),
+    loneModel: undefined,
     gpuFallback: gpuFallback(given),
     rateLimit: rateLimitOptions(given),
     cacheBytes: cache,

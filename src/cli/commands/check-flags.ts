@@ -1,0 +1,37 @@
+import { topic, works } from "../flag.ts";
+import { BACKEND_FLAGS } from "../flags/backends.ts";
+import { MODEL_FLAGS } from "../flags/models.ts";
+import { presence } from "../values.ts";
+import { type Help, parseSubcommand, type Syntax } from "./syntax.ts";
+
+export interface CheckOrder {
+  readonly action: "check";
+  readonly directories: string[];
+  readonly json: boolean;
+  readonly backendDirectory: string | undefined;
+  readonly configName: string | undefined;
+}
+
+const FLAGS = {
+  json: works("json", presence, false, "Print the problems as JSON."),
+  backendDirectory: BACKEND_FLAGS.directory,
+  configName: MODEL_FLAGS.configName,
+};
+
+const SYNTAX: Syntax = {
+  usage: "despina check DIR... [flags]",
+  description:
+    "Reports every mistake in a repository or a model's folder, and runs no model. Exits with 1 if it finds one.",
+  operands: ["DIR..."],
+  topics: [topic("Flags", FLAGS)],
+};
+
+export function parseCheck(argv: readonly string[]): CheckOrder | Help {
+  return parseSubcommand(argv, SYNTAX, (given) => ({
+    action: "check" as const,
+    directories: [...given.operands],
+    json: given.get(FLAGS.json),
+    backendDirectory: given.get(FLAGS.backendDirectory),
+    configName: given.get(FLAGS.configName),
+  }));
+}

@@ -1,0 +1,78 @@
+import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/ports.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import type { Restriction } from "../../service/access.ts";
+
+/** Longer lists are made by the shell. */
+const MAX_LISTED_ELEMENTS = 64;
+const SAMPLE_TEXT = "Hello, world";
+
+export function shellQuoted(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/** A shell command that sends the model the smallest request that its configuration allows. */
+export function curlLine(config: ModelConfig, address: string, restriction: Restriction | undefined): string {
+  const host = address.replace(/^0\.0\.0\.0:/, "127.0.0.1:").replace(/^\[::\]:/, "[::1]:");
+  const { path, body } = sampleRequest(config);
+  // The value is a secret.
+  const header = restriction ? ` -H ${shellQuoted(`${restriction.header}: VALUE`)}` : "";
+  const curl = `curl ${shellQuoted(`http://${host}${path}`)}${header}`;
+  // Odd pieces are what `elements` left for the shell. printf is built in, so no list is too long for it.
+  const pieces = JSON.stringify(body).split(/"\\u0000(\d+ \w+)"/);
+  if (pieces.length === 1) return `${curl} -d ${shellQuoted(pieces.join(""))}`;
+  const words = pieces.map((piece, at) => {
+    const [count, value] = piece.split(" ");
+    return at % 2 === 0 ? shellQuoted(piece) : `"$(yes ${value} | head -n ${count} | paste -sd, -)"`;
+  });
+  return `printf %s ${words.join(" ")} | ${curl} -d @-`;
+}
+
+function sampleRequest(config: ModelConfig): { path: string; body: object } {
+  const all = inputPorts(config);
+  const required = all.filter(({ optional }) => !optional);
+  const inputs = required.length > 0 ? required : all.slice(0, 1);
+  if (embeds(config, inputs)) {
+    return { path: "/v1/embeddings", body: { model: config.name, input: SAMPLE_TEXT } };
+  }
+  const model = `/v2/models/${encodeURIComponent(config.name)}`;
+  const sequence = config.schedulingChoice.case === "sequenceBatching" && {
+    parameters: { sequence_id: 1, sequence_start: true, sequence_end: true },
+  };
+  if (isDecoupled(config) || inputs.every((port) => countOf(port) === 1)) {
+    const values = inputs.map((port) => [port.name, countOf(port) === 1 ? sample(port) : elements(port)]);
+    const route = isDecoupled(config) ? "generate_stream" : "generate";
+    return { path: `${model}/${route}`, body: { ...Object.fromEntries(values), ...sequence } };
+  }
+  const tensors = inputs.map((port) => ({
+    name: port.name,
+    datatype: port.datatype,
+    shape: shapeOf(port),
+    data: elements(port),
+  }));
+  return { path: `${model}/infer`, body: { inputs: tensors, ...sequence } };
+}
+
+function embeds(config: ModelConfig, [input, ...others]: readonly Port[]): boolean {
+  const takesText = input?.name === "text" && input.datatype === "BYTES" && others.length === 0;
+  const gives = outputPorts(config).some(({ name, datatype }) => name === "embedding" && datatype === "FP32");
+  return takesText && gives && !isDecoupled(config);
+}
+
+function shapeOf({ shape }: Port): number[] {
+  return shape.map((size) => (size < 0 ? 1 : size));
+}
+
+function countOf(port: Port): number {
+  return shapeOf(port).reduce((product, size) => product * size, 1);
+}
+
+function sample({ datatype }: Port): string | boolean | number {
+  if (datatype === "BYTES") return SAMPLE_TEXT;
+  return datatype === "BOOL" ? true : 1;
+}
+
+function elements(port: Port): unknown[] {
+  const count = countOf(port);
+  const isListed = count <= MAX_LISTED_ELEMENTS || port.datatype === "BYTES";
+  return isListed ? Array(count).fill(sample(port)) : [`\0${count} ${sample(port)}`];
+}

@@ -1,0 +1,57 @@
+import { type Choices, TASKS } from "../../hub/choices.ts";
+import { topic, works } from "../flag.ts";
+import type { Given } from "../given.ts";
+import { choice, expected, nonEmpty, type ValueType } from "../values.ts";
+import { type Help, parseSubcommand, type Syntax } from "./syntax.ts";
+
+export interface PullOrder {
+  readonly action: "pull";
+  readonly source: string;
+  readonly directory: string;
+  readonly choices: Choices;
+}
+
+const modelName: ValueType<string> = {
+  placeholder: "NAME",
+  parse(text) {
+    if (!/^\w[\w.-]{0,199}$/.test(text)) throw expected("letters, digits, '_', '.' and '-'", text);
+    return text;
+  },
+};
+
+const OURS = { ours: true } as const;
+
+export const CHOICE_FLAGS = {
+  name: works("name", modelName, undefined, "What to call a lone file or a hub model.", OURS),
+  task: works("task", choice(...TASKS), undefined, "What a hub model does, if its files mislead.", OURS),
+  onnxFile: works(
+    "onnx-file",
+    nonEmpty("PATH"),
+    undefined,
+    "Which of a hub model's weights to use, such as onnx/model_quantized.onnx.",
+    OURS,
+  ),
+};
+
+export function choicesOf(given: Given): Choices {
+  return {
+    name: given.get(CHOICE_FLAGS.name),
+    task: given.get(CHOICE_FLAGS.task),
+    onnxFile: given.get(CHOICE_FLAGS.onnxFile),
+  };
+}
+
+const SYNTAX: Syntax = {
+  usage: "despina pull hf:OWNER/NAME[@REVISION] DIR [flags]",
+  description: `Adds a hub model to the repository DIR, as an ensemble that takes text. A local folder in the hub's layout
+can take the place of hf:OWNER/NAME. HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE apply.`,
+  operands: ["hf:OWNER/NAME", "DIR"],
+  topics: [topic("Flags", CHOICE_FLAGS)],
+};
+
+export function parsePull(argv: readonly string[]): PullOrder | Help {
+  return parseSubcommand(argv, SYNTAX, (given) => {
+    const [source = "", directory = ""] = given.operands;
+    return { action: "pull" as const, source, directory, choices: choicesOf(given) };
+  });
+}

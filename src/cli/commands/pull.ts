@@ -1,0 +1,13 @@
+import { quote } from "../../base/status.ts";
+import { writePipeline } from "../../hub/pipeline.ts";
+import { print } from "../print.ts";
+import { TerminalReport } from "../terminal-report.ts";
+import { shellQuoted } from "./curl.ts";
+import type { PullOrder } from "./pull-flags.ts";
+
+/** Runs `despina pull`, and returns the exit status. */
+export async function pull({ source, directory, choices }: PullOrder): Promise<number> {
+  const name = await writePipeline(source, directory, { ...choices, weights: "copy" }, new TerminalReport());
+  await print(`Wrote the model ${quote(name)}. To serve it:\n  despina serve ${shellQuoted(directory)}`);
+  return 0;
+}

@@ -1,0 +1,83 @@
+import { resolve } from "node:path";
+import { Scope } from "../../base/scope.ts";
+import { quote } from "../../base/status.ts";
+import { stepsOf } from "../../server/lone-config.ts";
+import type { ServerOptions } from "../../server/options.ts";
+import type { Server } from "../../server/server.ts";
+import { Janitor } from "../../worker/janitor.ts";
+import { print } from "../print.ts";
+import { runServer } from "../run.ts";
+import { TerminalReport } from "../terminal-report.ts";
+import { UsageError } from "../usage-error.ts";
+import { curlLine, shellQuoted } from "./curl.ts";
+import type { ServeOrder } from "./serve-flags.ts";
+import { findTarget, type Target } from "./target.ts";
+
+/** Runs `despina serve`, and returns the exit status. */
+export async function serveTarget(order: ServeOrder): Promise<number> {
+  const target = await findTarget(order.target);
+  checkFlags(order, target);
+  await using owned = new Scope();
+  let { options } = order;
+  let name: string | undefined;
+  if (target.kind === "hub") {
+    const report = new TerminalReport();
+    const { writePipeline } = await import("../../hub/pipeline.ts");
+    const scratch = await owned.use(new Janitor(report)).scratchFolder();
+    name = await writePipeline(order.target, scratch.path, { ...order.choices, weights: "link" }, report);
+    options = withRepository(options, scratch.path);
+  } else if (target.kind === "repository") {
+    options = withRepository(options, order.target);
+  } else {
+    name = order.choices.name ?? target.name;
+    options = { ...options, loneModel: { ...target, name } };
+  }
+  if (name !== undefined && options.controlMode === "explicit" && options.startupModels.length === 0) {
+    options = { ...options, startupModels: [name] };
+  }
+  const notices = [...order.notices, ...(order.watch ? [`watching ${quote(order.target)} for changes`] : [])];
+  return await runServer(options, notices, (server) => printSample(server, options, name));
+}
+
+function checkFlags({ target: text, watch, choices }: ServeOrder, { kind }: Target): void {
+  if (kind === "hub" && watch) {
+    throw new UsageError(
+      "a hub model has no files to edit, so --watch has nothing to follow. " +
+        `Run despina pull ${shellQuoted(text)} models, and then despina serve models --watch.`,
+    );
+  }
+  if (kind !== "hub" && (choices.task || choices.onnxFile)) {
+    throw new UsageError(`--task and --onnx-file are for hub models, and ${quote(text)} is none.`);
+  }
+  if (kind !== "hub" && kind !== "file" && choices.name) {
+    throw new UsageError("--name is for a lone file or a hub model. Others take the names of their folders.");
+  }
+}
+
+function withRepository(options: ServerOptions, path: string): ServerOptions {
+  const others = options.repositories.filter((other) => resolve(other) !== resolve(path));
+  return { ...options, repositories: [path, ...others] };
+}
+
+/** For the model of that name, or else for the first one that is no step of another. */
+async function printSample(server: Server, options: ServerOptions, name: string | undefined): Promise<void> {
+  const address = server.addresses.get("HTTP");
+  const ready = await server.service.repositoryIndex(true).catch(() => []);
+  const configs = ready.flatMap((model) => {
+    try {
+      return [server.service.modelConfig(model.name, "")];
+    } catch {
+      return []; // It has just gone, or its name is in several namespaces.
+    }
+  });
+  const steps = new Set(configs.flatMap(stepsOf));
+  const config = configs.find((each) => (name === undefined ? !steps.has(each.name) : each.name === name));
+  if (!address || !config) return;
+  if (config.input.length === 0 && options.loneModel?.kind === "file") {
+    return void (await print(
+      `\nThe model declares no inputs. List them in a config.pbtxt beside it, or in its code.`,
+    ));
+  }
+  const line = curlLine(config, address, options.http?.restrictions.get("inference"));
+  await print(`\nTry it, with made-up input:\n  ${line}`);
+}

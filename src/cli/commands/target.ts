@@ -1,0 +1,90 @@
+import { readdir, stat } from "node:fs/promises";
+import { basename, dirname, extname, join, resolve } from "node:path";
+import { messageOf, quote } from "../../base/status.ts";
+import { foldersIn, isClutter } from "../../repository/repository.ts";
+import { homeOf } from "../../server/lone-file.ts";
+import type { LoneModel } from "../../server/options.ts";
+import { didYouMean } from "../suggest.ts";
+import { UsageError } from "../usage-error.ts";
+
+export type Target = LoneModel | { readonly kind: "repository" } | { readonly kind: "hub" };
+
+const BACKENDS: ReadonlyMap<string, string> = new Map([
+  [".onnx", "onnxruntime"],
+  [".py", "python"],
+  ...[".ts", ".mts", ".js", ".mjs"].map((extension) => [extension, "typescript"] as const),
+]);
+const KINDS = "a repository, a model's folder, a .onnx, .py, .ts or .js file, or hf:OWNER/NAME";
+const HUB_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"];
+const VERSION = /^\d+$/;
+
+/** What the operand of `serve` names. Throws a `UsageError` if it is nothing that can be served. */
+export async function findTarget(text: string): Promise<Target> {
+  if (text.startsWith("hf:")) return { kind: "hub" };
+  const path = resolve(text);
+  const found = await stat(path).catch(async (error: NodeJS.ErrnoException) => {
+    const isAbsent = error.code === "ENOENT" || error.code === "ENOTDIR";
+    throw isAbsent ? await notFound(text) : new UsageError(`cannot read ${quote(text)}: ${messageOf(error)}`);
+  });
+  return found.isDirectory() ? folderTarget(path, text) : fileTarget(path, text);
+}
+
+async function fileTarget(path: string, text: string): Promise<Target> {
+  if (basename(path) === "config.pbtxt") return folderTarget(dirname(path), dirname(text));
+  const extension = extname(path);
+  const backend = BACKENDS.get(extension);
+  if (!backend) throw new UsageError(`${quote(text)} is no kind of model that serve knows. Give ${KINDS}.`);
+  const inVersionFolder = homeOf(path) !== dirname(path);
+  const name = (inVersionFolder && basename(homeOf(path))) || basename(path, extension);
+  return { kind: "file", name, path, backend };
+}
+
+async function folderTarget(path: string, text: string): Promise<Target> {
+  const entries = await readdir(path);
+  const folders = (await foldersIn(path)).filter((name) => !isClutter(name));
+  const isConfigured = entries.includes("config.pbtxt");
+  const lone: LoneModel = { kind: "folder", name: basename(path), path };
+  if (await hasVersions(path, folders, isConfigured)) return lone;
+  if (!isConfigured && entries.includes("config.json") && HUB_FILES.some((name) => entries.includes(name))) {
+    return { kind: "hub" };
+  }
+  const file = [...BACKENDS.keys()].map((end) => `model${end}`).find((name) => entries.includes(name));
+  if (file) return fileTarget(join(path, file), join(text, file));
+  if (isConfigured) return lone; // An ensemble needs no version folder.
+  const model = folders.length === 0 && entries.find((name) => BACKENDS.has(extname(name)));
+  if (model) {
+    throw new UsageError(
+      `${quote(text)} holds no model folders. Did you mean despina serve ${join(text, model)}?`,
+    );
+  }
+  return { kind: "repository" };
+}
+
+/** A repository may have a model that is called `1`, but that holds no model file itself. */
+async function hasVersions(
+  path: string,
+  folders: readonly string[],
+  isConfigured: boolean,
+): Promise<boolean> {
+  for (const folder of folders.filter((name) => VERSION.test(name))) {
+    if (isConfigured || (await readdir(join(path, folder))).some((name) => name.startsWith("model.")))
+      return true;
+  }
+  return false;
+}
+
+async function notFound(text: string): Promise<UsageError> {
+  if (/^[a-z][a-z\d]+:\/\//i.test(text)) {
+    // The rest of an address may hold credentials.
+    const id = /^https:\/\/huggingface\.co\/([\w.-]+\/[\w.-]+)/.exec(text)?.[1];
+    return new UsageError(`serve takes no address. ${id ? `Did you mean hf:${id}?` : `Give ${KINDS}.`}`);
+  }
+  const folder = dirname(text);
+  const neighbours = await readdir(folder).catch(() => undefined);
+  const hint =
+    didYouMean(basename(text), neighbours ?? [], folder === "." ? "" : join(folder, "/")) ||
+    (!neighbours && /^\w[\w.-]*\/[\w.-]+$/.test(text)
+      ? ` For the hub's model, write hf:${text}`
+      : ` Give ${KINDS}.`);
+  return new UsageError(`${quote(text)} does not exist.${hint}`);
+}

@@ -1,0 +1,35 @@
+import { readdir } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { isClutter } from "../repository/repository.ts";
+
+/** What a model of each backend can import. */
+const SOURCES: ReadonlyMap<string, RegExp> = new Map([
+  ["python", /\.py$|^requirements\.txt$/],
+  ["typescript", /\.[cm]?[jt]sx?$/],
+]);
+/** The file may lie in a home folder. The nearest files are watched. */
+const MAX_FILES = 500;
+const MAX_FOLDERS = 50;
+
+/** The files whose change reloads a lone model, from its folder. Logs and data beside it do not count. */
+export async function watchedFiles(file: string, backend: string): Promise<string[]> {
+  const root = dirname(file);
+  const own = basename(file);
+  const sources = SOURCES.get(backend);
+  if (!sources) return [own, `${own}_data`, `${own}.data`];
+
+  const files = new Set([own]);
+  const folders = [""];
+  for (const folder of folders) {
+    const entries = await readdir(join(root, folder), { withFileTypes: true }).catch(() => []);
+    const isEnvironment = entries.some(({ name }) => name === "pyvenv.cfg" || name === "conda-meta");
+    if (isEnvironment && folder !== "") continue;
+    for (const entry of entries.filter(({ name }) => !isClutter(name))) {
+      const path = join(folder, entry.name);
+      if (entry.isDirectory()) {
+        if (folders.length < MAX_FOLDERS) folders.push(path);
+      } else if (sources.test(entry.name) && files.size < MAX_FILES) files.add(path);
+    }
+  }
+  return [...files];
+}
