@@ -1,0 +1,110 @@
+import { invalid, quote, StatusError } from "../../base/status.ts";
+import { booleanParameter } from "../../config/parameters.ts";
+import { Call, type CallHolder } from "../../contract/call.ts";
+import { discard, type InferResponse, NO_PARAMETERS } from "../../contract/inference.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import { copyOf, flatten, type Payload, slice } from "../../tensor/payload.ts";
+import { packStrings, unpackStrings } from "../../tensor/strings.ts";
+import { sameShape, showShape, type Tensor } from "../../tensor/tensor.ts";
+
+const PARAMETER = "despina.split_batches";
+/** Enough for a step to form good batches, and few enough that other requests get their turn. */
+const MAX_ROWS_UNDER_WAY = 32;
+
+/** Whether each row of a request passes through the ensemble alone, so that its steps batch rows as suits them. */
+export function splitsBatches(config: ModelConfig): boolean {
+  return booleanParameter(config, PARAMETER) === true && config.maxBatchSize > 0;
+}
+
+/** One request whose rows run as calls of their own. The first failure ends it, once every row has ended. */
+export class SplitRun implements CallHolder {
+  readonly #call: Call;
+  readonly #runRow: (row: Call) => void;
+  readonly #inputs: readonly ((row: number) => Tensor)[];
+  readonly #underWay = new Set<Call>();
+  /** By row. Copies, so that no row holds a worker's memory while the others run. */
+  readonly #outputs: (readonly Tensor[])[] = [];
+  #nextRow = 0;
+  #error: StatusError | undefined;
+  /** A row may end while it is being started or cancelled. */
+  #advancing = false;
+
+  constructor(call: Call, runRow: (row: Call) => void) {
+    this.#call = call;
+    this.#runRow = runRow;
+    this.#inputs = call.request.inputs.map((input) => rowsOf(input, call.batchSize));
+  }
+
+  start(): void {
+    this.#call.holder = this;
+    if (this.#call.cancelled) this.cancelled();
+    else this.#advance();
+  }
+
+  cancelled(): void {
+    this.#error ??= new StatusError("CANCELLED", "the request was cancelled");
+    this.#advance();
+  }
+
+  #advance(): void {
+    if (this.#advancing) return;
+    this.#advancing = true;
+    while (!this.#error && this.#nextRow < this.#call.batchSize && this.#underWay.size < MAX_ROWS_UNDER_WAY) {
+      this.#startRow(this.#nextRow++);
+    }
+    if (this.#error) for (const row of [...this.#underWay]) row.cancel();
+    this.#advancing = false;
+    if (this.#underWay.size > 0) return;
+    const outputs = this.#error ?? joined(this.#outputs);
+    if (outputs instanceof StatusError) this.#call.fail(outputs);
+    else this.#call.respond({ outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined }, true);
+  }
+
+  #startRow(index: number): void {
+    const { request, context, queuedUs } = this.#call;
+    const inputs = this.#inputs.map((rowOf) => rowOf(index));
+    const row: Call = new Call({ ...request, inputs }, 1, context, queuedUs, {
+      respond: (response) => this.#rowEnded(row, index, response),
+    });
+    this.#underWay.add(row);
+    this.#runRow(row);
+  }
+
+  #rowEnded(row: Call, index: number, response: InferResponse | undefined): void {
+    this.#underWay.delete(row);
+    this.#error ??= response?.error;
+    this.#outputs[index] = response?.outputs.map((each) => ({ ...each, data: copyOf(each.data) })) ?? [];
+    discard(response);
+    this.#advance();
+  }
+}
+
+function rowsOf(tensor: Tensor, rows: number): (row: number) => Tensor {
+  const withData = (data: Payload): Tensor => ({ ...tensor, shape: [1, ...tensor.shape.slice(1)], data });
+  if (tensor.datatype === "BYTES") {
+    const strings = unpackStrings(tensor.data);
+    const count = strings.length / rows;
+    return (row) => withData(packStrings(strings.slice(row * count, (row + 1) * count)));
+  }
+  const bytes = tensor.data.length / rows;
+  return (row) => withData(slice(tensor.data, row * bytes, (row + 1) * bytes));
+}
+
+function joined(rows: readonly (readonly Tensor[])[]): Tensor[] | StatusError {
+  const outputs: Tensor[] = [];
+  for (const first of rows[0] ?? []) {
+    const pieces: Buffer[] = [];
+    for (const row of rows) {
+      const part = row.find(({ name }) => name === first.name);
+      if (part?.datatype !== first.datatype || part.shape[0] !== 1 || !sameShape(part.shape, first.shape)) {
+        return invalid(
+          `the rows of output ${quote(first.name)} cannot be joined: ${showShape(first.shape)} and ` +
+            `${part ? showShape(part.shape) : "nothing"}. Send one row a request, or remove ${quote(PARAMETER)}.`,
+        );
+      }
+      pieces.push(flatten(part.data));
+    }
+    outputs.push({ ...first, shape: [rows.length, ...first.shape.slice(1)], data: Buffer.concat(pieces) });
+  }
+  return outputs;
+}
