@@ -117,6 +117,7 @@ test("our pytorch backend gives way to a user's, but not to the one in Triton's 
   const theirs = bench.write("pytorch/model.py", "");
   assert.equal(await findBackendFile("pytorch", bench.folder), theirs);
   bench.write("pytorch/libtriton_pytorch.so", "");
+  assert.equal(await findBackendFile("pytorch", bench.folder, "model.py"), theirs);
   assert.equal(
     await findBackendFile("pytorch", bench.folder),
     join(PYTHON_FOLDER, "backends/pytorch/model.py"),

@@ -24,19 +24,21 @@ export function versionFolder({ directory, version }: ModelSource): string {
 }
 
 /**
- * A backend in `--backend-directory` comes before one of ours, unless it has a shared library too: Triton
- * would run that, and ours stands in for it.
+ * A backend in `--backend-directory` comes before one of ours, unless Triton would run a shared library
+ * from its folder: ours stands in for that.
  */
 export async function findBackendFile(
   backend: string,
   directory: string | undefined,
+  runtime = "",
 ): Promise<string | undefined> {
   if (backend !== basename(backend) || /^\.*$/.test(backend)) return undefined;
   const ours = join(PYTHON_FOLDER, "backends", backend, MODEL_FILE);
   if (!directory) return firstFile(ours);
   const theirs = resolve(directory, backend, MODEL_FILE);
-  const hasLibrary = await isFile(resolve(directory, backend, `libtriton_${backend}.so`));
-  return hasLibrary ? firstFile(ours, theirs) : firstFile(theirs, ours);
+  const isLibrary =
+    runtime !== MODEL_FILE && (await isFile(join(dirname(theirs), `libtriton_${backend}.so`)));
+  return isLibrary ? firstFile(ours, theirs) : firstFile(theirs, ours);
 }
 
 export async function findCode(
@@ -45,7 +47,7 @@ export async function findCode(
 ): Promise<ModelCode> {
   const { backend, defaultModelFilename } = source.config;
   if (backend !== "python") {
-    const file = await findBackendFile(backend, backendDirectory);
+    const file = await findBackendFile(backend, backendDirectory, source.config.runtime);
     if (!file)
       throw invalid(
         `unable to find backend ${quote(backend)}. Put its ${MODEL_FILE} under --backend-directory.`,

@@ -7,12 +7,13 @@ import {
   readlinkSync,
   rmSync,
   statSync,
+  watch,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { gzipSync } from "node:zlib";
+import { gunzipSync, gzipSync } from "node:zlib";
 import { Header } from "tar";
 import { unpack } from "./unpack.ts";
 
@@ -34,9 +35,9 @@ function place(t) {
   t.after(() => rmSync(root, { recursive: true }));
   const [inside, outside, file] = ["inside", "outside", "env.tar.gz"].map((name) => join(root, name));
   for (const folder of [inside, outside]) mkdirSync(folder);
-  const run = (archive) => {
+  const run = (archive, abort = new AbortController().signal) => {
     writeFileSync(file, archive);
-    return unpack(file, inside, new AbortController().signal);
+    return unpack(file, inside, abort);
   };
   return { inside, outside, run };
 }
@@ -78,4 +79,20 @@ test("an archive that is cut short is refused", async (t) => {
   const text = Array.from({ length: 50_000 }, (_, index) => index).join();
   const archive = archiveOf([{ path: "file", text }]);
   await assert.rejects(place(t).run(archive.subarray(0, archive.length / 2)), /unexpected end/);
+});
+
+test("an archive need not be compressed, but must hold something", async (t) => {
+  const { inside, run } = place(t);
+  await run(gunzipSync(archiveOf([{ path: "file", text: "hello" }])));
+  assert.equal(readFileSync(join(inside, "file"), "utf8"), "hello");
+  await assert.rejects(run(""), /Unrecognized archive format/);
+});
+
+test("an abort stops in the middle of a file", async (t) => {
+  const { inside, run } = place(t);
+  const [stop, size] = [new AbortController(), 32 * 2 ** 20];
+  const watcher = watch(inside, () => stop.abort(new Error("enough")));
+  t.after(() => watcher.close());
+  await assert.rejects(run(archiveOf([{ path: "file", text: "x".repeat(size) }]), stop.signal), /enough/);
+  assert.ok(statSync(join(inside, "file")).size < size);
 });
