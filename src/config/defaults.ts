@@ -8,7 +8,7 @@ import {
   ModelVersionPolicySchema,
 } from "../generated/model_config_pb.ts";
 import { sourceProblems } from "./checks/source.ts";
-import { MODEL_FORMATS, type ModelFormat } from "./formats.ts";
+import { MODEL_FORMATS, type ModelFormat, PYTHON_FILE } from "./formats.ts";
 import { isEnsemble } from "./ports.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 
@@ -25,6 +25,12 @@ const SEQUENCE_IDLE_US = 1_000_000n;
  * refused before a backend opens the model's files.
  */
 export function withDefaults(given: ModelConfig, folder: ModelFolder): ModelConfig {
+  const config = withDefaultsUnchecked(given, folder);
+  refuseAny(folder.name, [...nameProblems(config, folder), ...sourceProblems(config)]);
+  return config;
+}
+
+export function withDefaultsUnchecked(given: ModelConfig, folder: ModelFolder): ModelConfig {
   const config = clone(ModelConfigSchema, given);
   config.name ||= folder.name;
   if (!isEnsemble(config)) {
@@ -35,11 +41,10 @@ export function withDefaults(given: ModelConfig, folder: ModelFolder): ModelConf
     policyChoice: { case: "latest", value: { numVersions: 1 } },
   });
   fillScheduling(config);
-  refuseAny(folder.name, [...nameProblems(config, folder), ...sourceProblems(config)]);
   return config;
 }
 
-function nameProblems({ name }: ModelConfig, folder: ModelFolder): Problem[] {
+export function nameProblems({ name }: ModelConfig, folder: ModelFolder): Problem[] {
   if (name === folder.name) return [];
   const message =
     `unexpected directory name ${quote(folder.name)} for model ${quote(name)}, directory name must equal ` +
@@ -52,7 +57,13 @@ function fillBackend(config: ModelConfig, folder: ModelFolder): void {
   if (!format) return;
   config.backend ||= format.backend;
   config.platform ||= format.platform;
-  config.defaultModelFilename ||= format.filename;
+  config.defaultModelFilename ||= isPyTorchClass(config, folder) ? PYTHON_FILE : format.filename;
+}
+
+/** A PyTorch model may be a class in model.py. A model.pt beside it holds its weights if `runtime` says so. */
+function isPyTorchClass({ backend, runtime }: ModelConfig, { versionEntries }: ModelFolder): boolean {
+  const has = (file: string): boolean => versionEntries.some(({ name }) => name === file);
+  return backend === "pytorch" && has(PYTHON_FILE) && (runtime === PYTHON_FILE || !has("model.pt"));
 }
 
 function findFormat(config: ModelConfig, folder: ModelFolder): ModelFormat | undefined {

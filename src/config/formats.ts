@@ -10,6 +10,9 @@ export interface ModelFormat {
 
 export const ENSEMBLE_PLATFORM = "ensemble";
 export const TENSORRT_PLATFORM = "tensorrt_plan";
+export const AOTI_PLATFORM = "torch_aoti";
+/** A Python model's file, and the `runtime` of a backend that is written in Python. */
+export const PYTHON_FILE = "model.py";
 
 /**
  * In Triton's order of preference. Formats that Despina cannot run are here too, so that their models
@@ -27,8 +30,8 @@ export const MODEL_FORMATS: readonly ModelFormat[] = [
   { backend: "onnxruntime", platform: "onnxruntime_onnx", filename: "model.onnx" },
   { backend: "openvino", platform: "", filename: "model.xml" },
   { backend: "pytorch", platform: "pytorch_libtorch", filename: "model.pt", isDirectory: false },
-  { backend: "pytorch", platform: "torch_aoti", filename: "model.pt2", isDirectory: false },
-  { backend: "python", platform: "", filename: "model.py" },
+  { backend: "pytorch", platform: AOTI_PLATFORM, filename: "model.pt2", isDirectory: false },
+  { backend: "python", platform: "", filename: PYTHON_FILE },
   { backend: "typescript", platform: "", filename: "model.ts" },
   { backend: "typescript", platform: "", filename: "model.mts" },
   { backend: "typescript", platform: "", filename: "model.js" },

@@ -92,7 +92,7 @@ test("all the mistakes of a file are reported at once, in order", () => {
   const places = problemsOf("nmae: 1\ninput { dims: [x] }\nbackend: // later").map(
     (line) => line.split(" ")[0],
   );
-  assert.deepEqual(places, ["f:1:1:", "f:2:16:", "f:3:1:", "f:3:10:"]);
+  assert.deepEqual(places, ["f:1:1:", "f:1:7:", "f:2:16:", "f:3:1:", "f:3:10:"]);
 });
 
 test("a path leads to where it was written, or to the block around it", () => {

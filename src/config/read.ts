@@ -22,6 +22,8 @@ export interface ParsedConfig {
   readonly diagnostics: readonly Diagnostic[];
   /** By paths such as `input[0].dims[1]` and `parameters["key"].string_value`. */
   readonly positions: ReadonlyMap<string, Position>;
+  /** The paths whose values could not be read. With "", the file's structure is in doubt. */
+  readonly unread: ReadonlySet<string>;
 }
 
 /** Reads a config.pbtxt. `file` names it in messages. Throws a ConfigError with every problem. */
@@ -41,19 +43,23 @@ export function parseConfig(bytes: Uint8Array, file: string): ParsedConfig {
     if (diagnostics.length === MAX_DIAGNOSTICS) throw enough;
   };
   const binder = new Binder(report);
+  let isSound = false;
   try {
     if (bytes.length > MAX_CONFIG_BYTES) {
       const problem = `the file has ${bytes.length} bytes, and the limit is ${MAX_CONFIG_BYTES}`;
       report(START, problem, "keep large data in files of its own");
     } else {
       const entries = parseEntries(new Tokens(decodeFile(bytes), report), report);
+      const syntaxErrors = diagnostics.length;
       binder.fill(reflect(ModelConfigSchema, config), entries, "");
+      isSound = syntaxErrors === 0;
     }
   } catch (thrown) {
     if (thrown !== enough) throw thrown;
   }
   diagnostics.sort((a, b) => a.line - b.line || a.column - b.column);
-  return { config, diagnostics, positions: binder.positions };
+  if (!isSound) binder.unread.add("");
+  return { config, diagnostics, positions: binder.positions, unread: binder.unread };
 }
 
 /** Where a path was written, or else the nearest block that holds it, or else the start of the file. */

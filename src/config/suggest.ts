@@ -1,5 +1,6 @@
 import type { DescEnum, DescMessage } from "@bufbuild/protobuf";
 import { distance } from "fastest-levenshtein";
+import { quote } from "../base/status.ts";
 
 const LONGEST_NAME = 64;
 
@@ -36,6 +37,17 @@ export function suggestValue(name: string, type: DescEnum): string {
   return close ? `did you mean ${close}?` : `the values are ${names.join(", ")}`;
 }
 
+/** A sentence to follow the complaint about an unknown name. */
+export function suggestName(name: string, known: readonly string[], otherwise: string): string {
+  const close = closest(
+    name,
+    known.filter((other) => other !== name),
+  );
+  // Any two short names are within two edits of each other.
+  const isLikely = close !== undefined && distance(plain(name), plain(close)) <= name.length / 2;
+  return isLikely ? `Did you mean ${quote(close)}?` : otherwise;
+}
+
 function hasField(message: DescMessage, name: string): boolean {
   return message.fields.some((field) => field.name === name);
 }
@@ -44,7 +56,8 @@ function plain(name: string): string {
   return name.toLowerCase().replaceAll("_", "");
 }
 
-function closest(name: string, known: readonly string[]): string | undefined {
+/** The known name that `name` is most likely a slip for, if any. */
+export function closest(name: string, known: readonly string[]): string | undefined {
   if (name.length > LONGEST_NAME) return undefined;
   const wanted = plain(name);
   let best: string | undefined;

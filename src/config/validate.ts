@@ -6,6 +6,7 @@ import { sequenceProblems } from "./checks/sequences.ts";
 import { sourceProblems } from "./checks/source.ts";
 import { tensorProblems } from "./checks/tensors.ts";
 import { warmupProblems } from "./checks/warmup.ts";
+import { paddingProblems } from "./padding.ts";
 import { isDecoupled } from "./ports.ts";
 import { type Problem, type Problems, refuseAny } from "./problems.ts";
 
@@ -18,6 +19,7 @@ export function configProblems(config: ModelConfig): Problem[] {
     ...generalProblems(config),
     ...tensorProblems(config),
     ...schedulingProblems(config),
+    ...paddingProblems(config),
     ...warmupProblems(config),
     ...metricProblems(config),
   ];

@@ -1,7 +1,7 @@
-import { fileURLToPath } from "node:url";
 import { quote } from "../../base/status.ts";
 import { refuseAny } from "../../config/problems.ts";
 import type { Backend, ModelSource, PreparedModel } from "../../contract/backend.ts";
+import { nodeCommand } from "../../worker/child/command.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
 import type { Command } from "../../worker/process-group.ts";
 import { Worker } from "../../worker/worker.ts";
@@ -57,13 +57,8 @@ export class OnnxBackend implements Backend {
 }
 
 function workerCommand(): Command {
-  // What is meant for the server, such as a debugger's port or a tracing agent, is not for its workers.
-  const { NODE_OPTIONS: _, ...env } = process.env;
-  const main = fileURLToPath(new URL("./worker/main.js", import.meta.url));
-  return {
-    program: process.execPath,
-    args: ["--max-semi-space-size=1", "--v8-pool-size=1", "--expose-gc", main],
-    // Unless told otherwise, ONNX Runtime reports each model that it loads to its makers.
-    env: { ORT_DISABLE_TELEMETRY: "1", ...env },
-  };
+  const flags = ["--max-semi-space-size=1", "--v8-pool-size=1", "--expose-gc"];
+  const command = nodeCommand(new URL("./worker/main.js", import.meta.url), flags);
+  // Unless told otherwise, ONNX Runtime reports each model that it loads to its makers.
+  return { ...command, env: { ORT_DISABLE_TELEMETRY: "1", ...command.env } };
 }

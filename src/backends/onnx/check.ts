@@ -1,6 +1,7 @@
 import { quote } from "../../base/status.ts";
 import { dataTypeNumber, isDecoupled } from "../../config/ports.ts";
 import type { Problem, Problems } from "../../config/problems.ts";
+import { suggestName } from "../../config/suggest.ts";
 import { DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
 import { type Shape, showShape } from "../../tensor/tensor.ts";
 import { type Claim, claimedInputs, claimedOutputs } from "./claims.ts";
@@ -38,7 +39,12 @@ function* claimProblems(
   const subject = `${side} ${quote(name)}`;
   const port = ports.find((candidate) => candidate.name === name);
   if (!port) {
-    const message = `unexpected inference ${subject}, allowed ${side}s are: ${namesOf(ports)}. Use the graph's name.`;
+    const fix = suggestName(
+      name,
+      ports.map((known) => known.name),
+      "Use the graph's name.",
+    );
+    const message = `unexpected inference ${subject}, allowed ${side}s are: ${namesOf(ports)}. ${fix}`;
     yield { path: `${path}.${nameField}`, message };
     return;
   }
@@ -51,7 +57,7 @@ function* claimProblems(
   if (actual !== dataType) {
     const message =
       `configuration expects datatype ${DataType[dataType]} for ${subject}, model provides ` +
-      `${DataType[actual]}. Use the graph's type.`;
+      `${DataType[actual]}. Write data_type: ${DataType[actual]}.`;
     yield { path: `${path}.data_type`, message };
   }
   const fault = shape && port.shape && faultOfShape(shape, port.shape, config.maxBatchSize > 0);

@@ -2,6 +2,7 @@ import { quote } from "../../base/status.ts";
 import type { ModelConfig, ModelEnsembling, ModelEnsembling_Step } from "../../generated/model_config_pb.ts";
 import { keyPath } from "../paths.ts";
 import type { Problems } from "../problems.ts";
+import { suggestName } from "../suggest.ts";
 
 interface Step {
   readonly title: string;
@@ -78,7 +79,11 @@ function* graphProblems(config: ModelConfig, steps: readonly Step[]): Problems {
       }
       writers.set(tensor, step);
       if (!read.has(tensor) && !outputs.has(tensor)) {
-        yield { path, message: `${subject}, which is unused: no step reads it, and it is not an output` };
+        const fix = suggestName(tensor, [...read, ...outputs], "Use it, or remove it from the output_map.");
+        yield {
+          path,
+          message: `${subject}, which is unused: no step reads it, and it is not an output. ${fix}`,
+        };
       }
     }
   }
@@ -86,19 +91,26 @@ function* graphProblems(config: ModelConfig, steps: readonly Step[]): Problems {
   for (const step of steps) {
     for (const { tensor, path } of step.reads) {
       if (exists(tensor)) continue;
+      const fix = suggestName(tensor, [...inputs, ...writers.keys()], "Add it to a step's output_map.");
       yield {
         path,
-        message: `${step.title} reads tensor ${quote(tensor)}, which is no input and no step writes`,
+        message: `${step.title} reads tensor ${quote(tensor)}, which is no input and no step writes. ${fix}`,
       };
     }
   }
   for (const [index, { name }] of config.input.entries()) {
     if (!read.has(name))
-      yield { path: `input[${index}]`, message: `input ${quote(name)} is not used by any step` };
+      yield {
+        path: `input[${index}]`,
+        message: `input ${quote(name)} is not used by any step. Add it to an input_map, or remove it.`,
+      };
   }
   for (const [index, { name }] of config.output.entries()) {
     if (!exists(name))
-      yield { path: `output[${index}]`, message: `output ${quote(name)} is not written by any step` };
+      yield {
+        path: `output[${index}]`,
+        message: `output ${quote(name)} is not written by any step. Add it to an output_map, or remove it.`,
+      };
   }
   yield* cycleProblems(steps, writers);
 }
@@ -114,7 +126,10 @@ function* cycleProblems(steps: readonly Step[], writers: ReadonlyMap<string, Ste
       if (!writer) continue;
       if (visits.get(writer) === "open") {
         const source = writer === step ? "itself" : `${writer.title}, which in turn waits for it`;
-        yield { path, message: `a cycle: ${step.title} waits for tensor ${quote(tensor)} from ${source}` };
+        yield {
+          path,
+          message: `a cycle: ${step.title} waits for tensor ${quote(tensor)} from ${source}. Feed the step from an earlier one.`,
+        };
       } else yield* visit(writer);
     }
     visits.set(step, "done");

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { quote } from "../../base/status.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import { ENSEMBLE_PLATFORM, MODEL_FORMATS } from "../formats.ts";
+import { AOTI_PLATFORM, ENSEMBLE_PLATFORM, MODEL_FORMATS, PYTHON_FILE } from "../formats.ts";
 import { keyPath } from "../paths.ts";
 import { isEnsemble } from "../ports.ts";
 import type { Problems } from "../problems.ts";
@@ -48,12 +48,26 @@ function* backendProblems(config: ModelConfig): Problems {
       `unexpected 'platform' and 'backend' pair: ${quote(backend)} goes with ` +
       `${platforms.map(quote).join(" or ")}, not ${quote(platform)}`;
     yield { path: "platform", message };
+  } else if (platform === AOTI_PLATFORM) {
+    const message =
+      "Despina's pytorch backend does not run AOT Inductor packages. Save the model as TorchScript, or " +
+      "load the package from a Python model with torch._inductor.aoti_load_package.";
+    yield { path: "platform", message };
   }
   for (const path of ["backend", "runtime"] as const) {
     if (/[/\\\0]|^\.\.?$/.test(config[path])) {
       yield { path, message: `${quote(config[path])} must be a plain name, not a path` };
+    } else if (path === "runtime" && !isUsualRuntime(config)) {
+      const message = `Despina cannot run the backend's own build ${quote(config.runtime)}. Remove 'runtime'.`;
+      yield { path, message };
     }
   }
+}
+
+/** Any other names code of the user's, which may well give other results than ours. */
+function isUsualRuntime({ backend, runtime }: ModelConfig): boolean {
+  if (runtime === PYTHON_FILE) return backend !== "onnxruntime";
+  return runtime === "" || runtime === `libtriton_${backend}.so`;
 }
 
 function* fileProblems(config: ModelConfig): Problems {

@@ -3,7 +3,7 @@ import { type ReflectMessage, reflect, scalarZeroValue } from "@bufbuild/protobu
 import { quote } from "../../base/status.ts";
 import type { Position, Report } from "../diagnostics.ts";
 import { fieldPath, keyPath } from "../paths.ts";
-import { suggestField } from "../suggest.ts";
+import { closest, suggestField } from "../suggest.ts";
 import { describeValue, readScalar } from "./scalars.ts";
 import type { Block, Entry, Value } from "./syntax.ts";
 
@@ -12,6 +12,8 @@ type MapField = DescField & { fieldKind: "map" };
 /** Fills a message from parsed entries, and notes where each field was written. */
 export class Binder {
   readonly positions = new Map<string, Position>();
+  /** The paths whose values could not be read. */
+  readonly unread = new Set<string>();
   readonly #report: Report;
 
   constructor(report: Report) {
@@ -26,6 +28,8 @@ export class Binder {
       } else {
         const problem = `unknown field ${quote(entry.name)}${path && ` in ${path}`}`;
         this.#report(entry.at, problem, suggestField(entry.name, message.desc, outer));
+        const meant = fieldMeant(message, entry, entries);
+        if (meant) this.#field(message, meant, entry, fieldPath(path, meant.name));
       }
     }
   }
@@ -42,14 +46,18 @@ export class Binder {
       for (const item of items) {
         const itemPath = `${path}[${list.size}]`;
         const read = this.#read(field.name, typeOf(field), item, itemPath, message.desc);
-        if (read === undefined) continue;
+        if (read === undefined) {
+          this.unread.add(path);
+          continue;
+        }
         list.add(read);
         this.#note(itemPath, item.at);
       }
     } else {
       const isFirst = this.#isFirst(message, field, entry);
       const read = this.#read(field.name, typeOf(field), value, path, message.desc);
-      if (isFirst && read !== undefined) message.set(field, read);
+      if (read === undefined) this.unread.add(path);
+      else if (isFirst) message.set(field, read);
     }
     if (!this.positions.has(path)) this.#note(path, entry.at);
   }
@@ -114,6 +122,25 @@ export class Binder {
   #note(path: string, { line, column }: Position): void {
     this.positions.set(path, { line, column });
   }
+}
+
+/** Reading on under the name that was meant finds the mistakes behind a misspelling, and invents none. */
+function fieldMeant(
+  message: ReflectMessage,
+  { name, value }: Entry,
+  siblings: readonly Entry[],
+): DescField | undefined {
+  const guess = closest(
+    name,
+    message.fields.map((field) => field.name),
+  );
+  const field = message.fields.find((candidate) => candidate.name === guess);
+  if (!field) return undefined;
+  const repeats = field.fieldKind === "list" || field.fieldKind === "map";
+  if (!repeats && siblings.some((entry) => entry.name === guess)) return undefined;
+  const first = value?.kind === "list" ? value.items[0] : value;
+  const takesBlock = field.fieldKind === "map" || field.message !== undefined;
+  return takesBlock === (first?.kind === "block") ? field : undefined;
 }
 
 type ValueType = DescMessage | DescEnum | ScalarType;

@@ -1,0 +1,1 @@
+../../models/sketch_to_pixels/1/model.py

@@ -1,0 +1,204 @@
+import { quote } from "../base/status.ts";
+import { keyPath } from "../config/paths.ts";
+import { suggestName } from "../config/suggest.ts";
+import type { Target } from "../contract/models.ts";
+import {
+  DataType,
+  type ModelConfig,
+  type ModelEnsembling_Step,
+  type ModelInput,
+  type ModelOutput,
+} from "../generated/model_config_pb.ts";
+import { fits } from "../scheduling/ensemble/graph.ts";
+import { linkEnsemble } from "../scheduling/ensemble/link.ts";
+import { type Shape, showShape } from "../tensor/tensor.ts";
+import type { Completion } from "./backends.ts";
+import type { Findings } from "./findings.ts";
+import type { CheckedModel } from "./model.ts";
+
+/** The models that an ensemble can reach. */
+export interface Neighbours {
+  readonly names: readonly string[];
+  find(name: string): Promise<CheckedModel | undefined>;
+}
+
+/** Where a tensor of the ensemble is written or read. */
+interface End {
+  readonly tensor: string;
+  readonly path: string;
+  readonly title: string;
+  readonly dataType: DataType;
+  readonly dims: Shape;
+  /** With the batch dimension, if there is one. */
+  readonly shape: Shape;
+}
+
+type Side = "input" | "output";
+
+/** Checks an ensemble against the models of its steps. A load stops at the first such fault; this goes on. */
+export async function checkSteps(model: CheckedModel, neighbours: Neighbours): Promise<void> {
+  const { findings } = model;
+  const config = versionOf(model, -1)?.config;
+  const steps = stepsOf(model);
+  if (!config || steps.length === 0) return;
+  const writers = ownEnds(config, "input");
+  const readers = ownEnds(config, "output");
+  const known = new Map<string, ModelConfig>();
+  for (const [index, step] of steps.entries()) {
+    const path = `ensemble_scheduling.step[${index}]`;
+    const member = await findMember(step, path, neighbours, findings);
+    if (await leadsTo(model, step.modelName, neighbours, new Set())) {
+      const message = `circular dependency between ensembles: ${quote(step.modelName)} leads back to ${quote(model.name)}`;
+      findings.error(`${path}.model_name`, `${message}. Call another model.`);
+    }
+    if (!member) continue;
+    if (!member.isOpen) {
+      known.set(`${step.modelVersion} ${step.modelName}`, member.config);
+      checkDemands(config, step, path, member.config, findings);
+    }
+    readers.push(...stepEnds(step, path, "input", member, findings));
+    writers.push(...stepEnds(step, path, "output", member, findings));
+  }
+  for (const reader of readers) {
+    const writer = writers.find(({ tensor }) => tensor === reader.tensor);
+    if (writer) checkWire(writer, reader, findings);
+  }
+
+  // What is left concerns the graph as a whole, such as streams that cannot be paired.
+  if (findings.hasErrors || !steps.every((step) => known.has(`${step.modelVersion} ${step.modelName}`)))
+    return;
+  await findings.attempt("ensemble_scheduling", () =>
+    linkEnsemble(
+      config,
+      (name, version) => ({ name, version, config: known.get(`${version} ${name}`) }) as Target,
+    ),
+  );
+}
+
+function versionOf({ versions }: CheckedModel, version: number): Completion | undefined {
+  return version < 0 ? [...versions.values()].at(-1) : versions.get(version);
+}
+
+function stepsOf(model: CheckedModel): readonly ModelEnsembling_Step[] {
+  const scheduling = versionOf(model, -1)?.config.schedulingChoice;
+  return scheduling?.case === "ensembleScheduling" ? scheduling.value.step : [];
+}
+
+async function findMember(
+  { modelName, modelVersion }: ModelEnsembling_Step,
+  path: string,
+  neighbours: Neighbours,
+  findings: Findings,
+): Promise<Completion | undefined> {
+  const member = await neighbours.find(modelName);
+  if (!member && modelName !== "") {
+    const fix = suggestName(
+      modelName,
+      neighbours.names,
+      "Add it, or check its repository together with this one.",
+    );
+    findings.error(`${path}.model_name`, `there is no model ${quote(modelName)}. ${fix}`);
+  }
+  if (!member || member.versions.size === 0) return undefined;
+  const found = versionOf(member, Number(modelVersion));
+  if (!found) {
+    const fix = `Write model_version: -1 for the highest, or one of ${[...member.versions.keys()].join(", ")}.`;
+    findings.error(
+      `${path}.model_version`,
+      `${quote(modelName)} does not serve version ${modelVersion}. ${fix}`,
+    );
+  }
+  return found ?? versionOf(member, -1);
+}
+
+async function leadsTo(
+  goal: CheckedModel,
+  name: string,
+  neighbours: Neighbours,
+  seen: Set<string>,
+): Promise<boolean> {
+  if (seen.has(name)) return false;
+  seen.add(name);
+  const model = await neighbours.find(name);
+  if (model === goal) return true;
+  for (const { modelName } of model ? stepsOf(model) : []) {
+    if (await leadsTo(goal, modelName, neighbours, seen)) return true;
+  }
+  return false;
+}
+
+function checkDemands(
+  ensemble: ModelConfig,
+  { modelName, inputMap }: ModelEnsembling_Step,
+  path: string,
+  { maxBatchSize, input }: ModelConfig,
+  findings: Findings,
+): void {
+  if (maxBatchSize > 0 && maxBatchSize < ensemble.maxBatchSize) {
+    const fix = `Write max_batch_size: ${maxBatchSize}, or raise that model's.`;
+    findings.error("max_batch_size", `${quote(modelName)} takes batches of at most ${maxBatchSize}. ${fix}`);
+  }
+  // A key that names no input is the likelier cause, and is reported by itself.
+  if (Object.keys(inputMap).some((key) => input.every(({ name }) => name !== key))) return;
+  for (const { name, optional } of input) {
+    if (optional || Object.hasOwn(inputMap, name)) continue;
+    findings.error(
+      path,
+      `nothing feeds the input ${quote(name)} of ${quote(modelName)}. Add it to the input_map.`,
+    );
+  }
+}
+
+function ownEnds(config: ModelConfig, side: Side): End[] {
+  return config[side].map((port, index) => ({
+    ...describe({ ...port, dims: port.reshape?.shape ?? port.dims }, config),
+    tensor: port.name,
+    path: `${side}[${index}]`,
+    title: `the ensemble's ${side}`,
+  }));
+}
+
+function stepEnds(
+  step: ModelEnsembling_Step,
+  parent: string,
+  side: Side,
+  member: Completion,
+  findings: Findings,
+): End[] {
+  const ports: readonly (ModelInput | ModelOutput)[] = member.config[side];
+  return Object.entries(step[`${side}Map`]).flatMap(([name, tensor]) => {
+    const path = keyPath(`${parent}.${side}_map`, name);
+    const port = ports.find((candidate) => candidate.name === name);
+    const title = `${side} ${quote(name)} of ${quote(step.modelName)}`;
+    if (port) return [{ ...describe(port, member.config), tensor, path, title }];
+    if (member.isOpen) return [];
+    const names = ports.map((known) => known.name);
+    const fix = names.includes(tensor)
+      ? "Swap 'key' and 'value': the key is the name in the step's model."
+      : `Use one of its ${side}s: ${names.map(quote).join(", ") || "it has none"}.`;
+    findings.error(path, `there is no ${title}. ${suggestName(name, names, fix)}`);
+    return [];
+  });
+}
+
+function describe(
+  port: Pick<ModelInput, "dataType" | "dims">,
+  { maxBatchSize }: ModelConfig,
+): Pick<End, "dataType" | "dims" | "shape"> {
+  const dims = port.dims.map(Number);
+  return { dataType: port.dataType, dims, shape: maxBatchSize > 0 ? [-1, ...dims] : dims };
+}
+
+function checkWire(writer: End, reader: End, findings: Findings): void {
+  // A tensor without a type has been reported with its own model.
+  if (!writer.dataType || !reader.dataType) return;
+  const differs = (written: string, read: string): void =>
+    findings.error(
+      reader.path,
+      `tensor ${quote(reader.tensor)} is ${written} as ${writer.title}, but ${read} as ${reader.title}. Make the two agree.`,
+    );
+  if (writer.dataType !== reader.dataType) differs(DataType[writer.dataType], DataType[reader.dataType]);
+  if (!fits(writer.dims, reader.dims) && !fits(writer.shape, reader.shape)) {
+    differs(showShape(writer.shape), showShape(reader.shape));
+  }
+}

@@ -1,0 +1,132 @@
+import { readdir, readFile } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
+import { systemClock } from "../base/clock.ts";
+import { quote } from "../base/status.ts";
+import { sourceProblems } from "../config/checks/source.ts";
+import { nameProblems, withDefaultsUnchecked } from "../config/defaults.ts";
+import { ignoredSettings } from "../config/ignored.ts";
+import { withInstanceGroups } from "../config/instances.ts";
+import { isEnsemble } from "../config/ports.ts";
+import { type ParsedConfig, parseConfig } from "../config/read.ts";
+import { closest } from "../config/suggest.ts";
+import { configProblems } from "../config/validate.ts";
+import { selectVersions } from "../config/versions.ts";
+import { CONFIG_FILE, configChoices, entriesOf, versionsIn } from "../repository/store.ts";
+import { createScheduler } from "../scheduling/create.ts";
+import { type Completion, checkBackend } from "./backends.ts";
+import { checkDataFiles, checkVersions } from "./files.ts";
+import { Findings } from "./findings.ts";
+
+export interface ModelOptions {
+  readonly backendDirectory: string | undefined;
+  readonly configName: string | undefined;
+}
+
+export interface CheckedModel {
+  readonly name: string;
+  readonly findings: Findings;
+  /** Those that it would serve, each with what is known of its configuration. */
+  readonly versions: ReadonlyMap<number, Completion>;
+}
+
+/** With one of these unread, most that follows would be a false alarm. */
+const FOUNDATIONS = ["", "backend", "platform", "max_batch_size", "default_model_filename"];
+/** The machine that checks need not be the one that serves. */
+const ANY_DEVICES = { gpus: [], gpuFallback: true };
+
+/** Follows a load as far as it can go without running the model's code, and goes on after each problem. */
+export async function checkModel(directory: string, options: ModelOptions): Promise<CheckedModel> {
+  const name = basename(resolve(directory));
+  const versions = new Map<number, Completion>();
+  const { parsed, findings } = await readModel(name, directory, options.configName);
+  await findings.attempt("", async () => {
+    const available = await versionsIn(directory);
+    const served = selectVersions(
+      parsed.config,
+      isEnsemble(parsed.config) && available.length === 0 ? [1] : available,
+    );
+    const isSound = !FOUNDATIONS.some((path) => parsed.unread.has(path));
+    // An ensemble needs no version folder, and a file that cannot be read may be one.
+    if (isSound || !parsed.positions.has("ensemble_scheduling")) {
+      await checkVersions(directory, parsed.config, { available, served }, findings);
+    }
+    if (!isSound) return;
+
+    const newest = served.findLast((version) => available.includes(version));
+    const versionEntries = await entriesOf(
+      newest === undefined ? directory : join(directory, String(newest)),
+    );
+    const folder = { name, versionEntries };
+    const config = withDefaultsUnchecked(parsed.config, folder);
+    const unusable = [...sourceProblems(config)];
+    findings.add([...nameProblems(config, folder), ...unusable]);
+    findings.add(ignoredSettings(config), "warning");
+    await findings.attempt("instance_group", () => withInstanceGroups(config, ANY_DEVICES));
+    // A name that leads out of the folder is not followed.
+    const readsFiles = !unusable.some(({ path }) => /file|^backend$/.test(path));
+    if (readsFiles) await checkDataFiles(directory, config, findings);
+
+    const completions = readsFiles
+      ? await checkBackend({ directory, config, versions: served }, options.backendDirectory, findings)
+      : new Map<number, Completion>();
+    for (const version of served.length > 0 ? served : [1]) {
+      const found = completions.get(version) ?? { config, isOpen: false };
+      const completion = { ...found, config: withDefaultsUnchecked(found.config, folder) };
+      await checkCompleted(completion, directory, findings);
+      if (served.length > 0) versions.set(version, completion);
+    }
+  });
+  return { name, findings, versions };
+}
+
+async function readModel(
+  name: string,
+  directory: string,
+  configName: string | undefined,
+): Promise<{ parsed: ParsedConfig; findings: Findings }> {
+  const read = (file: string, bytes: Uint8Array = new Uint8Array()) => {
+    const parsed = parseConfig(bytes, file);
+    return { parsed, findings: new Findings(name, file, parsed) };
+  };
+  for (const file of configChoices(configName).map((choice) => join(directory, choice))) {
+    try {
+      return read(file, await readFile(file));
+    } catch (error) {
+      const { code, message } = error as NodeJS.ErrnoException;
+      if (code === "ENOENT" || code === "ENOTDIR") continue;
+      const unreadable = read(file);
+      unreadable.findings.error("", `the file cannot be read: ${message}`);
+      return { ...unreadable, parsed: { ...unreadable.parsed, unread: new Set([""]) } };
+    }
+  }
+  const bare = read(directory);
+  const entries = await readdir(directory).catch(() => []);
+  const meant = entries.find((entry) => entry.includes(".pbtxt") || closest(entry, [CONFIG_FILE]));
+  if (meant) bare.findings.warn("", `${quote(meant)} is not read. Rename it to ${CONFIG_FILE}.`);
+  return bare;
+}
+
+async function checkCompleted(
+  { config, isOpen }: Completion,
+  directory: string,
+  findings: Findings,
+): Promise<void> {
+  const problems = configProblems(config);
+  // The model's code may yet fill in its tensors and raise its batch size.
+  const mendable = problems.filter(
+    ({ path }) => isOpen && /^(input|output|batch_|model_warmup)|preferred_batch_size/.test(path),
+  );
+  findings.add(mendable, "warning");
+  findings.add(problems.filter((problem) => !mendable.includes(problem)));
+  if (problems.length > 0 || isEnsemble(config)) return;
+
+  const idle = {
+    modelName: config.name,
+    clock: systemClock,
+    maxQueuedCalls: 1,
+    wake: () => {},
+    lease: () => ({ [Symbol.dispose]: () => {} }),
+  };
+  if (!isOpen)
+    await findings.attempt("sequence_batching.state", () => createScheduler(config, idle, directory));
+}

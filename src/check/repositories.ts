@@ -1,0 +1,84 @@
+import { readdir } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
+import { invalid, messageOf, quote } from "../base/status.ts";
+import { LocalRepository } from "../repository/repository.ts";
+import { CONFIG_FILE, entriesOf, versionsIn } from "../repository/store.ts";
+import { checkSteps } from "./ensembles.ts";
+import { type CheckedModel, checkModel, type ModelOptions } from "./model.ts";
+
+interface Place {
+  readonly name: string;
+  readonly directory: string;
+  /** Absolute. */
+  readonly repository: string;
+  /** False for the neighbour of a model that was named by itself: it is read only as an ensemble's step. */
+  readonly isAsked: boolean;
+}
+
+/** Each of `directories` is a repository, or the folder of one model. */
+export async function checkAll(
+  directories: readonly string[],
+  options: ModelOptions,
+): Promise<CheckedModel[]> {
+  const byFolder = new Map<string, Place>();
+  for (const directory of directories) {
+    for (const place of await placesIn(directory)) {
+      const folder = resolve(place.directory);
+      if (!byFolder.get(folder)?.isAsked) byFolder.set(folder, place);
+    }
+  }
+  const places = [...byFolder.values()];
+  const names = places.map(({ name }) => name);
+  const checked = new Map<Place, CheckedModel>();
+  const check = async (place: Place): Promise<CheckedModel> => {
+    const model = checked.get(place) ?? (await checkModel(place.directory, options));
+    checked.set(place, model);
+    return model;
+  };
+
+  const models: CheckedModel[] = [];
+  for (const place of places.filter(({ isAsked }) => isAsked)) {
+    const model = await check(place);
+    const find = async (name: string): Promise<CheckedModel | undefined> => {
+      const named = places.filter((other) => other.name === name);
+      const found = named.find(({ repository }) => repository === place.repository) ?? named[0];
+      return found && check(found);
+    };
+    await checkSteps(model, { names, find });
+    const twin = places.find((other) => other.isAsked && other !== place && other.name === place.name);
+    if (twin) {
+      const fix = "Rename one, or serve them with --model-namespacing=true.";
+      model.findings.warn("name", `${quote(twin.directory)} has the same name. ${fix}`);
+    }
+    models.push(model);
+  }
+  return models;
+}
+
+async function placesIn(directory: string): Promise<Place[]> {
+  const isModel = await isModelFolder(directory).catch((error: unknown) => {
+    throw invalid(
+      `cannot read ${quote(directory)}: ${messageOf(error)}. Name a model repository, or a model's folder.`,
+    );
+  });
+  const root = isModel ? join(directory, "..") : directory;
+  const own = isModel ? [basename(resolve(directory))] : [];
+  const listing = new LocalRepository(root).list();
+  const names = new Set([...own, ...(await (isModel ? listing.catch(() => []) : listing))]);
+  if (names.size === 0) throw invalid(`${quote(directory)} holds no models. Each model is a folder in it.`);
+  return [...names].sort().map((name) => ({
+    name,
+    directory: own.includes(name) ? directory : join(root, name),
+    repository: resolve(root),
+    isAsked: !isModel || own.includes(name),
+  }));
+}
+
+async function isModelFolder(directory: string): Promise<boolean> {
+  if ((await readdir(directory)).includes(CONFIG_FILE)) return true;
+  for (const version of ["", ...(await versionsIn(directory))]) {
+    if ((await entriesOf(join(directory, String(version)))).some(({ isDirectory }) => !isDirectory))
+      return true;
+  }
+  return false;
+}

@@ -1,0 +1,53 @@
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { Problem } from "./problems.ts";
+
+/** These join a batch's tensors. Any other backend hands its model the requests one by one. */
+const JOINING_BACKENDS = ["onnxruntime", "pytorch"];
+
+type Rule = readonly [path: string, isSet: unknown, reason: string];
+
+/** Settings that a valid configuration has, and that do nothing here. Each is worth a warning. */
+export function ignoredSettings(config: ModelConfig): Problem[] {
+  return [...backendRules(config), ...deviceRules(config)]
+    .filter(([, isSet]) => isSet)
+    .map(([path, , reason]) => ({ path, message: `'${path}' has no effect: ${reason}` }));
+}
+
+function backendRules(config: ModelConfig): Rule[] {
+  const { backend, optimization } = config;
+  const joins = JOINING_BACKENDS.includes(backend);
+  const isOnnx = backend === "onnxruntime";
+  const separate = "this model is given each request by itself. Work it out from their shapes.";
+  const onnxOnly = "only ONNX models read it.";
+  return [
+    ["batch_input", !joins && config.batchInput.length, separate],
+    ["batch_output", !joins && config.batchOutput.length, separate],
+    [
+      "model_operations",
+      !joins && config.modelOperations?.opLibraryFilename.length,
+      "load the library in the model's code.",
+    ],
+    ["optimization.graph", !isOnnx && optimization?.graph?.level, onnxOnly],
+    ["optimization.execution_accelerators", !isOnnx && optimization?.executionAccelerators, onnxOnly],
+  ];
+}
+
+function deviceRules(config: ModelConfig): Rule[] {
+  const { optimization, instanceGroup } = config;
+  const noCuda = "the server makes no CUDA streams, graphs or kernels of its own.";
+  return [
+    [
+      "cc_model_filenames",
+      Object.keys(config.ccModelFilenames).length,
+      "every GPU runs the file in 'default_model_filename'.",
+    ],
+    ["optimization.priority", optimization?.priority, noCuda],
+    ["optimization.cuda", optimization?.cuda, noCuda],
+    ["optimization.gather_kernel_buffer_threshold", optimization?.gatherKernelBufferThreshold, noCuda],
+    ["optimization.eager_batching", optimization?.eagerBatching, "it is for TensorRT."],
+    ...instanceGroup.flatMap(({ hostPolicy, secondaryDevices }, index): Rule[] => [
+      [`instance_group[${index}].host_policy`, hostPolicy, "start Despina under taskset or numactl."],
+      [`instance_group[${index}].secondary_devices`, secondaryDevices.length, "it is for TensorRT."],
+    ]),
+  ];
+}
