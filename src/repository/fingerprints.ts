@@ -11,6 +11,9 @@ const REMEMBERED_FILES = 200_000;
 /** File times are coarse: a file this young could change again and keep its times. */
 const SETTLED_AFTER_MS = 2000;
 
+/** What Python, editors and file managers leave beside a model's files. Vim probes a folder with `4913`. */
+const IGNORED = /^(__pycache__|\.ipynb_checkpoints|\.DS_Store|4913|\..*\.sw[a-p]|.*~|\.#.*|#.*#)$/;
+
 interface Walk {
   readonly root: string;
   readonly abort: AbortSignal | undefined;
@@ -39,7 +42,7 @@ export class Fingerprints {
   ): Promise<string> {
     const hash = createHash("sha256");
     for (const name of names.toSorted()) {
-      if (name === "__pycache__") continue;
+      if (IGNORED.test(name)) continue;
       if (++walk.files > MAX_FILES_IN_MODEL) {
         throw invalid(
           `${quote(walk.root)} holds over ${MAX_FILES_IN_MODEL} files. Move out what the model does not need.`,
@@ -87,7 +90,7 @@ export async function touchedSince(
   const paths = names.map((name) => join(directory, name));
   const seen = new Set<string>();
   for (const path of paths) {
-    if (basename(path) === "__pycache__") continue;
+    if (IGNORED.test(basename(path))) continue;
     const own = await lstat(path, { bigint: true });
     const stats = own.isSymbolicLink() ? await stat(path, { bigint: true }).catch(() => own) : own;
     if (own.ctimeMs > sinceMs || stats.ctimeMs > sinceMs) return true;
