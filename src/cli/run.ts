@@ -3,6 +3,7 @@ import { ServerLog } from "../base/server-log.ts";
 import { messageOf } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
 import { Server } from "../server/server.ts";
+import { tuneCollector } from "../service/garbage.ts";
 
 /** Runs a server until a signal or a failed start, and returns the exit status. */
 export async function runServer(
@@ -10,6 +11,7 @@ export async function runServer(
   notices: readonly string[],
   onStarted?: (server: Server) => Promise<void>,
 ): Promise<number> {
+  tuneCollector();
   // Before anything starts, so that no signal finds a model without an owner. A repeat changes nothing.
   const signalled = new Deferred<NodeJS.Signals>();
   for (const signal of ["SIGINT", "SIGTERM"] as const) process.on(signal, () => signalled.resolve(signal));

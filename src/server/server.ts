@@ -12,6 +12,7 @@ import { Access } from "../service/access.ts";
 import type { Service } from "../service/api.ts";
 import { ClientMemory } from "../service/client-memory.ts";
 import type { Frontend, FrontendParts } from "../service/frontend.ts";
+import { Garbage } from "../service/garbage.ts";
 import { logSettingsService } from "../service/logging.ts";
 import { ModelService } from "../service/service.ts";
 import { Tracer } from "../service/trace/tracer.ts";
@@ -55,7 +56,7 @@ export class Server {
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(new Tracer(options.trace, { clock, log, modelExists }));
     const memory = starting.use(new ClientMemory(options.allowClientShm));
-    const budget = new ByteBudget(options.maxQueuedBytes);
+    const budget = new ByteBudget(options.maxQueuedBytes, starting.use(new Garbage(clock)));
     const service = new ModelService({ lifecycle, memory, tracer, budget, clock }, logSettingsService(log), {
       name: options.id,
       version: VERSION,
