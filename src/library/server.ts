@@ -1,0 +1,76 @@
+import { inferenceOver, type Send } from "../api/calls.ts";
+import type { Server as EmbeddedServer, ServerOptions } from "../api/control.ts";
+import { systemClock } from "../base/clock.ts";
+import { Scope } from "../base/scope.ts";
+import { ServerLog } from "../base/server-log.ts";
+import { invalid, quote, StatusError } from "../base/status.ts";
+import { Server } from "../server/server.ts";
+import type { Service } from "../service/api.ts";
+import { copyOf } from "../tensor/payload.ts";
+import { sentParameters, sentVersion } from "./sent.ts";
+import { optionsOf } from "./server-options.ts";
+
+/** It leaves the process to its host: no signal handler, no exit, and nothing left once it has closed. */
+export async function startServer(given: ServerOptions): Promise<EmbeddedServer> {
+  const { options, notices } = optionsOf(given);
+  await using starting = new Scope();
+  const log = starting.use(new ServerLog(options.log));
+  for (const notice of notices) log.info(notice);
+  const server = await Server.listen(options, log);
+  const { service } = server;
+  starting.defer(async () => void (await server.stop()));
+  await server.start().catch(async (failure: unknown) => {
+    throw await withReasons(failure, service);
+  });
+
+  const owned = starting.move();
+  async function close(): Promise<void> {
+    await owned[Symbol.asyncDispose]();
+    if (await server.stop()) return;
+    throw new StatusError(
+      "INTERNAL",
+      `the server has closed, but had to cut work short after ${options.exitTimeoutSecs} s. ` +
+        "End streams and sequences first, or raise --exit-timeout-secs.",
+    );
+  }
+  return {
+    ...inferenceOver(sendTo(service)),
+    addresses: Object.fromEntries(
+      Array.from(server.addresses, ([name, place]) => [name.toLowerCase(), place]),
+    ),
+    load: (model) => service.loadModel(model, new Map()),
+    unload: (model) => service.unloadModel(model, new Map()),
+    isReady: (model) => (model === undefined ? service.isReady() : service.isModelReady(model, "")),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}
+
+/** The command points at its log. A program needs the reasons in the error. */
+async function withReasons(failure: unknown, service: Service): Promise<unknown> {
+  const index = await service.repositoryIndex(false).catch(() => []);
+  const reasons = index
+    .filter(({ state, reason }) => state === "UNAVAILABLE" && reason)
+    .map(({ name, reason }) => `model ${quote(name)} failed to load: ${reason}`);
+  return reasons.length > 0 ? invalid(reasons.join("\n")) : failure;
+}
+
+function sendTo(service: Service): Send {
+  return (call, responder) =>
+    service.infer(
+      {
+        model: call.model,
+        version: sentVersion(call),
+        id: call.request.id,
+        // The request may wait in a queue while the caller fills its arrays anew.
+        inputs: call.request.inputs.map((input) => ({ ...input, data: copyOf(input.data) })),
+        outputs: call.request.outputs.map((name) => ({ name })),
+        parameters: sentParameters(call),
+        forwarded: undefined,
+        streaming: call.streaming,
+        protocol: "GRPC",
+        arrivedUs: systemClock.nowUs(),
+      },
+      { receive: (_model, response, final) => responder.respond(response, final) },
+    );
+}
