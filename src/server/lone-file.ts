@@ -5,7 +5,7 @@ import type { Log } from "../base/log.ts";
 import { configToJson } from "../config/json.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { ModelConfigSchema } from "../generated/model_config_pb.ts";
-import { Fingerprints } from "../repository/fingerprints.ts";
+import { Fingerprints, touchedSince } from "../repository/fingerprints.ts";
 import { LocalRepository } from "../repository/repository.ts";
 import { RepositoryStore, type Snapshot, type Store, type StoreOptions } from "../repository/store.ts";
 import { configIn } from "./lone-config.ts";
@@ -54,17 +54,25 @@ export class LoneFileStore implements Store {
     return [...(name === this.#file.name ? [this.#file.path] : []), ...(await this.#others.locate(name))];
   }
 
-  async read(repository: string, name: string, overrides: LoadOverrides): Promise<Snapshot> {
+  async read(
+    repository: string,
+    name: string,
+    overrides: LoadOverrides,
+    abort?: AbortSignal,
+  ): Promise<Snapshot> {
     const { path, backend } = this.#file;
-    if (repository !== path || overrides.files) return this.#others.read(repository, name, overrides);
+    if (repository !== path || overrides.files) return this.#others.read(repository, name, overrides, abort);
     await this.#link();
+    const readAtMs = Date.now();
     const digest = this.#options.tracksChanges
-      ? await this.#fingerprints.of(dirname(path), await watchedFiles(path, backend))
+      ? await this.#fingerprints.of(dirname(path), await watchedFiles(path, backend), abort)
       : "";
     const config = overrides.config ?? (await this.#config());
     return {
-      ...(await this.#linked.read(this.#scratch, name, { config })),
+      ...(await this.#linked.read(this.#scratch, name, { config }, abort)),
       versions: new Map([[1, digest]]),
+      hasChanged: async () =>
+        touchedSince(readAtMs, dirname(path), await watchedFiles(path, backend)).catch(() => true),
     };
   }
 

@@ -1,3 +1,4 @@
+import { shellQuoted } from "../../base/shell-quoted.ts";
 import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/ports.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Restriction } from "../../service/access.ts";
@@ -5,10 +6,6 @@ import type { Restriction } from "../../service/access.ts";
 /** Longer lists are made by the shell. */
 const MAX_LISTED_ELEMENTS = 64;
 const SAMPLE_TEXT = "Hello, world";
-
-export function shellQuoted(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-}
 
 /** A shell command that sends the model the smallest request that its configuration allows. */
 export function curlLine(config: ModelConfig, address: string, restriction: Restriction | undefined): string {

@@ -1,8 +1,8 @@
+import { shellQuoted } from "../../base/shell-quoted.ts";
 import { quote } from "../../base/status.ts";
 import { writePipeline } from "../../hub/pipeline.ts";
 import { print } from "../print.ts";
 import { TerminalReport } from "../terminal-report.ts";
-import { shellQuoted } from "./curl.ts";
 import type { PullOrder } from "./pull-flags.ts";
 
 /** Runs `despina pull`, and returns the exit status. */

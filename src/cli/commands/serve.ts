@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { Scope } from "../../base/scope.ts";
+import { shellQuoted } from "../../base/shell-quoted.ts";
 import { quote } from "../../base/status.ts";
 import { stepsOf } from "../../server/lone-config.ts";
 import type { ServerOptions } from "../../server/options.ts";
@@ -9,7 +10,7 @@ import { print } from "../print.ts";
 import { runServer } from "../run.ts";
 import { TerminalReport } from "../terminal-report.ts";
 import { UsageError } from "../usage-error.ts";
-import { curlLine, shellQuoted } from "./curl.ts";
+import { curlLine } from "./curl.ts";
 import type { ServeOrder } from "./serve-flags.ts";
 import { findTarget, type Target } from "./target.ts";
 

@@ -12,6 +12,7 @@ import { Gate } from "./gate.ts";
 import { broken, buildGraph, type Step } from "./graph.ts";
 import { Plans } from "./plan.ts";
 import { Run, type RunHost } from "./run.ts";
+import { SplitRun, splitsBatches } from "./split.ts";
 import type { Throttle } from "./step-call.ts";
 
 export interface Ensemble {
@@ -41,11 +42,18 @@ export function linkEnsemble(
     return target;
   });
   const targets = [...new Set(stepTargets)];
-  const graph = buildGraph(config, entries, stepTargets);
+  const splits = splitsBatches(config);
+  const graph = buildGraph(splits ? { ...config, maxBatchSize: 1 } : config, entries, stepTargets);
   const plans = new Plans(graph);
   const decoupled = graph.steps.some((step) => step.decoupled);
   if (decoupled && config.responseCache?.enable) {
     throw broken(config.name, "a step is decoupled, so responses cannot be cached. Remove 'response_cache'.");
+  }
+  if (decoupled && splits) {
+    throw broken(
+      config.name,
+      "a step is decoupled, so rows cannot be joined. Remove 'despina.split_batches'.",
+    );
   }
   const linked = clone(ModelConfigSchema, config);
   linked.modelTransactionPolicy = create(ModelTransactionPolicySchema, { decoupled });
@@ -68,7 +76,9 @@ export function linkEnsemble(
       const { sequenceId, flags, outputs } = call.request;
       if (sequenceId !== undefined && flags & SEQUENCE_END) starting.delete(sequenceId);
       else if (sequenceId !== undefined && flags & SEQUENCE_START) starting.set(sequenceId, call);
-      new Run(host, plans.for(outputs), call).start();
+      const run = (each: Call): void => new Run(host, plans.for(outputs), each).start();
+      if (splits && call.batchSize > 1 && sequenceId === undefined) new SplitRun(call, run).start();
+      else run(call);
     },
     hasOpenSequence: (id) => starting.has(id) || targets.some((target) => target.hasOpenSequence(id)),
   };

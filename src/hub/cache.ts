@@ -1,0 +1,151 @@
+import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { HubClient, type HubFile, type Listing } from "./client.ts";
+import { download, isWhole } from "./download.ts";
+import type { ModelFiles } from "./files.ts";
+import { DEFAULT_REVISION, isCommit, labelOf, type Reference } from "./reference.ts";
+import type { Report } from "./report.ts";
+
+export interface HubModel extends ModelFiles {
+  readonly commit: string;
+  readonly baseModel: string | undefined;
+  /** Whether the hub was asked, and answered. */
+  readonly isFresh: boolean;
+}
+
+/**
+ * Hub models on the local disk. For each model, `files/COMMIT/` has whole files, `partial/COMMIT/` those that
+ * are arriving, and `revisions/` the listing that each revision had when it was last fetched in full.
+ */
+export class HubCache {
+  readonly #root: string;
+  readonly #client: HubClient;
+  readonly #offline: boolean;
+  readonly #report: Report;
+  /** By the file that each belongs in. */
+  readonly #fresh = new Map<string, object>();
+
+  constructor(env: NodeJS.ProcessEnv, report: Report) {
+    this.#root = resolve(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "despina", "hub");
+    this.#client = new HubClient(env);
+    this.#offline = /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? "");
+    this.#report = report;
+  }
+
+  /** Asks the hub what the revision is now, unless it is `settled` and the cache knows it. */
+  async open(reference: Reference, settled: boolean): Promise<HubModel> {
+    const {
+      commit,
+      baseModel,
+      pipelineTag,
+      files,
+      isFresh = false,
+    } = await this.#listing(reference, settled);
+    const byPath = new Map(files.map((file) => [file.path, file]));
+    return {
+      label: labelOf(reference),
+      id: reference.id,
+      name: reference.id.replace(/^.*\//, ""),
+      paths: [...byPath.keys()],
+      commit,
+      baseModel,
+      isFresh,
+      pipelineTag,
+      locate: (path) => this.#fetch({ id: reference.id, revision: commit }, byPath.get(path) as HubFile),
+    };
+  }
+
+  /**
+   * For a model that is only consulted. That the hub does not offer it is remembered like any answer. Other
+   * failures are thrown: a bad connection must not change what a pipeline computes.
+   */
+  async openIfOffered(id: string, settled: boolean): Promise<HubModel | undefined> {
+    const reference = { id, revision: DEFAULT_REVISION };
+    const absence = `${this.#listingFile(reference)}.absent`;
+    const isUnknown = !(await readListing(this.#listingFile(reference)));
+    if (settled && isUnknown && existsSync(absence)) return undefined;
+    try {
+      return await this.open(reference, settled);
+    } catch (error) {
+      if (!(error instanceof StatusError) || error.code !== "NOT_FOUND") throw error;
+      this.#report.warn(error.message);
+      this.#fresh.set(absence, {});
+      return undefined;
+    }
+  }
+
+  /** Call it once all files are there, so that half an update never replaces a model that works offline. */
+  async remember(): Promise<void> {
+    for (const [file, listing] of this.#fresh) {
+      const draft = `${file}.${randomUUID()}`;
+      try {
+        await mkdir(dirname(file), { recursive: true });
+        await writeFile(draft, JSON.stringify(listing));
+        await rename(draft, file);
+      } catch (error) {
+        this.#report.warn(`the model may not load offline: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  async #listing(reference: Reference, settled: boolean): Promise<Listing & { isFresh?: true }> {
+    const known = await readListing(this.#listingFile(reference));
+    if (known && (settled || this.#offline)) return known;
+    if (this.#offline) throw this.#notCached(labelOf(reference));
+    try {
+      const listing = await this.#client.list(reference);
+      if (JSON.stringify(listing) !== JSON.stringify(known)) {
+        for (const revision of [listing.commit, reference.revision]) {
+          this.#fresh.set(this.#listingFile({ ...reference, revision }), listing);
+        }
+      }
+      return { ...listing, isFresh: true };
+    } catch (error) {
+      if (!known) throw error;
+      this.#report.warn(`using the cached ${labelOf(reference)}, because ${messageOf(error)}`);
+      return known;
+    }
+  }
+
+  async #fetch(model: Reference, file: HubFile): Promise<string> {
+    const under = (folder: string): string => join(this.#folderOf(model), folder, model.revision, file.path);
+    if (await isWhole(under("files"), file)) return under("files");
+    if (this.#offline) throw this.#notCached(`${quote(file.path)} of ${model.id}`);
+    using progress = this.#report.downloading(`${model.id}/${file.path}`, file.size);
+    try {
+      await download({ client: this.#client, model, file, progress }, under("partial"), under("files"));
+    } catch (error) {
+      if (error instanceof StatusError) throw error;
+      throw invalid(
+        `cannot write to the cache: ${messageOf(error)}. Set XDG_CACHE_HOME to a folder that has room.`,
+      );
+    }
+    return under("files");
+  }
+
+  #notCached(what: string): StatusError {
+    return unavailable(`${what} is not in the cache at ${this.#root}. Run once without HF_HUB_OFFLINE.`);
+  }
+
+  #folderOf({ id }: Reference): string {
+    return join(this.#root, id.replace("/", "--"));
+  }
+
+  #listingFile(reference: Reference): string {
+    return join(this.#folderOf(reference), "revisions", `${encodeURIComponent(reference.revision)}.json`);
+  }
+}
+
+/** One that is damaged is as good as none. */
+async function readListing(file: string): Promise<Listing | undefined> {
+  try {
+    const listing: Listing = JSON.parse(await readFile(file, "utf8"));
+    return isCommit(listing.commit) && Array.isArray(listing.files) ? listing : undefined;
+  } catch {
+    return undefined;
+  }
+}

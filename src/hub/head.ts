@@ -1,0 +1,117 @@
+import type { Graph, GraphPort } from "../backends/onnx/graph.ts";
+import { invalid, quote, type StatusError } from "../base/status.ts";
+import type { Task } from "./choices.ts";
+import { type Fields, fieldsOf, type ModelFiles } from "./files.ts";
+import type { Report } from "./report.ts";
+import type { SentenceSettings } from "./sentence-settings.ts";
+import { exportAdvice } from "./weights.ts";
+
+interface Facts {
+  readonly files: ModelFiles;
+  readonly graph: Graph;
+  readonly config: Fields;
+  readonly settings: SentenceSettings;
+}
+
+export type Parameters = Readonly<Record<string, string | number | boolean>>;
+
+/** The last step of a pipeline. */
+export interface Head {
+  /** The graph's output that it reads. */
+  readonly source: GraphPort;
+  /** The elements of an embedding, or the number of labels. -1 if no file says. */
+  readonly width: number;
+  readonly labels: readonly string[];
+  readonly parameters: Parameters;
+}
+
+export function embeddingHead({ files, graph, config, settings }: Facts, report: Report): Head {
+  const pooled = outputOf(graph, 2, ["sentence_embedding"]);
+  if (pooled) {
+    return {
+      source: pooled,
+      width: widthOf(pooled),
+      labels: [],
+      parameters: { normalize: settings.normalize },
+    };
+  }
+  if (settings.unsupported) {
+    const advice = exportAdvice(files, " --library-name sentence_transformers");
+    throw invalid(
+      `${files.label} has a stage ${quote(settings.unsupported)} that its ONNX file lacks. ${advice}`,
+    );
+  }
+  const others = graph.outputs.map(({ name }) => name).filter((name) => !name.includes("logits"));
+  const output = outputOf(graph, 3, ["last_hidden_state", "token_embeddings", ...others]);
+  if (!output) throw noOutput(files, graph, "a vector for each token");
+  const isStated = settings.pooling.length > 0;
+  if (!isStated) {
+    report.warn(
+      `${files.label} does not say how to pool its tokens, so this takes their mean, normalised. ` +
+        "To change that, run despina pull and edit the parameters of the last step.",
+    );
+  }
+  const pooling = isStated ? settings.pooling : ["mean"];
+  const hidden = widthOf(output) > 0 ? widthOf(output) : Number(config.hidden_size);
+  return {
+    source: output,
+    width: Number.isInteger(hidden) && hidden > 0 ? hidden * pooling.length : -1,
+    labels: [],
+    parameters: { pooling: pooling.join(","), normalize: settings.normalize || !isStated },
+  };
+}
+
+export function scoringHead({ files, graph, config, settings }: Facts, task: Task): Head {
+  const output = outputOf(graph, 2, [
+    "logits",
+    ...(graph.outputs.length === 1 ? [graph.outputs[0]?.name ?? ""] : []),
+  ]);
+  if (!output) throw noOutput(files, graph, "a score for each label");
+  const named = labelsOf(config);
+  const width = widthOf(output) > 0 ? widthOf(output) : named.length;
+  if (task === "reranking" && width !== 1) {
+    throw invalid(
+      `${files.label} gives ${width} scores for a pair, and a reranker one. Use --task=classification.`,
+    );
+  }
+  const labels = Array.from({ length: width }, (_, index) => named[index] ?? `LABEL_${index}`);
+  // As sentence-transformers and transformers choose it.
+  const stated =
+    settings.activation ??
+    fieldsOf(config.sentence_transformers).activation_fn ??
+    config.sbert_ce_default_activation_function;
+  const isRaw =
+    config.problem_type === "regression" || (task === "reranking" && /Identity$/.test(String(stated)));
+  const isExclusive = width > 1 && config.problem_type !== "multi_label_classification";
+  return {
+    source: output,
+    width,
+    labels,
+    parameters: { activation: isRaw ? "none" : isExclusive ? "softmax" : "sigmoid" },
+  };
+}
+
+/** Without `id2label`, transformers has two. */
+export function labelsOf(config: Fields): string[] {
+  const names = fieldsOf(config.id2label);
+  const length = Object.keys(names).length || (config.num_labels === 1 ? 1 : 2);
+  return Array.from({ length }, (_, index) =>
+    String(names[index] ?? `LABEL_${index}`).replace(/[\r\n]+/g, " "),
+  );
+}
+
+function outputOf({ outputs }: Graph, rank: number, names: readonly string[]): GraphPort | undefined {
+  const floats = outputs.filter(({ datatype }) => datatype === "FP32" || datatype === "FP16");
+  return names.flatMap((name) =>
+    floats.filter((port) => port.name === name && port.shape?.length === rank),
+  )[0];
+}
+
+function widthOf({ shape }: GraphPort): number {
+  return shape?.at(-1) || -1;
+}
+
+function noOutput(files: ModelFiles, { outputs }: Graph, wanted: string): StatusError {
+  const names = outputs.map(({ name }) => quote(name)).join(", ");
+  return invalid(`the ONNX file of ${files.label} gives ${names}, and none is ${wanted}. Check --task.`);
+}

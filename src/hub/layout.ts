@@ -1,0 +1,191 @@
+import type { GraphPort } from "../backends/onnx/graph.ts";
+import type { Parameters } from "./head.ts";
+import type { Recipe } from "./recipe.ts";
+
+/** A file of a repository: its text, a file of the hub model, or a file of the package's pipeline/ folder. */
+export type Content = { readonly text: string } | { readonly hub: string } | { readonly template: string };
+
+/** By path inside a model's folder. */
+export type Folder = Readonly<Record<string, Content>>;
+
+type Wires = Readonly<Record<string, string>>;
+
+/** The ensemble hands its steps one text at a time, so this bounds only the size of an answer. */
+const MAX_TEXTS_IN_REQUEST = 16_384;
+/** Attention's memory grows with the batch, and with the square of its length. */
+const MAX_BATCH_SIZE = 32;
+const MAX_TOKENS_IN_BATCH = 8192;
+
+/** The models of a pipeline, by name. The ensemble comes last. `origin` is one line. */
+export function layout(name: string, recipe: Recipe, origin: string): Map<string, Folder> {
+  const embeds = recipe.task === "embedding";
+  const steps = {
+    tokenizer: `${name}-tokenizer`,
+    model: `${name}-onnx`,
+    head: `${name}-${embeds ? "pooling" : "scoring"}`,
+  };
+  return new Map([
+    [steps.tokenizer, tokenizerFolder(recipe)],
+    [steps.model, onnxFolder(recipe)],
+    [steps.head, embeds ? poolingFolder(recipe) : scoringFolder(recipe)],
+    [name, ensembleFolder(steps, recipe, origin)],
+  ]);
+}
+
+function tokenizerFolder({ tokenizer, tokenizerFiles, inputs, padId }: Recipe): Folder {
+  return {
+    "config.pbtxt": typescriptConfig({ ...tokenizer, pad_id: padId }),
+    "1/model.ts": { template: "tokenizer/model.ts" },
+    "1/encoder.ts": { template: "tokenizer/encoder.ts" },
+    "1/graph.ts": portFile("takes", "TOKENS", inputs[0] as GraphPort),
+    ...Object.fromEntries(Array.from(tokenizerFiles, ([name, path]) => [`1/${name}`, { hub: path }])),
+  };
+}
+
+function onnxFolder({ weights, inputs, head: { source }, tokenizer, padId }: Recipe): Folder {
+  const fileName = (path: string): string => path.replace(/^.*\//, "");
+  const fitting = Math.floor(MAX_TOKENS_IN_BATCH / Number(tokenizer.max_tokens));
+  const dims = (source.shape ?? []).slice(1).map((size) => size || -1);
+  const padding = {
+    ...Object.fromEntries(
+      inputs.map(({ name }) => [`despina.pad.${name}`, name === "input_ids" ? padId : 0]),
+    ),
+    ...(dims.includes(-1) && { [`despina.trim.${source.name}`]: dims.length > 1 ? "input_ids" : "" }),
+  };
+  // Without a mask, padding would change the answers.
+  const pads = fitting > 1 && inputs.some(({ name }) => name === "attention_mask");
+  return {
+    "config.pbtxt": lines(
+      'backend: "onnxruntime"',
+      `default_model_filename: ${literal(fileName(weights.graph))}`,
+      `max_batch_size: ${Math.max(Math.min(fitting, MAX_BATCH_SIZE), 1)}`,
+      ...inputs.map(({ name, datatype }) => port("input", name, `${datatype}`, [-1])),
+      port("output", source.name, `${source.datatype}`, dims),
+      "dynamic_batching { }",
+      ...(pads ? ["# Texts of about the same length share a batch.", ...parameterLines(padding)] : []),
+    ),
+    ...Object.fromEntries(
+      [weights.graph, ...weights.externalData].map((path) => [`1/${fileName(path)}`, { hub: path }]),
+    ),
+  };
+}
+
+function poolingFolder({ head }: Recipe): Folder {
+  return {
+    "config.pbtxt": typescriptConfig(head.parameters),
+    "1/model.ts": { template: "pooling/model.ts" },
+    "1/graph.ts": portFile("gives", "STATES", head.source),
+  };
+}
+
+function scoringFolder({ head }: Recipe): Folder {
+  return {
+    "config.pbtxt": typescriptConfig(head.parameters),
+    "labels.txt": lines(...head.labels),
+    "1/model.ts": { template: "scoring/model.ts" },
+    "1/graph.ts": portFile("gives", "LOGITS", head.source),
+  };
+}
+
+function ensembleFolder(
+  steps: Record<"tokenizer" | "model" | "head", string>,
+  recipe: Recipe,
+  origin: string,
+): Folder {
+  const { ports, texts, reads, gives } = interfaceOf(recipe);
+  const tokens = same(...recipe.inputs.map(({ name }) => name));
+  return {
+    "config.pbtxt": lines(
+      `# From ${origin.replace(/\p{Cc}/gu, " ")}`,
+      'platform: "ensemble"',
+      `max_batch_size: ${MAX_TEXTS_IN_REQUEST}`,
+      ...ports,
+      port("output", "token_count", "INT32", [1]),
+      "# Each text of a request passes through the steps by itself.",
+      ...parameterLines({ "despina.split_batches": true }),
+      "ensemble_scheduling {",
+      ...step(steps.tokenizer, texts, { ...tokens, ...same("token_count") }),
+      ...step(steps.model, tokens, { [recipe.head.source.name]: "model_output" }),
+      ...step(steps.head, reads, gives),
+      "}",
+    ),
+    ...(recipe.task === "classification" && { "labels.txt": lines(...recipe.head.labels) }),
+  };
+}
+
+/** What clients see, and how the first and last steps are wired to it. */
+function interfaceOf({ task, head }: Recipe): { ports: string[]; texts: Wires; reads: Wires; gives: Wires } {
+  const text = port("input", "text", "STRING", [1]);
+  const score = port("output", "score", "FP32", [1]);
+  switch (task) {
+    case "embedding":
+      return {
+        ports: [text, port("output", "embedding", "FP32", [head.width])],
+        texts: same("text"),
+        reads: { states: "model_output", token_count: "token_count" },
+        gives: same("embedding"),
+      };
+    case "classification":
+      return {
+        ports: [
+          text,
+          port("input", "text_pair", "STRING", [1], " optional: true"),
+          port("output", "label", "STRING", [1]),
+          score,
+          port("output", "scores", "FP32", [head.width], ' label_filename: "labels.txt"'),
+        ],
+        texts: same("text", "text_pair"),
+        reads: { logits: "model_output" },
+        gives: same("label", "score", "scores"),
+      };
+    case "reranking":
+      return {
+        ports: [port("input", "query", "STRING", [1]), text, score],
+        texts: { text: "query", text_pair: "text" },
+        reads: { logits: "model_output" },
+        gives: same("score"),
+      };
+  }
+}
+
+function step(model: string, inputs: Wires, outputs: Wires): string[] {
+  const wire = (field: string, wires: Wires): string[] =>
+    Object.entries(wires).map(([key, value]) => `    ${field} { key: ${literal(key)} value: "${value}" }`);
+  const header = ["  step {", `    model_name: ${literal(model)}`, "    model_version: -1"];
+  return [...header, ...wire("input_map", inputs), ...wire("output_map", outputs), "  }"];
+}
+
+function same(...names: string[]): Wires {
+  return Object.fromEntries(names.map((name) => [name, name]));
+}
+
+function port(side: string, name: string, type: string, dims: readonly number[], more: string = ""): string {
+  return `${side} { name: ${literal(name)} data_type: TYPE_${type} dims: [${dims.join(", ")}]${more} }`;
+}
+
+function portFile(verb: string, constant: string, { datatype, shape = [-1, -1] }: GraphPort): Content {
+  const dims = shape.slice(1).map(() => -1);
+  return lines(
+    `/** What the ONNX model ${verb}. */`,
+    `export const ${constant} = { datatype: "${datatype}", dims: [${dims.join(", ")}] } as const;`,
+  );
+}
+
+function typescriptConfig(parameters: Parameters): Content {
+  return lines('backend: "typescript"', ...parameterLines(parameters));
+}
+
+function parameterLines(parameters: Parameters): string[] {
+  return Object.entries(parameters).map(
+    ([key, value]) => `parameters { key: ${literal(key)} value { string_value: ${literal(String(value))} } }`,
+  );
+}
+
+/** Text from the hub stays text. Protobuf reads JSON's escapes. */
+function literal(text: string): string {
+  return JSON.stringify(text);
+}
+
+function lines(...each: readonly string[]): Content {
+  return { text: `${each.join("\n")}\n` };
+}

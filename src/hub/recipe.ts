@@ -1,0 +1,124 @@
+import { type Graph, type GraphPort, readGraph } from "../backends/onnx/graph.ts";
+import { invalid, quote } from "../base/status.ts";
+import type { Choices, Task } from "./choices.ts";
+import { type Fields, type ModelFiles, readJson } from "./files.ts";
+import { embeddingHead, type Head, labelsOf, type Parameters, scoringHead } from "./head.ts";
+import type { Report } from "./report.ts";
+import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "./sentence-settings.ts";
+import { exportAdvice, findBeside, findWeights, type Weights } from "./weights.ts";
+
+/** All that a pipeline is made from. */
+export interface Recipe {
+  readonly task: Task;
+  readonly weights: Weights;
+  /** By the name that the tokenizer step knows: the path in the hub model. */
+  readonly tokenizerFiles: ReadonlyMap<string, string>;
+  readonly inputs: readonly GraphPort[];
+  readonly padId: number;
+  readonly tokenizer: Parameters;
+  readonly head: Head;
+}
+
+/** Finds the model that this one is a conversion of, given its config.json. */
+export type FindOriginal = (config: Fields) => Promise<ModelFiles | undefined>;
+
+const TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
+const SERVED = "Despina makes pipelines for text embeddings, text classification and reranking.";
+const TASKS_BY_TAG: ReadonlyMap<string, Task> = new Map([
+  ["feature-extraction", "embedding"],
+  ["sentence-similarity", "embedding"],
+  ["text-classification", "classification"],
+  ["text-ranking", "reranking"],
+]);
+const DEFAULT_MAX_TOKENS = 512;
+/** Tokenizers without a limit give 1e30. */
+const NO_LIMIT = 1e6;
+/** Their positions start after the padding's. */
+const OFFSET_POSITIONS = /roberta|camembert|mpnet/;
+
+/** Reads the small files first, so that a model that cannot be served costs no large download. */
+export async function readRecipe(
+  files: ModelFiles,
+  findOriginal: FindOriginal,
+  choices: Choices,
+  report: Report,
+): Promise<Recipe> {
+  const weights = findWeights(files, choices.onnxFile);
+  const beside = (name: string): string => findBeside(files, weights, name);
+  const config = await readJson(files, beside("config.json"));
+  const task = choices.task ?? taskOf(files, config);
+  const tokenizerFiles = new Map(
+    ["tokenizer.json", "tokenizer_config.json"].map((name) => [name, beside(name)]),
+  );
+  for (const [name, path] of tokenizerFiles) if (!files.paths.includes(path)) tokenizerFiles.delete(name);
+  if (!tokenizerFiles.has("tokenizer.json")) {
+    throw invalid(`${files.label} has no tokenizer.json. ${exportAdvice(files)}`);
+  }
+  const tokenizerConfig = await readJson(files, beside("tokenizer_config.json"));
+  const original =
+    task === "embedding" && !files.paths.includes(MODULES_FILE) && (await findOriginal(config));
+  const settings = await readSentenceSettings(original || files);
+  if (original && settings.pooling.length > 0)
+    report.info(`taking the pooling and length of ${original.label}`);
+
+  const graph = await readGraph(await files.locate(weights.graph), new AbortController().signal);
+  const inputs = tokenInputs(graph, files);
+  const facts = { files, graph, config, settings };
+  return {
+    task,
+    weights,
+    tokenizerFiles,
+    inputs,
+    padId: typeof config.pad_token_id === "number" ? Math.max(config.pad_token_id, 0) : 0,
+    tokenizer: {
+      max_tokens: maxTokens(settings, tokenizerConfig, config),
+      ...(settings.lowercase && { lowercase: true }),
+      ...(settings.prompt && { prompt: settings.prompt }),
+    },
+    head: task === "embedding" ? embeddingHead(facts, report) : scoringHead(facts, task),
+  };
+}
+
+function taskOf(files: ModelFiles, config: Fields): Task {
+  const [architecture = ""] = [config.architectures ?? ""].flat().map(String);
+  const tagged = TASKS_BY_TAG.get(files.pipelineTag ?? "");
+  if (files.paths.includes(MODULES_FILE) && tagged !== "reranking" && !/Classification/.test(architecture)) {
+    return "embedding";
+  }
+  if (architecture.endsWith("ForSequenceClassification") && tagged !== "embedding") {
+    return labelsOf(config).length === 1 ? "reranking" : "classification";
+  }
+  if (tagged) return tagged;
+  if (!files.pipelineTag && !/For[A-Z]|LMHead/.test(architecture)) return "embedding";
+  throw invalid(
+    `${files.label} is a model for ${quote(files.pipelineTag ?? architecture)}. ${SERVED} ` +
+      "If it is one of those, say so with --task; otherwise serve its .onnx file by itself.",
+  );
+}
+
+function tokenInputs({ inputs }: Graph, files: ModelFiles): GraphPort[] {
+  const fits = ({ name, datatype, shape }: GraphPort): boolean =>
+    TOKEN_INPUTS.includes(name) &&
+    (datatype === "INT64" || datatype === "INT32") &&
+    (shape?.length ?? 2) === 2;
+  const required = inputs.filter((input) => !input.optional || fits(input));
+  const odd = required.find((input) => !fits(input));
+  if (odd || !required.some(({ name }) => name === "input_ids")) {
+    throw invalid(
+      `the ONNX file of ${files.label} takes ${quote(odd?.name ?? "no input_ids")}, which no tokenizer gives. ${SERVED}`,
+    );
+  }
+  if (required.some(({ shape }) => shape?.some((size) => size > 0))) {
+    throw invalid(`the ONNX file of ${files.label} has a fixed batch size or length. ${exportAdvice(files)}`);
+  }
+  return required;
+}
+
+function maxTokens(settings: SentenceSettings, tokenizer: Fields, config: Fields): number {
+  const limit = (value: unknown): number =>
+    Number.isInteger(value) && Number(value) > 0 && Number(value) < NO_LIMIT ? Number(value) : Infinity;
+  const offset = OFFSET_POSITIONS.test(String(config.model_type)) ? 2 : 0;
+  const positions = limit(config.max_position_embeddings ?? config.n_positions) - offset;
+  const least = Math.min(limit(settings.maxTokens ?? tokenizer.model_max_length), positions);
+  return least === Infinity ? DEFAULT_MAX_TOKENS : least;
+}
