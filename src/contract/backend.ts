@@ -27,7 +27,7 @@ export interface InstanceSpec {
 export interface InstanceHost {
   /**
    * `execute` has returned for the oldest batch. Its calls may end before or after this. There are no
-   * times if the batch was cancelled before it started.
+   * times if the batch was skipped; its calls that are left with no holder must then run again.
    */
   executed(batch: readonly Call[], times: ExecutionTimes | undefined): void;
   /** The model asks to run a call again. The instance has let go of it. Comes before `executed`. */
@@ -48,6 +48,11 @@ export interface Instance extends AsyncDisposable {
   readonly openCalls: number;
   /** Batches run in the order given. The instance becomes the holder of the calls. */
   execute(batch: readonly Call[]): void;
+  /**
+   * Tells the worker to skip what was sent ahead, and lets go of the batches that an earlier call has made
+   * certain to be skipped. `InstanceHost.executed` still follows for each.
+   */
+  recall?(): readonly (readonly Call[])[];
   /** The model's own opinion, if it has one. */
   isReady(): Promise<boolean>;
   /** Ends the process now. `InstanceHost.died` follows, unless disposal has begun. */

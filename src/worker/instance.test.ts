@@ -51,6 +51,33 @@ for (const [how, options] of [
     assert.ok(ahead.every((call) => !call.ended && !call.holder));
   });
 
+  test(`${how}, a second recall lets go of what was sent ahead, and it never runs`, async (t) => {
+    const bench = new Bench(t, options);
+    const { instance, send, ask } = await bench.start(gated());
+    const [, ...ahead] = [send([0]), send([1]), send([2])];
+    await bench.logged(/at the gate/);
+    assert.deepEqual(instance.recall(), []);
+    assert.deepEqual(instance.recall(), [[ahead[0]], [ahead[1]]]);
+    assert.deepEqual(instance.recall(), []);
+    bench.openGate();
+    assert.deepEqual(await ask([3]), [3]);
+    assert.ok(ahead.every((call) => !call.ended && !call.holder));
+    assert.deepEqual(await bench.logged(/ran [12]/, 0), []);
+    assert.equal(instance.openCalls, 0);
+  });
+
+  test(`${how}, a batch that is skipped after one recall is left with no holder`, async (t) => {
+    const bench = new Bench(t, options);
+    const { instance, send, ask, executions } = await bench.start(gated());
+    const [, skipped] = [send([0]), send([1])];
+    await bench.logged(/at the gate/);
+    instance.recall();
+    bench.openGate();
+    await ask([2]);
+    assert.deepEqual(executions[1], { batch: [skipped], times: undefined });
+    assert.ok(!skipped.ended && !skipped.holder);
+  });
+
   test(`${how}, a call that was sent ahead and cancelled never runs`, async (t) => {
     const bench = new Bench(t, options);
     const { send, executions } = await bench.start(gated());

@@ -15,6 +15,8 @@ interface Execution {
   readonly times: ExecutionTimes;
   /** The id of its last call. */
   readonly id: number;
+  /** The worker has been told to skip it. */
+  revoked: boolean;
 }
 
 /** A call as the worker knows it. */
@@ -96,7 +98,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
 
   execute(batch: readonly Call[]): void {
     const times = { startUs: this.#clock.nowUs(), inputUs: 0, inferUs: 0, outputUs: 0 };
-    const execution: Execution = { batch, times, id: this.#lastId + batch.length };
+    const execution: Execution = { batch, times, id: this.#lastId + batch.length, revoked: false };
     this.#executions.push(execution);
     for (const call of batch) {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
@@ -113,6 +115,20 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       if (call.cancelled) this.cancel(sent);
       if (call.paused) this.pause(sent);
     }
+  }
+
+  /** A mark and a look at the other side's are not atomic together, so the look waits for the next call. */
+  recall(): Call[][] {
+    const { progress } = this.#worker;
+    const { lastStarted } = progress;
+    const recalled: Call[][] = [];
+    for (const execution of [...this.#executions].slice(1)) {
+      if (execution.id <= lastStarted) continue;
+      if (execution.revoked) recalled.push(this.#letGo(execution));
+      execution.revoked = true;
+      progress.revoke(execution.id);
+    }
+    return recalled.filter((batch) => batch.length > 0);
   }
 
   isReady(): Promise<boolean> {
@@ -198,6 +214,14 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     call.fail(error);
   }
 
+  /** Returns the calls that it still held. */
+  #letGo({ batch, id: lastId }: Execution): Call[] {
+    const firstId = lastId - batch.length + 1;
+    const held = batch.filter((call, index) => this.#sent.delete(firstId + index) && !call.ended);
+    for (const call of held) call.holder = call.times = undefined;
+    return held;
+  }
+
   #reschedule(id: number): void {
     const call = this.#sent.get(id)?.call;
     this.#sent.delete(id);
@@ -229,7 +253,9 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       const endUs = times.startUs + times.inputUs + times.inferUs + times.outputUs;
       next.times.startUs = Math.max(next.times.startUs, endUs);
     }
-    this.#host.executed(execution.batch, flags & Flag.EMPTY ? undefined : times);
+    const skipped = (flags & Flag.EMPTY) !== 0;
+    if (skipped && execution.revoked) this.#letGo(execution);
+    this.#host.executed(execution.batch, skipped ? undefined : times);
   }
 
   #ended(cause: StatusError): void {
@@ -238,8 +264,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     const lastStarted = putsBack ? this.#worker.progress.lastStarted : Number.POSITIVE_INFINITY;
     const unstarted: Call[][] = [];
     for (let execution = this.#executions.shift(); execution; execution = this.#executions.shift()) {
-      const waiting = execution.id > lastStarted ? execution.batch.filter((call) => !call.ended) : [];
-      for (const call of waiting) call.holder = call.times = undefined;
+      const waiting = execution.id > lastStarted ? this.#letGo(execution) : [];
       if (waiting.length > 0) unstarted.push(waiting);
     }
     const started = [...this.#sent.values()].filter((sent) => sent.call.holder === sent);

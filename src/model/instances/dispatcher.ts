@@ -5,23 +5,18 @@ import type { ModelMeter } from "../../metrics/model-meter.ts";
 import type { Callee } from "../call-cycles.ts";
 import type { ModelParts } from "../parts.ts";
 import type { Life } from "./life.ts";
-
-/** For executions this short, the trip to the worker and back costs as much as the work. */
-const SHORT_EXECUTION_US = 1000;
-const MAX_BATCHES_SENT = 32;
-/** Of the latest execution, in the running mean. */
-const LATEST_WEIGHT = 1 / 8;
+import { SendAhead, type SendAheadHost } from "./send-ahead.ts";
 
 /** Moves batches from a scheduler to the instances that are free. */
-export class Dispatcher implements Callee {
+export class Dispatcher implements Callee, SendAheadHost {
   readonly name: string;
   readonly #scheduler: Scheduler;
   readonly #meter: ModelMeter;
   readonly #parts: ModelParts;
+  readonly #sendAhead: SendAhead;
   /** The instances that take batches. */
   #lives: readonly Life[] = [];
   #next = 0;
-  #meanExecutionUs = Number.POSITIVE_INFINITY;
   #callsFromModels = 0;
   /** An instance has as many open calls as it may, so the end of one can let a batch go. */
   #throttled = false;
@@ -33,6 +28,7 @@ export class Dispatcher implements Callee {
     this.#scheduler = scheduler;
     this.#meter = meter;
     this.#parts = parts;
+    this.#sendAhead = new SendAhead(this, parts.clock);
   }
 
   get lives(): readonly Life[] {
@@ -45,8 +41,10 @@ export class Dispatcher implements Callee {
 
   /** Calls that no instance has started, those sent ahead included. */
   pending(): number {
-    const sentAhead = this.#lives.flatMap((life) => [...life.batches].slice(1).flat());
-    return this.#scheduler.size + sentAhead.filter((call) => !call.ended).length;
+    // A call that was recalled is still listed where it was, and may be somewhere else too.
+    const given = new Set(this.#lives.flatMap((life) => [...life.batches].flat()));
+    for (const life of this.#lives) for (const call of life.batches.first?.item ?? []) given.delete(call);
+    return this.#scheduler.size + [...given].filter((call) => call.times && !call.ended).length;
   }
 
   instances(call: Call): readonly object[] {
@@ -61,12 +59,14 @@ export class Dispatcher implements Callee {
   add(life: Life): void {
     this.#lives = [...this.#lives, life];
     this.#scheduler.addInstance(life);
+    this.#sendAhead.watch();
     this.pump();
   }
 
   /** It gets no more batches. What it has been given goes on. */
   withhold(life: Life): void {
     this.#lives = this.#lives.filter((each) => each !== life);
+    this.#sendAhead.watch();
   }
 
   /** The instance has ended, or has no work left. */
@@ -105,8 +105,14 @@ export class Dispatcher implements Callee {
 
   executed(life: Life, batch: readonly Call[], times: ExecutionTimes | undefined): void {
     if (times) this.#measure(batch, times);
+    else this.#putBackUnheld(batch);
     this.#scheduler.executed(life, batch);
     life.seat?.release();
+    this.pump();
+  }
+
+  recalled(batches: readonly (readonly Call[])[]): void {
+    for (const batch of batches.toReversed()) this.#scheduler.putBack(batch);
     this.pump();
   }
 
@@ -135,17 +141,21 @@ export class Dispatcher implements Callee {
     try {
       while (this.#pumpAgain) {
         this.#pumpAgain = false;
-        this.#offerInTurn();
+        if (!this.#offerInTurn()) this.#offerAhead();
       }
     } finally {
       this.#pumping = false;
     }
   }
 
-  /** In turn, because an instance that works in the background looks free however much it has. */
-  #offerInTurn(): void {
+  /**
+   * True if an idle instance took a batch. In turn, because one that works in the background looks idle
+   * however much it has.
+   */
+  #offerInTurn(): boolean {
     const lives = this.#lives;
     const first = this.#next;
+    let fed = false;
     for (let step = 0; step < lives.length; step++) {
       const index = (first + step) % lives.length;
       const life = lives[index] as Life;
@@ -155,36 +165,45 @@ export class Dispatcher implements Callee {
         life.seat.request();
       } else {
         this.feed(life);
-        this.#pumpAgain = true;
+        this.#pumpAgain = fed = true;
       }
     }
+    return fed;
+  }
+
+  /** To the instance with the least to do, and only where nothing could overtake the batch. */
+  #offerAhead(): void {
+    if (!this.#scheduler.sendsAhead || this.#scheduler.size === 0 || this.servesCaller) return;
+    let best: Life | undefined;
+    for (const life of this.#lives) {
+      if (life.seat || (best && best.batches.size <= life.batches.size)) continue;
+      if (this.#sendAhead.allows(life) && this.#takesMoreCalls(life)) best = life;
+    }
+    if (!best || !this.#scheduler.hasBatch(best)) return;
+    this.feed(best);
+    this.#sendAhead.watch();
+    this.#pumpAgain = true;
   }
 
   #hasRoom(life: Life): boolean {
-    const sent = life.batches.size;
-    if (sent > 0 && !(sent < MAX_BATCHES_SENT && this.#maySendAhead(life))) return false;
+    return life.batches.size === 0 && this.#takesMoreCalls(life);
+  }
+
+  #takesMoreCalls(life: Life): boolean {
     if (life.instance.openCalls < this.#parts.maxQueuedCalls) return true;
     this.#throttled = true;
     return false;
   }
 
-  /** Only where nothing could overtake the batch, and no sibling could have taken it sooner. */
-  #maySendAhead(life: Life): boolean {
-    return (
-      this.#meanExecutionUs < SHORT_EXECUTION_US &&
-      this.#scheduler.sendsAhead &&
-      this.#lives.length === 1 &&
-      !life.seat &&
-      !this.servesCaller
-    );
+  #putBackUnheld(skipped: readonly Call[]): void {
+    const unheld = skipped.filter((call) => !call.ended && !call.holder);
+    if (unheld.length > 0) this.#scheduler.putBack(unheld);
   }
 
   #measure(batch: readonly Call[], times: ExecutionTimes): void {
     let rows = 0;
     for (const call of batch) rows += call.batchSize;
     this.#meter.executed(rows, times);
-    const tookUs = times.inputUs + times.inferUs + times.outputUs;
-    const meanUs = Number.isFinite(this.#meanExecutionUs) ? this.#meanExecutionUs : tookUs;
-    this.#meanExecutionUs = meanUs + (tookUs - meanUs) * LATEST_WEIGHT;
+    this.#sendAhead.measure(times);
   }
 }

@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Queue } from "../../base/queue.ts";
+import { FakeClock } from "../../base/testing/fake-clock.ts";
+import { MAX_BATCHES_SENT, SendAhead, SHORT_EXECUTION_US, STALL_CHECK_US } from "./send-ahead.ts";
+
+function lifeWith(count) {
+  const batches = new Queue();
+  for (let each = 0; each < count; each++) batches.push([each]);
+  const life = { batches, recalls: 0 };
+  life.instance = { recall: () => (++life.recalls === 2 ? [...batches].slice(1) : []) };
+  return life;
+}
+
+function rig(lives, tookUs = 10) {
+  const clock = new FakeClock();
+  const recalled = [];
+  const sendAhead = new SendAhead({ lives, recalled: (batches) => recalled.push(...batches) }, clock);
+  sendAhead.measure({ inputUs: 0, inferUs: tookUs, outputUs: 0 });
+  sendAhead.watch();
+  return { clock, recalled, sendAhead };
+}
+
+test("only short executions are sent ahead, and only so many", () => {
+  const allows = (sent, tookUs) => {
+    const life = lifeWith(sent);
+    return rig([life], tookUs).sendAhead.allows(life);
+  };
+  assert.equal(allows(MAX_BATCHES_SENT - 1, SHORT_EXECUTION_US - 1), true);
+  assert.equal(allows(MAX_BATCHES_SENT, 10), false);
+  assert.equal(allows(1, SHORT_EXECUTION_US), false);
+});
+
+test("a lone instance is not watched, because nobody else could take its work", () => {
+  assert.equal(rig([lifeWith(3)]).clock.pendingTimers, 0);
+});
+
+test("batches behind a long execution come back, and that instance gets no more until it ends", () => {
+  const stuck = lifeWith(3);
+  const { clock, recalled, sendAhead } = rig([stuck, lifeWith(0)]);
+  clock.advanceUs(2 * STALL_CHECK_US);
+  assert.deepEqual([recalled, sendAhead.allows(stuck)], [[], false]);
+  clock.advanceUs(STALL_CHECK_US);
+  assert.deepEqual([recalled, clock.pendingTimers], [[[1], [2]], 0]);
+  stuck.batches.shift();
+  assert.equal(sendAhead.allows(stuck), true);
+});
+
+test("an instance that makes progress keeps its batches", () => {
+  const busy = lifeWith(5);
+  const { clock } = rig([busy, lifeWith(0)]);
+  while (busy.batches.shift()) clock.advanceUs(STALL_CHECK_US);
+  assert.deepEqual([busy.recalls, clock.pendingTimers], [0, 0]);
+});
