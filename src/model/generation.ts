@@ -11,6 +11,7 @@ import type { ModelMeter } from "../metrics/model-meter.ts";
 import type { Shelf } from "./cache.ts";
 import type { ChatTemplate } from "./chat-template.ts";
 import type { Labels } from "./labels.ts";
+import { OutputCheck } from "./output-check.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 import type { Runner } from "./runner.ts";
 import { Signature } from "./signature.ts";
@@ -75,13 +76,16 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     this.borrowers = borrowers;
     this.#parts = parts;
     this.#owned = owned;
+    const decoupled = isDecoupled(config);
+    const rules = { model: id.name, decoupled, strict: parts.strictOutputs };
     this.#host = {
       clock: parts.clock,
       signature: this.signature,
+      outputCheck: new OutputCheck(this.signature, rules, parts.log),
       meter,
       runner,
       shelf,
-      decoupled: isDecoupled(config),
+      decoupled,
       isEnsemble: isEnsemble(config),
     };
   }

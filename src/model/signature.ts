@@ -171,7 +171,8 @@ export class Signature {
   }
 }
 
-function fits(shape: Shape, pattern: Shape): boolean {
+/** -1 in the pattern stands for any size. */
+export function fits(shape: Shape, pattern: Shape): boolean {
   if (shape.length !== pattern.length) return false;
   for (let axis = 0; axis < shape.length; axis++) {
     const size = shape[axis] as number;

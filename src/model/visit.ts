@@ -4,6 +4,7 @@ import { Call, type CallContext, type ExecutionTimes, type Trace } from "../cont
 import type { InferRequest, InferResponse, Responder } from "../contract/inference.ts";
 import type { FailureReason, ModelMeter, ResponseOutcome } from "../metrics/model-meter.ts";
 import { cacheKey, type Shelf } from "./cache.ts";
+import type { OutputCheck } from "./output-check.ts";
 import type { Runner } from "./runner.ts";
 import type { Signature } from "./signature.ts";
 
@@ -11,6 +12,7 @@ import type { Signature } from "./signature.ts";
 export interface VisitHost {
   readonly clock: Clock;
   readonly signature: Signature;
+  readonly outputCheck: OutputCheck;
   readonly meter: ModelMeter;
   readonly runner: Runner;
   readonly shelf: Shelf | undefined;
@@ -63,7 +65,8 @@ export class Visit implements Responder {
   respond(given: InferResponse | undefined, final: boolean): void {
     const host = this.#host;
     const nowUs = host.clock.nowUs();
-    const response = given && host.signature.present(given, this.#wanted);
+    const response =
+      given && host.outputCheck.apply(host.signature.present(given, this.#wanted), this.#wanted);
     this.#error ??= response?.error;
     if (host.decoupled) this.#countResponse(response, nowUs);
     if (!final) {
