@@ -1,12 +1,12 @@
 // tsc and mypy, on source but not on tests.
-import { generate, runTool } from "./lib/build.mjs";
+import { build, runTool } from "./lib/build.mjs";
 import { pythonEnvironment } from "./lib/python.mjs";
 import { filesIn, run } from "./lib/shell.mjs";
 
 const env = pythonEnvironment("lint");
-generate();
+build(); // Examples and pipelines import the package's declarations.
 
 runTool("tsc", ["--noEmit"]);
-runTool("tsc", ["--project", "scripts"]);
+for (const project of ["scripts", "examples", "pipeline"]) runTool("tsc", ["--project", project]);
 // One run each, because every example model's module is named `model`.
 for (const source of ["python", ...filesIn("examples", ".py")]) run("mypy", [source], { env });

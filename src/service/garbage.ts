@@ -13,6 +13,7 @@ const MIB = 1024 * 1024;
 /** Well below the amount at which V8 starts a full collection. */
 export const YOUNG_AFTER_BYTES = 6 * MIB;
 export const BURST_BYTES = 16 * MIB;
+const POOL_BYTES = 32 * 1024;
 export const QUIET_US = 5 * US_PER_SECOND;
 
 /**
@@ -92,4 +93,6 @@ export function tuneCollector(): void {
   setFlagsFromString("--no-allocation-site-pretenuring");
   // Young collections are short, and the other cores belong to the models.
   setFlagsFromString("--no-parallel-scavenge");
+  // Small buffers are cut from a pool, and each new pool is an allocation outside the heap.
+  Buffer.poolSize = Math.max(Buffer.poolSize, POOL_BYTES);
 }

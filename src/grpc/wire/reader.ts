@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
+import { textOf } from "../../tensor/short-text.ts";
 import { RpcError } from "../status.ts";
 import { FIXED32, FIXED64, SIZED, VARINT } from "./tags.ts";
 
@@ -107,7 +108,7 @@ export class Reader {
       bytes = flatten(this.take(length));
       start = 0;
     }
-    const text = bytes.toString("utf8", start, start + length);
+    const text = textOf(bytes, start, start + length);
     if (text.includes("\uFFFD") && !isUtf8(bytes.subarray(start, start + length))) {
       throw malformed("a string is not UTF-8");
     }

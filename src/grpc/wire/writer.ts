@@ -1,13 +1,11 @@
 import { copyInto, type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
+import { SHORT_TEXT_BYTES } from "../../tensor/short-text.ts";
 
 /** Before each message: one byte that says whether it is compressed, then its length. */
 export const PREFIX_BYTES = 5;
 
 /** Copying less than this costs less than a piece of its own in a write. */
 const MIN_BORROWED_BYTES = 16 * 1024;
-
-/** Up to here a loop beats a call into native code. */
-const SHORT_STRING = 32;
 
 export function prefixOf(length: number, compressed: boolean): Buffer {
   const prefix = Buffer.allocUnsafe(PREFIX_BYTES);
@@ -43,7 +41,7 @@ export function stringSize(text: string): number {
 }
 
 function isShortAscii(text: string): boolean {
-  if (text.length > SHORT_STRING) return false;
+  if (text.length > SHORT_TEXT_BYTES) return false;
   for (let index = 0; index < text.length; index++) if (text.charCodeAt(index) >= 0x80) return false;
   return true;
 }

@@ -60,7 +60,7 @@ export class EventStream implements Relay {
     const exchange = this.#exchange;
     // The first response decides the status; a later error can only be an event.
     const firstError = this.#waiting[0]?.response.error;
-    exchange.startStream(firstError ? HTTP_STATUS[firstError.code] : 200, EVENT_STREAM_HEADERS);
+    exchange.startStream(firstError ? FAILED_STREAM_STATUS[firstError.code] : 200, EVENT_STREAM_HEADERS);
     while (this.#waiting.length > 0) {
       let bytes = 0;
       for (const answer of this.#waiting.slice()) {

@@ -1,5 +1,6 @@
 import type { InferResponse, Parameters, ParameterValue } from "../../contract/inference.ts";
 import type { DeliveredOutput, ModelIdentity } from "../../service/api.ts";
+import { COMMA } from "../../tensor/json/characters.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import { doubleToJson } from "../../tensor/json/write-number.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
@@ -27,32 +28,33 @@ export function* sendInferResponse(
   const { outputs, parameters } = answer.response;
   const writer = new JsonWriter();
   let binary: Buffer[] | undefined;
-  let text = `{${identity(answer)}`;
-  if (parameters.size > 0) text += `,"parameters":{${members(parameters).join(",")}}`;
-  text += ',"outputs":[';
-  let separator = "";
-  for (const output of outputs) {
-    const { name, datatype, shape, data } = output;
-    text += `${separator}{"name":${JSON.stringify(name)},"datatype":"${datatype}","shape":[${shape.join()}]`;
-    separator = ",";
+  openDocument(writer, answer);
+  if (parameters.size > 0) writer.text(`,"parameters":{${members(parameters).join(",")}}`);
+  writer.ascii(',"outputs":[');
+  for (let index = 0; index < outputs.length; index++) {
+    const output = outputs[index] as DeliveredOutput;
+    if (index > 0) writer.byte(COMMA);
+    openOutput(writer, output);
     if (output.region) {
-      text += "}";
-    } else if (typeof binaryOutputs === "boolean" ? binaryOutputs : binaryOutputs.has(name)) {
-      text += `,"parameters":{"binary_data_size":${data.length}}}`;
+      writer.ascii("}");
+    } else if (typeof binaryOutputs === "boolean" ? binaryOutputs : binaryOutputs.has(output.name)) {
+      writer.ascii(',"parameters":{"binary_data_size":');
+      writer.integer(output.data.length);
+      writer.ascii("}}");
       binary ??= [];
-      for (const piece of piecesOf(data)) binary.push(piece);
+      for (const piece of piecesOf(output.data)) binary.push(piece);
     } else {
-      writer.text(`${text},"data":[`);
+      writer.ascii(',"data":[');
       yield* writeElements(writer, output);
-      text = "]}";
+      writer.ascii("]}");
     }
   }
-  writer.text(`${text}]}`);
+  writer.ascii("]}");
 
   const json = writer.take();
   if (binary) {
     const headers = ["Content-Type", "application/octet-stream", JSON_LENGTH_HEADER, `${json.length}`];
-    sendNegotiated(exchange, headers, payloadOf([...piecesOf(json), ...binary]));
+    sendNegotiated(exchange, headers, payloadOf(piecesOf(json).concat(binary)));
   } else {
     exchange.releaseLease();
     sendNegotiated(exchange, ["Content-Type", JSON_TYPE], json);
@@ -69,21 +71,44 @@ export function* sendGenerateResponse(exchange: Exchange, answer: Answer): Steps
 /** One flat object. Where names clash, the identity comes before a parameter, and that before an output. */
 export function* writeGenerated(writer: JsonWriter, answer: Answer): Steps<void> {
   const { outputs, parameters } = answer.response;
-  let text = `{${identity(answer)}`;
-  for (const [name, value] of parameters) if (!isIdentity(name, answer)) text += `,${member(name, value)}`;
+  openDocument(writer, answer);
+  for (const [name, value] of parameters)
+    if (!isIdentity(name, answer)) writer.text(`,${member(name, value)}`);
   for (const output of outputs) {
     if (isIdentity(output.name, answer) || parameters.has(output.name)) continue;
     const lone = elementCount(output.shape) === 1;
-    writer.text(`${text},${JSON.stringify(output.name)}:${lone ? "" : "["}`);
+    writer.byte(COMMA);
+    writer.string(output.name);
+    writer.ascii(lone ? ":" : ":[");
     yield* writeElements(writer, output);
-    text = lone ? "" : "]";
+    if (!lone) writer.ascii("]");
   }
-  writer.text(`${text}}`);
+  writer.ascii("}");
 }
 
-function identity({ id, model }: Answer): string {
-  const source = `"model_name":${JSON.stringify(model.name)},"model_version":"${model.version}"`;
-  return id === "" ? source : `"id":${JSON.stringify(id)},${source}`;
+function openDocument(writer: JsonWriter, { id, model }: Answer): void {
+  if (id !== "") {
+    writer.ascii('{"id":');
+    writer.string(id);
+  }
+  writer.ascii(id === "" ? '{"model_name":' : ',"model_name":');
+  writer.string(model.name);
+  writer.ascii(',"model_version":"');
+  writer.integer(model.version);
+  writer.ascii('"');
+}
+
+function openOutput(writer: JsonWriter, { name, datatype, shape }: DeliveredOutput): void {
+  writer.ascii('{"name":');
+  writer.string(name);
+  writer.ascii(',"datatype":');
+  writer.string(datatype);
+  writer.ascii(',"shape":[');
+  for (let axis = 0; axis < shape.length; axis++) {
+    if (axis > 0) writer.byte(COMMA);
+    writer.integer(shape[axis] as number);
+  }
+  writer.ascii("]");
 }
 
 function isIdentity(name: string, { id }: Answer): boolean {

@@ -4,13 +4,15 @@ import type { Clock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import { StatusError, toStatus } from "../../base/status.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
-import { EMPTY, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
+import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
+import type { Departures } from "./departures.ts";
 import { errorJson, HTTP_STATUS } from "./status.ts";
 
 export interface ExchangeParts {
   readonly budget: ByteBudget;
   readonly clock: Clock;
   readonly log: Log;
+  readonly departures: Departures;
 }
 
 /** Names and values in turn. */
@@ -20,6 +22,9 @@ export type HeaderList = string[];
 export type ErrorFormat = (message: string, status: number, cause?: StatusError) => string;
 
 export const JSON_TYPE = "application/json";
+
+/** Copying less than this costs less than writing it in pieces. */
+const JOINED_BELOW_BYTES = 16 * 1024;
 
 /**
  * One request and its answer. It owns the request's share of the budget and the lease on the answer's
@@ -123,8 +128,8 @@ export class Exchange {
     headers.push("Content-Length", `${body.length}`);
     response.writeHead(status, headers);
     this.#state = "ANSWERED";
-    if (this.arrived && !(body instanceof Rope)) {
-      response.end(body);
+    if (this.arrived && (!(body instanceof Rope) || body.length < JOINED_BELOW_BYTES)) {
+      this.#parts.departures.end(response, flatten(body));
       return;
     }
     for (const piece of piecesOf(body)) response.write(piece);

@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import type { Frontend, ListenOptions } from "../../service/frontend.ts";
 import { listen } from "../../service/listen.ts";
 import { Connection, type ConnectionParts, type Patience } from "./connection.ts";
+import { Departures } from "./departures.ts";
 
 /** A balancer must be the one to close an idle connection, and the most patient wait ten minutes. */
 export const PATIENCE: Patience = { stallMs: 60_000, idleMs: 600_000, headMs: 60_000, requestMs: 600_000 };
@@ -18,8 +19,9 @@ class PatientServer extends Server {
 export async function openPort(
   protocol: "http" | "metrics",
   options: ListenOptions,
-  parts: ConnectionParts,
+  given: Omit<ConnectionParts, "departures">,
 ): Promise<Frontend> {
+  const parts = { ...given, departures: new Departures() };
   const { headMs, requestMs } = parts.patience;
   const connections = new Map<Socket, Connection>();
 

@@ -1,4 +1,5 @@
 import { invalid, quote, type StatusError } from "../../base/status.ts";
+import { textOf } from "../short-text.ts";
 import {
   BACKSLASH,
   CLOSE_BRACE,
@@ -184,7 +185,7 @@ export class JsonReader {
       if (byte === BACKSLASH || byte < SPACE) break;
       if (byte !== QUOTE) continue;
       this.at = at + 1;
-      return bytes.toString(undefined, start, at);
+      return textOf(bytes, start, at);
     }
     return this.#longString();
   }

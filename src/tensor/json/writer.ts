@@ -1,5 +1,8 @@
 import { EMPTY, type Payload, payloadOf } from "../payload.ts";
+import { SHORT_TEXT_BYTES } from "../short-text.ts";
+import { BACKSLASH, QUOTE, SPACE } from "./characters.ts";
 import { Pace } from "./steps.ts";
+import { MAX_WRITTEN_BYTES, writeAscii, writeInteger } from "./write-number.ts";
 
 /** Small enough to come from Node's pool, and large enough for most answers. */
 const FIRST_PIECE_BYTES = 768;
@@ -30,6 +33,35 @@ export class JsonWriter {
     if (this.at + text.length * UTF8_BYTES_PER_UNIT > this.piece.length)
       this.reserve(Buffer.byteLength(text));
     this.at += this.piece.write(text, this.at);
+  }
+
+  /** As `text`, and quicker, for a few ASCII characters. */
+  ascii(text: string): void {
+    this.reserve(text.length);
+    this.at = writeAscii(this.piece, this.at, text);
+  }
+
+  /** Appends any text as a JSON string. */
+  string(text: string): void {
+    let plain = text.length <= SHORT_TEXT_BYTES;
+    this.reserve(SHORT_TEXT_BYTES + 2);
+    const piece = this.piece;
+    let at = this.at;
+    piece[at++] = QUOTE;
+    for (let index = 0; plain && index < text.length; index++) {
+      const unit = text.charCodeAt(index);
+      plain = unit >= SPACE && unit < 0x80 && unit !== QUOTE && unit !== BACKSLASH;
+      piece[at++] = unit;
+    }
+    piece[at++] = QUOTE;
+    if (plain) this.at = at;
+    else this.text(JSON.stringify(text));
+  }
+
+  /** A safe integer. */
+  integer(value: number): void {
+    this.reserve(MAX_WRITTEN_BYTES);
+    this.at = writeInteger(this.piece, this.at, value);
   }
 
   byte(byte: number): void {
