@@ -1,6 +1,7 @@
 import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
 import { Inference, type InferenceOptions } from "../inference/handlers.ts";
+import { openAiRoutes } from "../openai/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "./route.ts";
 
@@ -13,7 +14,7 @@ const REGION = "/region/{name}";
 
 type Row = readonly [method: Route["method"], path: string, handle: RouteHandler];
 
-/** KServe v2 and Triton's extensions. The first match wins, so the busiest come first. */
+/** KServe v2, Triton's extensions and OpenAI's routes. The first match wins, so the busiest come first. */
 export function protocolRoutes(service: Service, options: InferenceOptions): Route[] {
   const { sharedMemory: memory, tracing, logging } = service;
   const inference = new Inference(service, options);
@@ -25,6 +26,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
       ["POST", `${MODEL}/generate`, inference.generate],
       ["POST", `${MODEL}/generate_stream`, inference.generateStream],
     ]),
+    ...openAiRoutes({ service, forwardPattern: options.forwardPattern }),
     ...group("health", [
       ["GET", "/v2/health/live", probe(() => service.isLive())],
       ["GET", "/v2/health/ready", probe(() => service.isReady())],

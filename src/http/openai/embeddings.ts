@@ -1,0 +1,69 @@
+import { booleanParameter } from "../../config/parameters.ts";
+import { isEnsemble, type Port } from "../../config/ports.ts";
+import type { Steps } from "../../tensor/json/steps.ts";
+import type { Payload } from "../../tensor/payload.ts";
+import { packStrings } from "../../tensor/strings.ts";
+import type { Exchange } from "../transport/exchange.ts";
+import { EmbeddingAnswer } from "./embedding-answer.ts";
+import { Fields } from "./fields.ts";
+import { type Convention, ServedModel } from "./served-model.ts";
+import { type RouteParts, submit } from "./submit.ts";
+
+export const EMBEDS: Convention = {
+  purpose: "embed",
+  input: "text",
+  output: "embedding",
+  outputType: "FP32",
+  fills: () => false,
+};
+
+/** OpenAI's limit. */
+const MAX_TEXTS = 2048;
+/** Up to this many, an ensemble's texts travel alone, so that its steps can batch them by length. */
+const MAX_LONE_TEXTS = 64;
+
+export function* embed(parts: RouteParts, exchange: Exchange, body: Payload): Steps<void> {
+  const fields = yield* Fields.of(body);
+  const model = ServedModel.named(parts.service, fields, EMBEDS);
+  const texts = fields.strings("input", MAX_TEXTS) ?? fields.missing("input");
+  if (texts.length === 0) throw fields.error("input", "must have at least one string");
+  const format = fields.string("encoding_format") ?? "float";
+  if (format !== "float" && format !== "base64")
+    throw fields.error("encoding_format", 'must be "float" or "base64"');
+  const dimensions = fields.integer("dimensions", 1n, 2n ** 31n);
+  fields.string("user");
+  fields.finish();
+
+  const answer = new EmbeddingAnswer(exchange, {
+    model: model.name,
+    count: texts.length,
+    base64: format === "base64",
+    dimensions: dimensions === undefined ? undefined : Number(dimensions),
+    mayShorten: booleanParameter(model.config, "despina.matryoshka") ?? false,
+  });
+  const { dims } = model.inputs.get("text") as Port;
+  const outputs = model.wanted("embedding", "token_count");
+  // All in one step, so that neither a reload nor a shutdown can come between the texts of one request.
+  for (const places of groupsOf(texts, textsPerRequest(model, texts.length))) {
+    const shape = [...(model.config.maxBatchSize > 0 ? [places.length] : []), ...dims.map(() => 1)];
+    const data = packStrings(places.map((place) => texts[place] as string));
+    const inputs = [{ name: "text", datatype: "BYTES" as const, shape, data }];
+    answer.expect(places, (receive) =>
+      submit(parts, exchange, { model: model.name, id: "", inputs, outputs }, receive),
+    );
+  }
+}
+
+function textsPerRequest({ config }: ServedModel, count: number): number {
+  const most = Math.max(config.maxBatchSize, 1);
+  return isEnsemble(config) ? Math.min(Math.ceil(count / MAX_LONE_TEXTS), most) : most;
+}
+
+/** The places of the texts, by length: a model pads the texts of a request to the longest. */
+function groupsOf(texts: readonly string[], size: number): number[][] {
+  const lengths = texts.map(({ length }) => length);
+  const places = [...texts.keys()].sort((a, b) => (lengths[a] as number) - (lengths[b] as number));
+  return Array.from({ length: Math.ceil(places.length / size) }, (_, at) =>
+    places.slice(at * size, (at + 1) * size),
+  );
+}

@@ -1,0 +1,27 @@
+import { quote, StatusError } from "../../base/status.ts";
+import type { ErrorFormat } from "../transport/exchange.ts";
+
+/** A request that is refused for one of its fields. */
+export class FieldError extends StatusError {
+  readonly field: string;
+
+  constructor(field: string, problem: string) {
+    super("INVALID_ARG", `${quote(field)} ${problem}`);
+    this.field = field;
+  }
+}
+
+/** The model broke the convention that it declares. */
+export function badOutput(model: string, output: string, problem: string): StatusError {
+  return new StatusError("INTERNAL", `output ${quote(output)} of model ${quote(model)} ${problem}`);
+}
+
+export const openAiError: ErrorFormat = (message, status, cause) =>
+  JSON.stringify({
+    error: {
+      message,
+      type: status >= 500 ? "server_error" : "invalid_request_error",
+      param: cause instanceof FieldError ? cause.field.slice(0, 200) : null,
+      code: cause?.code === "NOT_FOUND" ? "model_not_found" : null,
+    },
+  });

@@ -1,0 +1,99 @@
+import { quote } from "../../base/status.ts";
+import { isDecoupled, type Port } from "../../config/ports.ts";
+import { elementOf } from "../../tensor/json/literal.ts";
+import { packStrings } from "../../tensor/strings.ts";
+import type { Tensor } from "../../tensor/tensor.ts";
+import { fitShape } from "../inference/shapes.ts";
+import { FieldError } from "./errors.ts";
+import { MAX_TOKENS, type Sampling, SETTINGS, type Setting } from "./sampling.ts";
+import type { Convention, ServedModel } from "./served-model.ts";
+
+const AS_JSON = "sampling_parameters";
+/** Always true. The server itself echoes a prompt, so that stop sequences are not looked for in it. */
+const SWITCHES = [
+  "exclude_input_in_output",
+  "sampling_param_exclude_input_from_output",
+  "return_num_input_tokens",
+  "return_num_output_tokens",
+  "return_finish_reason",
+];
+
+export const GENERATES: Convention = {
+  purpose: "complete text",
+  input: "text_input",
+  output: "text_output",
+  outputType: "BYTES",
+  fills: (input) =>
+    [AS_JSON, "stream", MAX_TOKENS.name, ...SWITCHES].includes(input) ||
+    SETTINGS.some(({ name, usual }) => name === input && usual !== undefined),
+};
+
+export interface PromptInputs {
+  readonly inputs: readonly Tensor[];
+  /** The limit that the model was given, if it takes one. */
+  readonly maxTokens: number | undefined;
+}
+
+/**
+ * A setting goes to the input of its name, as for Triton's TensorRT-LLM models, or else into the JSON of
+ * `sampling_parameters`, as for its vLLM models. One that the model has no input for is refused.
+ */
+export function promptInputs(
+  model: ServedModel,
+  prompt: string,
+  { settings, stops, stream }: Sampling,
+  usualMaxTokens: number,
+): PromptInputs {
+  const inputs: Tensor[] = [];
+  const json: string[] = [];
+  const offer = (name: string, texts: readonly string[], field = "model"): void => {
+    const port = model.inputs.get(name);
+    if (port) inputs.push(tensorOf(port, texts, field, model));
+  };
+  let maxTokens: number | undefined;
+  for (const setting of SETTINGS) {
+    const port = setting.inputs.map((name) => model.inputs.get(name)).find(Boolean);
+    const given = settings.get(setting);
+    if (!port && !model.inputs.has(AS_JSON)) {
+      if (given !== undefined && given !== setting.usual) throw notTaken(setting, model);
+      continue;
+    }
+    const usual = port && !port.optional ? setting.usual : undefined;
+    const value = given ?? (setting === MAX_TOKENS ? usualMaxTokens : usual);
+    if (value === undefined) continue;
+    if (setting === MAX_TOKENS) maxTokens = Number(value);
+    if (port) offer(port.name, [`${value}`], setting.name);
+    else json.push(`"${setting.name}":${value}`);
+  }
+  if (stops.length > 0) {
+    if (model.inputs.has("stop_words")) offer("stop_words", stops, "stop");
+    else json.push(`"stop":${JSON.stringify(stops)}`);
+  }
+  offer("text_input", [prompt]);
+  offer(AS_JSON, [`{${json.join(",")}}`]);
+  // Only a stream can be ended early at a stop sequence.
+  offer("stream", [`${isDecoupled(model.config) && (stream || stops.length > 0)}`]);
+  for (const name of SWITCHES) offer(name, ["true"]);
+  return { inputs, maxTokens };
+}
+
+/** `texts` are the strings of a BYTES input, or one number or boolean as in JSON. */
+function tensorOf(port: Port, texts: readonly string[], field: string, model: ServedModel): Tensor {
+  const { name, datatype } = port;
+  const shape = fitShape(port.shape, texts.length);
+  const data = datatype === "BYTES" ? packStrings(texts) : elementOf(texts.join(), datatype);
+  if (shape && data) return { name, datatype, shape, data };
+  throw new FieldError(
+    field,
+    `does not fit: input ${quote(name)} of model ${quote(model.name)} is ${datatype} with dims ` +
+      `[${port.dims.join(",")}], and cannot hold ${quote(texts.join())}`,
+  );
+}
+
+function notTaken({ name }: Setting, model: ServedModel): FieldError {
+  return new FieldError(
+    name,
+    `is not supported by model ${quote(model.name)}. Leave it out, or give the model an input ` +
+      `'${name}' or '${AS_JSON}'.`,
+  );
+}

@@ -1,0 +1,64 @@
+import { quote } from "../../base/status.ts";
+import { inputPorts, outputPorts, type Port } from "../../config/ports.ts";
+import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import type { Service } from "../../service/api.ts";
+import type { Datatype } from "../../tensor/datatype.ts";
+import { fitShape } from "../inference/shapes.ts";
+import type { Fields } from "./fields.ts";
+
+/** What a model must declare for a route to serve it. */
+export interface Convention {
+  /** Completes "the model cannot". */
+  readonly purpose: string;
+  /** Takes one string. */
+  readonly input: string;
+  readonly output: string;
+  readonly outputType: Datatype;
+  /** Whether the route always has a value for this other input. */
+  fills(input: string): boolean;
+}
+
+/** The highest version of a model, as it is now. Submit to it in the same synchronous step. */
+export class ServedModel {
+  readonly name: string;
+  readonly config: ModelConfig;
+  readonly inputs: ReadonlyMap<string, Port>;
+  readonly outputs: ReadonlyMap<string, Port>;
+
+  /** Clients of a hub's model call it `hf:OWNER/NAME` or `OWNER/NAME`, and no name here has a slash. */
+  constructor(service: Service, id: string) {
+    this.name = id.slice(id.lastIndexOf("/") + 1);
+    this.config = service.modelConfig(this.name, "");
+    this.inputs = new Map(inputPorts(this.config).map((port) => [port.name, port]));
+    this.outputs = new Map(outputPorts(this.config).map((port) => [port.name, port]));
+  }
+
+  /** The one that a request names. Throws unless it follows the convention. */
+  static named(service: Service, fields: Fields, convention: Convention): ServedModel {
+    const model = new ServedModel(service, fields.string("model") ?? fields.missing("model"));
+    const breach = model.breach(convention);
+    if (breach === undefined) return model;
+    throw fields.error("model", `is ${quote(model.name)}, which cannot ${convention.purpose}: ${breach}.`);
+  }
+
+  /** Why the model does not follow the convention, if it does not. */
+  breach({ input, output, outputType, fills }: Convention): string | undefined {
+    const text = this.inputs.get(input);
+    if (text?.datatype !== "BYTES" || !fitShape(text.shape, 1)) {
+      return `it needs an input ${quote(input)} of TYPE_STRING with dims [1]`;
+    }
+    if (this.outputs.get(output)?.datatype !== outputType) {
+      return `it needs an output ${quote(output)} of TYPE_${outputType.replace("BYTES", "STRING")}`;
+    }
+    const other = [...this.inputs.values()].find(
+      (port) => port !== text && !port.optional && !fills(port.name),
+    );
+    if (other) return `its input ${quote(other.name)} would get no value, so it must be optional`;
+    return this.config.schedulingChoice.case === "sequenceBatching" ? "it takes only sequences" : undefined;
+  }
+
+  /** Those of the outputs that the model has, to ask for. */
+  wanted(...names: string[]): { name: string }[] {
+    return names.filter((name) => this.outputs.has(name)).map((name) => ({ name }));
+  }
+}
