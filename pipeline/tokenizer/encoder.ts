@@ -1,7 +1,8 @@
-// Adds to @huggingface/tokenizers what it needs to agree with the tokenizers that models are trained with.
+// Adds truncation to @huggingface/tokenizers.
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Tokenizer } from "@huggingface/tokenizers";
+import { correct } from "./normalizers.ts";
 
 export interface Encoding {
   readonly ids: number[];
@@ -25,7 +26,7 @@ export async function loadEncoder(directory: string, maxTokens: number): Promise
   const config = await read("tokenizer_config.json").catch(() => "");
   const keepsEnd = /"truncation_side"\s*:\s*"left"/.test(config);
   const tokenizer = new Tokenizer(description, {});
-  correctNormalizer(tokenizer, description.normalizer);
+  correct(tokenizer.normalizer);
 
   const frame = (first: string[], second: string[] | null): { tokens: string[]; token_type_ids?: number[] } =>
     tokenizer.post_processor?.(first, second, true) ?? { tokens: [...first, ...(second ?? [])] };
@@ -63,26 +64,4 @@ export async function loadEncoder(directory: string, maxTokens: number): Promise
 function shares(first: number, second: number, room: number): [number, number] {
   const shorter = Math.min(first, second, Math.floor(room / 2));
   return first > second ? [room - shorter, shorter] : [shorter, room - shorter];
-}
-
-interface Normalizer {
-  readonly type: string;
-  readonly lowercase?: boolean;
-  readonly handle_chinese_chars?: boolean;
-  readonly normalizers?: readonly Normalizer[];
-}
-
-const RARE_IDEOGRAPHS = /[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
-
-/** The library gives a Greek word its final sigma, and misses the ideographs that take two UTF-16 units. */
-function correctNormalizer({ normalizer }: Tokenizer, described: Normalizer | null): void {
-  if (!normalizer || !described) return;
-  const stages = described.normalizers ?? [described];
-  const lowers = stages.some(({ type, lowercase }) => type === "Lowercase" || lowercase);
-  const spaces = stages.some((stage) => stage.handle_chinese_chars);
-  const normalize = normalizer.normalize.bind(normalizer);
-  normalizer.normalize = (text: string) => {
-    const lowered = lowers ? text.replaceAll("Σ", "σ") : text;
-    return normalize(spaces ? lowered.replace(RARE_IDEOGRAPHS, " $& ") : lowered);
-  };
 }

@@ -37,6 +37,7 @@ function tokenizerFolder({ tokenizer, tokenizerFiles, inputs, padId }: Recipe): 
     "config.pbtxt": typescriptConfig({ ...tokenizer, pad_id: padId }),
     "1/model.ts": { template: "tokenizer/model.ts" },
     "1/encoder.ts": { template: "tokenizer/encoder.ts" },
+    "1/normalizers.ts": { template: "tokenizer/normalizers.ts" },
     "1/graph.ts": portFile("takes", "TOKENS", inputs[0] as GraphPort),
     ...Object.fromEntries(Array.from(tokenizerFiles, ([name, path]) => [`1/${name}`, { hub: path }])),
   };
