@@ -18,7 +18,7 @@ export async function runServer(
 
   using log = new ServerLog(options.log);
   for (const notice of notices) log.info(notice);
-  const server = await Server.listen(options, log);
+  const server = await Server.listen(options, log, { ownsProcess: true });
   let failed = false;
   try {
     const started = server.start().then(() => onStarted?.(server));

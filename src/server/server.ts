@@ -46,8 +46,11 @@ export class Server {
     this.#parts = parts;
   }
 
-  /** Binds the ports before any model is loaded, so that a port in use costs no load. */
-  static async listen(options: ServerOptions, log: ServerLog): Promise<Server> {
+  /**
+   * Binds the ports before any model is loaded, so that a port in use costs no load. Only a server that
+   * `ownsProcess` forces garbage collections, which could pause a host program with a large heap.
+   */
+  static async listen(options: ServerOptions, log: ServerLog, { ownsProcess = false } = {}): Promise<Server> {
     await using starting = new Scope();
     const janitor = starting.use(new Janitor(log));
     const registry = new Registry(options.metrics, clock);
@@ -56,7 +59,8 @@ export class Server {
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(new Tracer(options.trace, { clock, log, modelExists }));
     const memory = starting.use(new ClientMemory(options.allowClientShm));
-    const budget = new ByteBudget(options.maxQueuedBytes, starting.use(new Garbage(clock)));
+    const garbage = ownsProcess ? starting.use(new Garbage(clock)) : undefined;
+    const budget = new ByteBudget(options.maxQueuedBytes, garbage);
     const service = new ModelService({ lifecycle, memory, tracer, budget, clock }, logSettingsService(log), {
       name: options.id,
       version: VERSION,
