@@ -49,12 +49,14 @@ def test_a_sent_file_with_a_leading_slash_lands_in_the_model_folder(rig):
     assert rig.infer("sent", 3).y == 3
 
 
+@pytest.mark.beyond("Triton starts its stub through a shell")
 def test_a_name_with_shell_characters_is_only_a_name(rig):
     name = """a b;c|d&$e`f`(g)<h>'i'"j"*"""
     send(rig, name, "1/model.py")
     assert rig.infer(name, 3).y == 3
 
 
+@pytest.mark.beyond("Triton counts the hand-over to an idle instance as waiting")
 def test_a_request_that_never_waits_cannot_time_out(rig):
     policy = "default_queue_policy { default_timeout_microseconds: 1000000 allow_timeout_override: true }"
     rig.deploy("idle", config(f"dynamic_batching {{ {policy} }}"))
