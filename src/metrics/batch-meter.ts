@@ -1,5 +1,5 @@
 import { FAMILIES } from "./families.ts";
-import { type Page, withLabel } from "./page.ts";
+import type { Page } from "./page.ts";
 
 /** Why a batch took no more requests. docs/scheduling.md says what to do about each. */
 export type CloseReason = "full" | "preferred_size" | "delay" | "queue_empty" | "shape" | "padding";
@@ -32,12 +32,12 @@ export class BatchCounts implements BatchMeter {
     this.addedElements += added;
   }
 
-  addTo(page: Page, labels: string, pads: boolean): void {
+  addTo(page: Page, labelsWith: (name: string, value: string) => string, pads: boolean): void {
     for (const [reason, count] of Object.entries(this.closes)) {
-      page.add(FAMILIES.batchesClosed, withLabel(labels, "reason", reason), count);
+      page.add(FAMILIES.batchesClosed, labelsWith("reason", reason), count);
     }
     if (!pads) return;
-    page.add(FAMILIES.paddedElements, withLabel(labels, "kind", "data"), this.sentElements);
-    page.add(FAMILIES.paddedElements, withLabel(labels, "kind", "padding"), this.addedElements);
+    page.add(FAMILIES.paddedElements, labelsWith("kind", "data"), this.sentElements);
+    page.add(FAMILIES.paddedElements, labelsWith("kind", "padding"), this.addedElements);
   }
 }

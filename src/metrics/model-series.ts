@@ -43,12 +43,13 @@ export class ModelSeries {
     const shown = meters.findLast((meter) => meter.hasLoaded) ?? meters[0];
     if (!shown) return;
     const labels = labelsOf(shown.description);
+    const labelsWith = (name: string, value: string): string => labelsOf(shown.description, [name, value]);
     const counts = this.#counts;
     const { requests } = counts;
 
     page.add(FAMILIES.successes, labels, requests.success.count);
     for (const [reason, count] of Object.entries(counts.failures)) {
-      page.add(FAMILIES.failures, withLabel(labels, "reason", reason), count);
+      page.add(FAMILIES.failures, labelsWith("reason", reason), count);
     }
     page.add(FAMILIES.inferences, labels, counts.inferences);
     page.add(FAMILIES.executions, labels, counts.executions);
@@ -69,7 +70,7 @@ export class ModelSeries {
       this.#addLatency(page, labels, requests.cache_miss, FAMILIES.cacheMissTotal, FAMILIES.cacheMissSummary);
     }
 
-    if (shown.batcher) counts.batcher.addTo(page, labels, shown.batcher.pads);
+    if (shown.batcher) counts.batcher.addTo(page, labelsWith, shown.batcher.pads);
 
     const pids = this.pids();
     page.add(FAMILIES.restarts, labels, counts.restarts);
@@ -100,11 +101,8 @@ export class ModelSeries {
   }
 }
 
-function labelsOf({ name, version, namespace, tags }: ModelDescription): string {
-  const labels = new Map([
-    ["model", name],
-    ["version", String(version)],
-  ]);
+function labelsOf({ name, version, namespace, tags }: ModelDescription, ...more: [string, string][]): string {
+  const labels = new Map([["model", name], ["version", String(version)], ...more]);
   if (namespace !== undefined) labels.set("namespace", namespace);
   for (const [tag, value] of Object.entries(tags)) {
     // One bad label name would make Prometheus refuse the whole page. It reserves two leading underscores.

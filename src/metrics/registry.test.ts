@@ -47,8 +47,8 @@ test("a model's work shows under Triton's names and in its statistics", async ()
     despina_instance_restarts_total: 1,
   };
   for (const [name, value] of Object.entries(expected)) assert.equal(page.get(`${name}{${M}}`), value, name);
-  assert.equal(page.get(`nv_inference_request_failure{${M},reason="BACKEND"}`), 1);
-  assert.equal(page.get(`nv_inference_request_failure{${M},reason="OTHER"}`), 0);
+  assert.equal(page.get('nv_inference_request_failure{model="m",reason="BACKEND",version="1"}'), 1);
+  assert.equal(page.get('nv_inference_request_failure{model="m",reason="OTHER",version="1"}'), 0);
   assert.doesNotMatch(await registry.render(), /summary|histogram|nv_cache|nv_cpu/);
 
   const statistics = meter.statistics();
