@@ -18,7 +18,8 @@ const ROWS = [
   ["http", "grpc"],
   ["hub"],
   ["server"],
-  ["cli", "library"],
+  ["cli"],
+  ["library"],
   ["index.ts"],
 ];
 

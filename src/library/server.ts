@@ -2,26 +2,24 @@ import { inferenceOver, type Send } from "../api/calls.ts";
 import type { Server as EmbeddedServer, ServerOptions } from "../api/control.ts";
 import { systemClock } from "../base/clock.ts";
 import { Scope } from "../base/scope.ts";
-import { ServerLog } from "../base/server-log.ts";
-import { invalid, quote, StatusError } from "../base/status.ts";
+import { StatusError } from "../base/status.ts";
 import { Server } from "../server/server.ts";
 import type { Service } from "../service/api.ts";
 import { copyOf } from "../tensor/payload.ts";
 import { sentParameters, sentVersion } from "./sent.ts";
 import { optionsOf } from "./server-options.ts";
+import { StartLog } from "./start-log.ts";
 
 /** It leaves the process to its host: no signal handler, no exit, and nothing left once it has closed. */
 export async function startServer(given: ServerOptions): Promise<EmbeddedServer> {
   const { options, notices } = optionsOf(given);
   await using starting = new Scope();
-  const log = starting.use(new ServerLog(options.log));
+  const log = starting.use(new StartLog(options.log));
   for (const notice of notices) log.info(notice);
   const server = await Server.listen(options, log);
   const { service } = server;
   starting.defer(async () => void (await server.stop()));
-  await server.start().catch(async (failure: unknown) => {
-    throw await withReasons(failure, service);
-  });
+  await log.explaining(server.start());
 
   const owned = starting.move();
   async function close(): Promise<void> {
@@ -44,15 +42,6 @@ export async function startServer(given: ServerOptions): Promise<EmbeddedServer>
     close,
     [Symbol.asyncDispose]: close,
   };
-}
-
-/** The command points at its log. A program needs the reasons in the error. */
-async function withReasons(failure: unknown, service: Service): Promise<unknown> {
-  const index = await service.repositoryIndex(false).catch(() => []);
-  const reasons = index
-    .filter(({ state, reason }) => state === "UNAVAILABLE" && reason)
-    .map(({ name, reason }) => `model ${quote(name)} failed to load: ${reason}`);
-  return reasons.length > 0 ? invalid(reasons.join("\n")) : failure;
 }
 
 function sendTo(service: Service): Send {

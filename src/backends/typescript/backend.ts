@@ -1,3 +1,4 @@
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Scope } from "../../base/scope.ts";
 import { quote } from "../../base/status.ts";
@@ -34,13 +35,13 @@ export class TypeScriptBackend implements Backend {
   async prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel> {
     const { workers, autoComplete } = this.#parts;
     const entry = await findEntry(source);
+    // The code is kept, so that the replacement of a crashed worker runs what was loaded, not a later edit.
+    const { code, warnings } = await compile(entry, abort);
+    for (const warning of warnings) workers.log.warn(warning);
     await using preparing = new Scope();
-    // It stays, so that the replacement of a crashed worker runs the code that was loaded, not a later edit.
-    const bundle = join(preparing.use(await workers.janitor.scratchFolder()).path, "model.mjs");
-    for (const warning of await compile(entry, bundle, abort)) workers.log.warn(warning);
     const spares = preparing.use(
       new Spares(instancePlans(source.config).length, workers.clock, (signal) =>
-        this.#startWorker(source, { entry, bundle }, signal),
+        this.#startWorker(source, entry, code, signal),
       ),
     );
 
@@ -65,11 +66,20 @@ export class TypeScriptBackend implements Backend {
   }
 
   /** A worker that has imported the model's code. It rejects only when the process has gone. */
-  async #startWorker({ name, models }: ModelSource, files: object, abort: AbortSignal): Promise<Worker> {
+  async #startWorker(
+    { name, models }: ModelSource,
+    entry: string,
+    code: string,
+    abort: AbortSignal,
+  ): Promise<Worker> {
     await using starting = new Scope();
+    const scratch = starting.use(await this.#parts.workers.janitor.scratchFolder());
+    const bundle = join(scratch.path, "model.mjs");
+    await writeFile(bundle, code);
     const launch = { ...nodeCommand(WORKER, WORKER_FLAGS), label: `model ${quote(name)}`, models };
     const worker = starting.use(await Worker.start(launch, this.#parts.workers));
-    await worker.ask({ op: "load", ...files }, abort);
+    await worker.ask({ op: "load", entry, bundle }, abort);
+    await scratch[Symbol.asyncDispose]();
     starting.move();
     return worker;
   }

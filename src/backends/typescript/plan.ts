@@ -1,7 +1,15 @@
-/** What the backend and its workers tell each other. */
+/** What the backend and its processes tell each other. */
 import type { InputSpecs, ModelContext, OutputSpecs } from "../../api/model.ts";
 
-/** A worker's answer to "load". */
+/** What the compiler prints. */
+export interface Compiled {
+  /** One module, with its source map. */
+  readonly code: string;
+  readonly errors: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+/** A worker's answer to "declare". */
 export interface Declaration {
   readonly inputs: InputSpecs;
   readonly outputs: OutputSpecs;

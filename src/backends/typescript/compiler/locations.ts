@@ -1,38 +1,42 @@
+/** Gives each file the `import.meta` and `__dirname` of its own place, not the bundle's. */
 import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { Plugin } from "esbuild";
+import type { Location, Plugin } from "esbuild";
 
-/** Stands for `import.meta` in each file. */
-export const META_NAME = "__despinaMeta";
+export const PLACE_NAMES = {
+  "import.meta": "__despinaPlace",
+  __filename: "__despinaPlace.filename",
+  __dirname: "__despinaPlace.dirname",
+};
 
 /** For the top of the bundle, where `import.meta` keeps its meaning. */
-export const META_BANNER = "const __despinaResolve = import.meta.resolve;";
+export const PLACE_BANNER = "const __despinaResolve = import.meta.resolve;";
 
-const NAMESPACE = "despina-meta";
+const PREFIX_END = "/*despina*/";
 
-/**
- * Gives each file the `import.meta` of its own place, not the bundle's. The import that does so goes at the
- * end of the file, where it moves no line.
- */
+/** What it adds shares the file's first line, so that no line moves. */
 export const ownLocations: Plugin = {
   name: "own-locations",
   setup(build) {
     build.onLoad({ filter: /\.[cm]?[jt]sx?$/, namespace: "file" }, async ({ path }) => {
       const source = await readFile(path, "utf8");
-      if (!/\bimport\s*\.\s*meta\b/.test(source)) return undefined;
-      return { contents: `${source}\n;import ${META_NAME} from "${NAMESPACE}";`, loader: "default" };
-    });
-    build.onResolve({ filter: new RegExp(`^${NAMESPACE}$`) }, ({ importer }) => ({
-      path: importer,
-      namespace: NAMESPACE,
-    }));
-    build.onLoad({ filter: /./, namespace: NAMESPACE }, ({ path }) => {
-      const place = JSON.stringify({ url: pathToFileURL(path).href, filename: path, dirname: dirname(path) });
-      return {
-        contents: `const place = ${place};
-          export default { ...place, resolve: (name) => __despinaResolve(name, place.url) };`,
-      };
+      if (!/\bimport\s*\.\s*meta\b|\b__(dir|file)name\b/.test(source)) return undefined;
+      const [url, file, folder] = [pathToFileURL(path), path, dirname(path)].map((each) =>
+        JSON.stringify(each),
+      );
+      const place = `{ url: ${url}, filename: ${file}, dirname: ${folder}, resolve: (name) => __despinaResolve(name, ${url}) }`;
+      const code = source.replace(/^\ufeff/, "").replace(/^#!/, "//");
+      return { contents: `const __despinaPlace = ${place};${PREFIX_END}${code}`, loader: "default" };
     });
   },
 };
+
+/** A place as it is in the user's file. Columns count bytes. */
+export function asWritten(location: Location): Location {
+  const at = location.line === 1 ? location.lineText.indexOf(PREFIX_END) : -1;
+  if (at < 0) return location;
+  const prefix = location.lineText.slice(0, at + PREFIX_END.length);
+  const column = location.column - Buffer.byteLength(prefix);
+  return { ...location, column, lineText: location.lineText.slice(prefix.length) };
+}

@@ -1,17 +1,19 @@
-/** The program that compiles a model: `main.js ENTRY BUNDLE`. It prints `{ errors, warnings }`. */
+/** The program that compiles a model: `main.js ENTRY`. It prints a `Compiled` as JSON. */
 import { dirname, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Message } from "esbuild";
-import { META_BANNER, META_NAME, ownLocations } from "./locations.ts";
+import type { Compiled } from "../plan.ts";
+import { asWritten, ownLocations, PLACE_BANNER, PLACE_NAMES } from "./locations.ts";
 import { packagesInPlace } from "./packages.ts";
 
 const MAX_MESSAGES = 20;
 const MAX_QUOTED_CHARACTERS = 160;
 
-const [entry = "", bundle = ""] = process.argv.slice(2);
+const [entry = ""] = process.argv.slice(2);
 
 function describe({ text, location }: Message): string {
   if (!location) return text;
-  const { file, line, column, lineText } = location;
+  const { file, line, column, lineText } = asWritten(location);
   const quoted = lineText.trim().slice(0, MAX_QUOTED_CHARACTERS);
   return `${resolve(dirname(entry), file)}:${line}:${column + 1}: ${text}\n    ${quoted}`;
 }
@@ -19,12 +21,12 @@ function describe({ text, location }: Message): string {
 // Files of CommonJS that are bundled call `require` for Node's own modules and for packages.
 const banner =
   'import { createRequire as __despinaRequire } from "node:module"; ' +
-  `const require = __despinaRequire(${JSON.stringify(entry)}); ${META_BANNER}`;
+  `const require = __despinaRequire(${JSON.stringify(entry)}); ${PLACE_BANNER}`;
 
 const outcome = await build({
   entryPoints: [entry],
   absWorkingDir: dirname(entry),
-  outfile: bundle,
+  write: false,
   bundle: true,
   format: "esm",
   platform: "node",
@@ -35,9 +37,10 @@ const outcome = await build({
   // An import runs, whatever its package says about side effects.
   ignoreAnnotations: true,
   sourcemap: "inline",
+  sourceRoot: pathToFileURL(`${dirname(entry)}/`).href,
   sourcesContent: false,
   banner: { js: banner },
-  define: { "import.meta": META_NAME },
+  define: PLACE_NAMES,
   plugins: [ownLocations, packagesInPlace],
   logLevel: "silent",
 }).catch((failure: BuildFailure) => {
@@ -46,4 +49,6 @@ const outcome = await build({
 });
 
 const first = (messages: readonly Message[]): string[] => messages.slice(0, MAX_MESSAGES).map(describe);
-process.stdout.write(JSON.stringify({ errors: first(outcome.errors), warnings: first(outcome.warnings) }));
+const code = "outputFiles" in outcome ? (outcome.outputFiles[0]?.text ?? "") : "";
+const compiled: Compiled = { code, errors: first(outcome.errors), warnings: first(outcome.warnings) };
+process.stdout.write(JSON.stringify(compiled));

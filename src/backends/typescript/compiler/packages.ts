@@ -26,7 +26,7 @@ export const packagesInPlace: Plugin = {
       if (!found.path && path === LENT) found = await search(import.meta.dirname);
       if (!found.path) return missing(wanted);
       // An alias of tsconfig.json, or a package of a workspace, may lead to source that needs compiling.
-      const isSource = !found.path.includes("/node_modules/") || /\.([cm]?tsx?|json)$/.test(found.path);
+      const isSource = path.startsWith("#") || /\.([cm]?tsx?|json)$/.test(found.path);
       return isSource ? { path: found.path } : external(found.path, wanted);
     });
   },
