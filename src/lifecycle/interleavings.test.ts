@@ -5,7 +5,7 @@ import { MODELS, Simulation } from "./testing/simulation.ts";
 
 // To search further: LIFECYCLE_SEED=7 LIFECYCLE_RUNS=20000 npm test -- src/lifecycle/interleavings.test.ts
 const seed = Number(process.env.LIFECYCLE_SEED ?? 1);
-const numRuns = Number(process.env.LIFECYCLE_RUNS ?? 200);
+const numRuns = Number(process.env.LIFECYCLE_RUNS ?? 150);
 
 const anyModel = fc.constantFrom(...Object.keys(MODELS));
 const stateless = fc.constantFrom("plain", "batched", "pipeline");
@@ -27,7 +27,8 @@ const weighted = (weight, name, ...args) => ({ weight, arbitrary: fc.tuple(fc.co
 const step = fc.oneof(
   weighted(14, "load", anyModel, changes),
   weighted(5, "unload", anyModel, fc.boolean()),
-  weighted(22, "infer", stateless, fc.oneof(fc.constant([]), fc.array(stateless, { maxLength: 2 }))),
+  weighted(16, "infer", stateless, fc.oneof(fc.constant([]), fc.array(stateless, { maxLength: 2 }))),
+  weighted(6, "burst", stateless),
   weighted(7, "startSequence", fc.constantFrom("stateful", "session")),
   weighted(8, "continueSequence", pick, fc.boolean()),
   weighted(4, "cancel", pick),

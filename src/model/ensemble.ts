@@ -1,4 +1,5 @@
 import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
+import { Queue } from "../base/queue.ts";
 import { Scope } from "../base/scope.ts";
 import { invalid, quote, type StatusError } from "../base/status.ts";
 import { isDecoupled } from "../config/ports.ts";
@@ -18,7 +19,7 @@ export class EnsembleRunner implements Runner, Disposable {
   readonly #ensemble: Ensemble;
   readonly #borrowers: Borrowers;
   readonly #clock: Clock;
-  readonly #calls = new Set<Call>();
+  readonly #calls = new Queue<Call>();
   /** Those that began here, each with its lease. */
   readonly #sequences = new Map<SequenceId, Disposable>();
   #sweep: Timer | undefined;
@@ -46,12 +47,12 @@ export class EnsembleRunner implements Runner, Disposable {
       if (flags & SEQUENCE_END) this.#closeSequence(sequenceId);
       else if (flags & SEQUENCE_START) this.#openSequence(sequenceId);
     }
-    this.#calls.add(call);
+    call.place = this.#calls.push(call);
     this.#ensemble.run(call);
   }
 
   ended(call: Call): void {
-    this.#calls.delete(call);
+    if (call.place) this.#calls.remove(call.place);
   }
 
   hasOpenSequence(id: SequenceId): boolean {

@@ -17,8 +17,11 @@ export async function readLabels(config: ModelConfig, directory: string): Promis
           "Put it beside config.pbtxt, or remove 'label_filename'.",
       );
     });
-    const lines = decodeFile(bytes).text.split("\n");
-    if (lines.at(-1) === "") lines.pop();
+    // A label may be a space, as in a vocabulary of characters.
+    const lines = decodeFile(bytes)
+      .text.split("\n")
+      .map((line) => line.trimEnd() || line);
+    while (lines.at(-1) === "") lines.pop();
     labels.set(name, lines);
   }
   return labels;

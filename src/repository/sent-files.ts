@@ -21,8 +21,8 @@ export async function folderOfSentFiles(
 }
 
 async function write(directory: string, path: string, content: Uint8Array): Promise<void> {
-  const target = join(directory, path);
-  if (path.startsWith("/") || !target.startsWith(`${directory}/`)) {
+  const target = join(directory, path); // As in Triton, "/1/model.py" is inside the folder too.
+  if (!target.startsWith(`${directory}/`)) {
     throw invalid(
       `Invalid file parameter ${quote(`file:${path}`)}: the path must stay inside the model's folder, ` +
         "as in 'file:1/model.onnx'.",

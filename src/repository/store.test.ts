@@ -116,7 +116,7 @@ test("clutter is no model, and a repository that is missing is not an empty one"
 
 test("sent files last until their last holder lets go", async (t) => {
   const { scratch, read } = setUp(t);
-  const files = new Map([["1/model.py", Buffer.from("sent")]]);
+  const files = new Map([["/1/model.py", Buffer.from("sent")]]);
   const { folder } = await read({ config: '{"backend": "python"}', files });
   const hold = folder.hold();
   await folder[Symbol.asyncDispose]();
@@ -130,6 +130,7 @@ test("sent files that are refused leave nothing", async (t) => {
   const { scratch, read } = setUp(t);
   for (const [path, config, message] of [
     ["../m2/model.py", "{}", /must stay inside the model's folder/],
+    ["/../m2/model.py", "{}", /must stay inside the model's folder/],
     ["1/model.py/inner", "{}", /cannot write the file parameter/],
     ["1/other.py", "{", /JSON/],
   ]) {

@@ -15,7 +15,7 @@ export class FakeInstance {
   /** Set if the server killed it, and if it crashed. */
   killedFor;
   crashed = false;
-  /** The first is running. */
+  /** Oldest first. */
   executions = [];
   /** Every request that it has begun. */
   seen = [];
@@ -30,6 +30,10 @@ export class FakeInstance {
 
   get openCalls() {
     return this.#calls.size;
+  }
+
+  get running() {
+    return this.executions[0]?.revoked ? undefined : this.executions[0];
   }
 
   async initialize(fails, abort) {
@@ -54,13 +58,24 @@ export class FakeInstance {
 
   execute(batch) {
     this.ledger.expect(this.alive && this.state === "serving", `${this.name} got work after its end`);
-    const execution = { batch, times: { startUs: 0, inputUs: 0, inferUs: 0, outputUs: 0 }, waited: false };
+    const times = { startUs: 0, inputUs: 0, inferUs: 0, outputUs: 0 };
+    const execution = { batch, calls: batch, times, waited: false, revoked: false };
     for (const call of batch) {
       this.#calls.add(call);
       call.times = execution.times;
       call.holder = { cancelled: () => this.#cancel(call, execution) };
     }
     if (this.executions.push(execution) === 1) this.#begin();
+  }
+
+  /** A skipped batch stays in line, without its calls. */
+  recall() {
+    const recalled = [];
+    for (const execution of this.executions.slice(1)) {
+      if (execution.revoked) recalled.push(this.#letGo(execution));
+      execution.revoked = true;
+    }
+    return recalled.filter((batch) => batch.length > 0);
   }
 
   async isReady() {
@@ -97,7 +112,9 @@ export class FakeInstance {
 
   #begin() {
     const [execution] = this.executions;
-    if (execution) {
+    if (execution?.revoked) {
+      this.#next("execute", () => this.#skip(execution));
+    } else if (execution) {
       const requests = execution.batch.filter((call) => !call.ended).map((call) => call.request);
       this.seen.push(...requests);
       const caller = requests.find(({ parameters }) => parameters.get("calls"));
@@ -143,8 +160,22 @@ export class FakeInstance {
     this.host.executed(batch, times);
   }
 
+  #skip(execution) {
+    this.#letGo(execution);
+    this.executions.shift();
+    this.#begin();
+    this.host.executed(execution.batch, undefined);
+  }
+
+  #letGo(execution) {
+    const open = execution.calls.filter((call) => this.#calls.delete(call));
+    for (const call of open) call.holder = call.times = undefined;
+    execution.calls = [];
+    return open;
+  }
+
   #cancel(call, execution) {
-    if (execution === this.executions[0] || execution.batch.length > 1) return;
+    if (execution === this.running || execution.batch.length > 1) return;
     this.#calls.delete(call);
     call.times = undefined;
     call.abandon();
@@ -155,15 +186,15 @@ export class FakeInstance {
     this.alive = false;
     this.#withdrawChore();
     for (const control of this.#outgoing) control.cancel();
-    const [running, ...ahead] = this.executions.splice(0).map(({ batch }) => batch.filter((c) => !c.ended));
-    for (const call of ahead.flat()) call.holder = call.times = undefined;
+    const { running } = this;
+    const ahead = this.executions.splice(0).map((each) => (each === running ? [] : this.#letGo(each)));
     this.#calls.clear();
     this.item.release();
     if (this.state === "serving") {
       const unstarted = ahead.filter((batch) => batch.length > 0);
       this.host.died(cause, unstarted);
     }
-    for (const call of running ?? []) call.fail(cause);
+    for (const call of running?.calls ?? []) call.fail(cause);
     this.#exited.resolve(cause);
   }
 }

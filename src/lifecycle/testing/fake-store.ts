@@ -22,6 +22,15 @@ function configText({ steps, count, demand, config, group }) {
     instance_group { count: ${count} ${group} rate_limiter { resources { name: "R" count: ${demand} } } }`;
 }
 
+/** Parsing would otherwise be much of the property test's time. */
+const parsed = new Map();
+
+function configOf(name, files) {
+  const text = `name: "${name}" ${configText(files)}`;
+  if (!parsed.has(text)) parsed.set(text, filled(text, ["model.py"], name));
+  return parsed.get(text);
+}
+
 /** One repository, in memory. */
 export class FakeStore {
   /** What is on disk now, by name. */
@@ -62,7 +71,7 @@ export class FakeStore {
     this.copies.set(directory, { files, item });
     return {
       folder: new ModelFolder(directory, { [Symbol.asyncDispose]: async () => item.release() }),
-      config: filled(configText(files), ["model.py"], name),
+      config: configOf(name, files),
       versions: new Map(files.versions.map((version) => [version, `${files.revision} ${files.fault}`])),
       hasChanged: async () => this.models.get(name)?.revision !== files.revision,
     };

@@ -47,7 +47,7 @@ export class Simulation {
 
   load(name, changes) {
     const rig = this.#rig;
-    rig.store.write(name, MODELS[name].steps ? MODELS[name] : { ...MODELS[name], ...changes });
+    rig.store.write(name, { ...MODELS[name], ...changes });
     if (!this.#polls) this.#operations.push(observe(this.#expected.load(name)));
   }
 
@@ -59,6 +59,11 @@ export class Simulation {
   infer(name, callees) {
     const { mustServe, revision } = this.#expected.of(name);
     this.#send(name, { calls: callees.join(" ") }, mustServe && !this.#rig.shutdown, { revision });
+  }
+
+  /** Fills queues and batches, and has work sent ahead. */
+  burst(name) {
+    for (let request = 0; request < 5; request++) this.infer(name, []);
   }
 
   startSequence(name) {
@@ -91,7 +96,7 @@ export class Simulation {
   crash(pick) {
     const instance = pickFrom(this.#rig.live(), pick);
     if (!instance) return;
-    const running = instance.executions[0]?.batch.map(({ request }) => request.id) ?? [];
+    const running = instance.running?.batch.map(({ request }) => request.id) ?? [];
     for (const request of this.#open()) request.excused ||= running.includes(request.id);
     for (const sequence of this.#sequences) {
       sequence.broken ||= this.#instancesOf(sequence).includes(instance);
@@ -173,7 +178,7 @@ export class Simulation {
     for (const sequence of this.#sequences) {
       assert.ok(this.#instancesOf(sequence).length <= 1, `sequence ${sequence.id} changed instance`);
     }
-    const holders = rig.live().filter(({ executions: [running] }) => running && !running.waited);
+    const holders = rig.live().filter(({ running }) => running && !running.waited);
     const used = holders.reduce((sum, { files }) => sum + files.demand, 0);
     assert.ok(!rig.limiter || used <= SUPPLY, `${used} of the resource are in use`);
     this.#expected.check();
