@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http2";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
@@ -121,6 +122,21 @@ test("a client sends its headers, explains a wrong port, and connects again afte
     ports: { grpc: Number(grpc.split(":")[1]) },
   });
   assert.equal(await client.isReady(), true);
+});
+
+test("a client speaks mutual TLS, and refuses a server that it does not trust", async () => {
+  const folder = folderOf({});
+  const make =
+    "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -out cert -keyout key";
+  execFileSync("openssl", make.split(" "), { cwd: folder, stdio: "ignore" });
+  const [cert, key] = ["cert", "key"].map((name) => readFileSync(`${folder}/${name}`, "utf8"));
+  const files = Object.entries({ "server-cert": "cert", "root-cert": "cert", "server-key": "key" });
+  const flags = ["--grpc-use-ssl-mutual", ...files.map(([flag, name]) => `--grpc-${flag}=${folder}/${name}`)];
+  await using server = await startServer({ repository, models: [], ports: { grpc: 0 }, flags });
+  await using client = await connect(server.addresses.grpc, { tls: { ca: cert, cert, key } });
+  assert.equal(await client.isReady(), true);
+  await assert.rejects(connect(server.addresses.grpc, { tls: { cert, key } }), /self.signed/);
+  await assert.rejects(connect(server.addresses.grpc, { tls: { ca: cert } }), { code: "UNAVAILABLE" });
 });
 
 test("a client takes no broken answer for a good one", async () => {

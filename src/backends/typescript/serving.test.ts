@@ -68,6 +68,13 @@ await Promise.all([
       execute: ({ x, extra }) => ({ first: (kept ??= x), size: extra?.data[0].length ?? -1 }),
     };`,
   ),
+  load("reuser", {
+    "config.pbtxt": "dynamic_batching { preferred_batch_size: 3 max_queue_delay_microseconds: 60000000 }",
+    "1/model.ts": `const port = { datatype: "INT32", dims: [1] }, y = new Int32Array(1);
+      export default { inputs: { x: port }, outputs: { y: port }, maxBatchSize: 3,
+        execute({ x: { data: [x] } }) { if (x === 0) throw "zero"; y[0] = x; return x < 0 ? Promise.resolve({ y }) : { y }; },
+      };`,
+  }),
   load("sequences", {
     "config.pbtxt": "sequence_batching {}",
     "1/model.ts": textModel("execute: (_, { sequence }) => ({ y: JSON.stringify(sequence) })"),
@@ -108,6 +115,24 @@ test("a batch runs as one, and an error in its result fails one request", async 
   assert.equal(bad.reason.code, "INVALID_ARG");
   assert.deepEqual(two.value.outputs.y, { datatype: "STRING", shape: [2, 1], data: ["b3", "c3"] });
   await assert.rejects(send("short", "", "", ""), /gave 0 results for 1 requests/);
+});
+
+test("execute takes a batch in turn, may reuse its array, and has its phases timed", async () => {
+  const send = (x) =>
+    server.infer("reuser", { x: { shape: [1, 1], data: Int32Array.of(x) } }).then(
+      ({ outputs }) => outputs.y.data[0],
+      ({ message }) => (message.endsWith("zero") ? 0 : message),
+    );
+  const batches = [
+    [1, 2, 3],
+    [1, -2, 3],
+    [-1, 0, -3],
+  ];
+  for (const batch of batches) assert.deepEqual(await Promise.all(batch.map(send)), batch);
+  const [stats] = JSON.parse(await page("http", "/v2/models/reuser/stats")).model_stats;
+  assert.equal(stats.execution_count, batches.length);
+  for (const phase of ["input", "infer", "output"])
+    assert.ok(stats.inference_stats[`compute_${phase}`].ns > 0, phase);
 });
 
 test("a fault names the model's own lines and nothing of the server, and is logged; a refusal is not", async () => {

@@ -19,6 +19,8 @@ export interface WorkerCall extends Responder {
 export interface Phases {
   modelStarts(): void;
   modelEnds(): void;
+  /** Call it before the final responses, or their calls are recorded without these times. The first call counts. */
+  executionEnds(): void;
 }
 
 /** A loaded model inside a Node.js worker. */

@@ -86,10 +86,12 @@ class WorkLoop<Settings> implements ChannelListener {
       for (const frame of frames) if (!(frame.flags & Flag.EMPTY)) calls.push(this.#incoming.open(frame));
     }
     this.#incoming.passed(id);
-    const stopwatch = new Stopwatch(systemClock);
+    const stopwatch = new Stopwatch(systemClock, (durations) =>
+      writer.writeExecuted(calls.length > 0 ? 0 : Flag.EMPTY, durations),
+    );
     const finish = (): void => {
       for (const { lease } of frames) lease?.[Symbol.dispose]();
-      writer.writeExecuted(calls.length > 0 ? 0 : Flag.EMPTY, stopwatch.stop());
+      stopwatch.executionEnds();
     };
     const running = calls.length > 0 ? (this.#runtime as OwnedRuntime).execute(calls, stopwatch) : undefined;
     if (running) return running.then(finish);

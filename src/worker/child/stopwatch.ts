@@ -6,10 +6,12 @@ import type { Phases } from "./runtime.ts";
 export class Stopwatch implements Phases {
   readonly #clock: Clock;
   readonly #startUs: number;
+  #report: ((durations: Durations) => void) | undefined;
   #modelStartUs: number | undefined;
   #modelEndUs: number | undefined;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, report: (durations: Durations) => void) {
+    this.#report = report;
     this.#clock = clock;
     this.#startUs = clock.nowUs();
   }
@@ -22,10 +24,12 @@ export class Stopwatch implements Phases {
     this.#modelEndUs = this.#clock.nowUs();
   }
 
-  stop(): Durations {
+  executionEnds(): void {
+    if (!this.#report) return;
     const endUs = this.#clock.nowUs();
     const modelStartUs = this.#modelStartUs ?? this.#startUs;
     const modelEndUs = this.#modelEndUs ?? endUs;
-    return [modelStartUs - this.#startUs, modelEndUs - modelStartUs, endUs - modelEndUs];
+    this.#report([modelStartUs - this.#startUs, modelEndUs - modelStartUs, endUs - modelEndUs]);
+    this.#report = undefined;
   }
 }

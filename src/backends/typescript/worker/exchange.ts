@@ -1,6 +1,6 @@
 import { Deferred } from "../../../base/deferred.ts";
 import { messageOf, quote, StatusError } from "../../../base/status.ts";
-import { errorResponse } from "../../../contract/inference.ts";
+import { errorResponse, type InferResponse } from "../../../contract/inference.ts";
 import type { WorkerCall } from "../../../worker/child/runtime.ts";
 import { chosenStatus, describeFault } from "./faults.ts";
 import { cancellation, type Loaded, Request } from "./request.ts";
@@ -29,26 +29,23 @@ export class Exchange {
     }
   }
 
-  /** False if the outputs were not as declared, which ends the call. */
-  respond(outputs: unknown, final: boolean): boolean {
-    if (final) this.request.returned();
+  /** Views of the model's arrays, or an error if the outputs are not as declared. */
+  responseOf(outputs: unknown): InferResponse {
     try {
-      this.#call.respond(this.request.responseOf(outputs), final);
-      return true;
+      return this.request.responseOf(outputs);
     } catch (fault) {
-      this.end(failure(this.#model, messageOf(fault)));
-      return false;
+      return errorResponse(failure(this.#model, messageOf(fault)));
     }
   }
 
-  fail(thrown: unknown): void {
-    // Whatever a model throws once it has been told to stop is most likely its way of stopping.
-    this.end(this.#call.cancelled ? cancellation() : statusOf(this.#model, thrown));
+  /** Whatever a model throws once it has been told to stop is most likely its way of stopping. */
+  failureOf(thrown: unknown): InferResponse {
+    return errorResponse(this.#call.cancelled ? cancellation() : statusOf(this.#model, thrown));
   }
 
-  end(error: StatusError | undefined): void {
+  end(response: InferResponse | undefined): void {
     this.request.returned();
-    this.#call.respond(error && errorResponse(error), true);
+    this.#call.respond(response, true);
   }
 
   /** Asks for each response only once the reader can take it. Resolves when the generator has ended. */
@@ -59,12 +56,15 @@ export class Exchange {
       change?.resolve();
       if (!call.cancelled) return;
       // At once, because the generator may be waiting for something that never comes.
-      this.end(cancellation());
+      this.end(errorResponse(cancellation()));
       this.request.cancel();
     };
     try {
       for await (const outputs of begin()) {
-        if (call.cancelled || !this.respond(outputs, false)) return;
+        if (call.cancelled) return;
+        const response = this.responseOf(outputs);
+        if (response.error) return this.end(response);
+        call.respond(response, false);
         // A generator that never waits would otherwise keep the worker from hearing anything.
         await this.#model.link.caughtUp();
         while (call.paused && !call.cancelled) {
@@ -75,7 +75,7 @@ export class Exchange {
       }
       this.end(undefined);
     } catch (thrown) {
-      this.fail(thrown);
+      this.end(this.failureOf(thrown));
     }
   }
 }

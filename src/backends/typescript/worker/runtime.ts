@@ -4,6 +4,8 @@ import type { ModelDefinition, ModelLog } from "../../../api/model.ts";
 import { systemClock, US_PER_SECOND, within } from "../../../base/clock.ts";
 import type { Log } from "../../../base/log.ts";
 import { quote, type StatusError } from "../../../base/status.ts";
+import { errorResponse, type InferResponse } from "../../../contract/inference.ts";
+import { flatten } from "../../../tensor/payload.ts";
 import type { ServerLink } from "../../../worker/child/link.ts";
 import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
 import type { InstancePlan } from "../plan.ts";
@@ -14,6 +16,8 @@ import type { Loaded } from "./request.ts";
 
 /** For the `finally` blocks of cancelled generators, which may need what `finalize` releases. */
 const UNWIND_US = US_PER_SECOND;
+
+type Answer = readonly [Exchange, InferResponse];
 
 /** Runs batches through a model's functions. */
 export class ModelRuntime implements Runtime, AsyncDisposable {
@@ -60,42 +64,57 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
     await attempt(() => definition.finalize?.(state));
   }
 
+  /** Answers leave together, after the execution's times, unless the model waits: then none waits with it. */
   #executeInTurn(batch: readonly WorkerCall[], from: number, phases: Phases): void | Promise<void> {
+    const held: Answer[] = [];
     for (let index = from; index < batch.length; index++) {
       const exchange = Exchange.open(this.#model, batch[index] as WorkerCall);
       if (!exchange) continue;
       const { request } = exchange;
+      const isLast = index === batch.length - 1;
       const pending = run(
         phases,
         () => this.#model.definition.execute?.(request.inputs, request),
-        (outputs) => exchange.respond(outputs, true),
-        (thrown) => exchange.fail(thrown),
+        (outputs) =>
+          held.push([exchange, isLast ? exchange.responseOf(outputs) : copied(exchange.responseOf(outputs))]),
+        (thrown) => held.push([exchange, exchange.failureOf(thrown)]),
       );
-      if (pending) return pending.then(() => this.#executeInTurn(batch, index + 1, phases));
+      if (!pending) continue;
+      send(held.splice(0));
+      return pending.then(() => {
+        if (isLast) phases.executionEnds();
+        send(held);
+        return this.#executeInTurn(batch, index + 1, phases);
+      });
     }
-    return undefined;
+    phases.executionEnds();
+    return send(held);
   }
 
   #executeTogether(batch: readonly WorkerCall[], phases: Phases): void | Promise<void> {
     const model = this.#model;
     const exchanges = batch.flatMap((call) => Exchange.open(model, call) ?? []);
     if (exchanges.length === 0) return undefined;
-    const failAll = (error: StatusError): void => {
-      for (const exchange of exchanges) exchange.end(error);
+    const finish = (answers: readonly Answer[]): void => {
+      phases.executionEnds();
+      send(answers);
     };
+    const failAll = (error: StatusError): void =>
+      finish(exchanges.map((each) => [each, errorResponse(error)]));
     const answer = (results: unknown): void => {
-      if (!Array.isArray(results) || results.length !== exchanges.length) {
-        const got = Array.isArray(results) ? `${results.length} results` : show(results);
-        failAll(
-          failure(model, `executeBatch gave ${got} for ${exchanges.length} requests. Return one for each.`),
+      if (Array.isArray(results) && results.length === exchanges.length) {
+        finish(
+          exchanges.map((each, index) => {
+            const result: unknown = results[index];
+            return [each, result instanceof Error ? each.failureOf(result) : each.responseOf(result)];
+          }),
         );
         return;
       }
-      exchanges.forEach((exchange, index) => {
-        const result: unknown = results[index];
-        if (result instanceof Error) exchange.fail(result);
-        else exchange.respond(result, true);
-      });
+      const got = Array.isArray(results) ? `${results.length} results` : show(results);
+      failAll(
+        failure(model, `executeBatch gave ${got} for ${exchanges.length} requests. Return one for each.`),
+      );
     };
     const requests = exchanges.map(({ request }) => request);
     const work = (): unknown => model.definition.executeBatch?.(requests, model.state);
@@ -121,6 +140,18 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
       return false;
     }
   }
+}
+
+function send(answers: readonly Answer[]): void {
+  for (const [exchange, response] of answers) exchange.end(response);
+}
+
+/** The model may fill the same arrays for its next request. */
+function copied(response: InferResponse): InferResponse {
+  return {
+    ...response,
+    outputs: response.outputs.map((each) => ({ ...each, data: Buffer.from(flatten(each.data)) })),
+  };
 }
 
 /** Returns a promise only if `work` did. */
