@@ -6,7 +6,7 @@ import openai
 import pytest
 from huggingface_hub import hf_hub_download
 
-from kit.server import CHECKOUT, running
+from kit.server import CHECKOUT, Server
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = {"model": "smollm2", "messages": [{"role": "user", "content": "What is the capital of France?"}]}
@@ -22,7 +22,11 @@ def install(repository):
 
 @pytest.fixture(scope="module")
 def chat(tmp_path_factory):
-    with running(tmp_path_factory, [install]) as server:
+    repository = tmp_path_factory.mktemp("chat") / "models"
+    install(repository)
+    # NumPy's threads spin while they wait for each other, which is slow on a busy machine.
+    with Server(repository, env={"OPENBLAS_NUM_THREADS": "1"}) as server:
+        server.wait()
         yield openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0).chat.completions
 
 
