@@ -10,6 +10,9 @@ function nearest(typed: string, names: readonly string[]): string | undefined {
   if (names.length === 0) return undefined;
   const best = closest(typed, names);
   if (distance(typed, best) <= Math.max(1, best.length / 4)) return best;
+  const letters = (word: string): string => [...word].sort().join("");
+  const swapped = names.find((name) => distance(typed, name) === 2 && letters(name) === letters(typed));
+  if (swapped !== undefined) return swapped;
   // Failing a slip of the finger, a word was left out or added.
   const related = names.filter((name) => hasWordsOf(name, typed) || hasWordsOf(typed, name));
   return related.length > 0 ? closest(typed, related) : undefined;

@@ -1,0 +1,75 @@
+import assert from "node:assert/strict";
+import { afterEach, beforeEach, test } from "node:test";
+import { invalid } from "../../base/status.ts";
+import { step, X_TO_Y } from "../../config/testing/configs.ts";
+import { flatten } from "../../tensor/payload.ts";
+import { tensor } from "../testing/calls.ts";
+import { DECOUPLED, Repository } from "../testing/step-model.ts";
+
+const SPLITTING = `max_batch_size: 100000 ${X_TO_Y}
+  parameters { key: "despina.split_batches" value { string_value: "true" } }`;
+
+let repository, model;
+
+beforeEach(() => {
+  repository = new Repository();
+  model = repository.add("a");
+});
+
+afterEach(() => assert.equal(repository.memory.leasesOut, 0));
+
+const upTo = (count) => Array.from({ length: count }, (_, index) => index);
+
+function send(rows) {
+  const input = { ...tensor("X", 0, [rows, 1]), data: Buffer.from(Int32Array.from(upTo(rows)).buffer) };
+  return repository.link("e", [step("a", "X", "Y")], SPLITTING).send(0, { inputs: [input] });
+}
+
+function rowsOf(client) {
+  const [{ shape, data }] = client.responses[0].outputs;
+  return upTo(shape[0]).map((row) => flatten(data).readInt32LE(4 * row));
+}
+
+test("rows run 32 at a time, end in any order, and come back in their own", () => {
+  const client = send(40);
+  assert.equal(model.open.length, 32);
+  while (!client.ended) {
+    const call = model.open.at(-1);
+    call.respond(repository.memory.response({ Y: 2 * model.seen[model.calls.indexOf(call)].X }), true);
+  }
+  assert.deepEqual(
+    rowsOf(client),
+    upTo(40).map((x) => 2 * x),
+  );
+});
+
+test("rows that end at once do not pile up on the stack", () => {
+  model.computes(({ X }) => ({ Y: X }));
+  assert.deepEqual(rowsOf(send(10_000)), upTo(10_000));
+});
+
+for (const [outcome, stop] of [
+  ["INVALID_ARG", () => model.open[3].fail(invalid("no"))],
+  ["CANCELLED", (client) => client.call.cancel()],
+]) {
+  test(`${outcome} cancels the rows under way, starts no more, and waits for them`, () => {
+    const client = send(40);
+    stop(client);
+    assert.ok(model.open.every((call) => call.cancelled));
+    while (model.open.length > 0) {
+      assert.equal(client.outcome, undefined);
+      model.answer({ Y: 1 });
+    }
+    assert.deepEqual([client.outcome, model.calls.length], [outcome, 32]);
+  });
+}
+
+test("outputs of different shapes are an error", () => {
+  model.computes(({ X }) => ({ Y: tensor("Y", X, [1, X + 1]) }));
+  assert.match(send(2).error.message, /cannot be joined: \[1,1\] and \[1,2\]/);
+});
+
+test("a decoupled step is refused", () => {
+  repository.add("stream", DECOUPLED);
+  assert.throws(() => repository.link("e", [step("stream", "X", "Y")], SPLITTING), /despina.split_batches/);
+});

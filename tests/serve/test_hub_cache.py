@@ -1,0 +1,171 @@
+"""How `despina pull` fetches models, and what it says when it cannot."""
+
+import threading
+
+import pytest
+from mock_hub import WEIGHTS, Hub, model_files, network, pausing, sentence_files
+
+from kit.command import finish, start
+from kit.waiting import until
+
+FILES = {**model_files(network()), **sentence_files(mean_tokens=True)}
+UPDATED = {**FILES, WEIGHTS: network(seed=1).SerializeToString()}
+PART = 10_000
+
+
+class Puller:
+    """Pulls into a new folder each time, through one cache."""
+
+    def __init__(self, hub, folder):
+        self.folder = folder
+        self.count = 0
+        self.env = {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": str(folder / "cache"), "HF_TOKEN": ""}
+
+    def start(self, source="hf:acme/tiny", *flags, **env):
+        self.count += 1
+        self.into = self.folder / f"pulled{self.count}"
+        return start("pull", source, self.into, *flags, env={**self.env, "HF_HUB_OFFLINE": "", **env})
+
+    def weights(self, *arguments, **env):
+        self.output = finish(self.start(*arguments, **env))
+        return (self.into / "tiny-onnx/1/model.onnx").read_bytes()
+
+    def refusal(self, *arguments, **env):
+        output = finish(self.start(*arguments, **env), 1)
+        assert output.startswith("error: ") and len(output.splitlines()) <= 5, output
+        assert not self.into.exists()
+        return output
+
+    def partial_sizes(self):
+        return [path.stat().st_size for path in self.folder.glob("cache/**/partial/**/*.onnx")]
+
+
+@pytest.fixture
+def hub():
+    with Hub() as hub:
+        hub.commit = hub.publish("acme/tiny", FILES)
+        yield hub
+
+
+@pytest.fixture
+def pull(hub, tmp_path):
+    return Puller(hub, tmp_path)
+
+
+@pytest.fixture
+def resume():
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+def test_a_killed_update_leaves_the_old_model_usable_and_goes_on_where_it_stopped(hub, pull, resume):
+    assert pull.weights() == FILES[WEIGHTS]
+    hub.publish("acme/tiny", UPDATED)
+    hub.mishaps = [pausing(PART, resume)]
+    with pull.start() as process:
+        until(lambda: pull.partial_sizes() == [PART])
+        process.kill()
+    assert pull.weights(HF_HUB_OFFLINE="1") == FILES[WEIGHTS]
+    assert pull.weights() == UPDATED[WEIGHTS]
+    assert hub.ranges() == [None, None, f"bytes={PART}-"] and pull.partial_sizes() == []
+
+
+@pytest.mark.parametrize("honours_ranges", [True, False])
+def test_a_broken_connection_is_made_again(hub, pull, honours_ranges):
+    def once_it_is_written(body):
+        yield body[:PART]
+        until(lambda: pull.partial_sizes() == [PART])
+
+    hub.honours_ranges = honours_ranges
+    hub.mishaps = [once_it_is_written]
+    assert pull.weights() == FILES[WEIGHTS]
+    assert hub.ranges() == [None, f"bytes={PART}-"]
+
+
+def test_damaged_bytes_never_enter_the_cache(hub, pull):
+    hub.mishaps = [lambda body: [body[::-1]]] * 3
+    assert "checksum" in pull.refusal()
+    assert pull.weights() == FILES[WEIGHTS]
+
+
+def test_runs_at_the_same_time_both_get_the_whole_model(hub, pull, resume):
+    hub.mishaps = [pausing(PART, resume)]
+    slow, slow_into = pull.start(), pull.into
+    until(lambda: pull.partial_sizes() == [PART])
+    assert pull.weights() == FILES[WEIGHTS]
+    resume.set()
+    finish(slow)
+    assert (slow_into / "tiny-onnx/1/model.onnx").read_bytes() == FILES[WEIGHTS]
+    assert pull.partial_sizes() == []
+
+
+def test_a_cached_model_needs_no_hub(hub, pull):
+    assert "not in the cache" in pull.refusal(HF_HUB_OFFLINE="1")
+    assert hub.seen == []
+    pull.weights()
+    hub.seen.clear()
+    assert pull.weights(f"hf:acme/tiny@{hub.commit}") == FILES[WEIGHTS]
+    assert hub.seen == []
+    hub.__exit__()
+    assert pull.weights() == FILES[WEIGHTS]
+    assert "using the cached hf:acme/tiny, because cannot reach" in pull.output
+    assert "HF_ENDPOINT" in pull.refusal("hf:acme/other")
+
+
+def test_a_conversion_whose_original_is_gone_says_so_and_works_offline(hub, pull):
+    hub.publish("port/tiny", model_files(network()), cardData={"base_model": "acme/gone"})
+    for offline in ("0", "1"):
+        pull.weights("hf:port/tiny", HF_HUB_OFFLINE=offline)
+        assert "does not say how to pool" in pull.output
+
+
+def test_revisions(hub, pull):
+    commit = hub.publish("acme/tiny", UPDATED, "refs/pr/7")
+    assert pull.weights("hf:acme/tiny@refs/pr/7") == UPDATED[WEIGHTS]
+    assert f"hf:acme/tiny@{commit}" in (pull.into / "tiny/config.pbtxt").read_text()
+    assert "has no revision 'v9'" in pull.refusal("hf:acme/tiny@v9")
+
+
+def test_the_token_goes_to_the_hub_and_not_to_its_file_store(hub, tmp_path):
+    with Hub(store=hub) as front:
+        front.tokens["acme/tiny"] = "made-up"
+        pull = Puller(front, tmp_path)
+        assert "set HF_TOKEN" in pull.refusal()
+        assert "wrong-one" not in pull.refusal(HF_TOKEN="wrong-one")
+        assert pull.weights(HF_TOKEN="made-up\n") == FILES[WEIGHTS]
+    assert [headers["Authorization"] for _, headers in hub.seen] == [None]
+
+
+def test_file_names_from_the_hub_stay_in_their_folder(hub, pull):
+    others = {path: content for path, content in FILES.items() if path != WEIGHTS}
+    hub.publish("acme/tiny", {**others, "../../../../../stray.onnx": FILES[WEIGHTS]})
+    assert "no ONNX weights" in pull.refusal()
+    assert "not the name of a hub model" in pull.refusal("hf:../tiny")
+    assert not list(pull.folder.rglob("stray*"))
+
+
+def test_a_model_without_onnx_weights_is_told_how_to_export(hub, pull):
+    hub.publish("acme/torch", {"config.json": {}, "model.safetensors": b"x"})
+    assert "optimum-cli export onnx --model acme/torch torch-onnx\n" in pull.refusal("hf:acme/torch")
+
+
+def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub, pull):
+    files = model_files(network(), architectures=["GPT2LMHeadModel"])
+    hub.publish("acme/writer", files, pipeline_tag="text-generation")
+    assert "is a model for 'text-generation'" in pull.refusal("hf:acme/writer")
+    assert hub.ranges() == []
+
+
+def test_a_stage_that_the_weights_lack_is_refused(hub, pull):
+    hub.publish("acme/dense", {**FILES, **sentence_files("Dense", mean_tokens=True)})
+    assert "--library-name sentence_transformers" in pull.refusal("hf:acme/dense")
+
+
+def test_other_weights_can_be_chosen_and_edits_are_never_overwritten(hub, pull):
+    hub.publish("acme/tiny", {**FILES, "onnx/small.onnx": UPDATED[WEIGHTS]})
+    assert "onnx/model.onnx, onnx/small.onnx" in pull.refusal("hf:acme/tiny", "--onnx-file=large.onnx")
+    finish(pull.start("hf:acme/tiny", "--onnx-file=small.onnx"))
+    weights = pull.into / "tiny-onnx/1/small.onnx"
+    assert weights.read_bytes() == UPDATED[WEIGHTS] and not weights.is_symlink()
+    assert "may hold your edits" in finish(start("pull", "hf:acme/tiny", pull.into, env=pull.env), 1)
