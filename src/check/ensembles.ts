@@ -11,6 +11,7 @@ import {
 } from "../generated/model_config_pb.ts";
 import { fits } from "../scheduling/ensemble/graph.ts";
 import { linkEnsemble } from "../scheduling/ensemble/link.ts";
+import { splitsBatches } from "../scheduling/ensemble/split.ts";
 import { type Shape, showShape } from "../tensor/tensor.ts";
 import type { Completion } from "./backends.ts";
 import type { Findings } from "./findings.ts";
@@ -41,6 +42,7 @@ export async function checkSteps(model: CheckedModel, neighbours: Neighbours): P
   const config = versionOf(model, -1)?.config;
   const steps = stepsOf(model);
   if (!config || steps.length === 0) return;
+  const splits = await findings.attempt("parameters", () => splitsBatches(config));
   const writers = ownEnds(config, "input");
   const readers = ownEnds(config, "output");
   const known = new Map<string, ModelConfig>();
@@ -54,7 +56,7 @@ export async function checkSteps(model: CheckedModel, neighbours: Neighbours): P
     if (!member) continue;
     if (!member.isOpen) {
       known.set(`${step.modelVersion} ${step.modelName}`, member.config);
-      checkDemands(config, step, path, member.config, findings);
+      checkDemands(splits ? 1 : config.maxBatchSize, step, path, member.config, findings);
     }
     readers.push(...stepEnds(step, path, "input", member, findings));
     writers.push(...stepEnds(step, path, "output", member, findings));
@@ -128,13 +130,13 @@ async function leadsTo(
 }
 
 function checkDemands(
-  ensemble: ModelConfig,
+  batchSize: number,
   { modelName, inputMap }: ModelEnsembling_Step,
   path: string,
   { maxBatchSize, input }: ModelConfig,
   findings: Findings,
 ): void {
-  if (maxBatchSize > 0 && maxBatchSize < ensemble.maxBatchSize) {
+  if (maxBatchSize > 0 && maxBatchSize < batchSize) {
     const fix = `Write max_batch_size: ${maxBatchSize}, or raise that model's.`;
     findings.error("max_batch_size", `${quote(modelName)} takes batches of at most ${maxBatchSize}. ${fix}`);
   }

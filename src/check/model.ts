@@ -1,6 +1,5 @@
 import { readdir, readFile } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { systemClock } from "../base/clock.ts";
 import { quote } from "../base/status.ts";
 import { sourceProblems } from "../config/checks/source.ts";
 import { nameProblems, withDefaultsUnchecked } from "../config/defaults.ts";
@@ -12,7 +11,7 @@ import { closest } from "../config/suggest.ts";
 import { configProblems } from "../config/validate.ts";
 import { selectVersions } from "../config/versions.ts";
 import { CONFIG_FILE, configChoices, entriesOf, versionsIn } from "../repository/store.ts";
-import { createScheduler } from "../scheduling/create.ts";
+import { ImplicitState } from "../scheduling/sequence/state.ts";
 import { type Completion, checkBackend } from "./backends.ts";
 import { checkDataFiles, checkVersions } from "./files.ts";
 import { Findings } from "./findings.ts";
@@ -118,15 +117,7 @@ async function checkCompleted(
   );
   findings.add(mendable, "warning");
   findings.add(problems.filter((problem) => !mendable.includes(problem)));
-  if (problems.length > 0 || isEnsemble(config)) return;
-
-  const idle = {
-    modelName: config.name,
-    clock: systemClock,
-    maxQueuedCalls: 1,
-    wake: () => {},
-    lease: () => ({ [Symbol.dispose]: () => {} }),
-  };
-  if (!isOpen)
-    await findings.attempt("sequence_batching.state", () => createScheduler(config, idle, directory));
+  const { case: scheduling, value } = config.schedulingChoice;
+  if (problems.length > 0 || scheduling !== "sequenceBatching") return;
+  await findings.attempt("sequence_batching.state", () => ImplicitState.load(config, value, directory));
 }

@@ -72,6 +72,10 @@ CASES = {
     "streams": (python(config(DECOUPLED)), []),
     "pair": (python(config(port("input", "Z"))), []),
     "sound_chain": (steps(step("bare_onnx", "X", "T"), step("completing", "T", "Y"), batch=4), []),
+    "by_rows": (
+        steps(step("copy", "X", "Y"), batch=64, extra=parameter("despina.split_batches", "true")),
+        [],
+    ),
     "misspelt": (
         onnx('max_batch_sise: 4\ninput { name: "X" data_typ: TYPE_INT32 dims: 5 }\n' + Y_OF_4),
         [

@@ -51,6 +51,7 @@ const CALLS = {
   CreateCpuMemoryInfo: [69, "int", "int", P],
   GetAllocatorWithDefaultOptions: [78, P],
   AddSessionConfigEntry: [130, P, TEXT, TEXT],
+  CreateAllocator: [131, P, P, P],
   AddRunConfigEntry: [165, P, TEXT, TEXT],
   SessionOptionsAppendExecutionProvider_TensorRT_V2: [170, P, P],
   CreateTensorRTProviderOptions: [171, P],
@@ -71,6 +72,7 @@ const RELEASES = {
   Value: 96,
   TensorTypeAndShapeInfo: 99,
   SessionOptions: 100,
+  Allocator: 132,
   TensorRTProviderOptions: 174,
   CUDAProviderOptions: 208,
 } as const;

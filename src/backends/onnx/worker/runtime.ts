@@ -18,19 +18,8 @@ export class OnnxRuntime implements Runtime {
     this.#splitter = new OutputSplitter(plan);
   }
 
-  /** A graph keeps no state, so a batch that fails can run again in halves, until only the culprits fail. */
   execute(batch: readonly WorkerCall[], phases: Phases): void {
-    try {
-      this.#run(batch, phases);
-    } catch (error) {
-      if (batch.length === 1) {
-        batch[0]?.respond(errorResponse(toStatus(error)), true);
-        return;
-      }
-      const half = batch.length >> 1;
-      this.execute(batch.slice(0, half), phases);
-      this.execute(batch.slice(half), phases);
-    }
+    this.#isolate(batch, phases, true);
   }
 
   trim(): void {
@@ -42,11 +31,28 @@ export class OnnxRuntime implements Runtime {
     this.#session[Symbol.dispose]();
   }
 
+  /** A graph keeps no state, so a batch that fails can run again in halves, until only the culprits fail. */
+  #isolate(batch: readonly WorkerCall[], phases: Phases, isLast: boolean): void {
+    try {
+      this.#run(batch, phases, isLast);
+    } catch (error) {
+      if (batch.length === 1) {
+        batch[0]?.respond(errorResponse(toStatus(error)), true);
+        return;
+      }
+      const half = batch.length >> 1;
+      this.#isolate(batch.slice(0, half), phases, false);
+      this.#isolate(batch.slice(half), phases, isLast);
+    }
+  }
+
   /** Answers every call, or throws having answered none. */
-  #run(batch: readonly WorkerCall[], phases: Phases): void {
+  #run(batch: readonly WorkerCall[], phases: Phases, isLast: boolean): void {
     const requests = batch.map((call) => call.request);
     this.#session.run(mergeInputs(requests, this.#plan), wantedOutputs(requests), phases, (merged) => {
-      this.#splitter.split(merged, requests).forEach((outputs, index) => {
+      const shares = this.#splitter.split(merged, requests);
+      if (isLast) phases.executionEnds();
+      shares.forEach((outputs, index) => {
         batch[index]?.respond(
           { outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined },
           true,

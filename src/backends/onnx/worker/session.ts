@@ -1,11 +1,13 @@
 import { invalid, messageOf } from "../../../base/status.ts";
 import type { Tensor } from "../../../tensor/tensor.ts";
 import type { Phases } from "../../../worker/child/runtime.ts";
+import { ELEMENT_TYPES } from "../element-types.ts";
 import type { Entries, SessionPlan } from "../plan.ts";
 import type { Api, Pointer } from "./api.ts";
 import { configure } from "./session-options.ts";
-import { Values } from "./values.ts";
+import { DEFAULT_MEMORY, Values } from "./values.ts";
 
+const ARENA_ALLOCATOR = 1;
 const LOG_WARNINGS = 2;
 const LOG_FATAL_ERRORS = 4;
 
@@ -16,6 +18,9 @@ export class Session implements Disposable {
   readonly #environment: Pointer;
   readonly #session: Pointer;
   readonly #runOptions: Pointer;
+  /** Undefined if there is no arena. */
+  readonly #trimOptions: Pointer | undefined;
+  #lastWanted: readonly string[] = [];
   /** Of the run under way. 0 is none. */
   #inputValues = new BigUint64Array(0);
   #outputValues = new BigUint64Array(0);
@@ -27,6 +32,10 @@ export class Session implements Disposable {
     this.#environment = api.get("CreateEnv", LOG_WARNINGS, "despina");
     this.#values = new Values(api);
     this.#runOptions = this.#createRunOptions(plan.runEntries);
+    if (plan.memoryArena) {
+      this.#trimOptions = this.#createRunOptions({ "memory.enable_memory_arena_shrinkage": "cpu:0" });
+      api.call.RunOptionsSetTerminate(this.#trimOptions);
+    }
     const options = api.get("CreateSessionOptions");
     try {
       configure(api, options, plan);
@@ -36,6 +45,7 @@ export class Session implements Disposable {
     } finally {
       api.release.SessionOptions(options);
     }
+    if (plan.memoryArena) this.#startArena();
   }
 
   /** The outputs are valid only inside `use`. One of ONNX's optional type may be missing. */
@@ -49,6 +59,7 @@ export class Session implements Disposable {
     if (inputs.length > this.#inputValues.length) this.#inputValues = new BigUint64Array(inputs.length);
     if (wanted.length > this.#outputValues.length) this.#outputValues = new BigUint64Array(wanted.length);
     this.#inputs = inputs;
+    this.#lastWanted = wanted;
     try {
       const names = this.#inputs.map((input, index) => {
         this.#inputValues[index] = this.#values.create(input);
@@ -82,11 +93,39 @@ export class Session implements Disposable {
     }
   }
 
-  trim(): void {}
+  /** The arena gives memory back only at the end of a run, so this starts one that stops at once. */
+  trim(): void {
+    if (!this.#trimOptions || this.#lastWanted.length === 0) return;
+    try {
+      this.#api.call.Run(
+        this.#session,
+        this.#trimOptions,
+        [],
+        null,
+        0,
+        this.#lastWanted,
+        1,
+        this.#outputValues,
+      );
+    } catch {
+      // It was told to stop.
+    } finally {
+      this.#release(this.#outputValues);
+    }
+  }
 
   [Symbol.dispose](): void {
     this.#api.release.Session(this.#session);
     this.#api.release.Env(this.#environment);
+  }
+
+  /** An arena keeps its first block for ever, so that one must not be made for a large request. */
+  #startArena(): void {
+    const api = this.#api;
+    const memory = api.get("CreateCpuMemoryInfo", ARENA_ALLOCATOR, DEFAULT_MEMORY);
+    const arena = api.get("CreateAllocator", this.#session, memory);
+    api.release.Value(api.get("CreateTensorAsOrtValue", arena, BigInt64Array.of(1n), 1, ELEMENT_TYPES.UINT8));
+    api.release.Allocator(arena);
   }
 
   #createRunOptions(entries: Entries): Pointer {

@@ -7,7 +7,7 @@ import { datatypeOfElement, ELEMENT_TYPES } from "../element-types.ts";
 import type { Api, Pointer } from "./api.ts";
 
 const DEVICE_ALLOCATOR = 0;
-const DEFAULT_MEMORY = 0;
+export const DEFAULT_MEMORY = 0;
 /** Below this, a copy costs less than a view. */
 const VIEW_FROM_BYTES = 8 * 1024;
 

@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { parse } from "../../config/testing/configs.ts";
+import { sessionPlan } from "./session-plan.ts";
+import { backendSettings } from "./settings.ts";
+
+const CORES = 8;
+const ON_GPU_1 = { kind: "GPU", deviceId: 1 };
+
+const parameter = (key, value) => `parameters { key: "${key}" value { string_value: "${value}" } }`;
+const accelerator = (side, name, options = {}) => {
+  const entries = Object.entries(options).map(
+    ([key, value]) => `parameters { key: "${key}" value: "${value}" }`,
+  );
+  return `optimization { execution_accelerators { ${side}_execution_accelerator { name: "${name}" ${entries.join(" ")} } } }`;
+};
+
+function plan(text, spec = {}, flags = {}) {
+  const settings = backendSettings(new Map([["onnxruntime", new Map(Object.entries(flags))]]));
+  return sessionPlan(
+    parse(text),
+    { name: "m_0", kind: "CPU", deviceId: 0, siblings: 1, ...spec },
+    settings,
+    CORES,
+  );
+}
+
+test("instances share out the cores, and each has at least one thread", () => {
+  assert.deepEqual(
+    [1, 3, 20].map((siblings) => plan("", { siblings }).intraOpThreads),
+    [8, 2, 1],
+  );
+});
+
+test("a model's thread count beats the flag's, unless the pool is said to be global", () => {
+  const own = parameter("intra_op_thread_count", 3);
+  const flags = { intra_op_thread_count: "5" };
+  assert.equal(plan("", {}, flags).intraOpThreads, 5);
+  assert.equal(plan(own, {}, flags).intraOpThreads, 3);
+  assert.equal(plan(own, {}, { ...flags, "enable-global-threadpool": "1" }).intraOpThreads, 5);
+});
+
+test("Triton's optimization levels and parameters become ONNX Runtime's", () => {
+  const level = (number) => plan(`optimization { graph { level: ${number} } }`).optimizationLevel;
+  assert.deepEqual([-1, 0, 1, 2].map(level), [1, 99, 2, 0]);
+  const given = { execution_mode: 1, enable_mem_arena: 0, "session.force_spinning_stop": 0, "memory.x": "y" };
+  const found = plan(
+    Object.entries(given)
+      .map((pair) => parameter(...pair))
+      .join(" "),
+  );
+  assert.deepEqual(
+    [found.parallel, found.memoryArena, found.memoryPattern, found.sessionEntries, found.runEntries],
+    [true, false, true, { "session.force_spinning_stop": "0" }, { "memory.x": "y" }],
+  );
+});
+
+test("on a GPU, TensorRT comes before CUDA and both get the device; on the CPU there is neither", () => {
+  const text =
+    accelerator("gpu", "tensorrt", { precision_mode: "FP16", max_workspace_size_bytes: 64 }) +
+    parameter("cudnn_conv_algo_search", 1) +
+    parameter("do_copy_in_default_stream", "true");
+  assert.deepEqual(plan(text, ON_GPU_1).providers, [
+    { name: "TensorRT", options: { trt_max_workspace_size: "64", trt_fp16_enable: "1", device_id: "1" } },
+    {
+      name: "CUDA",
+      options: { cudnn_conv_algo_search: "HEURISTIC", do_copy_in_default_stream: "1", device_id: "1" },
+    },
+  ]);
+  assert.deepEqual(plan(text).providers, []);
+});
+
+test("what cannot be honoured is refused", () => {
+  assert.throws(() => plan(parameter("inter_op_thread_count", 5000)), /the limit is 1024/);
+  assert.throws(() => plan(parameter("execution_mode", 2)), /0 \(sequential\) or 1/);
+  assert.throws(() => plan(accelerator("cpu", "openvino")), /'openvino' is requested/);
+  assert.throws(() => plan(accelerator("gpu", "rocm"), ON_GPU_1), /'rocm' is requested/);
+  assert.throws(() => plan(accelerator("gpu", "tensorrt", { precision_mode: "FP8" }), ON_GPU_1), /'FP8'/);
+  assert.throws(() => plan("", {}, { intra_op_thread_count: "many" }), /whole number/);
+});

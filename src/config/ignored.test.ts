@@ -1,0 +1,18 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { ignoredSettings } from "./ignored.ts";
+import { filled } from "./testing/configs.ts";
+
+const ignored = (text, file) => ignoredSettings(filled(text, [file])).map(({ path }) => path);
+
+test("defaults are not warned of", () => {
+  for (const file of ["model.py", "model.onnx", "model.pt"]) assert.deepEqual(ignored("", file), []);
+});
+
+test("a setting is warned of just for the backends that do not read it", () => {
+  const text =
+    'batch_output {} model_operations { op_library_filename: "x" } optimization { graph { level: 1 } }';
+  assert.deepEqual(ignored(text, "model.onnx"), []);
+  assert.deepEqual(ignored(text, "model.pt"), ["optimization.graph"]);
+  assert.deepEqual(ignored(text, "model.py"), ["batch_output", "model_operations", "optimization.graph"]);
+});
