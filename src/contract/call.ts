@@ -1,3 +1,4 @@
+import type { Place } from "../base/queue.ts";
 import { StatusError } from "../base/status.ts";
 import {
   type CallControl,
@@ -59,6 +60,8 @@ export class Call implements CallControl {
   readonly context: CallContext;
   readonly queuedUs: number;
   holder: CallHolder | undefined;
+  /** For a runner that lists its open calls. A Set would cost what `IdTable` says. */
+  place: Place<Call> | undefined;
   /** Set when an instance starts on the call. */
   times: ExecutionTimes | undefined;
   #cancelled = false;

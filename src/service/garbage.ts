@@ -93,6 +93,8 @@ export function tuneCollector(): void {
   setFlagsFromString("--no-allocation-site-pretenuring");
   // Young collections are short, and the other cores belong to the models.
   setFlagsFromString("--no-parallel-scavenge");
+  // Buffers count against the heap's limit, and with the usual margin a few images would reach it.
+  setFlagsFromString("--heap-growing-percent=300");
   // Small buffers are cut from a pool, and each new pool is an allocation outside the heap.
   Buffer.poolSize = Math.max(Buffer.poolSize, POOL_BYTES);
 }

@@ -1,4 +1,5 @@
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
+import { IdTable } from "../base/id-table.ts";
 import { Queue } from "../base/queue.ts";
 import { type StatusError, toStatus } from "../base/status.ts";
 import type { Instance, InstanceHost } from "../contract/backend.ts";
@@ -52,7 +53,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
   readonly #outgoing: OutgoingCalls;
   /** The first is running; the rest were sent ahead. */
   readonly #executions = new Queue<Execution>();
-  readonly #sent = new Map<number, SentCall>();
+  readonly #sent = new IdTable<SentCall>();
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
@@ -105,7 +106,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       const flags = sent.id === execution.id ? Flag.LAST : 0;
       call.holder = sent;
       call.times = times;
-      this.#sent.set(sent.id, sent);
+      this.#sent.add(sent.id, sent);
       try {
         this.#worker.work.write(requestFrame(sent.id, flags, call.request));
       } catch (error) {
@@ -267,8 +268,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       const waiting = execution.id > lastStarted ? this.#letGo(execution) : [];
       if (waiting.length > 0) unstarted.push(waiting);
     }
-    const started = [...this.#sent.values()].filter((sent) => sent.call.holder === sent);
-    this.#sent.clear();
+    const started = this.#sent.takeAll().filter((sent) => sent.call.holder === sent);
     this.#rescheduled.clear();
     // The host hears first, so that it sends nothing here for whoever reacts to these failures.
     if (putsBack) this.#host.died(cause, unstarted);

@@ -1,4 +1,5 @@
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
+import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
 import type { Caller, Trace } from "../contract/call.ts";
 import { type CallControl, discard, errorResponse, type InferResponse } from "../contract/inference.ts";
@@ -26,7 +27,7 @@ export class OutgoingCalls {
   readonly #worker: Worker;
   readonly #origin: CallOrigin;
   readonly #clock: Clock;
-  readonly #open = new Map<number, CallControl>();
+  readonly #open = new IdTable<CallControl>();
   #closed = false;
 
   constructor(worker: Worker, origin: CallOrigin, clock: Clock) {
@@ -64,7 +65,7 @@ export class OutgoingCalls {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
       trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
       const control = target.submit(request, { caller: this.#caller(flags), trace }, { respond });
-      if (!ended) this.#open.set(id, control);
+      if (!ended) this.#open.add(id, control);
     } catch (error) {
       const { code, message } = toStatus(error);
       const refusal = new StatusError(code, `Model ${model} - Error when running inference: ${message}`);
@@ -82,7 +83,7 @@ export class OutgoingCalls {
 
   close(): void {
     this.#closed = true;
-    for (const control of [...this.#open.values()]) control.cancel();
+    for (const control of this.#open.takeAll()) control.cancel();
   }
 
   #caller(flags: number): Caller {

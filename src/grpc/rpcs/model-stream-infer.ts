@@ -30,6 +30,7 @@ class Job implements Receiver {
   id = "";
   wantsEmptyFinal = false;
   control: CallControl | undefined;
+  running: Place<Job> | undefined;
   /** Its place among the requests that are answered in order, if it is one of them. */
   turn: Place<Job> | undefined;
   /** The answer that waits for its turn. */
@@ -56,7 +57,7 @@ export class ModelStreamInfer implements Handler {
   /** Whether a model's error ends the stream, and becomes its status. */
   readonly #errorsAreFatal: boolean;
   /** Until the service has sent their final response. */
-  readonly #running = new Set<Job>();
+  readonly #running = new Queue<Job>();
   readonly #ordered = new Queue<Job>();
   #inFlight = 0;
   #behind = false;
@@ -75,7 +76,7 @@ export class ModelStreamInfer implements Handler {
     const message = new InferRequestMessage();
     const job = new Job(this, charge);
     this.#inFlight += 1;
-    this.#running.add(job);
+    job.running = this.#running.push(job);
     job.turn = this.#ordered.push(job);
     try {
       message.read(bytes, charge);
@@ -114,7 +115,7 @@ export class ModelStreamInfer implements Handler {
       if (job.reply && "lease" in job.reply) job.reply.lease?.[Symbol.dispose]();
       if (job.reply) job.charge[Symbol.dispose]();
     }
-    for (const { control } of this.#running) {
+    for (const { control } of [...this.#running]) {
       control?.cancel();
       if (this.#behind) control?.setPaused(false);
     }
@@ -171,7 +172,7 @@ export class ModelStreamInfer implements Handler {
   }
 
   #deliver(job: Job, reply: Reply | undefined, final: boolean): void {
-    if (final) this.#running.delete(job);
+    if (final && job.running) this.#running.remove(job.running);
     if (job.turn) {
       job.reply = reply;
     } else {
@@ -204,7 +205,7 @@ export class ModelStreamInfer implements Handler {
     if (behind !== this.#behind) {
       this.#behind = behind;
       // A model that is resumed may answer at once, and so put the reader behind again.
-      for (const { control } of this.#running) if (behind === this.#behind) control?.setPaused(behind);
+      for (const { control } of [...this.#running]) if (behind === this.#behind) control?.setPaused(behind);
     }
     if (!this.#ending) inbox.setPaused(this.#behind || this.#inFlight >= MAX_IN_FLIGHT);
     else if (this.#inFlight === 0) outbox.finish(this.#ending);

@@ -9,6 +9,7 @@ import type { Socket } from "node:net";
 import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
 import type { Log } from "../../base/log.ts";
+import { Queue } from "../../base/queue.ts";
 import type { KeepaliveOptions } from "../options.ts";
 import { trailersOf } from "../status.ts";
 import { Exchange, type ExchangeOwner, type ExchangeSetup } from "./exchange.ts";
@@ -40,7 +41,7 @@ export class Connection implements ExchangeOwner, Pinged {
   readonly #socket: Socket;
   readonly #session: ServerHttp2Session;
   readonly #parts: ConnectionParts;
-  readonly #exchanges = new Set<Exchange>();
+  readonly #exchanges = new Queue<Exchange>();
   readonly #barrier: FlushBarrier;
   readonly #keepalive: Keepalive;
   readonly #timers = new Set<Timer>();
@@ -81,7 +82,7 @@ export class Connection implements ExchangeOwner, Pinged {
   /** Lets the requests that have arrived finish, and then closes. */
   drain(reason: Error): void {
     this.#goAway();
-    for (const exchange of this.#exchanges) exchange.drain(reason);
+    for (const exchange of [...this.#exchanges]) exchange.drain(reason);
   }
 
   destroy(): void {
@@ -117,7 +118,7 @@ export class Connection implements ExchangeOwner, Pinged {
   }
 
   remove(exchange: Exchange): void {
-    this.#exchanges.delete(exchange);
+    if (exchange.place) this.#exchanges.remove(exchange.place);
     this.wrote();
     this.#closeIfDone();
   }
@@ -130,7 +131,8 @@ export class Connection implements ExchangeOwner, Pinged {
       return;
     }
     try {
-      this.#exchanges.add(new Exchange(stream, headers, this.#parts.route(headers), this));
+      const exchange = new Exchange(stream, headers, this.#parts.route(headers), this);
+      exchange.place = this.#exchanges.push(exchange);
     } catch (refusal) {
       respondWithStatus(stream, trailersOf(refusal));
       this.wrote();
@@ -168,7 +170,7 @@ export class Connection implements ExchangeOwner, Pinged {
     const hadEnded = this.#session.destroyed;
     this.#after(STALL_CHECK_US, () => {
       if (hadEnded) return this.#cutOff("it does not read");
-      for (const exchange of this.#exchanges) exchange.checkStall();
+      for (const exchange of [...this.#exchanges]) exchange.checkStall();
       this.#scheduleStallCheck();
     });
   }

@@ -1,5 +1,6 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import type { Timer } from "../../base/clock.ts";
+import type { Place } from "../../base/queue.ts";
 import { quote } from "../../base/status.ts";
 import { RpcError, trailersOf } from "../status.ts";
 import type { Compression } from "./compression.ts";
@@ -46,6 +47,8 @@ export class Exchange implements OutboxOwner {
   readonly headers: IncomingHttpHeaders;
   readonly inbox: Inbox;
   readonly outbox: Outbox;
+  /** Its owner's. */
+  place: Place<Exchange> | undefined;
   readonly #stream: ServerHttp2Stream;
   readonly #owner: ExchangeOwner;
   #handler: Handler | undefined;
@@ -126,8 +129,6 @@ export class Exchange implements OutboxOwner {
     this.#dismissHandler();
     this.outbox.close();
     this.#owner.remove(this);
-    // Only a full collection frees a stream, and until then every minor one would copy all that it refers to.
-    this.#stream.removeAllListeners();
   }
 
   #dismissHandler(): void {

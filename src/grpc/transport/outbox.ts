@@ -144,10 +144,12 @@ export class Outbox {
     }
     const batch = this.#takeBatch();
     const last = batch.pop() as Buffer;
-    stream.cork();
+    if (batch.length > 0) stream.cork();
     for (const piece of batch) stream.write(piece);
     stream.write(last, () => this.#written());
-    stream.uncork();
+    if (batch.length > 0) stream.uncork();
+    // Now and not after the write, which spares the status a turn of the event loop.
+    if (this.#trailers && this.#queue.size === 0) this.#endWith(this.#trailers);
   }
 
   #takeBatch(): Buffer[] {
@@ -186,10 +188,12 @@ export class Outbox {
   #end(trailers: Trailers): void {
     const stream = this.#stream;
     this.#state = "ended";
-    if (!stream.headersSent) {
-      respondWithStatus(stream, trailers);
-      return;
-    }
+    if (!stream.headersSent) respondWithStatus(stream, trailers);
+    else if (!stream.writableEnded) this.#endWith(trailers);
+  }
+
+  #endWith(trailers: Trailers): void {
+    const stream = this.#stream;
     stream.on("wantTrailers", () => {
       stream.sendTrailers(trailers);
       stopClientSending(stream);
