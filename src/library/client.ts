@@ -21,7 +21,7 @@ const METHODS = GRPCInferenceService.method;
 export async function connect(address: string, options: ClientOptions): Promise<Client> {
   const channel = new Channel(address, options);
   await channel.open();
-  const close = (): Promise<void> => channel.close();
+  const close = async (): Promise<void> => channel.close();
   return {
     ...inferenceOver(sendOver(channel)),
     load: async (modelName) => void (await ask(channel, METHODS.repositoryModelLoad, { modelName })),

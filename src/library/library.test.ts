@@ -28,7 +28,7 @@ const QUIET = ["--log-error=false", "--log-warning=false"];
 async function program(source) {
   const { stdout, stderr } = await promisify(execFile)(
     process.execPath,
-    ["--input-type=module", "-e", source],
+    ["--no-deprecation", "--input-type=module", "-e", source],
     {
       timeout: 60_000,
     },
@@ -136,7 +136,7 @@ test("a client speaks mutual TLS, and refuses a server that it does not trust", 
   await using client = await connect(server.addresses.grpc, { tls: { ca: cert, cert, key } });
   assert.equal(await client.isReady(), true);
   await assert.rejects(connect(server.addresses.grpc, { tls: { cert, key } }), /self.signed/);
-  await assert.rejects(connect(server.addresses.grpc, { tls: { ca: cert } }), { code: "UNAVAILABLE" });
+  await assert.rejects(connect(server.addresses.grpc, { tls: { ca: cert } }), /certificate required/);
 });
 
 test("a client takes no broken answer for a good one", async () => {
