@@ -1,0 +1,117 @@
+"""What other clients see during a huge request, an overload, and a stream that nobody reads."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from kit.repository import write_model
+from kit.rest import statistics
+from kit.server import Server
+from kit.waiting import later
+from kit.wire import Wire
+from open_loop import HttpClient
+from report import Row, Settings, at_least, at_most
+from workloads import (
+    ADD_ONE,
+    PYTHON,
+    STREAM_CONFIG,
+    WORKLOADS,
+    Workload,
+    http_bytes,
+    measure,
+    pss_mib,
+    scratch_folder,
+)
+
+CAPACITY = 200
+OVERLOAD_SECS = 12
+SLOW = ADD_ONE.replace("        arrays", f"        import time; time.sleep(1 / {CAPACITY})\n        arrays")
+THREADED_STREAM = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import triton_python_backend_utils as pb
+class TritonPythonModel:
+    def initialize(self, args):
+        self.pool = ThreadPoolExecutor(16)
+    def execute(self, requests):
+        for r in requests:
+            self.pool.submit(self.stream, r.get_response_sender(), r.inputs()[0].as_numpy()[0])
+    def stream(self, sender, count):
+        for i in range(count):
+            if sender.is_cancelled():
+                break
+            sender.send(pb.InferenceResponse([pb.Tensor("OUT", np.array([b"token"], dtype=object))]))
+        sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+"""
+
+
+def fairness(server: Server) -> Row:
+    request, waits = http_bytes(Workload("json", "plain", 2_900_000, 1)), []
+    with Wire(server) as large, Wire(server) as probe:
+
+        def send_large() -> int:
+            large.send(request)
+            return large.response()[0]
+
+        status = later(send_large)
+        while not status.done():
+            start = time.perf_counter()
+            probe.send(Wire.head("GET", "/v2/health/ready"))
+            assert probe.response()[0] == 200
+            waits.append(time.perf_counter() - start)
+            time.sleep(0.002)
+        assert status.result() == 200
+    return at_most("longest health check beside 60 MB of JSON, ms", max(waits) * 1000, 100)
+
+
+def overload(server: Server) -> Iterator[Row]:
+    halfway = []
+    client = HttpClient(server.http, http_bytes(Workload("binary", "slow", 4096, 1)))
+    with contextlib.closing(client):
+        client.run(10 * CAPACITY, OVERLOAD_SECS, lambda: halfway.append(later(pss_mib, server)))
+        middle, end = halfway[0].result(), pss_mib(server)
+    assert {status for status, _ in client.answers} == {200, 503}
+    refusals = [latency for status, latency in client.answers if status == 503]
+    served = (len(client.answers) - len(refusals)) / OVERLOAD_SECS
+    detail = f"{len(refusals)} refused, {served:.0f}/s served"
+    yield at_most("p99 of a 503 at ten times capacity, ms", np.percentile(refusals, 99) * 1000, 100, detail)
+    yield at_most("memory at its end over halfway", end / middle, 1.2, f"{end:.0f} and {middle:.0f} MiB")
+
+
+def slow_reader(server: Server, seconds: int, scratch: Path) -> Iterator[Row]:
+    def produced() -> int:
+        return sum(
+            each["success"]["count"] for each in statistics(server, "stream")["response_stats"].values()
+        )
+
+    def rate_of_others() -> float:
+        return measure(server, WORKLOADS["stream"], seconds, scratch)[0]
+
+    alone = [rate_of_others() for _ in range(2)][-1]
+    with Wire(server) as stalled:
+        stalled.send(Wire.post("/v2/models/stream/generate_stream", {"IN": 2**31 - 1}))
+        time.sleep(2 * seconds)  # The sockets' buffers fill first.
+        before = produced()
+        time.sleep(1)
+        yield at_most("responses made in a second for a stalled reader", produced() - before, 0)
+        beside = rate_of_others()
+    yield at_least(
+        "other streams beside it over alone", beside / alone, 0.9, f"{beside:.0f} and {alone:.0f}/s"
+    )
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    with scratch_folder() as scratch:
+        write_model(scratch / "models", "plain", PYTHON, ADD_ONE)
+        write_model(scratch / "models", "slow", PYTHON, SLOW)
+        write_model(scratch / "models", "stream", STREAM_CONFIG, THREADED_STREAM)
+        with Server(scratch / "models").wait() as server:
+            yield from slow_reader(server, settings.seconds, scratch)
+            yield fairness(server)
+        with Server(scratch / "models").wait() as server:
+            yield from overload(server)

@@ -1,0 +1,49 @@
+"""Runs the benchmarks, and prints each figure beside its target. Nothing else should run meanwhile.
+
+npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [section or workload ...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import resource
+import shutil
+from pathlib import Path
+
+from report import Settings
+from workloads import WORKLOADS
+
+# Imported only when chosen, because some need packages that the others do not.
+SECTIONS = ["compare", "latency", "onnx_models", "memory", "growth", "pressure", "peers"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    known = [*SECTIONS, *WORKLOADS]
+    parser.add_argument("names", nargs="*", metavar="name", help=", ".join(known))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--chart", type=Path)
+    args = parser.parse_args()
+    if unknown := [name for name in args.names if name not in known]:
+        parser.error(f"nothing is named {', '.join(unknown)}. Choose from {', '.join(known)}")
+    if not (shutil.which("wrk") and shutil.which("h2load")):
+        parser.error("wrk and h2load must be on PATH. On Debian and Ubuntu: apt install wrk nghttp2-client")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (most_files, most_files)
+    )  # An overload takes 4,000 connections.
+
+    settings = Settings(
+        args.rounds, args.seconds, [name for name in args.names if name in WORKLOADS], args.chart
+    )
+    chosen = {"compare" if name in WORKLOADS else name for name in args.names or SECTIONS}
+    for section in filter(chosen.__contains__, SECTIONS):
+        print(f"\n# {section}", flush=True)
+        for row in importlib.import_module(section).run(settings):
+            print(str(row).rstrip(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
