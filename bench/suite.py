@@ -15,7 +15,7 @@ from report import Settings
 from workloads import WORKLOADS
 
 # Imported only when chosen, because some need packages that the others do not.
-SECTIONS = ["compare", "latency", "onnx_models", "memory", "growth", "pressure", "peers"]
+SECTIONS = ["compare", "latency", "onnx_models", "memory", "growth", "pressure", "peers", "embeddings"]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-// Compares this checkout with REFERENCE_CMD, or else with a Triton that it installs under .cache/.
+// Installs the peers under .cache/ and runs bench/suite.py. REFERENCE_CMD names a Triton of your own.
 import { join } from "node:path";
 import { build } from "./lib/build.mjs";
 import { activated, findPython, pythonEnvironment, runBench } from "./lib/python.mjs";
@@ -11,16 +11,19 @@ const INSTALLER = "bench/install-reference";
 /** @returns {NodeJS.ProcessEnv} */
 function installReference() {
   const triton = join(FOLDER, "bin/triton");
-  const inputs = [INSTALLER, "tests/requirements.txt"];
+  const inputs = [INSTALLER, "tests/requirements.txt", "tests/real_models/requirements.txt"];
   whenStale({ stamp: join(FOLDER, "install.stamp"), inputs, products: [triton] }, () => {
     const env = { ...process.env, PYTHON: findPython(10) };
     console.error(`Installing Triton into ${FOLDER}...`);
     run("bash", [INSTALLER, FOLDER], { env });
   });
-  // compare.py splits the command as a shell would.
-  return { ...activated(FOLDER), REFERENCE_CMD: `'${join(ROOT, triton).replaceAll("'", `'"'"'`)}'` };
+  // The benchmarks split the command as a shell would.
+  return { REFERENCE_CMD: `'${join(ROOT, triton).replaceAll("'", `'"'"'`)}'`, ...activated(FOLDER) };
 }
 
 build();
 // Both servers run their Python models in this environment, and Triton 2.51 needs NumPy 1.
-runBench("bench/compare.py", process.env.REFERENCE_CMD ? pythonEnvironment("numpy1") : installReference());
+const env = installReference();
+const names = process.argv.slice(2).filter((arg) => /^[a-z][\w-]*$/.test(arg));
+if (names.length === 0 || names.includes("peers")) pythonEnvironment("rivals");
+runBench("bench/suite.py", { ...env, RIVALS_BIN: join(ROOT, ".cache/venv/rivals/bin") });
