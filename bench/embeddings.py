@@ -1,9 +1,9 @@
 """Measures sentence embeddings on SERVER_CMD, with padding on and off, beside REFERENCE_CMD.
 
 SERVER_CMD serves what `despina pull` writes. The reference serves the same ensemble, tokenizer and
-weights through Python models, with dynamic batching in each step, in two ways: batching texts of
-one length, as its batcher does, and padding every batch by hand to its longest text. Ratios are
-against the faster of the two; above 1 they favour SERVER_CMD.
+weights through Python models, with dynamic batching in each step, in three ways: with one instance
+of the ONNX step, which is the Python backend's default; with two that share the cores, as SERVER_CMD
+has; and with two that pad every batch by hand. Ratios are against the fastest of the three.
 
 Sixteen clients (wrk) send one text a request. Lengths are log-normal, with a median of 16 words.
 Every server's answers are checked, under load, against onnxruntime before anything is timed.
@@ -19,6 +19,7 @@ import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -125,9 +126,9 @@ def write_ours(repository: Path, pads: bool) -> None:
         drop_lines(repository / f"{NAME}-onnx/config.pbtxt", r"despina\.")
 
 
-def write_reference(repository: Path, pads: bool) -> None:
-    def write(step: str, ports: str, source: str) -> None:
-        config = f'backend: "python" max_batch_size: 32 dynamic_batching {{ }} {instances(1)}\n{ports}'
+def write_reference(repository: Path, pads: bool, encoders: int = 2) -> None:
+    def write(step: str, ports: str, source: str, count: int = 1) -> None:
+        config = f'backend: "python" max_batch_size: 32 dynamic_batching {{ }} {instances(count)}\n{ports}'
         write_model(repository, f"{NAME}-{step}", config, PREAMBLE + source)
 
     ragged = "allow_ragged_batch: true"
@@ -135,9 +136,9 @@ def write_reference(repository: Path, pads: bool) -> None:
     tokens = "".join(port("output", name, "", "INT64") for name in TOKENS)
     write("tokenizer", text + tokens + port("output", "token_count", dims="1"), TOKENIZER)
     tokens = "".join(port("input", name, ragged if pads else "", "INT64") for name in TOKENS)
-    threads = len(os.sched_getaffinity(0))
+    threads = max(len(os.sched_getaffinity(0)) // encoders, 1)
     states = port("output", "last_hidden_state", "", "FP32", "-1, 384")
-    write("onnx", tokens + states, ENCODER.replace("THREADS", str(threads)))
+    write("onnx", tokens + states, ENCODER.replace("THREADS", str(threads)), encoders)
     states = port("input", "states", ragged, "FP32", "-1, 384") + port("input", "token_count", dims="1")
     write("pooling", states + port("output", "embedding", "", "FP32", "384"), POOLING)
     ensemble = write_model(repository, NAME, None).parent / "config.pbtxt"
@@ -165,7 +166,8 @@ def check_answers(server: Server, texts: list[str], expected: list[np.ndarray]) 
 
 
 def write_load(scratch: Path, texts: list[str]) -> Path:
-    bodies = ({"inputs": [tensor("text", "BYTES", [[text]])]} for text in texts)
+    binary = {"binary_data_output": True}
+    bodies = ({"inputs": [tensor("text", "BYTES", [[text]])], "parameters": binary} for text in texts)
     (scratch / "bodies").write_text("".join(json.dumps(body) + "\n" for body in bodies))
     (scratch / "load.lua").write_text(LOAD.replace("BODIES", str(scratch / "bodies")))
     return scratch / "load.lua"
@@ -196,8 +198,9 @@ def run(settings: Settings) -> Iterator[Row]:
     contenders = {
         "padding on": (SERVER_CMD, write_ours, True),
         "padding off": (SERVER_CMD, write_ours, False),
-        "Triton": (reference, write_reference, False),
-        "Triton, padded by hand": (reference, write_reference, True),
+        "Triton, one instance": (reference, partial(write_reference, encoders=1), False),
+        "Triton, two instances": (reference, write_reference, False),
+        "Triton, two that pad by hand": (reference, write_reference, True),
     }
     with scratch_folder() as scratch, ExitStack() as stack:
         finish(start("pull", SOURCE, scratch / "pulled", f"--name={NAME}"), timeout=600)
@@ -210,7 +213,7 @@ def run(settings: Settings) -> Iterator[Row]:
             write(repository, pads)
             servers.append(stack.enter_context(Server(repository, command=command)).wait())
             check_answers(servers[-1], texts[:48], expected)
-            measure(servers[-1], script, 2)  # Warm-up.
+            measure(servers[-1], script, 2 * settings.seconds)  # Warm-up.
         rounds = [[measure(s, script, settings.seconds) for s in servers] for _ in range(settings.rounds)]
         memory = [pss_mib(server) for server in servers]
     runs = np.median(rounds, axis=0)

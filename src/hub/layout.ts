@@ -15,6 +15,8 @@ const MAX_TEXTS_IN_REQUEST = 16_384;
 /** Attention's memory grows with the batch, and with the square of its length. */
 const MAX_BATCH_SIZE = 32;
 const MAX_TOKENS_IN_BATCH = 8192;
+/** On a CPU, sharing a batch saves a text about what six tokens cost, so more padding than this does not pay. */
+const MAX_PADDING_PERCENT = 15;
 
 /** The models of a pipeline, by name. The ensemble comes last. `origin` is one line. */
 export function layout(name: string, recipe: Recipe, origin: string): Map<string, Folder> {
@@ -52,6 +54,7 @@ function onnxFolder({ weights, inputs, head: { source }, tokenizer, padId }: Rec
       inputs.map(({ name }) => [`despina.pad.${name}`, name === "input_ids" ? padId : 0]),
     ),
     ...(dims.includes(-1) && { [`despina.trim.${source.name}`]: dims.length > 1 ? "input_ids" : "" }),
+    "despina.max_padding_percent": MAX_PADDING_PERCENT,
   };
   // Without a mask, padding would change the answers.
   const pads = fitting > 1 && inputs.some(({ name }) => name === "attention_mask");

@@ -49,7 +49,7 @@ export const MODEL_FLAGS = {
     "model-repository",
     nonEmpty("DIR"),
     undefined,
-    "A local folder of models. Required.",
+    "A local folder of models. Required, except with serve.",
     REPOSITORY,
   ),
   store: works("model-store", nonEmpty("DIR"), undefined, "The same as --model-repository.", REPOSITORY),
