@@ -218,6 +218,7 @@ def run(settings: Settings) -> Iterator[Row]:
         memory = [pss_mib(server) for server in servers]
     runs = np.median(rounds, axis=0)
     best = runs[2:, 0].max()
+    yield Row("embeddings, padding on, over one instance on Triton", runs[0, 0] / runs[2, 0])
     for name, (rate, cpu, batch), mib in zip(contenders, runs, memory, strict=True):
         label = f"embeddings, {name}"
         detail = f"{rate:.0f} texts/s, {cpu:.1f} CPU ms a text, {batch:.1f} texts a batch, {mib:.0f} MiB"

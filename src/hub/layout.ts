@@ -1,6 +1,6 @@
 import type { GraphPort } from "../backends/onnx/graph.ts";
 import type { Parameters } from "./head.ts";
-import type { Recipe } from "./recipe.ts";
+import { type Recipe, TOKEN_INPUTS } from "./recipe.ts";
 
 /** A file of a repository: its text, a file of the hub model, or a file of the package's pipeline/ folder. */
 export type Content = { readonly text: string } | { readonly hub: string } | { readonly template: string };
@@ -36,7 +36,12 @@ export function layout(name: string, recipe: Recipe, origin: string): Map<string
 
 function tokenizerFolder({ tokenizer, tokenizerFiles, inputs, padId }: Recipe): Folder {
   return {
-    "config.pbtxt": typescriptConfig({ ...tokenizer, pad_id: padId }),
+    "config.pbtxt": typescriptConfig({ ...tokenizer, pad_id: padId }, [
+      port("input", "text", "STRING", [1]),
+      port("input", "text_pair", "STRING", [1], " optional: true"),
+      ...TOKEN_INPUTS.map((name) => port("output", name, `${inputs[0]?.datatype}`, [-1])),
+      port("output", "token_count", "INT32", [1]),
+    ]),
     "1/model.ts": { template: "tokenizer/model.ts" },
     "1/encoder.ts": { template: "tokenizer/encoder.ts" },
     "1/normalizers.ts": { template: "tokenizer/normalizers.ts" },
@@ -76,7 +81,11 @@ function onnxFolder({ weights, inputs, head: { source }, tokenizer, padId }: Rec
 
 function poolingFolder({ head }: Recipe): Folder {
   return {
-    "config.pbtxt": typescriptConfig(head.parameters),
+    "config.pbtxt": typescriptConfig(head.parameters, [
+      port("input", "states", `${head.source.datatype}`, anyDims(head.source)),
+      port("input", "token_count", "INT32", [1]),
+      port("output", "embedding", "FP32", [-1]),
+    ]),
     "1/model.ts": { template: "pooling/model.ts" },
     "1/graph.ts": portFile("gives", "STATES", head.source),
   };
@@ -84,7 +93,12 @@ function poolingFolder({ head }: Recipe): Folder {
 
 function scoringFolder({ head }: Recipe): Folder {
   return {
-    "config.pbtxt": typescriptConfig(head.parameters),
+    "config.pbtxt": typescriptConfig(head.parameters, [
+      port("input", "logits", `${head.source.datatype}`, [-1]),
+      port("output", "label", "STRING", [1]),
+      port("output", "score", "FP32", [1]),
+      port("output", "scores", "FP32", [-1]),
+    ]),
     "labels.txt": lines(...head.labels),
     "1/model.ts": { template: "scoring/model.ts" },
     "1/graph.ts": portFile("gives", "LOGITS", head.source),
@@ -167,16 +181,26 @@ function port(side: string, name: string, type: string, dims: readonly number[],
   return `${side} { name: ${literal(name)} data_type: TYPE_${type} dims: [${dims.join(", ")}]${more} }`;
 }
 
-function portFile(verb: string, constant: string, { datatype, shape = [-1, -1] }: GraphPort): Content {
-  const dims = shape.slice(1).map(() => -1);
+function anyDims({ shape = [-1, -1] }: GraphPort): number[] {
+  return shape.slice(1).map(() => -1);
+}
+
+function portFile(verb: string, constant: string, tensor: GraphPort): Content {
   return lines(
     `/** What the ONNX model ${verb}. */`,
-    `export const ${constant} = { datatype: "${datatype}", dims: [${dims.join(", ")}] } as const;`,
+    `export const ${constant} = { datatype: "${tensor.datatype}", dims: [${anyDims(tensor).join(", ")}] } as const;`,
   );
 }
 
-function typescriptConfig(parameters: Parameters): Content {
-  return lines('backend: "typescript"', ...parameterLines(parameters));
+/** Complete, so that it loads without auto-completion, and `despina check` can follow the wiring. */
+function typescriptConfig(parameters: Parameters, ports: readonly string[]): Content {
+  return lines(
+    'backend: "typescript"',
+    "max_batch_size: 64",
+    ...ports,
+    "dynamic_batching { }",
+    ...parameterLines(parameters),
+  );
 }
 
 function parameterLines(parameters: Parameters): string[] {

@@ -22,7 +22,7 @@ export interface Recipe {
 /** Finds the model that this one is a conversion of, given its config.json. */
 export type FindOriginal = (config: Fields) => Promise<ModelFiles | undefined>;
 
-const TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
+export const TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
 const SERVED = "Despina makes pipelines for text embeddings, text classification and reranking.";
 const TASKS_BY_TAG: ReadonlyMap<string, Task> = new Map([
   ["feature-extraction", "embedding"],

@@ -45,7 +45,8 @@ def pulled(env, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(pulled):
-    with serving(pulled, pulled.parent, "--strict-outputs") as server:
+    flags = ["--disable-auto-complete-config", "--max-queued-requests=200"]
+    with serving(pulled, pulled.parent, "--strict-outputs", *flags) as server:
         yield server.wait()
 
 
@@ -83,8 +84,8 @@ def test_thousands_of_texts_in_one_request_are_batched_and_come_back_in_order(se
     counts = statistics(server, "embedder-onnx")
     assert counts["execution_count"] < counts["inference_count"]
 
-    answer = ok(post(server, "/v1/embeddings", {"model": "embedder", "input": texts[:200]}))
-    assert_close(np.ravel([item["embedding"] for item in answer["data"]]), expected[picks[:200]])
+    answer = ok(post(server, "/v1/embeddings", {"model": "embedder", "input": texts[:500]}))
+    assert_close(np.ravel([item["embedding"] for item in answer["data"]]), expected[picks[:500]])
 
 
 def test_weights_that_pool_by_themselves_are_taken_at_their_word(server):

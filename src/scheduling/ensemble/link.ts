@@ -60,6 +60,7 @@ export function linkEnsemble(
 
   // A first request may not have reached its stateful step yet when the second arrives.
   const starting = new Map<SequenceId, Call>();
+  const splitHost = { rowsUnderWay: 0 };
   const host: RunHost = {
     name: config.name,
     decoupled,
@@ -77,7 +78,8 @@ export function linkEnsemble(
       if (sequenceId !== undefined && flags & SEQUENCE_END) starting.delete(sequenceId);
       else if (sequenceId !== undefined && flags & SEQUENCE_START) starting.set(sequenceId, call);
       const run = (each: Call): void => new Run(host, plans.for(outputs), each).start();
-      if (splits && call.batchSize > 1 && sequenceId === undefined) new SplitRun(call, run).start();
+      if (splits && call.batchSize > 1 && sequenceId === undefined)
+        new SplitRun(splitHost, call, run).start();
       else run(call);
     },
     hasOpenSequence: (id) => starting.has(id) || targets.some((target) => target.hasOpenSequence(id)),

@@ -20,9 +20,11 @@ afterEach(() => assert.equal(repository.memory.leasesOut, 0));
 
 const upTo = (count) => Array.from({ length: count }, (_, index) => index);
 
-function send(rows) {
+const link = () => repository.link("e", [step("a", "X", "Y")], SPLITTING);
+
+function send(rows, ensemble = link()) {
   const input = { ...tensor("X", 0, [rows, 1]), data: Buffer.from(Int32Array.from(upTo(rows)).buffer) };
-  return repository.link("e", [step("a", "X", "Y")], SPLITTING).send(0, { inputs: [input] });
+  return ensemble.send(0, { inputs: [input] });
 }
 
 function rowsOf(client) {
@@ -30,17 +32,29 @@ function rowsOf(client) {
   return upTo(shape[0]).map((row) => flatten(data).readInt32LE(4 * row));
 }
 
-test("rows run 32 at a time, end in any order, and come back in their own", () => {
-  const client = send(40);
-  assert.equal(model.open.length, 32);
+test("rows run 64 at a time, end in any order, and come back in their own", () => {
+  const client = send(80);
+  assert.equal(model.open.length, 64);
   while (!client.ended) {
     const call = model.open.at(-1);
     call.respond(repository.memory.response({ Y: 2 * model.seen[model.calls.indexOf(call)].X }), true);
   }
   assert.deepEqual(
     rowsOf(client),
-    upTo(40).map((x) => 2 * x),
+    upTo(80).map((x) => 2 * x),
   );
+});
+
+test("requests share those places, and each makes progress without one", () => {
+  const ensemble = link();
+  const clients = [send(100, ensemble), send(3, ensemble)];
+  assert.equal(model.open.length, 65);
+  for (let row = 0; row < 3; row++) model.open.at(-1).respond(repository.memory.response({ Y: row }), true);
+  assert.deepEqual(rowsOf(clients[1]), [0, 1, 2]);
+  while (model.open.length > 0) model.answer({ Y: 0 });
+  assert.equal(clients[0].outcome, "OK");
+  send(100, ensemble);
+  assert.equal(model.open.length, 64);
 });
 
 test("rows that end at once do not pile up on the stack", () => {
@@ -53,14 +67,14 @@ for (const [outcome, stop] of [
   ["CANCELLED", (client) => client.call.cancel()],
 ]) {
   test(`${outcome} cancels the rows under way, starts no more, and waits for them`, () => {
-    const client = send(40);
+    const client = send(80);
     stop(client);
     assert.ok(model.open.every((call) => call.cancelled));
     while (model.open.length > 0) {
       assert.equal(client.outcome, undefined);
       model.answer({ Y: 1 });
     }
-    assert.deepEqual([client.outcome, model.calls.length], [outcome, 32]);
+    assert.deepEqual([client.outcome, model.calls.length], [outcome, 64]);
   });
 }
 

@@ -8,8 +8,16 @@ import { packStrings, unpackStrings } from "../../tensor/strings.ts";
 import { sameShape, showShape, type Tensor } from "../../tensor/tensor.ts";
 
 const PARAMETER = "despina.split_batches";
-/** Enough for a step to form good batches, and few enough that other requests get their turn. */
-const MAX_ROWS_UNDER_WAY = 32;
+/**
+ * Over all requests to an ensemble, though each may always run one. Enough for a step to form good batches, and
+ * few enough that large requests neither fill its queue nor keep small ones waiting.
+ */
+const MAX_ROWS_UNDER_WAY = 64;
+
+/** What the split requests of one ensemble share. */
+export interface SplitHost {
+  rowsUnderWay: number;
+}
 
 /** Whether each row of a request passes through the ensemble alone, so that its steps batch rows as suits them. */
 export function splitsBatches(config: ModelConfig): boolean {
@@ -18,6 +26,7 @@ export function splitsBatches(config: ModelConfig): boolean {
 
 /** One request whose rows run as calls of their own. The first failure ends it, once every row has ended. */
 export class SplitRun implements CallHolder {
+  readonly #host: SplitHost;
   readonly #call: Call;
   readonly #runRow: (row: Call) => void;
   readonly #inputs: readonly ((row: number) => Tensor)[];
@@ -29,7 +38,8 @@ export class SplitRun implements CallHolder {
   /** A row may end while it is being started or cancelled. */
   #advancing = false;
 
-  constructor(call: Call, runRow: (row: Call) => void) {
+  constructor(host: SplitHost, call: Call, runRow: (row: Call) => void) {
+    this.#host = host;
     this.#call = call;
     this.#runRow = runRow;
     this.#inputs = call.request.inputs.map((input) => rowsOf(input, call.batchSize));
@@ -49,7 +59,7 @@ export class SplitRun implements CallHolder {
   #advance(): void {
     if (this.#advancing) return;
     this.#advancing = true;
-    while (!this.#error && this.#nextRow < this.#call.batchSize && this.#underWay.size < MAX_ROWS_UNDER_WAY) {
+    while (!this.#error && this.#nextRow < this.#call.batchSize && this.#hasRoom()) {
       this.#startRow(this.#nextRow++);
     }
     if (this.#error) for (const row of [...this.#underWay]) row.cancel();
@@ -60,6 +70,10 @@ export class SplitRun implements CallHolder {
     else this.#call.respond({ outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined }, true);
   }
 
+  #hasRoom(): boolean {
+    return this.#underWay.size === 0 || this.#host.rowsUnderWay < MAX_ROWS_UNDER_WAY;
+  }
+
   #startRow(index: number): void {
     const { request, context, queuedUs } = this.#call;
     const inputs = this.#inputs.map((rowOf) => rowOf(index));
@@ -67,11 +81,13 @@ export class SplitRun implements CallHolder {
       respond: (response) => this.#rowEnded(row, index, response),
     });
     this.#underWay.add(row);
+    this.#host.rowsUnderWay += 1;
     this.#runRow(row);
   }
 
   #rowEnded(row: Call, index: number, response: InferResponse | undefined): void {
     this.#underWay.delete(row);
+    this.#host.rowsUnderWay -= 1;
     this.#error ??= response?.error;
     this.#outputs[index] = response?.outputs.map((each) => ({ ...each, data: copyOf(each.data) })) ?? [];
     discard(response);
