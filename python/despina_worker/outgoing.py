@@ -75,6 +75,7 @@ class OutgoingCalls:
         self._work = work
         self._reading_work = False
         self._call_ids = itertools.count(1)
+        self._last_note: tuple[object, bytes] = None, b""  # Most calls say the same as the one before.
         self._receivers: dict[int, Receiver] = {}
 
     def call(self, request: InferenceRequest, decoupled: bool) -> InferenceResponse | ResponseIterator:
@@ -126,8 +127,10 @@ class OutgoingCalls:
         return (wire.STREAM if decoupled else 0) | (wire.BLOCKING if executor.waits_for_this_thread() else 0)
 
     def _frame(self, request: InferenceRequest, flags: int, call_id: int) -> bytes:
-        note = request_note(request)
-        return self._channel.encode(wire.REQUEST, flags, call_id, note, request._inputs, request._outputs)
+        note, last = request_note(request), self._last_note
+        if note != last[0]:
+            last = self._last_note = note, wire.padded_json(note)
+        return self._channel.encode(wire.REQUEST, flags, call_id, last[1], request._inputs, request._outputs)
 
     def _submit(self, request: InferenceRequest, flags: int, receive: Receiver) -> Callable[[], None]:
         """Returns what cancels the call."""

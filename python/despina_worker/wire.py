@@ -130,7 +130,10 @@ class FrameEncoder:
         tensors: Sequence[Tensor],
         outputs: Collection[str] = (),
     ) -> bytes:
-        """The tensors are copied. Raises if the frame is too large, having taken no slot."""
+        """
+        The tensors are copied. A note of bytes is taken to be `padded_json` already. Raises if the frame is
+        too large, having taken no slot.
+        """
         described: list[object] = []
         most = 0
         for tensor in tensors:
@@ -138,8 +141,8 @@ class FrameEncoder:
             described.append((tensor._name, tensor._datatype, array.shape))
             most += 16 + (array.nbytes if tensor._packed is None else len(tensor._packed))
         key = (*described, *outputs)
-        layout = self._layouts.get(key) or self._keep_layout(key, _padded_json([described, list(outputs)]))
-        note_json = b"" if note is None else _padded_json(note)
+        layout = self._layouts.get(key) or self._keep_layout(key, padded_json([described, list(outputs)]))
+        note_json = b"" if note is None else note if type(note) is bytes else padded_json(note)
         size = _HEADER_BYTES + len(note_json) + len(layout)
         if size + most > _MAX_FRAME_BYTES:
             raise TritonModelException(f"{size + most} bytes of tensors are too many: the limit is 2 GiB")
@@ -168,7 +171,7 @@ class FrameEncoder:
 
 def plain_frame(kind: int, flags: int, frame_id: int, note: object) -> bytes:
     """A frame without tensors."""
-    note_json = b"" if note is None else _padded_json(note)
+    note_json = b"" if note is None else padded_json(note)
     return _HEADER.pack(_HEADER_BYTES + len(note_json), kind, flags, len(note_json), 0, frame_id) + note_json
 
 
@@ -178,6 +181,6 @@ def executed_frame(flags: int, input_secs: float, infer_secs: float, output_secs
     )
 
 
-def _padded_json(value: object) -> bytes:
+def padded_json(value: object) -> bytes:
     encoded = json.dumps(value).encode()
     return encoded + b" " * (-len(encoded) & 7)

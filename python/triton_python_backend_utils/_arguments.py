@@ -23,6 +23,8 @@ def text(what: str, value: object) -> str:
 
 
 def integer(what: str, value: Any, lowest: int, limit: int) -> int:
+    if type(value) is int and lowest <= value < limit:
+        return value
     if not hasattr(value, "__index__"):
         raise wrong_type(what, "an int", value)
     number = int(operator.index(value))
@@ -38,6 +40,8 @@ def real(what: str, value: Any) -> float:
 
 
 def listed(what: str, values: Iterable[T]) -> list[T]:
+    if type(values) is list:
+        return values.copy()
     if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
         raise wrong_type(what, "a list", values)
     return list(values)

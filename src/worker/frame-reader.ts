@@ -1,9 +1,9 @@
 import { type Datatype, isDatatype } from "../tensor/datatype.ts";
-import { EMPTY } from "../tensor/payload.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 import {
   type Durations,
   HEADER_BYTES,
+  KEPT_LAYOUTS,
   Kind,
   MAX_FRAME_BYTES,
   NONE,
@@ -28,8 +28,8 @@ export class FrameReader {
   #partial: Buffer[] = [];
   #partialBytes = 0;
   #neededBytes = 0;
-  #lastLayoutJson: Buffer = EMPTY;
-  #lastLayout: Layout = NO_LAYOUT;
+  /** Newest first. */
+  readonly #layouts: { readonly json: Buffer; readonly layout: Layout }[] = [];
 
   constructor(memory: TensorMemory, receive: (frame: ReceivedFrame) => void) {
     this.#memory = memory;
@@ -113,10 +113,11 @@ export class FrameReader {
   }
 
   #layout(bytes: Buffer, start: number, end: number): Layout {
-    const last = this.#lastLayoutJson;
-    let same = last.length === end - start;
-    for (let index = 0; same && index < last.length; index++) same = last[index] === bytes[start + index];
-    if (same) return this.#lastLayout;
+    for (const { json, layout } of this.#layouts) {
+      let same = json.length === end - start;
+      for (let index = 0; same && index < json.length; index++) same = json[index] === bytes[start + index];
+      if (same) return layout;
+    }
 
     const layout = JSON.parse(bytes.toString("utf8", start, end)) as Layout;
     for (const [name, datatype, shape] of layout[0]) {
@@ -124,8 +125,8 @@ export class FrameReader {
         throw new Error("a frame describes a tensor wrongly");
       }
     }
-    this.#lastLayoutJson = Buffer.from(bytes.subarray(start, end));
-    this.#lastLayout = layout;
+    const json = Buffer.from(bytes.subarray(start, end));
+    if (this.#layouts.unshift({ json, layout }) > KEPT_LAYOUTS) this.#layouts.pop();
     return layout;
   }
 }

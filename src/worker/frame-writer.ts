@@ -6,6 +6,7 @@ import {
   type Durations,
   type Frame,
   HEADER_BYTES,
+  KEPT_LAYOUTS,
   Kind,
   MAX_FRAME_BYTES,
   padded,
@@ -18,6 +19,12 @@ const SLAB_BYTES = 64 * 1024;
 
 type Described = Omit<Tensor, "data">;
 
+interface EncodedLayout {
+  readonly tensors: readonly Described[];
+  readonly outputs: readonly string[];
+  readonly json: Buffer;
+}
+
 /** Encodes frames, and merges those of one turn of the event loop into one write. */
 export class FrameWriter {
   readonly #socket: Writable;
@@ -27,9 +34,8 @@ export class FrameWriter {
   #sent = 0;
   #filled = 0;
   #flushDue = false;
-  #lastTensors: readonly Described[] = [];
-  #lastOutputs: readonly string[] = [];
-  #lastLayout: Buffer = EMPTY;
+  /** Newest first. */
+  readonly #layouts: EncodedLayout[] = [];
 
   constructor(socket: Writable, memory: TensorMemory) {
     this.#socket = socket;
@@ -118,12 +124,13 @@ export class FrameWriter {
 
   #layout(tensors: readonly Tensor[], outputs: readonly string[]): Buffer {
     if (tensors.length === 0 && outputs.length === 0) return EMPTY;
-    if (!sameNames(outputs, this.#lastOutputs) || !sameDescriptions(tensors, this.#lastTensors)) {
-      this.#lastTensors = tensors.map(({ name, datatype, shape }) => ({ name, datatype, shape }));
-      this.#lastOutputs = outputs;
-      this.#lastLayout = paddedJson([tensors.map((t) => [t.name, t.datatype, t.shape]), outputs]);
+    for (const known of this.#layouts) {
+      if (sameNames(outputs, known.outputs) && sameDescriptions(tensors, known.tensors)) return known.json;
     }
-    return this.#lastLayout;
+    const described = tensors.map(({ name, datatype, shape }) => ({ name, datatype, shape }));
+    const json = paddedJson([tensors.map((t) => [t.name, t.datatype, t.shape]), outputs]);
+    if (this.#layouts.unshift({ tensors: described, outputs, json }) > KEPT_LAYOUTS) this.#layouts.pop();
+    return json;
   }
 }
 

@@ -14,6 +14,8 @@ import type { Tensor } from "../tensor/tensor.ts";
 export const HEADER_BYTES = 24;
 export const TENSOR_HEADER_BYTES = 8;
 export const MAX_FRAME_BYTES = 2 ** 31 - 1;
+/** A model that calls another has requests and responses in turn on each socket. */
+export const KEPT_LAYOUTS = 4;
 
 export const Kind = {
   /** To a worker: one call of a batch. From a worker: a call to another model. */

@@ -116,6 +116,8 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       if (call.cancelled) this.cancel(sent);
       if (call.paused) this.pause(sent);
     }
+    // An idle worker starts while the server goes on with its turn. What is sent ahead can wait for company.
+    if (this.#executions.size === 1) this.#worker.work.flush();
   }
 
   /** A mark and a look at the other side's are not atomic together, so the look waits for the next call. */

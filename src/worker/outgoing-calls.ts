@@ -52,6 +52,7 @@ export class OutgoingCalls {
       }
       discard(response);
       if (!final) return;
+      if (flags & Flag.INLINE) writer.flush(); // The worker waits for nothing else.
       ended = true;
       this.#open.delete(id);
       frame.lease?.[Symbol.dispose]();
