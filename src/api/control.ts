@@ -12,6 +12,8 @@ export interface Client extends Inference, AsyncDisposable {
 }
 
 export interface ClientOptions {
+  /** An inference key, or an admin key, which `load` and `unload` need. */
+  readonly apiKey?: string;
   /** Sent with every call. */
   readonly headers?: Readonly<Record<string, string>>;
   /** Turns TLS on. Each is PEM; `{}` trusts the usual authorities. */

@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
+import { withoutKeys } from "../base/key-variables.ts";
 import { Descriptor } from "./frame.ts";
 import type { Janitor } from "./janitor.ts";
 
@@ -41,7 +42,7 @@ export class ProcessGroup {
     clock: Clock,
   ): Promise<ProcessGroup> {
     const child = spawn(command.program, command.args, {
-      env: command.env,
+      env: withoutKeys(command.env),
       stdio: ["ignore", "inherit", "inherit", "pipe", "pipe", memoryFd],
       detached: true, // Its own group: a Ctrl-C at the terminal is for the server alone.
     });
