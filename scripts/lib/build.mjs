@@ -2,6 +2,7 @@ import { chmodSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fail, filesIn, ROOT, run } from "./shell.mjs";
 import { whenStale } from "./stamp.mjs";
+import { vendorOnnxRuntime } from "./vendor.mjs";
 
 export const SERVER = "dist/cli/main.js";
 
@@ -67,6 +68,7 @@ export function generate() {
  */
 export function build() {
   generate();
+  vendorOnnxRuntime();
   const inputs = ["package-lock.json", "tsconfig.json", ...filesIn("src", ".ts")];
   whenStale({ stamp: ".cache/build.stamp", inputs, products: [SERVER] }, () => {
     console.error("Building...");

@@ -79,6 +79,11 @@ export class Connection implements ExchangeOwner, Pinged {
     return this.#exchanges.size > 0;
   }
 
+  /** Tells the client to make its next call on a new connection. Open calls go on. */
+  dismiss(): void {
+    this.#goAway();
+  }
+
   /** Lets the requests that have arrived finish, and then closes. */
   drain(reason: Error): void {
     this.#goAway();
