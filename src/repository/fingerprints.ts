@@ -12,7 +12,9 @@ const REMEMBERED_FILES = 200_000;
 const SETTLED_AFTER_MS = 2000;
 
 /** What Python, editors and file managers leave beside a model's files. Vim probes a folder with `4913`. */
-const IGNORED = /^(__pycache__|\.ipynb_checkpoints|\.DS_Store|4913|\..*\.sw[a-p]|.*~|\.#.*|#.*#)$/;
+export function isByproduct(name: string): boolean {
+  return /^(__pycache__|\.ipynb_checkpoints|\.DS_Store|4913|\..*\.sw[a-p]|.*~|\.#.*|#.*#)$/.test(name);
+}
 
 interface Walk {
   readonly root: string;
@@ -42,7 +44,7 @@ export class Fingerprints {
   ): Promise<string> {
     const hash = createHash("sha256");
     for (const name of names.toSorted()) {
-      if (IGNORED.test(name)) continue;
+      if (isByproduct(name)) continue;
       if (++walk.files > MAX_FILES_IN_MODEL) {
         throw invalid(
           `${quote(walk.root)} holds over ${MAX_FILES_IN_MODEL} files. Move out what the model does not need.`,
@@ -90,7 +92,7 @@ export async function touchedSince(
   const paths = names.map((name) => join(directory, name));
   const seen = new Set<string>();
   for (const path of paths) {
-    if (IGNORED.test(basename(path))) continue;
+    if (isByproduct(basename(path))) continue;
     const own = await lstat(path, { bigint: true });
     const stats = own.isSymbolicLink() ? await stat(path, { bigint: true }).catch(() => own) : own;
     if (own.ctimeMs > sinceMs || stats.ctimeMs > sinceMs) return true;

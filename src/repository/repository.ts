@@ -12,13 +12,19 @@ export interface Repository {
   has(name: string): Promise<boolean>;
   /** The model's files, on a local disk. The caller disposes the result. */
   open(name: string): Promise<ModelFolder>;
+  /** For one that waits on a network: what is under way fails with the reason, and so does all that follows. */
+  close?(reason: Error): void;
 }
 
 const LONGEST_NAME_BYTES = 255;
 
 /** A model's name is one folder's name, so that it cannot lead out of a repository. */
+export function isModelName(name: string): boolean {
+  return !/^\.{0,2}$|[/\0]/.test(name) && Buffer.byteLength(name) <= LONGEST_NAME_BYTES;
+}
+
 export function checkModelName(name: string): void {
-  if (/^\.{0,2}$|[/\0]/.test(name) || Buffer.byteLength(name) > LONGEST_NAME_BYTES) {
+  if (!isModelName(name)) {
     throw invalid(`${quote(name)} cannot be the name of a model. Give the name of its folder, with no path.`);
   }
 }

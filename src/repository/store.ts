@@ -33,6 +33,8 @@ export interface Store {
   locate(name: string): Promise<string[]>;
   /** `repository` is of no account if the overrides have files. */
   read(repository: string, name: string, overrides: LoadOverrides, abort?: AbortSignal): Promise<Snapshot>;
+  /** Ends the listings and downloads under way, and refuses further ones. Open folders stay. */
+  close?(reason: Error): void;
 }
 
 export interface StoreOptions {
@@ -86,7 +88,7 @@ export class RepositoryStore implements Store {
     try {
       const { directory } = folder;
       const available = await versionsIn(directory);
-      const given = overrides.config ? configFromJson(overrides.config) : await this.#readConfig(directory);
+      const given = overrides.config ? configFromJson(overrides.config) : await this.#readConfig(folder);
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);
@@ -95,35 +97,47 @@ export class RepositoryStore implements Store {
       const versions = selectVersions(config, available.length > 0 ? available : [1]);
       if (versions.length === 0) throw noVersionSelected(name, available);
       const origin = overrides.files ? "" : repository;
-      return { folder, config, ...(await this.#track(origin, directory, versions, abort)) };
+      return { folder, config, ...(await this.#track(origin, folder, versions, abort)) };
     } catch (error) {
       await folder[Symbol.asyncDispose]();
       throw error;
     }
   }
 
-  async #readConfig(directory: string): Promise<ModelConfig> {
+  close(reason: Error): void {
+    for (const repository of this.#repositories.values()) repository.close?.(reason);
+  }
+
+  async #readConfig({ directory, contents }: ModelFolder): Promise<ModelConfig> {
+    const shown = (file: string): string =>
+      contents ? `${contents.address}/${file}` : join(directory, file);
     const { configName, autoComplete } = this.#options;
     for (const choice of configChoices(configName)) {
-      const file = join(directory, choice);
       try {
-        return readConfig(await readFile(file), file);
+        return readConfig(await readFile(join(directory, choice)), shown(choice));
       } catch (error) {
         if (!["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
       }
     }
     if (autoComplete) return create(ModelConfigSchema);
-    throw invalid(
-      `${join(directory, CONFIG_FILE)} is missing. Add it, or drop --disable-auto-complete-config.`,
-    );
+    throw invalid(`${shown(CONFIG_FILE)} is missing. Add it, or drop --disable-auto-complete-config.`);
   }
 
   async #track(
     origin: string,
-    directory: string,
+    { directory, contents }: ModelFolder,
     versions: readonly number[],
     abort: AbortSignal | undefined,
   ): Promise<Pick<Snapshot, "versions" | "hasChanged">> {
+    if (contents) {
+      const common = origin + contents.digestOf(await sharedFiles(directory));
+      return {
+        versions: new Map(
+          versions.map((version) => [version, common + contents.digestOf([String(version)])]),
+        ),
+        hasChanged: async () => !(await contents.isIntact()),
+      };
+    }
     if (!this.#options.tracksChanges) {
       const readAtMs = Date.now();
       const wasTouched = async (version: number): Promise<boolean> =>

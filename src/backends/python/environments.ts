@@ -86,7 +86,12 @@ export class Environments {
     } catch (error) {
       await folder?.[Symbol.asyncDispose]();
       abort.throwIfAborted();
-      throw unusable(path, messageOf(error));
+      const isBeside = given.startsWith(MODEL_DIRECTORY) && !path.startsWith(`${directory}/`);
+      const hint = isBeside ? ". From S3, only the model's own folder is copied: put it there." : "";
+      throw unusable(
+        path,
+        messageOf(error) + ((error as NodeJS.ErrnoException).code === "ENOENT" ? hint : ""),
+      );
     }
   }
 }
