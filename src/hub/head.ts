@@ -36,7 +36,7 @@ export function embeddingHead({ files, graph, config, settings }: Facts, report:
     };
   }
   if (settings.unsupported) {
-    const advice = exportAdvice(files, " --library-name sentence_transformers");
+    const advice = exportAdvice(files, "embedding");
     throw invalid(
       `${files.label} has a stage ${quote(settings.unsupported)} that its ONNX file lacks. ${advice}`,
     );

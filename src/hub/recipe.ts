@@ -47,12 +47,13 @@ export async function readRecipe(
   const beside = (name: string): string => findBeside(files, weights, name);
   const config = await readJson(files, beside("config.json"));
   const task = choices.task ?? taskOf(files, config);
+  if (!weights) throw invalid(`${files.label} has no ONNX weights. ${exportAdvice(files, task)}`);
   const tokenizerFiles = new Map(
     ["tokenizer.json", "tokenizer_config.json"].map((name) => [name, beside(name)]),
   );
   for (const [name, path] of tokenizerFiles) if (!files.paths.includes(path)) tokenizerFiles.delete(name);
   if (!tokenizerFiles.has("tokenizer.json")) {
-    throw invalid(`${files.label} has no tokenizer.json. ${exportAdvice(files)}`);
+    throw invalid(`${files.label} has no tokenizer.json. ${exportAdvice(files, task)}`);
   }
   const tokenizerConfig = await readJson(files, beside("tokenizer_config.json"));
   const original =
@@ -62,7 +63,7 @@ export async function readRecipe(
     report.info(`taking the pooling and length of ${original.label}`);
 
   const graph = await readGraph(await files.locate(weights.graph), new AbortController().signal);
-  const inputs = tokenInputs(graph, files);
+  const inputs = tokenInputs(graph, files, task);
   const facts = { files, graph, config, settings };
   return {
     task,
@@ -92,11 +93,11 @@ function taskOf(files: ModelFiles, config: Fields): Task {
   if (!files.pipelineTag && !/For[A-Z]|LMHead/.test(architecture)) return "embedding";
   throw invalid(
     `${files.label} is a model for ${quote(files.pipelineTag ?? architecture)}. ${SERVED} ` +
-      "If it is one of those, say so with --task; otherwise serve its .onnx file by itself.",
+      "If it is one of those, say so with --task; otherwise serve it as a .onnx file or from a Python model.",
   );
 }
 
-function tokenInputs({ inputs }: Graph, files: ModelFiles): GraphPort[] {
+function tokenInputs({ inputs }: Graph, files: ModelFiles, task: Task): GraphPort[] {
   const fits = ({ name, datatype, shape }: GraphPort): boolean =>
     TOKEN_INPUTS.includes(name) &&
     (datatype === "INT64" || datatype === "INT32") &&
@@ -109,7 +110,9 @@ function tokenInputs({ inputs }: Graph, files: ModelFiles): GraphPort[] {
     );
   }
   if (required.some(({ shape }) => shape?.some((size) => size > 0))) {
-    throw invalid(`the ONNX file of ${files.label} has a fixed batch size or length. ${exportAdvice(files)}`);
+    throw invalid(
+      `the ONNX file of ${files.label} has a fixed batch size or length. ${exportAdvice(files, task)}`,
+    );
   }
   return required;
 }

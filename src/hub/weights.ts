@@ -1,7 +1,9 @@
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { shellQuoted } from "../base/shell-quoted.ts";
 import { invalid, quote, type StatusError } from "../base/status.ts";
+import type { Task } from "./choices.ts";
 import type { ModelFiles } from "./files.ts";
+import { MODULES_FILE } from "./sentence-settings.ts";
 
 /** Paths inside a hub model. */
 export interface Weights {
@@ -13,25 +15,25 @@ export interface Weights {
 const USUAL_PLACES = ["onnx/model.onnx", "model.onnx"];
 const MAX_NAMED = 12;
 
-export function exportAdvice(files: ModelFiles, flags: string = ""): string {
+/** The exporter's own guesses fail for rerankers and for folders, so it is told the task and the library. */
+export function exportAdvice(files: ModelFiles, task: Task): string {
   const folder = shellQuoted(`${files.name}-onnx`);
+  const pools = task === "embedding" && files.paths.includes(MODULES_FILE);
+  const flags =
+    `--task ${task === "embedding" ? "feature-extraction" : "text-classification"} ` +
+    `--library-name ${pools ? "sentence_transformers" : "transformers"}`;
   return (
     "Export it, and serve the result:\n" +
-    "  pip install 'optimum[onnx]' sentence-transformers\n" +
-    `  optimum-cli export onnx --model ${shellQuoted(files.id)}${flags} ${folder}\n` +
+    `  pip install 'optimum[onnxruntime]'${pools ? " sentence-transformers" : ""}\n` +
+    `  optimum-cli export onnx --model ${shellQuoted(files.id)} ${flags} ${folder}\n` +
     `  despina serve ${folder}`
   );
 }
 
-export function findWeights(files: ModelFiles, chosen: string | undefined): Weights {
+/** Undefined if the model has no ONNX file at all. */
+export function findWeights(files: ModelFiles, chosen: string | undefined): Weights | undefined {
   const all = files.paths.filter((path) => path.endsWith(".onnx"));
-  if (all.length === 0) {
-    // The exporter finds a hub model's task by itself, and a folder's only when told.
-    const task = files.label.startsWith("hf:") ? "" : " --task TASK";
-    const tasks =
-      task && "\nTASK is feature-extraction, or text-classification for a classifier or a reranker.";
-    throw invalid(`${files.label} has no ONNX weights. ${exportAdvice(files, task)}${tasks}`);
-  }
+  if (all.length === 0) return undefined;
   const candidates = chosen
     ? [chosen, `onnx/${chosen}`]
     : [...USUAL_PLACES, ...(all.length === 1 ? all : [])];
@@ -43,8 +45,8 @@ export function findWeights(files: ModelFiles, chosen: string | undefined): Weig
 }
 
 /** An export keeps the files that go with its weights beside them. */
-export function findBeside(files: ModelFiles, { graph }: Weights, name: string): string {
-  return files.paths.includes(name) ? name : join(dirname(graph), basename(name));
+export function findBeside(files: ModelFiles, weights: Weights | undefined, name: string): string {
+  return files.paths.includes(name) || !weights ? name : join(dirname(weights.graph), name);
 }
 
 function noSuchFile(files: ModelFiles, name: string, all: readonly string[]): StatusError {

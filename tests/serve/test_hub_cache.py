@@ -146,8 +146,9 @@ def test_file_names_from_the_hub_stay_in_their_folder(hub, pull):
 
 
 def test_a_model_without_onnx_weights_is_told_how_to_export(hub, pull):
-    hub.publish("acme/torch", {"config.json": {}, "model.safetensors": b"x"})
-    assert "optimum-cli export onnx --model acme/torch torch-onnx\n" in pull.refusal("hf:acme/torch")
+    hub.publish("acme/torch", {"config.json": {}, "model.safetensors": b"x"}, pipeline_tag="text-ranking")
+    flags = "--model acme/torch --task text-classification --library-name transformers"
+    assert f"optimum-cli export onnx {flags} torch-onnx\n" in pull.refusal("hf:acme/torch")
 
 
 def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub, pull):
