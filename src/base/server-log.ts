@@ -1,9 +1,10 @@
 import { closeSync, openSync } from "node:fs";
-import type { Log } from "./log.ts";
+import type { AccessLog } from "./log-access.ts";
+import { formatEntry, type Level, type LogFields, type LogFormat } from "./log-format.ts";
 import { LogOutput } from "./log-output.ts";
 import { invalid, messageOf } from "./status.ts";
 
-export const LOG_FORMATS = ["default", "ISO8601"] as const;
+export { LOG_FORMATS } from "./log-format.ts";
 
 export interface LogOptions {
   /** "" is standard error. */
@@ -12,7 +13,9 @@ export interface LogOptions {
   readonly warning: boolean;
   readonly error: boolean;
   readonly verboseLevel: number;
-  readonly format: (typeof LOG_FORMATS)[number];
+  readonly format: LogFormat;
+  /** Whether each request gets an entry, whatever levels are on. */
+  readonly access?: boolean;
 }
 
 export const DEFAULT_LOG_OPTIONS: LogOptions = {
@@ -24,18 +27,13 @@ export const DEFAULT_LOG_OPTIONS: LogOptions = {
   format: "default",
 };
 
-/** The file is chosen once, at the start. */
-export type LogChanges = Partial<Omit<LogOptions, "file">>;
-
-type Level = "I" | "W" | "E";
+/** The file and the access log are chosen once, at the start. */
+export type LogChanges = Partial<Omit<LogOptions, "file" | "access">>;
 
 const STDERR = 2;
 
-/** Control characters but tab and newline, other line breaks, and the marks that reorder text. */
-const UNSAFE = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
-
-/** Only the first line of an entry starts in the first column, so no message can pose as another entry. */
-export class ServerLog implements Log, Disposable {
+export class ServerLog implements AccessLog, Disposable {
+  readonly access: AccessLog["access"];
   #settings: LogOptions;
   #file: number | undefined;
   #output: LogOutput;
@@ -43,6 +41,7 @@ export class ServerLog implements Log, Disposable {
   /** Throws a StatusError if the file cannot be opened. */
   constructor(settings: LogOptions) {
     this.#settings = settings;
+    this.access = settings.access ? (fields): void => this.#write("info", "request", fields) : undefined;
     this.#file = settings.file === "" ? undefined : openForAppending(settings.file);
     this.#output = this.#outputTo(this.#file ?? STDERR);
   }
@@ -56,19 +55,19 @@ export class ServerLog implements Log, Disposable {
   }
 
   error(message: string): void {
-    if (this.#settings.error) this.#output.write(this.#entry("E", message));
+    if (this.#settings.error) this.#write("error", message);
   }
 
   warn(message: string): void {
-    if (this.#settings.warning) this.#output.write(this.#entry("W", message));
+    if (this.#settings.warning) this.#write("warning", message);
   }
 
   info(message: string): void {
-    if (this.#settings.info) this.#output.write(this.#entry("I", message));
+    if (this.#settings.info) this.#write("info", message);
   }
 
   verbose(message: string): void {
-    if (this.#settings.verboseLevel > 0) this.#output.write(this.#entry("I", message));
+    if (this.#settings.verboseLevel > 0) this.#write("verbose", message);
   }
 
   /** Later messages go to standard error. */
@@ -83,24 +82,17 @@ export class ServerLog implements Log, Disposable {
 
   #outputTo(descriptor: number): LogOutput {
     return new LogOutput(descriptor, (count) =>
-      this.#entry("W", `${count} log messages were lost, because the log's destination was full`),
+      formatEntry(
+        this.#settings.format,
+        "warning",
+        `${count} log messages were lost, because the log's destination was full`,
+      ),
     );
   }
 
-  /** Parsers of Triton's log expect a `file:line` before the bracket. */
-  #entry(level: Level, message: string): string {
-    const now = new Date().toISOString();
-    const start =
-      this.#settings.format === "ISO8601"
-        ? `${now.slice(0, 19)}Z ${level}`
-        : `${level}${now.slice(5, 7)}${now.slice(8, 10)} ${now.slice(11, 23)}000`;
-    const text = message.trimEnd().replaceAll("\r\n", "\n").replace(UNSAFE, escaped).replaceAll("\n", "\n  ");
-    return `${start} ${process.pid} despina:0] ${text}\n`;
+  #write(level: Level, message: string, fields?: LogFields): void {
+    this.#output.write(formatEntry(this.#settings.format, level, message, fields));
   }
-}
-
-function escaped(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
 
 function openForAppending(path: string): number {

@@ -1,9 +1,22 @@
 import type { Trace } from "../../contract/call.ts";
-import type { FinishedTrace, Span } from "./sink.ts";
+
+/** One request's way through one model. */
+interface Span {
+  readonly id: number;
+  readonly parentId: number | undefined;
+  readonly model: string;
+  readonly version: number;
+  readonly marks: readonly { readonly name: string; readonly atUs: number }[];
+}
+
+/** A sampled request, with all the calls that were made for it. A parent comes before its children. */
+export interface FinishedTrace {
+  readonly requestId: string;
+  readonly spans: readonly Span[];
+}
 
 /** Spans and marks of one request: a stream or a loop of BLS calls could make them without end. */
 export const MAX_ENTRIES = 10_000;
-const MAX_REQUEST_ID_CHARACTERS = 1024;
 
 const UNRECORDED: Trace = { mark: (): void => {}, child: (): Trace => UNRECORDED, end: (): void => {} };
 
@@ -18,7 +31,7 @@ export class Recording {
   #done = false;
 
   constructor(requestId: string, nextId: () => number, finished: (trace: FinishedTrace) => void) {
-    this.#requestId = requestId.slice(0, MAX_REQUEST_ID_CHARACTERS);
+    this.#requestId = requestId;
     this.#nextId = nextId;
     this.#finished = finished;
   }

@@ -1,22 +1,22 @@
+import type { Trace } from "../../contract/call.ts";
 import type { TraceOptions } from "./options.ts";
 import { isOn, obstacle } from "./settings.ts";
-import type { FinishedTrace, TraceChannel, TraceSink } from "./sink.ts";
+import type { Arrival, TraceChannel, TraceSink } from "./sink.ts";
+
+const MAX_REQUEST_ID_CHARACTERS = 1024;
 
 /** Picks requests under one set of settings. A change of settings makes a new sampler. */
 export class Sampler {
   readonly #settings: TraceOptions;
-  /** Undefined while tracing is off, and once the last trace is in. */
+  /** Undefined while tracing is off. */
   #channel: TraceChannel | undefined;
-  #sampling: boolean;
   #count: number;
   #seen = 0;
-  #unfinished = 0;
 
   constructor(settings: TraceOptions, sink: TraceSink) {
     this.#settings = settings;
     this.#count = settings.count;
-    this.#sampling = isOn(settings) && obstacle(settings) === undefined && settings.count !== 0;
-    this.#channel = this.#sampling ? sink.open(settings) : undefined;
+    this.#channel = isOn(settings) && obstacle(settings) === undefined ? sink.open(settings) : undefined;
   }
 
   /** With the count that is left. */
@@ -24,33 +24,29 @@ export class Sampler {
     return { ...this.#settings, count: this.#count };
   }
 
-  /** Whether to trace the next request. If so, `finished` must follow. */
-  picks(): boolean {
-    if (!this.#sampling) return false;
-    this.#seen += 1;
-    if (this.#seen < this.#settings.rate) return false;
-    this.#seen = 0;
-    this.#unfinished += 1;
-    if (this.#count > 0) this.#count -= 1;
-    this.#sampling = this.#count !== 0;
-    return true;
+  /** The caller ends the trace. */
+  sample(model: string, version: number, id: string, arrival: Arrival | undefined): Trace | undefined {
+    const channel = this.#channel;
+    if (!channel) return undefined;
+    const isAskedFor = arrival !== undefined && channel.isAskedFor(arrival);
+    if (!isAskedFor && !this.#picks()) return undefined;
+    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), arrival });
+    if (!isAskedFor && this.#count === 0) channel.close(true);
+    return trace;
   }
 
-  readonly finished = (trace: FinishedTrace): void => {
-    this.#unfinished -= 1;
-    this.#channel?.add(trace);
-    this.#closeIfDone();
-  };
-
-  /** Traces that are under way still end under these settings. */
   retire(): void {
-    this.#sampling = false;
-    this.#closeIfDone();
-  }
-
-  #closeIfDone(): void {
-    if (this.#sampling || this.#unfinished > 0) return;
     this.#channel?.close(this.#count === 0);
     this.#channel = undefined;
+  }
+
+  #picks(): boolean {
+    const { rate } = this.#settings;
+    if (rate === 0 || this.#count === 0) return false;
+    this.#seen += 1;
+    if (this.#seen < rate) return false;
+    this.#seen = 0;
+    if (this.#count > 0) this.#count -= 1;
+    return true;
   }
 }

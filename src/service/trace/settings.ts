@@ -3,7 +3,9 @@ import type { TraceSettings } from "../api.ts";
 import type { TraceLevel, TraceOptions } from "./options.ts";
 
 /** The settings that a client has chosen. The rest are inherited. */
-export type Overrides = { -readonly [Name in Exclude<keyof TraceOptions, "file">]?: TraceOptions[Name] };
+export type Overrides = {
+  -readonly [Name in Exclude<keyof TraceOptions, "file" | "openTelemetry">]?: TraceOptions[Name];
+};
 
 const NUMBERS = {
   trace_rate: { option: "rate", least: 0, most: 2 ** 32 - 1 },
@@ -17,7 +19,7 @@ export function isOn(options: TraceOptions): boolean {
 
 /** Why settings that ask for traces would give none. */
 export function obstacle(options: TraceOptions): string | undefined {
-  if (!isOn(options)) return undefined;
+  if (!isOn(options) || options.openTelemetry) return undefined;
   if (options.rate === 0) return "sample rate must be non-zero. A rate of 1 traces every request.";
   if (options.file !== "") return undefined;
   return "trace file name is not given. Start the server with --trace-config triton,file=PATH.";
@@ -37,9 +39,8 @@ export function showSettings(options: TraceOptions): TraceSettings {
     trace_level: [isOn(options) ? "TIMESTAMPS" : "OFF"],
     trace_rate: String(options.rate),
     trace_count: String(options.count),
-    log_frequency: String(options.logFrequency),
-    trace_file: options.file,
-    trace_mode: "triton",
+    ...(!options.openTelemetry && { log_frequency: String(options.logFrequency), trace_file: options.file }),
+    trace_mode: options.openTelemetry ? "opentelemetry" : "triton",
   };
 }
 

@@ -3,9 +3,9 @@ import { type Clock, US_PER_SECOND, within } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import { Queue } from "../../base/queue.ts";
 import { messageOf } from "../../base/status.ts";
+import { LossAlarm } from "./loss-alarm.ts";
 
 export const MAX_UNWRITTEN_CHARACTERS = 64 * 1024 * 1024;
-const COMPLAINT_INTERVAL_US = 60 * US_PER_SECOND;
 const FLUSH_LIMIT_US = 10 * US_PER_SECOND;
 
 interface Write {
@@ -22,6 +22,7 @@ export class TraceFiles implements AsyncDisposable {
   readonly #path: string;
   readonly #clock: Clock;
   readonly #log: Log;
+  readonly #loss: LossAlarm;
   readonly #waiting = new Queue<Write>();
   /** The write for the main file that has not begun. Later records join it. */
   #nextOfMain: Write | undefined;
@@ -30,12 +31,12 @@ export class TraceFiles implements AsyncDisposable {
   #mainStarted = false;
   #writing: Promise<void> | undefined;
   #closed: Promise<void> | undefined;
-  #complainedUs = Number.NEGATIVE_INFINITY;
 
   constructor(path: string, clock: Clock, log: Log) {
     this.#path = path;
     this.#clock = clock;
     this.#log = log;
+    this.#loss = new LossAlarm(clock, log);
   }
 
   appendToMain(records: string): void {
@@ -68,7 +69,7 @@ export class TraceFiles implements AsyncDisposable {
   #admit(records: string): boolean {
     if (this.#closed) return false;
     if (this.#unwrittenCharacters >= MAX_UNWRITTEN_CHARACTERS) {
-      this.#complain("they come faster than the disk takes them. Raise the trace rate");
+      this.#loss.raise("they come faster than the disk takes them. Raise the trace rate");
       return false;
     }
     this.#unwrittenCharacters += records.length;
@@ -101,13 +102,6 @@ export class TraceFiles implements AsyncDisposable {
   }
 
   readonly #failed = (failure: unknown): void => {
-    this.#complain(`${messageOf(failure)}. Check the path in --trace-config triton,file=PATH`);
+    this.#loss.raise(`${messageOf(failure)}. Check the path in --trace-config triton,file=PATH`);
   };
-
-  #complain(cause: string): void {
-    const nowUs = this.#clock.nowUs();
-    if (nowUs - this.#complainedUs < COMPLAINT_INTERVAL_US) return;
-    this.#complainedUs = nowUs;
-    this.#log.error(`traces are being lost: ${cause}.`);
-  }
 }

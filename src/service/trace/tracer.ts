@@ -1,14 +1,13 @@
 import type { Clock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
-import { invalid, quote } from "../../base/status.ts";
+import { invalid, quote, type StatusError } from "../../base/status.ts";
 import type { Trace } from "../../contract/call.ts";
 import type { TraceSettings, TraceSettingsService } from "../api.ts";
 import { FileSink } from "./file-sink.ts";
 import type { TraceOptions } from "./options.ts";
-import { Recording } from "./recording.ts";
 import { Sampler } from "./sampler.ts";
 import { applyChanges, type Overrides, obstacle, refuseTensors, showSettings } from "./settings.ts";
-import type { TraceSink } from "./sink.ts";
+import type { Arrival, TraceSink } from "./sink.ts";
 import { TraceFiles } from "./trace-files.ts";
 
 export interface TracerParts {
@@ -32,24 +31,38 @@ export class Tracer implements TraceSettingsService, AsyncDisposable {
   readonly #sink: TraceSink;
   readonly #models = new Map<string, Choice>();
   #global: Choice;
-  #lastId = 0;
 
-  /** Throws a StatusError for the level TENSORS. */
-  constructor(options: TraceOptions, parts: TracerParts) {
+  /** Loads OpenTelemetry's libraries only in its mode. Throws a StatusError for a bad setting. */
+  static async start(options: TraceOptions, parts: TracerParts): Promise<Tracer> {
+    if (!options.openTelemetry) return new Tracer(options, parts);
+    const { OpenTelemetrySink } = await import("./opentelemetry/sink.ts");
+    return new Tracer(options, parts, new OpenTelemetrySink(options.openTelemetry, parts.clock, parts.log));
+  }
+
+  /** It owns the sink. Throws a StatusError for the level TENSORS. */
+  constructor(
+    options: TraceOptions,
+    parts: TracerParts,
+    sink: TraceSink = new FileSink(new TraceFiles(options.file, parts.clock, parts.log)),
+  ) {
     refuseTensors(options.levels);
     const reason = obstacle(options);
     if (reason) parts.log.warn(`no request will be traced: ${reason}`);
     this.#options = options;
     this.#parts = parts;
-    this.#sink = new FileSink(new TraceFiles(options.file, parts.clock, parts.log));
+    this.#sink = sink;
     this.#global = { overrides: {}, sampler: new Sampler(options, this.#sink) };
   }
 
   /** The caller ends the trace. */
-  sample(model: string, version: number, requestId: string): Trace | undefined {
+  sample(
+    model: string,
+    version: number,
+    requestId: string,
+    arrival?: Arrival,
+  ): (Trace & { fail?(error: StatusError): void }) | undefined {
     const { sampler } = this.#models.size === 0 ? this.#global : (this.#models.get(model) ?? this.#global);
-    if (!sampler.picks()) return undefined;
-    return new Recording(requestId, this.#nextId, sampler.finished).begin(model, version, undefined);
+    return sampler.sample(model, version, requestId, arrival);
   }
 
   get(model: string): TraceSettings {
@@ -107,8 +120,6 @@ export class Tracer implements TraceSettingsService, AsyncDisposable {
     this.#models.get(model)?.sampler.retire();
     this.#models.delete(model);
   }
-
-  readonly #nextId = (): number => ++this.#lastId;
 }
 
 /** With what is left of a model's own count. */

@@ -1,0 +1,65 @@
+import type { Clock } from "./clock.ts";
+import type { Log } from "./log.ts";
+import type { LogFields } from "./log-format.ts";
+
+const MAX_TEXT_CHARACTERS = 512;
+/** The origin that a proxy puts before a path, and the query. Either can hold a key. */
+const AROUND_PATH = /^[a-z][a-z\d+.-]*:\/\/[^/?#]*|[?#].*/gis;
+const TRACEPARENT = /^[\da-f]{2}-([\da-f]{32})-[\da-f]{16}-[\da-f]{2}/;
+
+export interface AccessLog extends Log {
+  /** Takes a request that has ended. Absent while the access log is off, so that it then costs nothing. */
+  readonly access?: ((fields: LogFields) => void) | undefined;
+}
+
+export interface RequestHead {
+  readonly protocol: "http" | "grpc";
+  readonly method: string | undefined;
+  readonly url: string | undefined;
+  readonly client: string | undefined;
+  readonly traceparent: string | readonly string[] | undefined;
+}
+
+/** What the access log will say of one request. It has no place for a key, a body or an error's text. */
+export class AccessRecord {
+  /** The pattern that an HTTP path matched. */
+  route: string | undefined;
+  model: string | undefined;
+  requestBytes = 0;
+  responseBytes = 0;
+  readonly #log: AccessLog;
+  readonly #clock: Clock;
+  readonly #head: RequestHead;
+  readonly #arrivedUs: number;
+
+  constructor({ log, clock }: { readonly log: AccessLog; readonly clock: Clock }, head: RequestHead) {
+    this.#log = log;
+    this.#clock = clock;
+    this.#head = head;
+    this.#arrivedUs = clock.nowUs();
+  }
+
+  /** `whole` is false if the answer was cut off, or never began. */
+  end(status: number, whole: boolean): void {
+    const { protocol, method, url, client, traceparent } = this.#head;
+    this.#log.access?.({
+      protocol,
+      method: cut(method),
+      path: cut(url?.replace(AROUND_PATH, "")),
+      route: this.route,
+      model: cut(this.model),
+      status,
+      aborted: whole ? undefined : true,
+      duration_ms: Math.round(this.#clock.nowUs() - this.#arrivedUs) / 1000,
+      request_bytes: this.requestBytes,
+      response_bytes: this.responseBytes,
+      client,
+      trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
+    });
+  }
+}
+
+function cut(text: string | undefined): string | undefined {
+  if (!text) return undefined;
+  return text.length > MAX_TEXT_CHARACTERS ? `${text.slice(0, MAX_TEXT_CHARACTERS)}...` : text;
+}
