@@ -20,6 +20,8 @@ export interface Ensemble {
   readonly config: ModelConfig;
   /** The models of the steps, each once. They must outlive the ensemble's calls. */
   readonly targets: readonly Target[];
+  /** In the order of the configuration. */
+  readonly steps: readonly Step[];
   /** Becomes the call's holder, and ends it once every call to a step has ended. */
   run(call: Call): void;
   hasOpenSequence(id: SequenceId): boolean;
@@ -73,6 +75,7 @@ export function linkEnsemble(
   return {
     config: linked,
     targets,
+    steps: graph.steps,
     run(call: Call): void {
       const { sequenceId, flags, outputs } = call.request;
       if (sequenceId !== undefined && flags & SEQUENCE_END) starting.delete(sequenceId);
