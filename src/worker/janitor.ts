@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { Log } from "../base/log.ts";
 import { once } from "../base/scope.ts";
 
@@ -23,12 +23,14 @@ export interface ScratchFolder extends AsyncDisposable {
  * server that was killed. A thread in the worker could not: native code may hold the interpreter.
  */
 export class Janitor implements AsyncDisposable {
-  readonly #scratchRoot: string = join(tmpdir(), `despina-${randomUUID()}`);
+  readonly #scratchRoot: string;
   readonly #groups = new Set<number>();
   readonly #shell: ChildProcess;
   readonly #ended: Promise<unknown>;
 
-  constructor(log: Log) {
+  /** Its temporary files go in a folder of its own, inside `parent`. */
+  constructor(log: Log, parent: string = tmpdir()) {
+    this.#scratchRoot = resolve(parent, `despina-${randomUUID()}`);
     this.#shell = spawn("/bin/sh", ["-c", SCRIPT, "despina-janitor", this.#scratchRoot], {
       stdio: ["pipe", "ignore", "ignore"],
       detached: true,
