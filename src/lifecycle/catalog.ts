@@ -101,10 +101,13 @@ export class Catalog {
   }
 }
 
+export function unknownModel(name: string, what = "is not found"): StatusError {
+  return new StatusError("NOT_FOUND", `Request for unknown model: ${quote(name)} ${what}`);
+}
+
 function notServing(name: string, version: number, entry: Entry | undefined): StatusError {
-  const unknown = (what: string): StatusError =>
-    new StatusError("NOT_FOUND", `Request for unknown model: ${quote(name)} ${what}`);
-  if (!entry) return unknown("is not found");
+  const unknown = (what: string): StatusError => unknownModel(name, what);
+  if (!entry) return unknownModel(name);
   if (entry.serving.size > 0) {
     return unknown(
       `version ${version} is not found. These versions serve: ${[...entry.serving.keys()].join(", ")}.`,

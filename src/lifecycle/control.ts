@@ -10,7 +10,7 @@ import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { Turns } from "./turns.ts";
 
 /** Loads that belong together. A model that several of them need is loaded once. */
-interface Round extends Pick<Order, "cause" | "chain"> {
+interface Round extends Pick<Order, "cause" | "chain">, Disposable {
   readonly ticket: number;
   readonly loads: Map<string, Promise<Blueprint | undefined>>;
 }
@@ -26,6 +26,7 @@ export class Control {
   readonly #namespacing: boolean;
   readonly #loader: Loader;
   readonly #turns = new Turns();
+  readonly #rounds = new Set<Round>();
   #lastTicket = 0;
 
   constructor(host: LoaderHost, parts: LifecycleParts, options: LifecycleOptions) {
@@ -39,15 +40,26 @@ export class Control {
     return this.#turns.isBusy(name);
   }
 
+  /** Whether a load or an unload concerns it, if only as the step of an ensemble that is not linked yet. */
+  isWanted(entry: Entry): boolean {
+    const id = idOf(entry);
+    return this.isBusy(entry.name) || [...this.#rounds].some(({ loads }) => loads.has(id));
+  }
+
   /** Answers at the commit. What it replaces drains behind. */
-  async load(name: string, overrides: LoadOverrides, chain: readonly string[]): Promise<void> {
+  async load(
+    name: string,
+    overrides: LoadOverrides,
+    chain: readonly string[],
+    cause: "request" | "demand" = "request",
+  ): Promise<void> {
     using _operation = this.#begin(name, chain);
     if (overrides.files && !overrides.config) {
       throw invalid(
         `failed to load ${quote(name)}: 'file:' parameters need a 'config' parameter beside them`,
       );
     }
-    const round = this.#round("request", chain);
+    using round = this.#round(cause, chain);
     const repositories = overrides.files ? [] : await this.#parts.store.locate(name);
     await this.#loadNamed(name, repositories, overrides, round);
   }
@@ -55,7 +67,7 @@ export class Control {
   /** Loads the models, or reloads those that have changed. Returns the failures. */
   async loadAll(models: ReadonlyMap<string, readonly string[]>, cause: "start" | "poll"): Promise<unknown[]> {
     using _operation = this.operations.take();
-    const round = this.#round(cause, []);
+    using round = this.#round(cause, []);
     const loads = Array.from(models, ([name, repositories]) =>
       this.#loadNamed(name, repositories, {}, round),
     );
@@ -76,6 +88,12 @@ export class Control {
     await this.#unloadNamed(entry.name, false, [], (each) => each === entry);
   }
 
+  /** Unloads at once, without a turn. Only a model that is not wanted. */
+  evict(entry: Entry, reason: string): void {
+    this.#close(entry, reason);
+    this.#host.ensembles.relinkAll();
+  }
+
   /** Only once no load can commit any more. */
   unloadEverything(): void {
     for (const entry of this.#host.catalog.all()) this.#close(entry);
@@ -93,7 +111,15 @@ export class Control {
   }
 
   #round(cause: Round["cause"], chain: readonly string[]): Round {
-    return { cause, chain, ticket: ++this.#lastTicket, loads: new Map() };
+    const round: Round = {
+      cause,
+      chain,
+      ticket: ++this.#lastTicket,
+      loads: new Map(),
+      [Symbol.dispose]: () => this.#rounds.delete(round),
+    };
+    this.#rounds.add(round);
+    return round;
   }
 
   async #loadNamed(
@@ -133,7 +159,7 @@ export class Control {
 
   /** `above` are the ensembles that led here. */
   async #loadWithSteps(order: Order, round: Round, above: readonly string[]): Promise<void> {
-    const id = JSON.stringify([order.namespace, order.name]);
+    const id = idOf(order);
     if (above.includes(id)) return; // A cycle, which linking reports.
     const entry = (): Entry => this.#host.catalog.entry(order.name, order.namespace);
     const load =
@@ -151,7 +177,7 @@ export class Control {
         entry().ticket = round.ticket;
       });
     }
-    if (above.length === 0 && entry().isLoaded) entry().requested = true;
+    if (above.length === 0 && round.cause !== "demand" && entry().isLoaded) entry().requested = true;
   }
 
   async #loadInTurn(order: Order, round: Round): Promise<Blueprint | undefined> {
@@ -176,10 +202,7 @@ export class Control {
 
   #isBusyElsewhere(name: string, round: Round): boolean {
     const entries = this.#host.catalog.named(name);
-    return (
-      this.isBusy(name) &&
-      !entries.some(({ namespace }) => round.loads.has(JSON.stringify([namespace, name])))
-    );
+    return this.isBusy(name) && !entries.some((entry) => round.loads.has(idOf(entry)));
   }
 
   async #unloadNamed(
@@ -208,12 +231,16 @@ export class Control {
       await this.#unloadNamed(member.name, true, chain, (each) => each === member && !isNeeded(each));
   }
 
-  #close(entry: Entry): void {
+  #close(entry: Entry, reason?: string): void {
     entry.blueprint = entry.attempted = undefined;
     entry.requested = entry.expected = entry.overridden = false;
     entry.clearFailures();
-    this.#host.catalog.replace(entry, []);
+    this.#host.catalog.replace(entry, [], reason);
   }
+}
+
+function idOf({ namespace, name }: Pick<Order, "namespace" | "name">): string {
+  return JSON.stringify([namespace, name]);
 }
 
 /** Waits for all, then throws the first failure. */

@@ -44,13 +44,15 @@ export class Entry {
   blueprint: Blueprint | undefined;
   /** Why the latest load failed, if it did. */
   failure: StatusError | undefined;
+  /** In on-demand mode, for how long after that failure no request has it loaded again. */
+  backOff: { readonly forUs: number; readonly untilUs: number } | undefined;
   /** What polling last tried, so that it tries a broken model once. */
   attempted: string | undefined;
   /** Loaded by name, and not only as a step. */
   requested = false;
   /** Loaded with a configuration or files that are in no repository. */
   overridden = false;
-  /** Whether strict readiness waits for it. */
+  /** Whether strict readiness waits for it. Such a model is never evicted. */
   expected = false;
   /** Of the latest load or unload that has taken effect. */
   ticket = 0;
@@ -89,7 +91,7 @@ export class Entry {
 
   /** The failures of earlier loads no longer apply. */
   clearFailures(): void {
-    this.failure = undefined;
+    this.failure = this.backOff = undefined;
     for (const version of this.#ended.keys()) this.#ended.set(version, UNLOADED);
   }
 

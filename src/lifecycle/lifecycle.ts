@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Leases } from "../base/lease.ts";
-import { unavailable } from "../base/status.ts";
-import type { InferRequest } from "../contract/inference.ts";
+import { type StatusError, unavailable } from "../base/status.ts";
+import type { CallControl, InferRequest } from "../contract/inference.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
 import type { Generation } from "../model/generation.ts";
 import { checkModelName } from "../repository/repository.ts";
@@ -9,6 +9,7 @@ import { Catalog } from "./catalog.ts";
 import { Control } from "./control.ts";
 import { Ensembles } from "./ensembles.ts";
 import type { Entry, VersionState } from "./entry.ts";
+import { Demand } from "./on-demand/demand.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { Poller } from "./poller.ts";
 import { shutDown } from "./shutdown.ts";
@@ -20,6 +21,8 @@ export interface IndexRow extends Partial<VersionState> {
 /** The models of a server, from its start to its shutdown. */
 export class Lifecycle implements Models {
   readonly catalog: Catalog;
+  /** Only in on-demand mode. */
+  readonly demand: Demand | undefined;
   readonly #parts: LifecycleParts;
   readonly #options: LifecycleOptions;
   readonly #control: Control;
@@ -41,13 +44,17 @@ export class Lifecycle implements Models {
       modelsFor: (entry: Entry): Models => this.#modelsFor(entry),
     };
     this.#control = new Control(host, parts, options);
+    this.demand =
+      options.controlMode === "on-demand"
+        ? new Demand({ ...host, control: this.#control }, parts, options)
+        : undefined;
   }
 
   /** Loads the first models, and returns their failures. Throws if a repository cannot be read. */
   async start(): Promise<unknown[]> {
     const { controlMode, startupModels, pollSecs } = this.#options;
     let models = await this.#parts.store.list();
-    if (controlMode === "explicit" && !startupModels.includes("*")) {
+    if (this.#takesRequests() && !startupModels.includes("*")) {
       for (const name of startupModels) checkModelName(name);
       models = new Map(startupModels.map((name) => [name, models.get(name) ?? []]));
     }
@@ -55,6 +62,7 @@ export class Lifecycle implements Models {
     if (controlMode === "poll" && pollSecs > 0 && !this.#shutdown) {
       this.#poller = new Poller(this.#control, this.catalog, this.#parts, pollSecs);
     }
+    this.demand?.review();
     return failures;
   }
 
@@ -66,6 +74,7 @@ export class Lifecycle implements Models {
 
   async isReady(name: string, version: number, namespace?: string): Promise<boolean> {
     try {
+      if (this.demand?.mustLoad(name)) return await this.demand.canLoad(name);
       return await this.catalog.serving(name, version, namespace).runner.isReady();
     } catch {
       return false;
@@ -82,7 +91,7 @@ export class Lifecycle implements Models {
 
   async load(name: string, overrides: LoadOverrides, chain: readonly string[] = []): Promise<void> {
     this.#checkExplicit();
-    await this.#control.load(name, overrides, chain);
+    await this.#control.load(name, overrides, chain).finally(() => this.demand?.review());
   }
 
   async unload(name: string, dependents: boolean, chain: readonly string[] = []): Promise<void> {
@@ -115,8 +124,12 @@ export class Lifecycle implements Models {
     return this.#shutdown;
   }
 
+  #takesRequests(): boolean {
+    return this.#options.controlMode === "explicit" || this.demand !== undefined;
+  }
+
   #checkExplicit(): void {
-    if (this.#options.controlMode === "explicit") return;
+    if (this.#takesRequests()) return;
     throw unavailable(
       "explicit model load / unload is not allowed if polling is enabled, or if the control mode is 'none'. " +
         "Start the server with --model-control-mode=explicit.",
@@ -126,7 +139,17 @@ export class Lifecycle implements Models {
   /** The other models, as one model sees them. */
   #modelsFor(entry: Entry): Models {
     const chain = (): readonly string[] => entry.loading?.chain ?? [];
+    const { demand } = this;
+    const postpone = (
+      name: string,
+      version: number,
+      request: InferRequest,
+      start: () => CallControl,
+      refuse: (refusal: StatusError) => void,
+    ): CallControl | undefined =>
+      demand?.holdsUp(name, version, request) ? demand.postpone(name, start, refuse, chain()) : undefined;
     return {
+      ...(demand && { postpone }),
       find: (name, version, request) => this.find(name, version, request, entry.namespace),
       isReady: (name, version) => this.isReady(name, version, entry.namespace),
       load: (name, overrides) => this.load(name, overrides, chain()),

@@ -1,4 +1,5 @@
 import { US_PER_SECOND } from "../base/clock.ts";
+import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { isEnsemble } from "../config/ports.ts";
 import { validateConfig } from "../config/validate.ts";
@@ -11,7 +12,6 @@ import type { Ensembles } from "./ensembles.ts";
 import type { Blueprint, Entry } from "./entry.ts";
 import { snapshotKey } from "./keys.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
-import { Semaphore } from "./turns.ts";
 import { type StagedVersion, stageVersions } from "./versions.ts";
 
 /** One model to load. */
@@ -21,8 +21,8 @@ export interface Order {
   /** Those that hold the name. More than one is an error. */
   readonly repositories: readonly string[];
   readonly overrides: LoadOverrides;
-  /** A request gets its failure back. The others make a strict server unready. */
-  readonly cause: "request" | "start" | "poll";
+  /** A failure at start or in a poll makes a strict server unready. A demand reloads nothing that serves. */
+  readonly cause: "request" | "demand" | "start" | "poll";
   /** The models whose `initialize` led to this load. */
   readonly chain: readonly string[];
 }
@@ -42,12 +42,14 @@ export class Loader {
   readonly #host: LoaderHost;
   readonly #parts: LifecycleParts;
   readonly #retries: number;
+  readonly #onDemand: boolean;
   readonly #places: Semaphore;
 
   constructor(host: LoaderHost, parts: LifecycleParts, options: LifecycleOptions) {
     this.#host = host;
     this.#parts = parts;
     this.#retries = options.loadRetries;
+    this.#onDemand = options.controlMode === "on-demand";
     this.#places = new Semaphore(options.loadConcurrency);
   }
 
@@ -59,6 +61,7 @@ export class Loader {
   /** An ensemble is only read: the caller loads its steps, and then installs the blueprint. */
   async load(order: Order): Promise<Blueprint | undefined> {
     const entry = this.#host.catalog.entry(order.name, order.namespace);
+    if (order.cause === "demand" && entry.latest) return undefined;
     entry.loading = { versions: [], chain: [...order.chain, order.name] };
     let versions: number[] = [];
     try {
@@ -152,9 +155,9 @@ export class Loader {
     }
   }
 
-  #succeeded(entry: Entry, { overrides }: Order): void {
+  #succeeded(entry: Entry, { overrides, cause }: Order): void {
     entry.clearFailures();
-    entry.expected = true;
+    entry.expected ||= !this.#onDemand || cause === "start";
     entry.overridden = overrides.config !== undefined;
   }
 
@@ -169,7 +172,7 @@ export class Loader {
       );
     }
     entry.failure = invalid(reason);
-    entry.expected ||= order.cause !== "request";
+    entry.expected ||= order.cause === "start" || order.cause === "poll";
     for (const version of versions) entry.noteEnded(version, reason);
     return new StatusError("INVALID_ARG", message, { cause: error });
   }

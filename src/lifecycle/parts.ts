@@ -4,9 +4,12 @@ import type { ModelParts } from "../model/parts.ts";
 import type { Store } from "../repository/store.ts";
 
 export interface LifecycleOptions {
-  readonly controlMode: "none" | "poll" | "explicit";
-  /** For explicit mode. `*` stands for every model. */
+  readonly controlMode: "none" | "poll" | "explicit" | "on-demand";
+  /** For explicit and on-demand mode. `*` stands for every model. */
   readonly startupModels: readonly string[];
+  /** The limits of on-demand mode. Undefined is none. */
+  readonly memoryBudgetBytes?: number | undefined;
+  readonly modelIdleSecs?: number | undefined;
   readonly pollSecs: number;
   readonly namespacing: boolean;
   readonly loadConcurrency: number;
@@ -18,6 +21,8 @@ export interface LifecycleParts extends ModelParts {
   readonly devices: Devices;
   /** Throws if there is no backend of that name. */
   backend(name: string): Promise<Backend>;
+  /** The bytes of a worker, in place of what the operating system says. */
+  readonly memoryOf?: (pid: number) => Promise<number>;
   /** Ends every worker at once. For a shutdown that has run out of time. */
   killWorkers(): void;
 }

@@ -45,6 +45,7 @@ export async function shutDown(
   // 1. Every model stays reachable meanwhile: ensembles and BLS calls under way need them.
   const finished = await within(clock, timeoutUs, workEnded(accepted, generations));
   host.closing.abort(shuttingDown());
+  parts.store.close?.(shuttingDown());
   if (!finished) {
     log.error(`${accepted.count} requests, or open sequences, did not end ${late}, and are cut short`);
     const cause = unavailable(`the server stopped before the request had ended, which it did not ${late}`);

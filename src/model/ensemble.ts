@@ -16,7 +16,7 @@ const SWEEP_INTERVAL_US = US_PER_SECOND / 4;
 export class EnsembleRunner implements Runner, Disposable {
   readonly members: readonly Generation[];
   readonly isStateful: boolean;
-  readonly #ensemble: Ensemble;
+  readonly ensemble: Ensemble;
   readonly #borrowers: Borrowers;
   readonly #clock: Clock;
   readonly #calls = new Queue<Call>();
@@ -31,7 +31,7 @@ export class EnsembleRunner implements Runner, Disposable {
         ? runner.isStateful
         : config.schedulingChoice.case === "sequenceBatching",
     );
-    this.#ensemble = ensemble;
+    this.ensemble = ensemble;
     this.#borrowers = borrowers;
     this.#clock = clock;
   }
@@ -48,7 +48,7 @@ export class EnsembleRunner implements Runner, Disposable {
       else if (flags & SEQUENCE_START) this.#openSequence(sequenceId);
     }
     call.place = this.#calls.push(call);
-    this.#ensemble.run(call);
+    this.ensemble.run(call);
   }
 
   ended(call: Call): void {
@@ -56,7 +56,7 @@ export class EnsembleRunner implements Runner, Disposable {
   }
 
   hasOpenSequence(id: SequenceId): boolean {
-    return this.#sequences.has(id) && this.#ensemble.hasOpenSequence(id);
+    return this.#sequences.has(id) && this.ensemble.hasOpenSequence(id);
   }
 
   async isReady(): Promise<boolean> {
@@ -93,7 +93,7 @@ export class EnsembleRunner implements Runner, Disposable {
     this.#sweep ??= this.#clock.after(SWEEP_INTERVAL_US, () => {
       this.#sweep = undefined;
       for (const id of this.#sequences.keys())
-        if (!this.#ensemble.hasOpenSequence(id)) this.#closeSequence(id);
+        if (!this.ensemble.hasOpenSequence(id)) this.#closeSequence(id);
       if (this.#sequences.size > 0) this.#sweepLater();
     });
   }

@@ -10,6 +10,7 @@ import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ModelMeter } from "../metrics/model-meter.ts";
 import type { Shelf } from "./cache.ts";
 import type { ChatTemplate } from "./chat-template.ts";
+import { Journal } from "./journal.ts";
 import type { Labels } from "./labels.ts";
 import { OutputCheck } from "./output-check.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
@@ -21,6 +22,8 @@ import { Visit, type VisitHost } from "./visit.ts";
 export class Borrowers {
   readonly all = new Leases();
   readonly sequences = new Leases();
+  /** When a request last ended, or else when the generation was made. */
+  lastUseUs = 0;
 
   forSequence(): Disposable {
     const leases = [this.all.take(), this.sequences.take()];
@@ -55,6 +58,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   readonly meter: ModelMeter;
   readonly runner: R;
   readonly borrowers: Borrowers;
+  readonly journal = new Journal();
   readonly #parts: ModelParts;
   readonly #owned: Scope;
   readonly #host: VisitHost;
@@ -74,6 +78,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     this.meter = meter;
     this.runner = runner;
     this.borrowers = borrowers;
+    borrowers.lastUseUs = parts.clock.nowUs();
     this.#parts = parts;
     this.#owned = owned;
     const decoupled = isDecoupled(config);
@@ -83,8 +88,10 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       signature: this.signature,
       outputCheck: new OutputCheck(this.signature, rules, parts.log),
       meter,
+      journal: this.journal,
       runner,
       shelf,
+      usage: borrowers,
       decoupled,
       isEnsemble: isEnsemble(config),
     };

@@ -1,9 +1,10 @@
 import type { Clock } from "../base/clock.ts";
-import type { StatusError } from "../base/status.ts";
+import { type StatusError, toStatus } from "../base/status.ts";
 import { Call, type CallContext, type ExecutionTimes, type Trace } from "../contract/call.ts";
 import type { InferRequest, InferResponse, Responder } from "../contract/inference.ts";
 import type { FailureReason, ModelMeter, ResponseOutcome } from "../metrics/model-meter.ts";
 import { cacheKey, type Shelf } from "./cache.ts";
+import type { Journal } from "./journal.ts";
 import type { OutputCheck } from "./output-check.ts";
 import type { Runner } from "./runner.ts";
 import type { Signature } from "./signature.ts";
@@ -14,8 +15,10 @@ export interface VisitHost {
   readonly signature: Signature;
   readonly outputCheck: OutputCheck;
   readonly meter: ModelMeter;
+  readonly journal: Journal;
   readonly runner: Runner;
   readonly shelf: Shelf | undefined;
+  readonly usage: { lastUseUs: number };
   readonly decoupled: boolean;
   readonly isEnsemble: boolean;
 }
@@ -57,6 +60,7 @@ export class Visit implements Responder {
       runner.run(call);
     } catch (refusal) {
       meter.failed("REJECTED", call.queuedUs, call.queuedUs);
+      this.#host.journal.failed(toStatus(refusal), call.request.id);
       this.#lease[Symbol.dispose]();
       throw refusal;
     }
@@ -79,10 +83,11 @@ export class Visit implements Responder {
     }
     this.#countRequest(nowUs);
     host.runner.ended(this.call);
-    this.#finish(response);
+    this.#finish(response, nowUs);
   }
 
-  #finish(response: InferResponse | undefined): void {
+  #finish(response: InferResponse | undefined, nowUs: number): void {
+    this.#host.usage.lastUseUs = nowUs;
     this.#responder.respond(response, true);
     this.#lease[Symbol.dispose]();
   }
@@ -98,7 +103,7 @@ export class Visit implements Responder {
     }
     this.#host.meter.cacheHit(call.queuedUs, nowUs - call.queuedUs, nowUs);
     call.context.trace?.mark("REQUEST_END", nowUs);
-    this.#finish(cached);
+    this.#finish(cached, nowUs);
     return true;
   }
 
@@ -112,16 +117,18 @@ export class Visit implements Responder {
   }
 
   #countRequest(nowUs: number): void {
-    const { meter, isEnsemble } = this.#host;
+    const { meter, journal, isEnsemble } = this.#host;
     const { batchSize, queuedUs, context, cancelled, times: measured } = this.call;
     // A model may answer before its `execute` has returned.
     const times = measured?.inferUs === 0 ? spanning(measured.startUs, nowUs) : measured;
     if (context.trace) markTimes(context.trace, queuedUs, times, nowUs);
     if (this.#error || cancelled) {
       meter.failed(this.#failureReason(), queuedUs, nowUs);
+      if (this.#error) journal.failed(this.#error, this.call.request.id);
       return;
     }
     meter.succeeded(batchSize, queuedUs, times, nowUs);
+    journal.watcher?.succeeded(nowUs - queuedUs, nowUs, this.#responder);
     if (isEnsemble) meter.executed(batchSize, spanning(queuedUs, nowUs));
   }
 

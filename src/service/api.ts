@@ -1,3 +1,4 @@
+import type { StatusError } from "../base/status.ts";
 import type { CallControl, InferRequest, InferResponse, Parameters } from "../contract/inference.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Duration, ModelStatistics } from "../metrics/statistics.ts";
@@ -33,9 +34,25 @@ export interface Service {
   /** Takes `unload_dependents`. */
   unloadModel(name: string, parameters: ControlParameters): Promise<void>;
 
+  /** Only in on-demand mode. */
+  readonly onDemand: OnDemandService | undefined;
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly logging: LogSettingsService;
+}
+
+/** `infer` waits for a load by itself. This is for whoever needs a model's description. */
+export interface OnDemandService {
+  mustLoad(name: string): boolean;
+  /**
+   * Calls `use` in a step in which the model serves, and in which `infer` admits requests even if the server
+   * has begun to stop. Otherwise it calls `refuse`, which also gets what `use` throws. Throws to refuse at once.
+   */
+  whenLoaded(
+    name: string,
+    use: () => void,
+    refuse: (refusal: StatusError) => void,
+  ): Pick<CallControl, "cancel">;
 }
 
 /** An input as a client sent it. The service checks it against its shape and the model. */

@@ -11,8 +11,10 @@ import {
   type InferRequest,
   type InferResponse,
   type Responder,
+  SEQUENCE_START,
 } from "../contract/inference.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
+import type { Demand } from "../lifecycle/on-demand/demand.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
 import type { ClientRequest, DeliveredOutput, Receiver } from "./api.ts";
@@ -35,6 +37,8 @@ export class Edge {
   readonly accepted = new Leases();
   readonly #parts: InferenceParts;
   #closed = false;
+  /** True while a request goes on that was accepted before its model had loaded. */
+  #resuming = false;
 
   constructor(parts: InferenceParts) {
     this.#parts = parts;
@@ -49,11 +53,80 @@ export class Edge {
     this.#closed = true;
   }
 
-  /** Finding the model and leasing it are one synchronous step. */
   infer(client: ClientRequest, receiver: Receiver): CallControl {
-    const { memory } = this.#parts;
     const request = toInferRequest(client);
-    const model = this.#find(client, request);
+    const open = !this.#closed || this.#resuming;
+    const { demand } = this.#parts.lifecycle;
+    return demand?.holdsUp(client.model, versionOf(client.version), request)
+      ? this.#postpone(demand, client, request, receiver, open)
+      : this.#submit(client, request, receiver, open);
+  }
+
+  /** See `OnDemandService`. */
+  whenLoaded(
+    demand: Demand,
+    name: string,
+    use: () => void,
+    refuse: (refusal: StatusError) => void,
+  ): CallControl {
+    if (this.#closed) throw shuttingDown();
+    const resume = (): undefined => {
+      this.#resuming = true;
+      try {
+        use();
+      } finally {
+        this.#resuming = false;
+      }
+    };
+    return this.#wait(demand, name, resume, refuse);
+  }
+
+  #postpone(
+    demand: Demand,
+    client: ClientRequest,
+    request: InferRequest,
+    receiver: Receiver,
+    open: boolean,
+  ): CallControl {
+    const { model: name } = client;
+    // The first request of its sequence may be among those that wait.
+    const mayContinue = request.sequenceId !== undefined && !(request.flags & SEQUENCE_START);
+    if (!open && !(mayContinue && demand.isAwaited(name))) throw shuttingDown();
+    return this.#wait(
+      demand,
+      name,
+      () => this.#submit(client, request, receiver, open),
+      (refusal) =>
+        receiver.receive({ name, version: versionOf(client.version) }, errorResponse(refusal), true),
+    );
+  }
+
+  /** A request counts as accepted while it waits. */
+  #wait(
+    demand: Demand,
+    name: string,
+    start: () => CallControl | undefined,
+    refuse: (refusal: StatusError) => void,
+  ): CallControl {
+    const control = demand.postpone(
+      name,
+      () => {
+        using _waited = lease;
+        return start();
+      },
+      (refusal) => {
+        using _waited = lease;
+        refuse(refusal);
+      },
+    );
+    const lease = this.accepted.take();
+    return control;
+  }
+
+  /** Finding the model and leasing it are one synchronous step. */
+  #submit(client: ClientRequest, request: InferRequest, receiver: Receiver, open: boolean): CallControl {
+    const { memory } = this.#parts;
+    const model = this.#find(client, request, open);
     const delivery = Delivery.for(client.outputs, model, memory);
     const reply = new Reply(client, model, receiver, delivery, this.#parts, this.accepted.take());
     try {
@@ -65,11 +138,15 @@ export class Edge {
     }
   }
 
-  #find({ model: name, version, streaming }: ClientRequest, request: InferRequest): Generation {
+  #find(
+    { model: name, version, streaming }: ClientRequest,
+    request: InferRequest,
+    open: boolean,
+  ): Generation {
     const { lifecycle } = this.#parts;
-    const model = this.#closed
-      ? lifecycle.catalog.continuing(name, versionOf(version), undefined, request)
-      : lifecycle.find(name, versionOf(version), request);
+    const model = open
+      ? lifecycle.find(name, versionOf(version), request)
+      : lifecycle.catalog.continuing(name, versionOf(version), undefined, request);
     if (!model) throw shuttingDown();
     if (streaming || !isDecoupled(model.config)) return model;
     throw new StatusError(

@@ -13,6 +13,7 @@ import type {
   LogSettingsService,
   ModelMetadata,
   ModelStatistics,
+  OnDemandService,
   Receiver,
   ServerMetadata,
   Service,
@@ -47,6 +48,7 @@ const EXTENSIONS = [
 
 export class ModelService implements Service {
   readonly edge: Edge;
+  readonly onDemand: OnDemandService | undefined;
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly logging: LogSettingsService;
@@ -56,6 +58,11 @@ export class ModelService implements Service {
 
   constructor(parts: InferenceParts, logging: LogSettingsService, options: ServiceOptions) {
     this.edge = new Edge(parts);
+    const { demand } = parts.lifecycle;
+    this.onDemand = demand && {
+      mustLoad: (name) => demand.mustLoad(name),
+      whenLoaded: (name, use, refuse) => this.edge.whenLoaded(demand, name, use, refuse),
+    };
     this.sharedMemory = parts.memory;
     this.tracing = parts.tracer;
     this.logging = logging;
@@ -66,6 +73,11 @@ export class ModelService implements Service {
   /** The first models have been loaded, or have failed. */
   markStarted(): void {
     this.#started = true;
+  }
+
+  /** Readiness drops, and requests are still served. */
+  markLeaving(): void {
+    this.#started = false;
   }
 
   isLive(): boolean {

@@ -44,6 +44,11 @@ export class InstancePool implements Runner, AsyncDisposable {
     return this.#outage()?.message ?? "its instances have died, and are being replaced";
   }
 
+  /** The pid is undefined between an instance's death and its replacement. */
+  instances(): { readonly plan: InstancePlan; readonly pid: number | undefined }[] {
+    return this.#allStations().map(({ plan, life }) => ({ plan, pid: life?.instance.pid }));
+  }
+
   pids(): number[] {
     return this.#allStations().flatMap(({ life }) => (life ? [life.instance.pid] : []));
   }

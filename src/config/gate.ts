@@ -1,0 +1,136 @@
+import { distance } from "fastest-levenshtein";
+import { quote } from "../base/status.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { stringParameter } from "./parameters.ts";
+import { keyPath } from "./paths.ts";
+import { type Problem, refuseAny } from "./problems.ts";
+
+const PREFIX = "despina.gate.";
+export const TOLERANCE = `${PREFIX}tolerance`;
+export const ACCEPT = `${PREFIX}accept`;
+const FOR_OUTPUT = `${TOLERANCE}.`;
+
+/** Whole numbers, each with its default and its range. */
+const LIMITS = {
+  max_drifted_percent: [0, 0, 100],
+  max_requests: [32, 1, 10_000],
+  max_bytes: [16 * 2 ** 20, 1024, 2 ** 30],
+  timeout_secs: [60, 1, 86_400],
+} as const;
+
+const KEYS = [TOLERANCE, ACCEPT, ...Object.keys(LIMITS).map((name) => PREFIX + name)];
+
+/** How far an element may move: by an amount, plus a share of its old value. Undefined is any distance. */
+export type Tolerance = { readonly absolute: number; readonly relative: number } | undefined;
+
+/** What the `despina.gate.*` parameters say. */
+export interface Gate {
+  toleranceOf(output: string): Tolerance;
+  /** Of the sample's requests. */
+  readonly maxDriftedPercent: number;
+  readonly maxRequests: number;
+  readonly maxBytes: number;
+  readonly timeoutSecs: number;
+  /** An update that gives it a new value is not checked. */
+  readonly accept: string;
+}
+
+type Complain = (key: string, message: string) => void;
+
+/** Undefined for a model whose updates are not gated. Throws an InvalidConfigError. */
+export function gateOf(config: ModelConfig): Gate | undefined {
+  const problems: Problem[] = [];
+  const gate = read(config, problems);
+  refuseAny(config.name, problems);
+  return gate;
+}
+
+export function gateProblems(config: ModelConfig): Problem[] {
+  const problems: Problem[] = [];
+  read(config, problems);
+  return problems;
+}
+
+function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
+  const complain: Complain = (key, message) => problems.push({ path: keyPath("parameters", key), message });
+  const keys = Object.keys(config.parameters);
+  const own = keys.filter((key) => KEYS.includes(key) || key.startsWith(FOR_OUTPUT));
+  for (const key of keys.filter((each) => !own.includes(each) && resemblesOwn(each))) {
+    complain(
+      key,
+      `there is no such parameter. The gate takes ${[...KEYS, `${FOR_OUTPUT}OUTPUT`].map(quote).join(", ")}.`,
+    );
+  }
+  const [first] = own;
+  if (first === undefined) return undefined;
+
+  const scheduling = config.schedulingChoice.case;
+  if (scheduling === "ensembleScheduling") {
+    complain(first, "an ensemble has no gate of its own. Set this on the models of its steps.");
+  } else if (scheduling === "sequenceBatching") {
+    complain(
+      first,
+      `a request of a sequence cannot be replayed without its state. Remove the '${PREFIX}*' parameters.`,
+    );
+  } else if (!own.includes(TOLERANCE)) {
+    complain(
+      first,
+      `the gate is off without '${TOLERANCE}'. Set that too, for example to "0.001" or to "any".`,
+    );
+  }
+  const general = toleranceIn(config, TOLERANCE, complain);
+  const byOutput = new Map<string, Tolerance>();
+  for (const key of own.filter((each) => each.startsWith(FOR_OUTPUT))) {
+    const name = key.slice(FOR_OUTPUT.length);
+    const outputs = config.output.map((output) => output.name);
+    // With none, they are still to come from the model.
+    if (outputs.length > 0 && !outputs.includes(name))
+      complain(key, `the model has no output ${quote(name)}. It has ${outputs.map(quote).join(", ")}.`);
+    byOutput.set(name, toleranceIn(config, key, complain));
+  }
+  return {
+    toleranceOf: (output) => (byOutput.has(output) ? byOutput.get(output) : general),
+    maxDriftedPercent: limitIn(config, "max_drifted_percent", complain),
+    maxRequests: limitIn(config, "max_requests", complain),
+    maxBytes: limitIn(config, "max_bytes", complain),
+    timeoutSecs: limitIn(config, "timeout_secs", complain),
+    accept: stringParameter(config, ACCEPT)?.trim() ?? "",
+  };
+}
+
+/** A slip in one of these would go unnoticed until a bad update went live. */
+function resemblesOwn(key: string): boolean {
+  const [owner = "", word = ""] = key.toLowerCase().split(/[._]/);
+  return (
+    distance(owner, "despina") <= 2 &&
+    (word.includes("gat") || distance(word, "gate") <= 1 || /^(gaet|tolerance)$/.test(word))
+  );
+}
+
+function toleranceIn(config: ModelConfig, key: string, complain: Complain): Tolerance {
+  const text = stringParameter(config, key)?.trim() ?? "any";
+  if (text.toLowerCase() === "any") return undefined;
+  const tolerance = { absolute: 0, relative: 0 };
+  for (const term of text.split(/(?<!e)\+/i)) {
+    const [, digits, percent] = /^\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)\s*$/i.exec(term) ?? [];
+    const amount = Number(digits);
+    if (!Number.isFinite(amount)) {
+      complain(
+        key,
+        `must be a distance such as "0.001", a share such as "1%", both as in "1e-6 + 1%", or "any", not ${quote(text)}`,
+      );
+      break;
+    }
+    if (percent) tolerance.relative += amount / 100;
+    else tolerance.absolute += amount;
+  }
+  return tolerance;
+}
+
+function limitIn(config: ModelConfig, name: keyof typeof LIMITS, complain: Complain): number {
+  const [otherwise, least, most] = LIMITS[name];
+  const text = stringParameter(config, PREFIX + name)?.trim() ?? `${otherwise}`;
+  if (!/^\d+$/.test(text) || Number(text) < least || Number(text) > most)
+    complain(PREFIX + name, `must be a whole number from ${least} to ${most}, not ${quote(text)}`);
+  return Number(text);
+}

@@ -1,0 +1,267 @@
+import { type Timer, US_PER_SECOND } from "../../base/clock.ts";
+import { Deferred } from "../../base/deferred.ts";
+import { quote, type StatusError, unavailable } from "../../base/status.ts";
+import { EnsembleRunner } from "../../model/ensemble.ts";
+import type { Generation } from "../../model/generation.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Control } from "../control.ts";
+import type { Entry } from "../entry.ts";
+import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
+import { Footprints } from "./footprints.ts";
+
+/** Room for one load. The model is not evicted until this is disposed. */
+export interface Claim extends Disposable {
+  /** Rejects if no room can be made. */
+  readonly granted: Promise<void>;
+  /** A model waits for this load, and keeps its own memory meanwhile. So the load goes ahead without room. */
+  hurry(): void;
+}
+
+interface Claimed {
+  readonly name: string;
+  readonly sinceUs: number;
+  readonly decided: Deferred;
+  urgent: boolean;
+  isGranted: boolean;
+}
+
+const LOOK_EVERY_US = US_PER_SECOND;
+/** Nothing tells the evictor when a request ends, which keeps it out of every request's path. */
+const LOOK_FOR_ROOM_EVERY_US = US_PER_SECOND / 20;
+const ROOM_WAIT_SECS = 20;
+const MIB = 2 ** 20;
+
+/** Unloads idle models: those that have been idle too long, and the least recently used when memory is short. */
+export class Evictor implements Disposable {
+  readonly #catalog: Catalog;
+  readonly #control: Control;
+  readonly #parts: LifecycleParts;
+  readonly #budgetBytes: number | undefined;
+  readonly #idleSecs: number | undefined;
+  readonly #footprints: Footprints;
+  /** Oldest first. */
+  readonly #claims = new Set<Claimed>();
+  #timer: Timer | undefined;
+  #reviewing = false;
+  #reviewAgain = false;
+  #stopped = false;
+  #warned = false;
+  /** When a load or an eviction was last seen under way. */
+  #progressUs = 0;
+
+  constructor(catalog: Catalog, control: Control, parts: LifecycleParts, options: LifecycleOptions) {
+    this.#catalog = catalog;
+    this.#control = control;
+    this.#parts = parts;
+    this.#budgetBytes = options.memoryBudgetBytes;
+    this.#idleSecs = options.modelIdleSecs;
+    this.#footprints = new Footprints(parts, (options.memoryBudgetBytes ?? 0) / options.loadConcurrency);
+  }
+
+  claim(name: string): Claim {
+    const sinceUs = this.#parts.clock.nowUs();
+    const claim = { name, sinceUs, decided: new Deferred(), urgent: false, isGranted: false };
+    this.#claims.add(claim);
+    if (this.#budgetBytes === undefined || this.#stopped) grant(claim);
+    else this.review();
+    return {
+      granted: claim.decided.promise,
+      hurry: () => {
+        claim.urgent = true;
+        if (!claim.isGranted) this.review();
+      },
+      [Symbol.dispose]: () => {
+        this.#claims.delete(claim);
+        this.review();
+      },
+    };
+  }
+
+  /** Looks at the models soon, and from then on regularly. */
+  review(): void {
+    if (this.#budgetBytes === undefined && this.#idleSecs === undefined) return;
+    this.#reviewAgain = true;
+    if (!this.#reviewing) void this.#review();
+  }
+
+  /** Whoever still waits for room goes on, and finds that no load may begin. */
+  [Symbol.dispose](): void {
+    this.#stopped = true;
+    this.#timer?.cancel();
+    for (const claim of this.#claims) grant(claim);
+  }
+
+  async #review(): Promise<void> {
+    this.#reviewing = true;
+    this.#timer?.cancel();
+    while (this.#reviewAgain && !this.#stopped) {
+      this.#reviewAgain = false;
+      await (this.#budgetBytes !== undefined && this.#footprints.measure(this.#serving(), this.#retiring()));
+      if (this.#stopped) break;
+      // One synchronous step from here, so that what is found idle is idle when it leaves the catalog.
+      if (this.#idleSecs !== undefined) this.#evictIdle(this.#idleSecs);
+      if (this.#budgetBytes !== undefined) this.#keepBudget(this.#budgetBytes);
+    }
+    this.#reviewing = false;
+    if (this.#stopped) return;
+    const delayUs = this.#waiting().length > 0 ? LOOK_FOR_ROOM_EVERY_US : LOOK_EVERY_US;
+    this.#timer = this.#parts.clock.after(delayUs, () => this.review());
+  }
+
+  #evictIdle(idleSecs: number): void {
+    const beforeUs = this.#parts.clock.nowUs() - idleSecs * US_PER_SECOND;
+    for (const entry of this.#catalog.all()) {
+      if (lastUseOf(entry) <= beforeUs && this.#isEvictable(entry))
+        this.#evict(entry, `unloaded after ${idleSecs} s without a request`);
+    }
+  }
+
+  #keepBudget(budgetBytes: number): void {
+    const waiting = this.#waiting();
+    for (const claim of waiting.filter(({ urgent }) => urgent)) grant(claim);
+    for (const claim of waiting.filter(({ urgent }) => !urgent)) {
+      const roomBytes = budgetBytes - this.#footprints.expected(claim.name);
+      this.#evictDownTo(roomBytes, undefined);
+      if (this.#takenBytes() > roomBytes && this.#mayGainRoom()) {
+        this.#refuseOverdue(budgetBytes);
+        return;
+      }
+      grant(claim);
+    }
+    // The latest model stays even if it is too large, or each of its requests would load it again.
+    const loading = this.#claims.size > 0;
+    this.#evictDownTo(budgetBytes, loading ? undefined : this.#byLastUse().at(-1));
+    if (!loading) this.#warnIfOver(budgetBytes);
+  }
+
+  #evictDownTo(bytes: number, spared: Entry | undefined): void {
+    let excess = this.#takenBytes() - this.#bytesOf(this.#leaving()) - bytes;
+    // An ensemble frees nothing itself. Once it has gone, its steps may be the oldest.
+    if (excess <= 0 || this.#leaving().some(isEnsemble)) return;
+    for (const entry of this.#byLastUse()) {
+      if (entry === spared || !this.#isEvictable(entry)) continue;
+      const generations = servingOf(entry);
+      excess -= this.#bytesOf(generations);
+      this.#evict(entry, "unloaded to stay within --memory-budget");
+      if (excess <= 0 || generations.some(isEnsemble)) return;
+    }
+  }
+
+  #evict(entry: Entry, reason: string): void {
+    this.#parts.log.info(`model ${quote(entry.name)} is ${reason}`);
+    this.#control.evict(entry, reason);
+    void Promise.all(entry.retiring.values()).then(() => this.review());
+  }
+
+  #isEvictable(entry: Entry): boolean {
+    return (
+      entry.serving.size > 0 &&
+      !isKept(entry) &&
+      servingOf(entry).every(({ borrowers }) => borrowers.all.count === 0) &&
+      !this.#control.isWanted(entry) &&
+      ![...this.#claims].some(({ name }) => name === entry.name)
+    );
+  }
+
+  /** False if waiting cannot help. */
+  #mayGainRoom(): boolean {
+    if (this.#leaving().length > 0 || [...this.#claims].some(({ isGranted }) => isGranted)) {
+      this.#progressUs = this.#parts.clock.nowUs();
+      return true;
+    }
+    return this.#retiring().length > 0 || this.#byLastUse().some((entry) => !isKept(entry));
+  }
+
+  #refuseOverdue(budgetBytes: number): void {
+    const beforeUs = this.#parts.clock.nowUs() - ROOM_WAIT_SECS * US_PER_SECOND;
+    for (const claim of this.#waiting()) {
+      if (Math.max(claim.sinceUs, this.#progressUs) > beforeUs) return;
+      const refusal = noRoom(claim.name, budgetBytes);
+      this.#parts.log.warn(refusal.message);
+      this.#claims.delete(claim);
+      claim.decided.reject(refusal);
+    }
+  }
+
+  #warnIfOver(budgetBytes: number): void {
+    const usedBytes = this.#bytesOf(this.#serving());
+    const isOver = usedBytes > budgetBytes && this.#leaving().length === 0;
+    if (isOver && !this.#warned) {
+      this.#parts.log.warn(
+        `the models take ${mebibytes(usedBytes)}, and none of them can be unloaded now. ` +
+          `Raise --memory-budget (${mebibytes(budgetBytes)}) if this lasts.`,
+      );
+    }
+    this.#warned = isOver || (this.#warned && usedBytes > budgetBytes);
+  }
+
+  /** By the workers that there are, and by the loads that have been let in. */
+  #takenBytes(): number {
+    let bytes = this.#bytesOf(this.#serving()) + this.#bytesOf(this.#retiring());
+    for (const { name, isGranted } of this.#claims) {
+      if (isGranted && !this.#catalog.resolve(name, undefined)?.latest)
+        bytes += this.#footprints.expected(name);
+    }
+    return bytes;
+  }
+
+  #bytesOf(generations: readonly Generation[]): number {
+    return generations.reduce((sum, generation) => sum + this.#footprints.of(generation), 0);
+  }
+
+  #waiting(): Claimed[] {
+    return [...this.#claims].filter(({ isGranted }) => !isGranted);
+  }
+
+  /** The models that serve, least recently used first. */
+  #byLastUse(): Entry[] {
+    const serving = this.#catalog.all().filter(({ latest }) => latest);
+    return serving.sort((a, b) => lastUseOf(a) - lastUseOf(b));
+  }
+
+  #serving(): Generation[] {
+    return this.#catalog.all().flatMap(servingOf);
+  }
+
+  #retiring(): Generation[] {
+    return this.#catalog.all().flatMap(({ retiring }) => [...retiring.keys()]);
+  }
+
+  /** Those whose teardown waits for nobody. */
+  #leaving(): Generation[] {
+    return this.#retiring().filter(({ borrowers }) => borrowers.all.count === 0);
+  }
+}
+
+function grant(claim: Claimed): void {
+  claim.isGranted = true;
+  claim.decided.resolve();
+}
+
+/** Named at start, or not to be had again: it came with a request, or the files in its place do not load. */
+function isKept({ expected, overridden, failure }: Entry): boolean {
+  return expected || overridden || failure !== undefined;
+}
+
+function servingOf({ serving }: Entry): Generation[] {
+  return Array.from(serving.values(), ({ generation }) => generation);
+}
+
+function isEnsemble({ runner }: Generation): boolean {
+  return runner instanceof EnsembleRunner;
+}
+
+function lastUseOf(entry: Entry): number {
+  return Math.max(...servingOf(entry).map(({ borrowers }) => borrowers.lastUseUs));
+}
+
+function noRoom(name: string, budgetBytes: number): StatusError {
+  return unavailable(
+    `there is no room for model ${quote(name)}: the models that fill --memory-budget (${mebibytes(budgetBytes)}) ` +
+      `have been in use for ${ROOM_WAIT_SECS} s. Retry later, or raise the budget.`,
+  );
+}
+
+function mebibytes(bytes: number): string {
+  return `${Math.round(bytes / MIB)} MiB`;
+}

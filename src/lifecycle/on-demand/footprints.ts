@@ -1,0 +1,82 @@
+import { type Clock, US_PER_SECOND } from "../../base/clock.ts";
+import { EnsembleRunner } from "../../model/ensemble.ts";
+import type { Generation } from "../../model/generation.ts";
+import { InstancePool } from "../../model/instances/pool.ts";
+import type { LifecycleParts } from "../parts.ts";
+import { processMemory } from "./process-memory.ts";
+
+/** Measuring walks a process's page tables, which takes a while for a large model. */
+const MEASURE_EVERY_US = 5 * US_PER_SECOND;
+/** Each worker that comes or goes changes the others' shares of the pages that they have in common. */
+const AFTER_LOAD_EVERY_US = US_PER_SECOND;
+const REMEMBERED_MODELS = 16_384;
+
+/** How much memory models take, and took when they were last loaded. */
+export class Footprints {
+  readonly #clock: Clock;
+  readonly #memoryOf: (pid: number) => Promise<number>;
+  readonly #firstGuessBytes: number;
+  readonly #measured = new WeakMap<Generation, number>();
+  /** An ensemble's is that of its steps. Oldest first. */
+  readonly #remembered = new Map<string, number>();
+  #rememberedBytes = 0;
+  #allMeasuredUs = 0;
+
+  constructor({ clock, memoryOf = processMemory }: LifecycleParts, firstGuessBytes: number) {
+    this.#clock = clock;
+    this.#memoryOf = memoryOf;
+    this.#firstGuessBytes = firstGuessBytes;
+  }
+
+  /** Of its own workers. */
+  of(generation: Generation): number {
+    if (generation.runner instanceof EnsembleRunner) return 0;
+    return this.#measured.get(generation) ?? this.expected(generation.name);
+  }
+
+  /** A model that has never been loaded is taken to be like the others. */
+  expected(name: string): number {
+    const { size } = this.#remembered;
+    return this.#remembered.get(name) ?? (size > 0 ? this.#rememberedBytes / size : this.#firstGuessBytes);
+  }
+
+  /** Measures those that are new, and the rest if it is time. */
+  async measure(serving: readonly Generation[], retiring: readonly Generation[]): Promise<void> {
+    const fresh = serving.filter((generation) => !this.#measured.has(generation));
+    const nowUs = this.#clock.nowUs();
+    const all = nowUs - this.#allMeasuredUs >= (fresh.length > 0 ? AFTER_LOAD_EVERY_US : MEASURE_EVERY_US);
+    if (all) this.#allMeasuredUs = nowUs;
+    const due = all ? [...serving, ...retiring] : fresh;
+    for (const generation of due) {
+      const { runner } = generation;
+      let bytes = 0;
+      for (const pid of runner instanceof InstancePool ? runner.pids() : [])
+        bytes += await this.#memoryOf(pid);
+      this.#measured.set(generation, bytes);
+    }
+    if (due.length === 0) return;
+    const totals = new Map<string, number>();
+    for (const generation of serving)
+      totals.set(generation.name, (totals.get(generation.name) ?? 0) + this.#withSteps(generation));
+    for (const [name, bytes] of totals) if (bytes > 0) this.#remember(name, bytes);
+  }
+
+  #withSteps(generation: Generation): number {
+    const { runner } = generation;
+    if (!(runner instanceof EnsembleRunner)) return this.#measured.get(generation) ?? 0;
+    return runner.members.reduce((sum, member) => sum + this.#withSteps(member), 0);
+  }
+
+  #remember(name: string, bytes: number): void {
+    this.#forget(name);
+    this.#remembered.set(name, bytes);
+    this.#rememberedBytes += bytes;
+    if (this.#remembered.size > REMEMBERED_MODELS)
+      this.#forget(this.#remembered.keys().next().value as string);
+  }
+
+  #forget(name: string): void {
+    this.#rememberedBytes -= this.#remembered.get(name) ?? 0;
+    this.#remembered.delete(name);
+  }
+}
