@@ -6,6 +6,7 @@ import { sequenceProblems } from "./checks/sequences.ts";
 import { sourceProblems } from "./checks/source.ts";
 import { tensorProblems } from "./checks/tensors.ts";
 import { warmupProblems } from "./checks/warmup.ts";
+import { gateProblems } from "./gate.ts";
 import { paddingProblems } from "./padding.ts";
 import { isDecoupled } from "./ports.ts";
 import { type Problem, type Problems, refuseAny } from "./problems.ts";
@@ -20,6 +21,7 @@ export function configProblems(config: ModelConfig): Problem[] {
     ...tensorProblems(config),
     ...schedulingProblems(config),
     ...paddingProblems(config),
+    ...gateProblems(config),
     ...warmupProblems(config),
     ...metricProblems(config),
   ];

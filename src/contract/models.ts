@@ -1,3 +1,4 @@
+import type { StatusError } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { CallContext } from "./call.ts";
 import type { CallControl, InferRequest, Responder, SequenceId } from "./inference.ts";
@@ -28,6 +29,17 @@ export interface LoadOverrides {
 export interface Models {
   /** Throws a StatusError. Submit in the same synchronous step, or the target may have gone. */
   find(name: string, version: number, request: InferRequest): Target;
+  /**
+   * Only where models load on demand. Undefined if the request need not wait. Otherwise `start` is called in a
+   * step in which `find` has the model, or else `refuse`, which also gets what `start` throws.
+   */
+  postpone?(
+    name: string,
+    version: number,
+    request: InferRequest,
+    start: () => CallControl,
+    refuse: (refusal: StatusError) => void,
+  ): CallControl | undefined;
   isReady(name: string, version: number): Promise<boolean>;
   load(name: string, overrides: LoadOverrides): Promise<void>;
   unload(name: string, dependents: boolean): Promise<void>;

@@ -60,17 +60,26 @@ export class OutgoingCalls {
       trace?.end();
     };
 
-    try {
-      const request = requestOf(frame);
-      const target = this.#worker.models.find(model, version, request);
-      if (!(flags & Flag.STREAM)) refuseDecoupled(target);
-      trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
-      const control = target.submit(request, { caller: this.#caller(flags), trace }, { respond });
-      if (!ended) this.#open.add(id, control);
-    } catch (error) {
+    const refuse = (error: unknown): void => {
       const { code, message } = toStatus(error);
       const refusal = new StatusError(code, `Model ${model} - Error when running inference: ${message}`);
       respond(errorResponse(refusal), true);
+    };
+
+    try {
+      const { models } = this.#worker;
+      const request = requestOf(frame);
+      const caller = this.#caller(flags);
+      const start = (): CallControl => {
+        const target = models.find(model, version, request);
+        if (!(flags & Flag.STREAM)) refuseDecoupled(target);
+        trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
+        return target.submit(request, { caller, trace }, { respond });
+      };
+      const control = models.postpone?.(model, version, request, start, refuse) ?? start();
+      if (!ended) this.#open.add(id, control);
+    } catch (error) {
+      refuse(error);
     }
   }
 

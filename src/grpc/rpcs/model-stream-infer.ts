@@ -29,6 +29,8 @@ class Job implements Receiver {
   readonly charge: Charge;
   id = "";
   wantsEmptyFinal = false;
+  /** Its model had yet to load, so it is not known whether that is decoupled. */
+  awaitsLoad = false;
   control: CallControl | undefined;
   running: Place<Job> | undefined;
   /** Its place among the requests that are answered in order, if it is one of them. */
@@ -81,6 +83,7 @@ export class ModelStreamInfer implements Handler {
     try {
       message.read(bytes, charge);
       if (this.#isDecoupled(message)) this.#leaveOrder(job);
+      job.awaitsLoad = this.#service.onDemand?.mustLoad(message.model) === true;
       job.id = message.id;
       job.wantsEmptyFinal = wantsEmptyFinal(message);
       job.control = this.#service.infer(clientRequest(message, this.#forwarded, true, arrivedUs), job);
@@ -98,7 +101,10 @@ export class ModelStreamInfer implements Handler {
   }
 
   receive(job: Job, model: ModelIdentity, response: InferResponse | undefined, final: boolean): void {
-    if (!final) this.#leaveOrder(job); // Only a decoupled model does this.
+    if (!final)
+      this.#leaveOrder(job); // Only a decoupled model does this.
+    else if (job.awaitsLoad && this.#isDecoupled({ model: model.name, version: `${model.version}` }))
+      this.#leaveOrder(job);
     const isWanted = !this.#closed && (response || job.wantsEmptyFinal || job.turn);
     if (!isWanted) discard(response);
     this.#deliver(job, isWanted ? this.#encode(job, model, response, final) : undefined, final);
@@ -121,7 +127,7 @@ export class ModelStreamInfer implements Handler {
     }
   }
 
-  #isDecoupled({ model, version }: InferRequestMessage): boolean {
+  #isDecoupled({ model, version }: Pick<InferRequestMessage, "model" | "version">): boolean {
     try {
       return this.#service.modelConfig(model, version).modelTransactionPolicy?.decoupled === true;
     } catch {

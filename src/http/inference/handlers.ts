@@ -14,6 +14,7 @@ import { type Asked, type AskedInference, readInferRequest } from "./infer-reque
 import { rawRequest } from "./raw-request.ts";
 import { JSON_LENGTH_HEADER, sendGenerateResponse, sendInferResponse } from "./responses.ts";
 import { type Relay, SingleAnswer } from "./single-answer.ts";
+import { withModel } from "./with-model.ts";
 
 export interface InferenceOptions {
   /** Of a body as sent, as inflated, and of the tensors that its JSON becomes. */
@@ -34,7 +35,12 @@ export class Inference {
     this.#options = options;
   }
 
-  readonly infer: RouteHandler = (exchange, place, body) => exchange.run(this.#infer(exchange, place, body));
+  readonly infer: RouteHandler = (exchange, place, body) => {
+    const steps = this.#infer(exchange, place, body);
+    // A raw body is read by the model's description. Any other request waits for a load in the service.
+    const needsModel = this.#service.onDemand && Number(exchange.request.headers[JSON_LENGTH_KEY]) === 0;
+    exchange.run(needsModel ? withModel(this.#service, exchange, place.name, () => steps) : steps);
+  };
 
   readonly generate: RouteHandler = (exchange, place, body) =>
     exchange.run(
@@ -60,13 +66,25 @@ export class Inference {
         asked = yield* readInferRequest(reader, new BinaryData(body, json.length), allowance);
       }
     } catch (thrown) {
-      service.modelMetadata(name, version); // A model that is not there is the first thing to put right.
+      // A model that is not there is the first thing to put right. None is loaded for a malformed request.
+      if (!service.onDemand?.mustLoad(name)) service.modelMetadata(name, version);
       throw thrown;
     }
     this.#submit(exchange, place, asked, false, inferAnswer(exchange, asked));
   }
 
-  *#generate(exchange: Exchange, place: Place, body: Payload, relayFor: (id: string) => Relay): Steps<void> {
+  #generate(exchange: Exchange, place: Place, body: Payload, relayFor: (id: string) => Relay): Steps<void> {
+    return withModel(this.#service, exchange, place.name, () =>
+      this.#generateNow(exchange, place, body, relayFor),
+    );
+  }
+
+  *#generateNow(
+    exchange: Exchange,
+    place: Place,
+    body: Payload,
+    relayFor: (id: string) => Relay,
+  ): Steps<void> {
     const { inputs } = this.#service.modelMetadata(place.name, place.version);
     const allowance = new Allowance(exchange, body.length, this.#options.maxInputBytes);
     const asked = yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allowance);

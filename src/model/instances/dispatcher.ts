@@ -11,7 +11,7 @@ import { SendAhead, type SendAheadHost } from "./send-ahead.ts";
 export class Dispatcher implements Callee, SendAheadHost {
   readonly name: string;
   readonly #scheduler: Scheduler;
-  readonly #meter: ModelMeter;
+  readonly #meter: Pick<ModelMeter, "executed">;
   readonly #parts: ModelParts;
   readonly #sendAhead: SendAhead;
   /** The instances that take batches. */
@@ -23,7 +23,7 @@ export class Dispatcher implements Callee, SendAheadHost {
   #pumping = false;
   #pumpAgain = false;
 
-  constructor(name: string, scheduler: Scheduler, meter: ModelMeter, parts: ModelParts) {
+  constructor(name: string, scheduler: Scheduler, meter: Pick<ModelMeter, "executed">, parts: ModelParts) {
     this.name = name;
     this.#scheduler = scheduler;
     this.#meter = meter;
