@@ -1,22 +1,23 @@
 import { createServer, type Socket } from "node:net";
-import type { Frontend, FrontendParts } from "../service/frontend.ts";
+import { Scope } from "../base/scope.ts";
+import type { Frontend, FrontendParts, TlsOptions } from "../service/frontend.ts";
 import { listen } from "../service/listen.ts";
+import { type Secured, secure } from "../service/tls.ts";
 import type { GrpcOptions } from "./options.ts";
 import { createRouter } from "./router.ts";
 import { shuttingDown } from "./status.ts";
 import { Connection } from "./transport/connection.ts";
-import { createTlsServer } from "./transport/tls.ts";
 
 export async function startGrpc(parts: FrontendParts, options: GrpcOptions): Promise<Frontend> {
-  const { clock, log } = parts;
-  const route = createRouter({ ...parts, options });
+  const { access, clock, log } = parts;
+  const forwardPattern = access.forwardable(options.forwardPattern);
+  const route = createRouter({ ...parts, options: { ...options, forwardPattern } });
   const connections = new Set<Connection>();
-  /** Beneath TLS, so also those whose handshake has not finished. */
-  const sockets = new Set<Socket>();
+  let stopped = false;
 
   function accept(socket: Socket): void {
     socket.on("error", () => socket.destroy());
-    if (!server.listening || socket.destroyed) {
+    if (stopped || socket.destroyed) {
       socket.destroy();
       return;
     }
@@ -26,23 +27,33 @@ export async function startGrpc(parts: FrontendParts, options: GrpcOptions): Pro
   }
 
   async function stop(end: (connection: Connection) => void): Promise<void> {
+    stopped = true;
     if (server.listening) server.close();
     for (const connection of connections) end(connection);
     await Promise.all([...connections].map((connection) => connection.gone));
-    for (const socket of sockets) socket.destroy();
+    secured?.[Symbol.dispose]();
   }
 
-  const server = options.tls ? await createTlsServer(options.tls, log, accept) : createServer(accept);
-  server.on("connection", (socket: Socket) => {
-    sockets.add(socket);
-    socket.on("close", () => sockets.delete(socket));
-  });
+  await using starting = new Scope();
+  const secured = options.tls && starting.use(await secureServer(options.tls, parts, accept));
+  const server = secured?.server ?? createServer(accept);
   const address = await listen(server, "grpc", options);
+  starting.move();
   server.on("error", (error) => log.error(`the gRPC port could not accept a connection: ${error.message}`));
 
   return {
     address,
+    stopListening: () => void server.close(),
     drain: () => stop((connection) => connection.drain(shuttingDown())),
     [Symbol.asyncDispose]: () => stop((connection) => connection.destroy()),
   };
+}
+
+async function secureServer(
+  tls: TlsOptions,
+  parts: FrontendParts,
+  accept: (socket: Socket) => void,
+): Promise<Secured> {
+  const { Server } = await import("node:tls");
+  return secure("grpc", tls, parts, (settings) => new Server({ ...settings, ALPNProtocols: ["h2"] }, accept));
 }

@@ -1,4 +1,6 @@
-import type { ListenOptions } from "../service/frontend.ts";
+import type { ListenOptions, TlsOptions } from "../service/frontend.ts";
+
+export type { TlsOptions };
 
 export interface GrpcOptions extends ListenOptions {
   /** Of one message from a client, both as sent and as inflated. */
@@ -9,15 +11,6 @@ export interface GrpcOptions extends ListenOptions {
   readonly responseCompression: "none" | "low" | "medium" | "high";
   readonly tls: TlsOptions | undefined;
   readonly keepalive: KeepaliveOptions;
-}
-
-export interface TlsOptions {
-  readonly certFile: string;
-  readonly keyFile: string;
-  /** The authority that signs clients' certificates. */
-  readonly rootCertFile: string | undefined;
-  /** Whether a client must show a certificate. */
-  readonly mutual: boolean;
 }
 
 export interface KeepaliveOptions {

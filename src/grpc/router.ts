@@ -34,8 +34,9 @@ export function createRouter(context: RpcContext): (headers: IncomingHttpHeaders
     const path = headers[":path"] ?? "";
     const route = routes.get(path);
     if (!route) throw new RpcError("UNSUPPORTED", `there is no method ${quote(path)}.`);
-    const refusal = access.refusal(route.group, headers);
-    if (refusal) throw new RpcError("UNAVAILABLE", refusal);
+    const refusal = access.refusal(route, headers);
+    if (refusal)
+      throw new RpcError(refusal.code === "RESTRICTED" ? "UNAVAILABLE" : refusal.code, refusal.message);
     if (route.group !== "inference") return route.setup;
     const compression = chooseCompression(options.responseCompression, headers["grpc-accept-encoding"]);
     return compression ? { ...route.setup, compression } : route.setup;

@@ -9,13 +9,15 @@ export const STATUS = {
   DEADLINE_EXCEEDED: 4,
   NOT_FOUND: 5,
   ALREADY_EXISTS: 6,
+  PERMISSION_DENIED: 7,
   RESOURCE_EXHAUSTED: 8,
   UNSUPPORTED: 12,
   INTERNAL: 13,
   UNAVAILABLE: 14,
+  UNAUTHENTICATED: 16,
 } as const satisfies Record<Code | "OK" | TransportCode, number>;
 
-type TransportCode = "DEADLINE_EXCEEDED" | "RESOURCE_EXHAUSTED";
+type TransportCode = "DEADLINE_EXCEEDED" | "PERMISSION_DENIED" | "RESOURCE_EXHAUSTED" | "UNAUTHENTICATED";
 
 /** A failure of the call as a whole, which a stream cannot report in a message and then go on. */
 export class RpcError extends Error {

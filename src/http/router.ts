@@ -1,33 +1,50 @@
 import { invalid, quote } from "../base/status.ts";
 import type { Access } from "../service/access.ts";
+import type { Arrival } from "../service/access-sites.ts";
+import { type Cors, isPreflight } from "./cors.ts";
 import type { Place, Route } from "./routes/route.ts";
 import { readBody } from "./transport/body.ts";
 import type { Handler } from "./transport/connection.ts";
+
+const CHALLENGE = ["WWW-Authenticate", "Bearer"];
 
 interface Entry {
   readonly route: Route;
   readonly pattern: RegExp;
 }
 
+export interface RouterOptions {
+  readonly address: string;
+  readonly maxInputBytes: number;
+}
+
 /** Finds the route, and checks the client's right to it before any of the body is kept. */
-export function createRouter(routes: readonly Route[], access: Access, maxInputBytes: number): Handler {
+export function createRouter(
+  routes: readonly Route[],
+  access: Access,
+  cors: Cors,
+  { address, maxInputBytes }: RouterOptions,
+): Handler {
   const entries: readonly Entry[] = routes.map((route) => ({ route, pattern: patternOf(route.path) }));
 
   return (exchange) => {
-    const { method, url = "", headers } = exchange.request;
+    const { request } = exchange;
+    const { method, url = "", headers } = request;
+    const arrival = (): Arrival => ({ listenAddress: address, localAddress: request.socket.localAddress });
     for (const { route, pattern } of entries) {
       const match = route.method === method && pattern.exec(url);
       if (!match) continue;
       if (route.errorFormat) exchange.errorFormat = route.errorFormat;
-      const refusal = access.refusal(route.group, headers);
-      if (refusal !== undefined) return exchange.refuse(403, refusal);
+      const refusal = access.refusal(route, headers, arrival);
+      if (refusal?.code === "UNAUTHENTICATED") return exchange.refuse(401, refusal.message, CHALLENGE);
+      if (refusal) return exchange.refuse(403, refusal.message);
       const place = placeOf(match);
       return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, place, body));
     }
-    const methods = new Set(
-      entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route.method),
-    );
-    if (methods.size === 0) return exchange.refuse(404, "Not Found");
+    const others = entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);
+    if (others.length === 0) return exchange.refuse(404, "Not Found");
+    if (isPreflight(request)) return cors.answerPreflight(exchange, others);
+    const methods = new Set(others.map((route) => route.method));
     exchange.refuse(405, "Method Not Allowed", ["Allow", [...methods].join(", ")]);
   };
 }

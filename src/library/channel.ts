@@ -17,7 +17,7 @@ export class Channel {
       throw invalid(`the address ${quote(String(address))} is not host:port, such as localhost:8001.`);
     }
     this.#address = address;
-    this.#options = options;
+    this.#options = { ...options, headers: { ...options.headers, ...authorization(options.apiKey) } };
   }
 
   get closed(): boolean {
@@ -62,4 +62,11 @@ export class Channel {
     this.#current = connection;
     return connection;
   }
+}
+
+function authorization(apiKey: string | undefined): Record<string, string> {
+  if (apiKey === undefined) return {};
+  const key = apiKey.trim(); // One that was read from a file ends in a line break.
+  if (!/^[!-~]+$/.test(key)) throw invalid("apiKey must be one key, in ASCII and without spaces.");
+  return { authorization: `Bearer ${key}` };
 }

@@ -12,12 +12,14 @@ export async function listen(
   protocol: "http" | "grpc" | "metrics",
   { address, port, reusePort }: ListenOptions,
 ): Promise<string> {
-  if (reusePort && !canReusePort()) {
-    throw unavailable(`--reuse-${protocol}-port needs Node.js 22.12 or later; this is ${process.version}.`);
-  }
-  const options = { host: address.replace(/^\[(.*)\]$/, "$1"), port, backlog: BACKLOG, reusePort };
+  const host = address.replace(/^\[(.*)\]$/, "$1");
   try {
-    await once(server.listen(options), "listening");
+    const place =
+      reusePort && !canReusePort()
+        ? { fd: await (await import("./shared-port.ts")).bindSharedPort(host, port) }
+        : { host, port, reusePort };
+    // Beside a descriptor, Node takes the backlog only as an argument.
+    await once(server.listen(place, BACKLOG), "listening");
   } catch (error) {
     throw unavailable(
       `cannot listen for ${protocol} on ${address}:${port}: ${messageOf(error)}. ` +

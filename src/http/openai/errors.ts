@@ -22,6 +22,11 @@ export const openAiError: ErrorFormat = (message, status, cause) =>
       message,
       type: status >= 500 ? "server_error" : "invalid_request_error",
       param: cause instanceof FieldError ? cause.field.slice(0, 200) : null,
-      code: cause?.code === "NOT_FOUND" ? "model_not_found" : null,
+      code: codeOf(status, cause),
     },
   });
+
+function codeOf(status: number, cause: StatusError | undefined): string | null {
+  if (status === 401) return "invalid_api_key";
+  return cause?.code === "NOT_FOUND" ? "model_not_found" : null;
+}

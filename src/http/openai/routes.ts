@@ -51,7 +51,14 @@ function post(path: string, handle: RouteHandler): Route {
 }
 
 function get(path: string, handle: RouteHandler): Route {
-  return { method: "GET", path, group: "model-repository", handle, errorFormat: openAiError };
+  return {
+    method: "GET",
+    path,
+    group: "model-repository",
+    needs: "inference",
+    handle,
+    errorFormat: openAiError,
+  };
 }
 
 function servable(service: Service, id: string): ServedModel {

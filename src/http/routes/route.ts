@@ -1,4 +1,4 @@
-import type { ApiGroup } from "../../service/access.ts";
+import type { Rule } from "../../service/access.ts";
 import { type JsonObject, JsonReader } from "../../tensor/json/reader.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
@@ -16,11 +16,10 @@ export interface Place {
 /** Answers the exchange, now or later. Whatever it throws becomes the answer. */
 export type RouteHandler = (exchange: Exchange, place: Place, body: Payload) => void;
 
-export interface Route {
+export interface Route extends Rule {
   readonly method: "GET" | "POST";
   /** `{field}` is a field of Place, and `[...]` may be left out. */
   readonly path: string;
-  readonly group: ApiGroup;
   readonly handle: RouteHandler;
   /** In place of Triton's. */
   readonly errorFormat?: ErrorFormat;

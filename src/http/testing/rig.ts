@@ -5,6 +5,7 @@ import { ByteBudget } from "../../base/budget.ts";
 import { systemClock } from "../../base/clock.ts";
 import { StatusError } from "../../base/status.ts";
 import { Access } from "../../service/access.ts";
+import { Cors } from "../cors.ts";
 import { createRouter } from "../router.ts";
 import { protocolRoutes } from "../routes/table.ts";
 import { openPort, PATIENCE } from "../transport/port.ts";
@@ -137,7 +138,7 @@ export async function start(t, given = {}) {
     budget,
     clock: systemClock,
     log: { error: (line) => errors.push(line) },
-    handle: createRouter(protocolRoutes(service, options), access, options.maxInputBytes),
+    handle: createRouter(protocolRoutes(service, options), access, new Cors(), options),
     patience: { ...PATIENCE, ...patience },
   });
   const sockets = [];

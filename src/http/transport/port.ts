@@ -1,7 +1,9 @@
-import { type IncomingMessage, Server, type ServerResponse } from "node:http";
-import type { Socket } from "node:net";
-import type { Frontend, ListenOptions } from "../../service/frontend.ts";
+import { type IncomingMessage, Server, type ServerOptions, type ServerResponse } from "node:http";
+import type { Server as NetServer, Socket } from "node:net";
+import { Scope } from "../../base/scope.ts";
+import type { Frontend, ListenOptions, TlsOptions } from "../../service/frontend.ts";
 import { listen } from "../../service/listen.ts";
+import { type Secured, secure } from "../../service/tls.ts";
 import { Connection, type ConnectionParts, type Patience } from "./connection.ts";
 import { Departures } from "./departures.ts";
 
@@ -10,32 +12,39 @@ export const PATIENCE: Patience = { stallMs: 60_000, idleMs: 600_000, headMs: 60
 
 const MAX_HEAD_BYTES = 64 * 1024;
 
-class PatientServer extends Server {
-  /** `close` calls this, and Node's own takes a connection for idle while its answer is still leaving. */
-  override closeIdleConnections(): void {}
+export interface PortOptions extends ListenOptions {
+  readonly tls?: TlsOptions | undefined;
+}
+
+export interface PortParts extends Omit<ConnectionParts, "departures"> {
+  /** Sets the headers that every answer has. */
+  readonly mark?: ((request: IncomingMessage, response: ServerResponse) => void) | undefined;
 }
 
 /** Listens, and gives every request to `parts.handle`. */
 export async function openPort(
   protocol: "http" | "metrics",
-  options: ListenOptions,
-  given: Omit<ConnectionParts, "departures">,
+  options: PortOptions,
+  given: PortParts,
 ): Promise<Frontend> {
   const parts = { ...given, departures: new Departures() };
   const { headMs, requestMs } = parts.patience;
   const connections = new Map<Socket, Connection>();
 
   function accept(request: IncomingMessage, response: ServerResponse): void {
+    parts.mark?.(request, response);
     connections.get(request.socket)?.accept(request, response);
   }
 
   async function stop(end: (connection: Connection) => void): Promise<void> {
+    stopped = true;
     if (server.listening) server.close();
     for (const connection of connections.values()) end(connection);
     await Promise.all(Array.from(connections.values(), (connection) => connection.gone));
+    secured?.[Symbol.dispose]();
   }
 
-  const server = new PatientServer({
+  const settings: ServerOptions = {
     maxHeaderSize: MAX_HEAD_BYTES,
     requireHostHeader: false,
     headersTimeout: headMs,
@@ -43,8 +52,16 @@ export async function openPort(
     connectionsCheckingInterval: Math.ceil(headMs / 4),
     // A connection watches for idleness itself. Node would make two timers for each request.
     keepAliveTimeout: 0,
+  };
+  let stopped = false;
+  await using starting = new Scope();
+  const secured = options.tls && starting.use(await secureServer(protocol, options.tls, parts, settings));
+  const server: NetServer = Object.assign(secured?.server ?? new Server(settings), {
+    /** `close` calls this, and Node's own takes a connection for idle while its answer is still leaving. */
+    closeIdleConnections(): void {},
   });
-  server.on("connection", (socket: Socket) => {
+  server.on(secured ? "secureConnection" : "connection", (socket: Socket) => {
+    if (stopped) return void socket.destroy(); // Its handshake outlasted the port.
     connections.set(socket, new Connection(socket, parts));
     socket.on("close", () => connections.delete(socket));
   });
@@ -52,13 +69,25 @@ export async function openPort(
   server.on("checkContinue", accept);
   server.on("timeout", (socket: Socket) => connections.get(socket)?.timedOut());
   const address = await listen(server, protocol, options);
+  starting.move();
   server.on("error", (error) => {
     parts.log.error(`the ${protocol} port could not accept a connection: ${error.message}`);
   });
 
   return {
     address,
+    stopListening: () => void server.close(),
     drain: () => stop((connection) => connection.drain()),
     [Symbol.asyncDispose]: () => stop((connection) => connection.destroy()),
   };
+}
+
+async function secureServer(
+  protocol: string,
+  tls: TlsOptions,
+  parts: PortParts,
+  settings: ServerOptions,
+): Promise<Secured> {
+  const https = await import("node:https");
+  return secure(protocol, tls, parts, (more) => new https.Server({ ...settings, ...more }));
 }
