@@ -51,6 +51,7 @@ export interface ModelMeter extends Disposable {
   responded(index: number, outcome: ResponseOutcome, elapsedUs: number): void;
   loaded(durationUs: number): void;
   restarted(): void;
+  readonly restarts: number;
   /** For a dynamic batcher. Only a model that has asked for it shows its series. */
   forBatcher(pads: boolean): BatchMeter;
   watch(gauges: ModelGauges): Disposable;
@@ -126,6 +127,10 @@ export class GenerationMeter implements ModelMeter {
   loaded(durationUs: number): void {
     this.hasLoaded = true;
     this.#counts.loadUs = durationUs;
+  }
+
+  get restarts(): number {
+    return this.#counts.restarts;
   }
 
   restarted(): void {

@@ -1,22 +1,23 @@
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 
-/** The window is a minute, and moves on a slice at a time. */
+/** The window moves on a slice at a time. */
 const SLICES = 5;
-const SLICE_US = 12 * US_PER_SECOND;
 
 /** Each bin is 2% wider than the one before, so its middle is within 1% of all that it holds. */
 const LOG_GROWTH = Math.log(1.02);
 /** From a microsecond to a day. Bin 0 holds what is shorter, and the last what is longer. */
 const BINS = Math.ceil(Math.log(86_400 * US_PER_SECOND) / LOG_GROWTH) + 1;
 
-/** Quantiles of the last minute's durations, in a fixed amount of memory. */
+/** Quantiles of the latest durations, in a fixed amount of memory. */
 export class RecentQuantiles {
   readonly #clock: Clock;
+  readonly #sliceUs: number;
   readonly #counts = new Uint32Array(SLICES * BINS);
   #slice = 0;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, windowUs = 60 * US_PER_SECOND) {
     this.#clock = clock;
+    this.#sliceUs = windowUs / SLICES;
   }
 
   observe(durationUs: number): void {
@@ -39,7 +40,7 @@ export class RecentQuantiles {
   }
 
   #moveOn(): void {
-    const now = Math.floor(this.#clock.nowUs() / SLICE_US);
+    const now = Math.floor(this.#clock.nowUs() / this.#sliceUs);
     for (let slice = Math.max(this.#slice, now - SLICES) + 1; slice <= now; slice++) {
       const start = (slice % SLICES) * BINS;
       this.#counts.fill(0, start, start + BINS);
