@@ -5,6 +5,8 @@ import { whenStale } from "./stamp.mjs";
 
 const SOURCE = "node_modules/onnxruntime-node";
 const COPY = "vendor/onnxruntime-node";
+/** The maker's package names its licence, but does not hold the text that must go with a copy. */
+const LICENSE = "scripts/lib/onnxruntime-license.txt";
 
 /** `npm run install-cuda` runs the maker's script. Its imports, adm-zip and global-agent, are our dependencies. */
 const FILES = [
@@ -26,9 +28,10 @@ const FILES = [
  * @returns {void}
  */
 export function vendorOnnxRuntime() {
-  const inputs = [join(SOURCE, "package.json"), "scripts/lib/vendor.mjs"];
+  const inputs = [join(SOURCE, "package.json"), LICENSE, "scripts/lib/vendor.mjs"];
   whenStale({ stamp: ".cache/vendor.stamp", inputs, products: [COPY] }, () => {
     rmSync(join(ROOT, COPY), { recursive: true, force: true });
     for (const file of FILES) cpSync(join(ROOT, SOURCE, file), join(ROOT, COPY, file));
+    cpSync(join(ROOT, LICENSE), join(ROOT, COPY, "LICENSE"));
   });
 }
