@@ -44,6 +44,9 @@ export async function startGrpc(parts: FrontendParts, options: GrpcOptions): Pro
   return {
     address,
     stopListening: () => void server.close(),
+    dismiss() {
+      for (const connection of connections) connection.dismiss();
+    },
     drain: () => stop((connection) => connection.drain(shuttingDown())),
     [Symbol.asyncDispose]: () => stop((connection) => connection.destroy()),
   };

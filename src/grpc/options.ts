@@ -1,7 +1,5 @@
 import type { ListenOptions, TlsOptions } from "../service/frontend.ts";
 
-export type { TlsOptions };
-
 export interface GrpcOptions extends ListenOptions {
   /** Of one message from a client, both as sent and as inflated. */
   readonly maxMessageBytes: number;

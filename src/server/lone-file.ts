@@ -54,6 +54,10 @@ export class LoneFileStore implements Store {
     return [...(name === this.#file.name ? [this.#file.path] : []), ...(await this.#others.locate(name))];
   }
 
+  close(reason: Error): void {
+    this.#others.close?.(reason);
+  }
+
   async read(
     repository: string,
     name: string,

@@ -4,6 +4,7 @@ import type { HttpOptions } from "../http/frontend.ts";
 import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
 import type { ApiGroup, Restriction } from "../service/access.ts";
+import type { Role } from "../service/access-keys.ts";
 import type { ListenOptions } from "../service/frontend.ts";
 import { DEFAULT_TRACE_OPTIONS, type TraceOptions } from "../service/trace/options.ts";
 
@@ -25,9 +26,12 @@ export interface ServerOptions {
   readonly id: string;
   readonly repositories: string[];
   readonly loneModel: LoneModel | undefined;
-  readonly controlMode: "none" | "poll" | "explicit";
+  readonly controlMode: "none" | "poll" | "explicit" | "on-demand";
+  /** The limits of on-demand mode. Undefined is none. */
+  readonly memoryBudgetBytes: number | undefined;
+  readonly modelIdleSecs: number | undefined;
   readonly pollSecs: number;
-  /** For explicit mode. `*`, always alone, stands for every model. */
+  /** For explicit and on-demand mode. `*`, always alone, stands for every model. */
   readonly startupModels: string[];
   readonly exitOnError: boolean;
   readonly strictReadiness: boolean;
@@ -39,6 +43,8 @@ export interface ServerOptions {
   readonly namespacing: boolean;
   readonly loadConcurrency: number;
   readonly loadRetries: number;
+  /** How long a server that is told to stop goes on serving, while it reports that it is not ready. */
+  readonly shutdownDelaySecs: number;
   readonly exitTimeoutSecs: number;
   /** How long an unloaded or replaced model may finish accepted requests and open sequences. */
   readonly drainTimeoutSecs: number;
@@ -58,6 +64,10 @@ export interface ServerOptions {
   /** 0 turns the response cache off. */
   readonly cacheBytes: number;
   readonly allowClientShm: boolean;
+  readonly allowConsole: boolean;
+  readonly keyFiles: Readonly<Record<Role, string | undefined>>;
+  /** The names under which proxies offer the server, in lower case, each with its port if that is not the usual one. */
+  readonly allowedHosts: readonly string[];
   readonly log: LogOptions;
   readonly trace: TraceOptions;
   readonly metrics: MetricsOptions;
@@ -65,6 +75,10 @@ export interface ServerOptions {
   readonly metricsListener: ListenOptions | undefined;
   readonly http: (HttpOptions & Restricted) | undefined;
   readonly grpc: (GrpcOptions & Restricted) | undefined;
+}
+
+export function takesLoadRequests({ controlMode }: ServerOptions): boolean {
+  return controlMode !== "none" && controlMode !== "poll";
 }
 
 type Endpoint = "metricsListener" | "http" | "grpc";
@@ -80,6 +94,8 @@ export function defaultOptions(): DefaultOptions {
     repositories: [],
     loneModel: undefined,
     controlMode: "none",
+    memoryBudgetBytes: undefined,
+    modelIdleSecs: undefined,
     pollSecs: 15,
     startupModels: [],
     exitOnError: true,
@@ -90,6 +106,7 @@ export function defaultOptions(): DefaultOptions {
     namespacing: false,
     loadConcurrency: 4,
     loadRetries: 0,
+    shutdownDelaySecs: 0,
     exitTimeoutSecs: 30,
     drainTimeoutSecs: 600,
     loadTimeoutSecs: 3600,
@@ -102,6 +119,9 @@ export function defaultOptions(): DefaultOptions {
     installRequirements: false,
     cacheBytes: 0,
     allowClientShm: false,
+    allowConsole: true,
+    keyFiles: { inference: undefined, admin: undefined },
+    allowedHosts: [],
     log: DEFAULT_LOG_OPTIONS,
     trace: DEFAULT_TRACE_OPTIONS,
     metrics: DEFAULT_METRICS_OPTIONS,
@@ -112,6 +132,8 @@ export function defaultOptions(): DefaultOptions {
       reusePort: false,
       maxInputBytes: 64 * MIB,
       forwardPattern: undefined,
+      tls: undefined,
+      allowedOrigins: [],
       restrictions: new Map(),
     },
     grpc: {

@@ -1,5 +1,9 @@
+import { systemClock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";
+import { SdkBucket } from "../repository/s3/bucket.ts";
+import { isS3, parseS3Location } from "../repository/s3/location.ts";
+import { S3Repository } from "../repository/s3/repository.ts";
 import { RepositoryStore, type Store, type StoreOptions } from "../repository/store.ts";
 import type { Janitor } from "../worker/janitor.ts";
 import { LoneFileStore } from "./lone-file.ts";
@@ -19,11 +23,27 @@ export async function openStore(
     tracksChanges: options.controlMode !== "none",
     scratchFolder: () => janitor.scratchFolder(),
   };
-  const repositories: Repository[] = options.repositories.map((location) => new LocalRepository(location));
+  const repositories = options.repositories.map((location) => repositoryAt(location, options, janitor));
   if (loneModel?.kind === "folder") repositories.push(new LoneFolder(loneModel.path, configName));
   const store = new RepositoryStore(repositories, storeOptions);
   if (loneModel?.kind !== "file") return { store, log };
   // The janitor removes the folder when the server ends.
   const withFile = new LoneFileStore(loneModel, (await janitor.scratchFolder()).path, store, storeOptions);
   return { store: withFile, log: withFile.namingRealFiles(log) };
+}
+
+/** The place for temporary files that the user has chosen for models from S3, if any. */
+export function scratchParent({ repositories }: ServerOptions): string | undefined {
+  return (repositories.some(isS3) && process.env.TRITON_AWS_MOUNT_DIRECTORY) || undefined;
+}
+
+function repositoryAt(location: string, options: ServerOptions, janitor: Janitor): Repository {
+  if (!isS3(location)) return new LocalRepository(location);
+  const place = parseS3Location(location);
+  return new S3Repository(place, new SdkBucket(place), {
+    clock: systemClock,
+    downloadTimeoutSecs: options.loadTimeoutSecs,
+    isPolled: options.controlMode === "poll",
+    scratchFolder: () => janitor.scratchFolder(),
+  });
 }

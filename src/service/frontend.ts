@@ -36,6 +36,8 @@ export interface Frontend extends AsyncDisposable {
   readonly address: string;
   /** Takes no new connection, and goes on serving those that it has. */
   stopListening(): void;
+  /** Asks clients to leave the connections that they keep open, without failing a request. */
+  dismiss(): void;
   /**
    * Stops listening and resolves when each request that had wholly arrived has been answered, and the
    * answer has left. Idle connections, half-sent requests and streams with nothing under way are closed.

@@ -1,19 +1,25 @@
+import { KEY_VARIABLES } from "../../base/key-variables.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/ports.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import type { Restriction } from "../../service/access.ts";
+import type { ServerOptions } from "../../server/options.ts";
 
 /** Longer lists are made by the shell. */
 const MAX_LISTED_ELEMENTS = 64;
 const SAMPLE_TEXT = "Hello, world";
 
 /** A shell command that sends the model the smallest request that its configuration allows. */
-export function curlLine(config: ModelConfig, address: string, restriction: Restriction | undefined): string {
+export function curlLine(config: ModelConfig, address: string, { http, keyFiles }: ServerOptions): string {
   const host = address.replace(/^0\.0\.0\.0:/, "127.0.0.1:").replace(/^\[::\]:/, "[::1]:");
   const { path, body } = sampleRequest(config);
-  // The value is a secret.
-  const header = restriction ? ` -H ${shellQuoted(`${restriction.header}: VALUE`)}` : "";
-  const curl = `curl ${shellQuoted(`http://${host}${path}`)}${header}`;
+  const restriction = http?.restrictions.get("inference");
+  const needsKey = keyFiles.inference !== undefined || KEY_VARIABLES.inference in process.env;
+  // The values are secrets.
+  const curl = [
+    `curl ${shellQuoted(`${http?.tls ? "https" : "http"}://${host}${path}`)}`,
+    ...(needsKey ? [`"Authorization: Bearer $${KEY_VARIABLES.inference}"`] : []),
+    ...(restriction ? [shellQuoted(`${restriction.header}: VALUE`)] : []),
+  ].join(" -H ");
   // Odd pieces are what `elements` left for the shell. printf is built in, so no list is too long for it.
   const pieces = JSON.stringify(body).split(/"\\u0000(\d+ \w+)"/);
   if (pieces.length === 1) return `${curl} -d ${shellQuoted(pieces.join(""))}`;

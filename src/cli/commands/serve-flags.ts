@@ -1,4 +1,5 @@
 import type { Choices } from "../../hub/choices.ts";
+import { isS3 } from "../../repository/s3/location.ts";
 import type { ServerOptions } from "../../server/options.ts";
 import { topic, works } from "../flag.ts";
 import { MODEL_FLAGS } from "../flags/models.ts";
@@ -57,5 +58,7 @@ function watching(given: Given): Pick<ServerOptions, "controlMode" | "pollSecs" 
   }
   // A model that is broken at the start can be mended like any other.
   const exitOnError = given.all(MODEL_FLAGS.exitOnError).at(-1) ?? false;
-  return { controlMode: "poll", pollSecs: WATCH_POLL_SECS, exitOnError };
+  // Each look at a bucket is paid for.
+  const pollSecs = given.operands.some(isS3) ? MODEL_FLAGS.pollSecs.default : WATCH_POLL_SECS;
+  return { controlMode: "poll", pollSecs, exitOnError };
 }

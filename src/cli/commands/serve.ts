@@ -79,6 +79,6 @@ async function printSample(server: Server, options: ServerOptions, name: string 
       `\nThe model declares no inputs. List them in a config.pbtxt beside it, or in its code.`,
     ));
   }
-  const line = curlLine(config, address, options.http?.restrictions.get("inference"));
+  const line = curlLine(config, address, options);
   await print(`\nTry it, with made-up input:\n  ${line}`);
 }

@@ -2,6 +2,7 @@ import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, extname, join, resolve } from "node:path";
 import { messageOf, quote } from "../../base/status.ts";
 import { foldersIn, isClutter } from "../../repository/repository.ts";
+import { isS3, parseS3Location } from "../../repository/s3/location.ts";
 import { homeOf } from "../../server/lone-file.ts";
 import type { LoneModel } from "../../server/options.ts";
 import { didYouMean } from "../suggest.ts";
@@ -21,6 +22,10 @@ const VERSION = /^\d+$/;
 /** What the operand of `serve` names. Throws a `UsageError` if it is nothing that can be served. */
 export async function findTarget(text: string): Promise<Target> {
   if (text.startsWith("hf:")) return { kind: "hub" };
+  if (isS3(text)) {
+    parseS3Location(text); // Before any message repeats it.
+    return { kind: "repository" };
+  }
   const path = resolve(text);
   const found = await stat(path).catch(async (error: NodeJS.ErrnoException) => {
     const isAbsent = error.code === "ENOENT" || error.code === "ENOTDIR";
@@ -77,7 +82,9 @@ async function notFound(text: string): Promise<UsageError> {
   if (/^[a-z][a-z\d]+:\/\//i.test(text)) {
     // The rest of an address may hold credentials.
     const id = /^https:\/\/huggingface\.co\/([\w.-]+\/[\w.-]+)/.exec(text)?.[1];
-    return new UsageError(`serve takes no address. ${id ? `Did you mean hf:${id}?` : `Give ${KINDS}.`}`);
+    return new UsageError(
+      `serve takes no address but s3://. ${id ? `Did you mean hf:${id}?` : `Give ${KINDS}.`}`,
+    );
   }
   const folder = dirname(text);
   const neighbours = await readdir(folder).catch(() => undefined);

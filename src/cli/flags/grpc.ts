@@ -15,12 +15,7 @@ export const GRPC_FLAGS = {
   allow: works("allow-grpc", bool, true, "Serve gRPC."),
   address: works("grpc-address", nonEmpty("ADDRESS"), DEFAULTS.address, "Where gRPC listens."),
   port: works("grpc-port", port, DEFAULTS.port, "The gRPC port; 0 is any free one."),
-  reusePort: works(
-    "reuse-grpc-port",
-    bool,
-    DEFAULTS.reusePort,
-    "Share the port with other servers. Needs Node.js 22.12.",
-  ),
+  reusePort: works("reuse-grpc-port", bool, DEFAULTS.reusePort, "Share the port with other servers."),
   maxMessageBytes: works(
     "grpc-max-input-size",
     bytes(1),

@@ -5,19 +5,16 @@ import { forwardPattern } from "../forward-pattern.ts";
 import type { Given } from "../given.ts";
 import { restrictionRule, restrictionsOf } from "../restrictions.ts";
 import { bool, bytes, integer, nonEmpty, port } from "../values.ts";
+import { ACCESS_FLAGS, httpTlsOptions } from "./access.ts";
 
 const DEFAULTS = defaultOptions().http;
 
 export const HTTP_FLAGS = {
   allow: works("allow-http", bool, true, "Serve HTTP."),
+  console: works("allow-console", bool, true, "Serve the console at / on the HTTP port.", { ours: true }),
   address: works("http-address", nonEmpty("ADDRESS"), DEFAULTS.address, "Where HTTP listens."),
   port: works("http-port", port, DEFAULTS.port, "The HTTP port; 0 is any free one."),
-  reusePort: works(
-    "reuse-http-port",
-    bool,
-    DEFAULTS.reusePort,
-    "Share the port with other servers. Needs Node.js 22.12.",
-  ),
+  reusePort: works("reuse-http-port", bool, DEFAULTS.reusePort, "Share the port with other servers."),
   maxInputBytes: works(
     "http-max-input-size",
     bytes(1),
@@ -47,6 +44,8 @@ export function httpOptions(given: Given): ServerOptions["http"] {
     reusePort: given.get(HTTP_FLAGS.reusePort),
     maxInputBytes: given.get(HTTP_FLAGS.maxInputBytes),
     forwardPattern: given.get(HTTP_FLAGS.forwardPattern),
+    tls: httpTlsOptions(given),
+    allowedOrigins: given.all(ACCESS_FLAGS.origins).flat(),
     restrictions: restrictionsOf(given.uses(HTTP_FLAGS.restricted)),
   };
   return given.get(HTTP_FLAGS.allow) ? options : undefined;

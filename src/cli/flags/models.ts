@@ -1,4 +1,6 @@
 import { resolve } from "node:path";
+import { messageOf } from "../../base/status.ts";
+import { isS3, parseS3Location } from "../../repository/s3/location.ts";
 import { defaultOptions, type ServerOptions } from "../../server/options.ts";
 import { ignored, works } from "../flag.ts";
 import type { Given } from "../given.ts";
@@ -14,17 +16,18 @@ import {
   raisedTo,
   type ValueType,
 } from "../values.ts";
+import { ON_DEMAND_FLAGS, onDemandOptions } from "./on-demand.ts";
 
 const DEFAULTS = defaultOptions();
 
 const COPY_COMMANDS = new Map([
-  ["s3://", "aws s3 sync"],
   ["gs://", "gcloud storage rsync"],
   ["as://", "azcopy sync"],
 ]);
 
 /** Names the scheme alone, since the rest of an address may hold credentials. */
 function remoteRefusal(path: string): string | undefined {
+  if (isS3(path)) return s3Refusal(path);
   const scheme = /^[a-z][a-z\d]+:\/\//i.exec(path)?.[0].toLowerCase();
   if (scheme === undefined) return undefined;
   const command = COPY_COMMANDS.get(scheme);
@@ -32,6 +35,15 @@ function remoteRefusal(path: string): string | undefined {
     `Despina cannot read ${scheme} repositories. ` +
     `Mount it, or copy it to a folder${command ? ` with ${command}` : ""}, and give that path.`
   );
+}
+
+function s3Refusal(location: string): string | undefined {
+  try {
+    parseS3Location(location);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
 }
 
 const configName: ValueType<string> = {
@@ -49,15 +61,15 @@ export const MODEL_FLAGS = {
     "model-repository",
     nonEmpty("DIR"),
     undefined,
-    "A local folder of models. Required, except with serve.",
+    "A folder of models, local or at s3://. Required, except with serve.",
     REPOSITORY,
   ),
   store: works("model-store", nonEmpty("DIR"), undefined, "The same as --model-repository.", REPOSITORY),
   controlMode: works(
     "model-control-mode",
-    choice("none", "poll", "explicit"),
+    choice("none", "poll", "explicit", "on-demand"),
     DEFAULTS.controlMode,
-    "Load every model once (none), follow changes to the files (poll), or load on request (explicit).",
+    "Load every model once (none), follow changes to the files (poll), load when told to (explicit), or load a model at its first request (on-demand).",
   ),
   pollSecs: works(
     "repository-poll-secs",
@@ -69,9 +81,10 @@ export const MODEL_FLAGS = {
     "load-model",
     nonEmpty("NAME"),
     undefined,
-    "A model to load at start in explicit mode; '*', alone, is all of them.",
+    "A model to load at start in explicit or on-demand mode; '*', alone, is all of them.",
     { repeatable: true },
   ),
+  ...ON_DEMAND_FLAGS,
   exitOnError: works("exit-on-error", bool, DEFAULTS.exitOnError, "Exit if a model fails to load at start."),
   strictReadiness: works(
     "strict-readiness",
@@ -147,6 +160,8 @@ type ModelOptions = Pick<
   ServerOptions,
   | "repositories"
   | "controlMode"
+  | "memoryBudgetBytes"
+  | "modelIdleSecs"
   | "pollSecs"
   | "startupModels"
   | "exitOnError"
@@ -165,6 +180,7 @@ export function modelOptions(given: Given): ModelOptions {
   return {
     repositories: repositories(given),
     ...control(given),
+    ...onDemandOptions(given, given.get(MODEL_FLAGS.controlMode), given.get(MODEL_FLAGS.namespacing)),
     startupModels: startupModels(given),
     exitOnError: given.get(MODEL_FLAGS.exitOnError),
     strictReadiness: given.get(MODEL_FLAGS.strictReadiness),
@@ -196,9 +212,9 @@ function control(given: Given): Pick<ServerOptions, "controlMode" | "pollSecs"> 
 
 function startupModels(given: Given): string[] {
   const names = [...new Set(given.all(MODEL_FLAGS.startupModel))];
-  if (names.length > 0 && given.get(MODEL_FLAGS.controlMode) !== "explicit") {
+  if (names.length > 0 && !["explicit", "on-demand"].includes(given.get(MODEL_FLAGS.controlMode))) {
     throw new UsageError(
-      "--load-model needs --model-control-mode=explicit. The other modes load every model.",
+      "--load-model needs --model-control-mode=explicit or on-demand. The other modes load every model.",
     );
   }
   if (names.length > 1 && names.includes("*")) {

@@ -7,6 +7,13 @@ const DEFAULTS = defaultOptions();
 
 export const SERVER_FLAGS = {
   id: works("id", anyText("NAME"), DEFAULTS.id, "The name in server metadata."),
+  shutdownDelaySecs: works(
+    "shutdown-delay-secs",
+    integer(0),
+    DEFAULTS.shutdownDelaySecs,
+    "After a signal, report not ready but go on serving for this long, so that traffic moves away first.",
+    { ours: true },
+  ),
   exitTimeoutSecs: works(
     "exit-timeout-secs",
     raisedTo(0),
@@ -40,6 +47,7 @@ type GeneralOptions = Pick<ServerOptions, keyof typeof SERVER_FLAGS>;
 export function generalOptions(given: Given, largestRequestBytes: number): GeneralOptions {
   return {
     id: given.get(SERVER_FLAGS.id),
+    shutdownDelaySecs: given.get(SERVER_FLAGS.shutdownDelaySecs),
     exitTimeoutSecs: given.get(SERVER_FLAGS.exitTimeoutSecs),
     maxQueuedBytes: maxQueuedBytes(given, largestRequestBytes),
     maxQueuedRequests: given.get(SERVER_FLAGS.maxQueuedRequests),

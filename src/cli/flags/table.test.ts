@@ -30,6 +30,7 @@ const TRITON_2_73 = `
 
 const CERTS = ["--grpc-server-cert=cert", "--grpc-server-key=key"];
 const TLS = [...CERTS, "--grpc-use-ssl=true"];
+const HTTPS = ["--http-server-cert=cert", "--http-server-key=key"];
 const backend = (name: string, key: string) => new Map([[name, new Map([[key, "3"]])]]);
 const restricted = (header: string) => new Map([["health", { header, value: "S=x" }]]);
 
@@ -40,6 +41,13 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--model-control-mode=POLL", "controlMode", "poll"],
   ["--repository-poll-secs=3", "pollSecs", 3, ["--model-control-mode=poll"]],
   ["--load-model=*", "startupModels", ["*"], ["--model-control-mode=explicit"]],
+  [
+    "--memory-budget=1.5GiB",
+    "memoryBudgetBytes",
+    1.5 * 2 ** 30,
+    ["--model-control-mode=on-demand", "--model-idle-secs=1"],
+  ],
+  ["--model-idle-secs=60", "modelIdleSecs", 60, ["--model-control-mode=on-demand", "--memory-budget=2G"]],
   ["--exit-on-error=false", "exitOnError", false],
   ["--strict-readiness=false", "strictReadiness", false],
   ["--strict-outputs", "strictOutputs", true],
@@ -53,10 +61,28 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--model-load-timeout-secs=3", "loadTimeoutSecs", 3],
   ["--drain-timeout-secs=3", "drainTimeoutSecs", 3],
   ["--id=north", "id", "north"],
+  ["--shutdown-delay-secs=3", "shutdownDelaySecs", 3],
   ["--exit-timeout-secs=3", "exitTimeoutSecs", 3],
   ["--max-queued-bytes=3000000000", "maxQueuedBytes", 3e9],
   ["--max-queued-requests=3", "maxQueuedRequests", 3],
   ["--allow-client-shm=true", "allowClientShm", true],
+  ["--api-key-file=keys", "keyFiles.inference", "keys"],
+  ["--admin-key-file=keys", "keyFiles.admin", "keys"],
+  [
+    "--allowed-origin=https://A.example/, http://b:3",
+    "http.allowedOrigins",
+    ["https://a.example", "http://b:3"],
+  ],
+  ["--allowed-host=A.example:3", "allowedHosts", ["b", "a.example:3"], ["--allowed-host=b"]],
+  ["--http-server-cert=other", "http.tls.certFile", "other", HTTPS],
+  ["--http-server-key=other", "http.tls.keyFile", "other", HTTPS],
+  [
+    "--http-root-cert=root",
+    "http.tls",
+    { certFile: "cert", keyFile: "key", rootCertFile: "root", mutual: true },
+    HTTPS,
+  ],
+  ["--allow-console=false", "allowConsole", false],
   ["--allow-http=false", "http", undefined],
   ["--http-address=::1", "http.address", "::1", ["--metrics-address=::"]],
   ["--http-port=3", "http.port", 3],
@@ -177,7 +203,7 @@ const REFUSED: [string, RegExp][] = [
   ["--allow-sagemaker=true", /no SageMaker endpoint.*--http-port/],
   ["--allow-vertex-ai=true", /no Vertex AI endpoint.*--http-port/],
   ["--model-load-gpu-limit=0:0.8", /does not measure GPU memory.*Remove/],
-  ["--model-repository=s3://bucket/models", /cannot read s3:\/\/.*aws s3 sync/],
+  ["--model-repository=s3://host:port/bucket", /s3:\/\/HOST:PORT\/BUCKET/],
   ["--model-store=gs://bucket/models", /cannot read gs:\/\/.*gcloud storage/],
   ["--model-store=as://account/models", /cannot read as:\/\/.*azcopy/],
   ["--cache-config=redis,host=cache", /no Redis cache.*local,size/],

@@ -2,6 +2,7 @@ import type { ServerOptions } from "../../server/options.ts";
 import { type Topic, topic } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";
+import { ACCESS_FLAGS, accessOptions } from "./access.ts";
 import { BACKEND_FLAGS, backendOptions } from "./backends.ts";
 import { CACHE_FLAGS, cacheBytes } from "./cache.ts";
 import { CLOUD_FLAGS } from "./cloud.ts";
@@ -20,6 +21,7 @@ import { TRACE_FLAGS, traceOptions } from "./trace.ts";
 export const SERVER_TOPICS: readonly Topic[] = [
   topic("Models", MODEL_FLAGS),
   topic("Server", SERVER_FLAGS),
+  topic("Access", ACCESS_FLAGS),
   topic("HTTP", HTTP_FLAGS),
   topic("gRPC", GRPC_FLAGS),
   topic("gRPC TLS", TLS_FLAGS),
@@ -43,10 +45,12 @@ export function serverOptions(given: Given): ServerOptions {
     ...modelOptions(given),
     ...generalOptions(given, Math.max(http?.maxInputBytes ?? 0, grpc?.maxMessageBytes ?? 0)),
     ...backendOptions(given),
+    ...accessOptions(given),
     loneModel: undefined,
     gpuFallback: gpuFallback(given),
     rateLimit: rateLimitOptions(given),
     cacheBytes: cache,
+    allowConsole: given.get(HTTP_FLAGS.console),
     log: logOptions(given),
     trace: traceOptions(given),
     metrics: metricsOptions(given, cache > 0),

@@ -2,6 +2,7 @@ import type { DescMessage, DescMethod } from "@bufbuild/protobuf";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { Health } from "../../generated/health_pb.ts";
 import type { ApiGroup } from "../../service/access.ts";
+import { onceLoaded } from "../../service/once-loaded.ts";
 import type { HandlerFactory } from "./context.ts";
 import { type Method, type Operation, unary } from "./generated.ts";
 import { HealthWatch, health } from "./health.ts";
@@ -62,11 +63,13 @@ export const RPCS: readonly Rpc[] = [
     fromDocument(method.serverMetadata.output, service.serverMetadata()),
   ),
   simple(method.modelMetadata, "metadata", (service, { name, version }) =>
-    fromDocument(method.modelMetadata.output, service.modelMetadata(name, version)),
+    onceLoaded(service, name, () =>
+      fromDocument(method.modelMetadata.output, service.modelMetadata(name, version)),
+    ),
   ),
-  simple(method.modelConfig, "model-config", (service, { name, version }) => ({
-    config: service.modelConfig(name, version),
-  })),
+  simple(method.modelConfig, "model-config", (service, { name, version }) =>
+    onceLoaded(service, name, () => ({ config: service.modelConfig(name, version) })),
+  ),
   simple(method.modelStatistics, "statistics", (service, { name, version }) =>
     fromDocument(method.modelStatistics.output, { model_stats: service.statistics(name, version) }),
   ),

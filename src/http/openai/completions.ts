@@ -25,9 +25,10 @@ interface Prompt {
 
 export function* complete(parts: RouteParts, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
-  const model = ServedModel.named(parts.service, fields, GENERATES);
-  const text = fields.strings("prompt", 1)?.[0] ?? fields.missing("prompt");
-  start(parts, exchange, fields, { model, dialect: TEXT, text, echo: fields.boolean("echo") ?? false });
+  yield* ServedModel.use(parts.service, exchange, fields, GENERATES, (model) => {
+    const text = fields.strings("prompt", 1)?.[0] ?? fields.missing("prompt");
+    start(parts, exchange, fields, { model, dialect: TEXT, text, echo: fields.boolean("echo") ?? false });
+  });
 }
 
 export function* chat(
@@ -37,9 +38,10 @@ export function* chat(
   renderer: ChatRenderer,
 ): Steps<void> {
   const fields = yield* Fields.of(body);
-  const model = ServedModel.named(parts.service, fields, GENERATES);
-  const text = renderer.render(model.name, parts.service.chatTemplate(model.name), readMessages(fields));
-  start(parts, exchange, fields, { model, dialect: CHAT, text, echo: false });
+  yield* ServedModel.use(parts.service, exchange, fields, GENERATES, (model) => {
+    const text = renderer.render(model.name, parts.service.chatTemplate(model.name), readMessages(fields));
+    start(parts, exchange, fields, { model, dialect: CHAT, text, echo: false });
+  });
 }
 
 function start(

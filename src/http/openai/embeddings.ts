@@ -24,7 +24,12 @@ const MAX_LONE_TEXTS = 64;
 
 export function* embed(parts: RouteParts, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
-  const model = ServedModel.named(parts.service, fields, EMBEDS);
+  yield* ServedModel.use(parts.service, exchange, fields, EMBEDS, (model) =>
+    start(parts, exchange, fields, model),
+  );
+}
+
+function start(parts: RouteParts, exchange: Exchange, fields: Fields, model: ServedModel): void {
   const texts = fields.strings("input", MAX_TEXTS) ?? fields.missing("input");
   if (texts.length === 0) throw fields.error("input", "must have at least one string");
   const format = fields.string("encoding_format") ?? "float";

@@ -1,12 +1,13 @@
 import { quote, StatusError } from "../../base/status.ts";
 import type { Service } from "../../service/api.ts";
+import { onceLoaded } from "../../service/once-loaded.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
 import { ChatRenderer } from "./chat.ts";
 import { chat, complete } from "./completions.ts";
 import { EMBEDS, embed } from "./embeddings.ts";
 import { openAiError } from "./errors.ts";
 import { GENERATES } from "./prompt-inputs.ts";
-import { ServedModel } from "./served-model.ts";
+import { modelNameOf, ServedModel } from "./served-model.ts";
 import type { RouteParts } from "./submit.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
@@ -26,7 +27,9 @@ export function openAiRoutes(parts: RouteParts): Route[] {
       .filter((name) => isListed(service, name))
       .map(card),
   }));
-  const retrieve = operation(({ name }) => card(servable(service, name).name));
+  const retrieve = operation(({ name }) =>
+    onceLoaded(service, modelNameOf(name), () => card(servable(service, name).name)),
+  );
 
   let renderer: Promise<ChatRenderer> | undefined;
   const chatting: RouteHandler = (exchange, _, body) => {

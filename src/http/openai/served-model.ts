@@ -3,7 +3,10 @@ import { inputPorts, outputPorts, type Port } from "../../config/ports.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Service } from "../../service/api.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
+import type { Steps } from "../../tensor/json/steps.ts";
 import { fitShape } from "../inference/shapes.ts";
+import { withModel } from "../inference/with-model.ts";
+import type { Exchange } from "../transport/exchange.ts";
 import type { Fields } from "./fields.ts";
 
 /** What a model must declare for a route to serve it. */
@@ -18,6 +21,11 @@ export interface Convention {
   fills(input: string): boolean;
 }
 
+/** Clients of a hub's model call it `hf:OWNER/NAME` or `OWNER/NAME`, and no name here has a slash. */
+export function modelNameOf(id: string): string {
+  return id.slice(id.lastIndexOf("/") + 1);
+}
+
 /** The highest version of a model, as it is now. Submit to it in the same synchronous step. */
 export class ServedModel {
   readonly name: string;
@@ -25,17 +33,32 @@ export class ServedModel {
   readonly inputs: ReadonlyMap<string, Port>;
   readonly outputs: ReadonlyMap<string, Port>;
 
-  /** Clients of a hub's model call it `hf:OWNER/NAME` or `OWNER/NAME`, and no name here has a slash. */
   constructor(service: Service, id: string) {
-    this.name = id.slice(id.lastIndexOf("/") + 1);
+    this.name = modelNameOf(id);
     this.config = service.modelConfig(this.name, "");
     this.inputs = new Map(inputPorts(this.config).map((port) => [port.name, port]));
     this.outputs = new Map(outputPorts(this.config).map((port) => [port.name, port]));
   }
 
-  /** The one that a request names. Throws unless it follows the convention. */
-  static named(service: Service, fields: Fields, convention: Convention): ServedModel {
-    const model = new ServedModel(service, fields.string("model") ?? fields.missing("model"));
+  /** Passes on the one that a request names, once it has loaded. Throws unless it follows the convention. */
+  static use(
+    service: Service,
+    exchange: Exchange,
+    fields: Fields,
+    convention: Convention,
+    use: (model: ServedModel) => void,
+  ): Steps<void> {
+    const name = modelNameOf(fields.string("model") ?? fields.missing("model"));
+    return withModel(
+      service,
+      exchange,
+      name,
+      () => void use(ServedModel.#following(service, name, fields, convention)),
+    );
+  }
+
+  static #following(service: Service, name: string, fields: Fields, convention: Convention): ServedModel {
+    const model = new ServedModel(service, name);
     const breach = model.breach(convention);
     if (breach === undefined) return model;
     throw fields.error("model", `is ${quote(model.name)}, which cannot ${convention.purpose}: ${breach}.`);

@@ -1,5 +1,6 @@
 import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
+import { onceLoaded } from "../../service/once-loaded.ts";
 import { Inference, type InferenceOptions } from "../inference/handlers.ts";
 import { openAiRoutes } from "../openai/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
@@ -38,10 +39,22 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
     ]),
     ...group("metadata", [
       ["GET", "/v2", operation(() => service.serverMetadata())],
-      ["GET", MODEL, operation(({ name, version }) => service.modelMetadata(name, version))],
+      [
+        "GET",
+        MODEL,
+        operation(({ name, version }) =>
+          onceLoaded(service, name, () => service.modelMetadata(name, version)),
+        ),
+      ],
     ]),
     ...group("model-config", [
-      ["GET", `${MODEL}/config`, operation((at) => configToJson(service.modelConfig(at.name, at.version)))],
+      [
+        "GET",
+        `${MODEL}/config`,
+        operation((at) =>
+          onceLoaded(service, at.name, () => configToJson(service.modelConfig(at.name, at.version))),
+        ),
+      ],
     ]),
     ...group("model-repository", [
       ["POST", `${REPOSITORY}/index`, operation((_, request) => repositoryIndex(service, request))],

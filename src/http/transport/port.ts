@@ -30,9 +30,11 @@ export async function openPort(
   const parts = { ...given, departures: new Departures() };
   const { headMs, requestMs } = parts.patience;
   const connections = new Map<Socket, Connection>();
+  let dismissing = false;
 
   function accept(request: IncomingMessage, response: ServerResponse): void {
     parts.mark?.(request, response);
+    if (dismissing) response.shouldKeepAlive = false;
     connections.get(request.socket)?.accept(request, response);
   }
 
@@ -77,6 +79,9 @@ export async function openPort(
   return {
     address,
     stopListening: () => void server.close(),
+    dismiss() {
+      dismissing = true;
+    },
     drain: () => stop((connection) => connection.drain()),
     [Symbol.asyncDispose]: () => stop((connection) => connection.destroy()),
   };

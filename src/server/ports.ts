@@ -1,0 +1,99 @@
+import { KEY_VARIABLES } from "../base/key-variables.ts";
+import { startGrpc } from "../grpc/frontend.ts";
+import { startHttp } from "../http/frontend.ts";
+import { startMetrics } from "../http/metrics-frontend.ts";
+import { Access } from "../service/access.ts";
+import { KEY_FLAGS, type KeyRing } from "../service/access-keys.ts";
+import { isLoopback } from "../service/access-sites.ts";
+import type { Frontend, FrontendParts, ListenOptions, TlsOptions } from "../service/frontend.ts";
+import type { Subject } from "../service/insight/subject.ts";
+import { type Restricted, type ServerOptions, takesLoadRequests } from "./options.ts";
+
+export interface PortParts extends Omit<FrontendParts, "access"> {
+  readonly keys: KeyRing;
+  /** Undefined if there is no console. */
+  readonly subject: Subject | undefined;
+  renderMetrics(): Promise<string>;
+}
+
+interface Port {
+  readonly protocol: string;
+  /** With other servers, among which the kernel deals out the connections. */
+  readonly shared: boolean;
+  start(): Promise<Frontend>;
+  frontend?: Frontend;
+}
+
+type Endpoint = ListenOptions & Restricted & { readonly tls?: TlsOptions | undefined };
+
+/** The ports of a server. A shared one listens only while the server can serve, since its clients cannot choose. */
+export class Ports implements AsyncDisposable {
+  readonly #options: ServerOptions;
+  readonly #parts: PortParts;
+  readonly #ports: Port[] = [];
+
+  constructor(options: ServerOptions, parts: PortParts) {
+    const { http, grpc, metricsListener } = options;
+    this.#options = options;
+    this.#parts = parts;
+    if (http) this.#add("HTTP", http, (given, endpoint) => startHttp(given, endpoint, parts.subject));
+    if (grpc) this.#add("gRPC", grpc, startGrpc);
+    if (metricsListener) {
+      const start = (): Promise<Frontend> => startMetrics(parts.renderMetrics, metricsListener, parts.log);
+      this.#ports.push({ protocol: "Metrics", shared: false, start });
+    }
+  }
+
+  /** `host:port` as bound, by the name of the protocol. */
+  get addresses(): ReadonlyMap<string, string> {
+    return new Map(
+      this.#ports.flatMap(({ protocol, frontend }) => (frontend ? [[protocol, frontend.address]] : [])),
+    );
+  }
+
+  async open(which: "own" | "shared"): Promise<void> {
+    for (const port of this.#ports) {
+      if (port.shared === (which === "shared")) port.frontend = await port.start();
+    }
+  }
+
+  leaveShared(): void {
+    for (const { shared, frontend } of this.#ports) if (shared) frontend?.stopListening();
+  }
+
+  dismiss(): void {
+    for (const { frontend } of this.#ports) frontend?.dismiss();
+  }
+
+  async drain(): Promise<void> {
+    await Promise.all(this.#ports.map(({ frontend }) => frontend?.drain()));
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await Promise.all(this.#ports.map(({ frontend }) => frontend?.[Symbol.asyncDispose]()));
+  }
+
+  #add<Options extends Endpoint>(
+    protocol: string,
+    endpoint: Options,
+    startFrontend: (parts: FrontendParts, options: Options) => Promise<Frontend>,
+  ): void {
+    const access = new Access(endpoint.restrictions, this.#parts.keys, this.#options.allowedHosts);
+    const start = async (): Promise<Frontend> => {
+      const frontend = await startFrontend({ ...this.#parts, access }, endpoint);
+      this.#warnIfOpen(protocol, endpoint, frontend.address);
+      return frontend;
+    };
+    this.#ports.push({ protocol, shared: endpoint.reusePort, start });
+  }
+
+  #warnIfOpen(protocol: string, { restrictions, tls }: Endpoint, address: string): void {
+    const { keys, log } = this.#parts;
+    const guarded = !keys.isEmpty || restrictions.has("model-repository") || tls?.mutual;
+    if (!takesLoadRequests(this.#options) || guarded || isLoopback(address)) return;
+    log.warn(
+      `model control is open to the network: whoever reaches ${protocol} at ${address} can load a model, and so ` +
+        `run code here. Set --${KEY_FLAGS.admin} or ${KEY_VARIABLES.admin}, or use --${protocol.toLowerCase()}-address=127.0.0.1.`,
+    );
+  }
+}
