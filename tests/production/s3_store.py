@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import hmac
+import json
 import os
 import shutil
 import subprocess
@@ -43,12 +44,12 @@ class Store:
         self.send("PUT", bucket.name).raise_for_status()
         return bucket
 
-    def send(self, method: str, path: str, body: bytes = b"") -> requests.Response:
+    def send(self, method: str, path: str, body: bytes = b"", query: str = "") -> requests.Response:
         """A request with Signature Version 4."""
         path, now = f"/{quote(path)}", time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         headers = {"host": self.address, "x-amz-content-sha256": sha256(body), "x-amz-date": now}
         names, scope = ";".join(headers), f"{now[:8]}/{REGION}/s3/aws4_request"
-        lines = [method, path, "", *(f"{k}:{v}" for k, v in headers.items()), "", names, sha256(body)]
+        lines = [method, path, query, *(f"{k}:{v}" for k, v in headers.items()), "", names, sha256(body)]
         text = "\n".join(["AWS4-HMAC-SHA256", now, scope, sha256("\n".join(lines).encode())])
         signature = f"AWS4{SECRET}".encode()
         for part in [*scope.split("/"), text]:
@@ -56,7 +57,7 @@ class Store:
         headers["authorization"] = (
             f"AWS4-HMAC-SHA256 Credential={KEY_ID}/{scope}, SignedHeaders={names}, Signature={signature.hex()}"
         )
-        url = f"http://{self.address}{path}"
+        url = f"http://{self.address}{path}?{query}"
         return requests.request(method, url, data=body, headers=headers, timeout=PATIENCE)
 
     def is_ready(self) -> bool:
@@ -87,6 +88,16 @@ class Bucket:
         """Copies the files of a local repository."""
         files = (file for file in folder.rglob("*") if file.is_file())
         self.put_all({f"{path}/{file.relative_to(folder)}": file.read_bytes() for file in files})
+
+    def make_public(self) -> None:
+        rule = {
+            "Effect": "Allow",
+            "Principal": "*",
+            "Action": ["s3:ListBucket", "s3:GetObject"],
+            "Resource": [f"arn:aws:s3:::{self.name}", f"arn:aws:s3:::{self.name}/*"],
+        }
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+        self.store.send("PUT", self.name, policy.encode(), "policy=").raise_for_status()
 
     def delete(self, *keys: str) -> None:
         for key in keys:

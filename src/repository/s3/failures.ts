@@ -32,6 +32,8 @@ export function explained(doing: string, thrown: unknown, isSigned = true): Stat
 
 function causeOf(thrown: unknown, name: string | undefined, code: string | undefined): string {
   if (name === "TimeoutError" && !code) return "the store did not answer in time";
+  // Its message can hold what a credential process printed.
+  if (name === "CredentialsProviderError") return "the credentials could not be renewed";
   if (isDiskFailure(thrown)) return messageOf(thrown).replace(/, \w+ '.*/s, "");
   const message = messageOf(thrown).split("\n")[0] || String(code);
   const status = statusOf(thrown);
