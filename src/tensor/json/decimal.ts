@@ -1,4 +1,5 @@
 import { END, hasWord, LOWER_E, MINUS, PLUS, POINT, UPPER_E, viewOf, ZERO } from "./characters.ts";
+import { FOUR_ZEROS, notDigits, valueOfFour } from "./four-digits.ts";
 
 /** Enough to spell out any double in full. */
 export const MAX_NUMBER_BYTES = 1100;
@@ -28,11 +29,11 @@ export class Decimal {
   word = false;
   #start = 0;
   readonly #bytes: Buffer;
-  readonly #view: DataView;
+  readonly view: DataView;
 
   constructor(bytes: Buffer) {
     this.#bytes = bytes;
-    this.#view = viewOf(bytes);
+    this.view = viewOf(bytes);
   }
 
   /** False if no number starts here. */
@@ -58,7 +59,7 @@ export class Decimal {
     let exponent = 0;
     if (at < limit && bytes[at] === POINT) {
       for (at += 1; at + 4 <= limit; at += 4) {
-        const four = fourDigits(this.#view.getInt32(at, true));
+        const four = fourDigits(this.view.getInt32(at, true));
         if (four < 0) break;
         significand = significand * 10_000 + four;
       }
@@ -171,8 +172,6 @@ export class Decimal {
 
 /** The value of four characters, first in the lowest byte, or -1 unless all are digits. */
 function fourDigits(characters: number): number {
-  const digits = characters ^ 0x30303030;
-  if (((digits | (digits + 0x06060606)) & 0xf0f0f0f0) !== 0) return -1;
-  const pairs = (Math.imul(digits, 10) + (digits >> 8)) & 0x00ff00ff;
-  return (pairs & 0xff) * 100 + (pairs >> 16);
+  const digits = characters ^ FOUR_ZEROS;
+  return notDigits(digits) === 0 ? valueOfFour(digits) : -1;
 }

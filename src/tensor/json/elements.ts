@@ -2,6 +2,7 @@ import { type Datatype, ELEMENT_BYTES } from "../datatype.ts";
 import { bfloatToFloat, floatToBfloat, floatToHalf, halfToFloat } from "../float16.ts";
 import { hasWord, viewOf } from "./characters.ts";
 import type { Decimal } from "./decimal.ts";
+import { ABOVE, BELOW, type Cursor, readPlainFloats } from "./plain-floats.ts";
 import type { JsonReader } from "./reader.ts";
 
 export const REFUSED = -1;
@@ -16,6 +17,8 @@ export interface Elements {
   readonly data: Buffer;
   /** Stores the element that starts at `at`. Returns the offset after it, or REFUSED. */
   read(at: number, index: number): number;
+  /** Stores the easy elements that come next, each with its comma, within both bounds. */
+  readRun?(cursor: Cursor, stop: number, count: number): void;
 }
 
 export function fixedElements(reader: JsonReader, datatype: Datatype, data: Buffer): Elements {
@@ -51,10 +54,6 @@ class Booleans implements Elements {
   }
 }
 
-/** An estimate rounds as the true value does if everything this near to it rounds alike. */
-const BELOW = 1 - 2 ** -40;
-const ABOVE = 1 + 2 ** -40;
-
 class Floats implements Elements {
   readonly midway = false;
   readonly data: Buffer;
@@ -78,6 +77,10 @@ class Floats implements Elements {
     if (!decimal.scan(at)) return REFUSED;
     const finite = this.#datatype === "FP32" ? this.#storeFloat32(index) : this.#storeOther(index);
     return finite || decimal.word ? decimal.end : REFUSED;
+  }
+
+  readRun(cursor: Cursor, stop: number, count: number): void {
+    if (this.#datatype === "FP32") readPlainFloats(this.#decimal.view, this.#view, cursor, stop, count);
   }
 
   #storeFloat32(index: number): boolean {

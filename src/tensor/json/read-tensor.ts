@@ -4,6 +4,7 @@ import { elementCount, MAX_RANK, showShape, type Tensor } from "../tensor.ts";
 import { CLOSE_BRACKET, COMMA, OPEN_BRACKET, skipSpace } from "./characters.ts";
 import { type Elements, fixedElements, REFUSED } from "./elements.ts";
 import { type Extent, measure, TOO_DEEP } from "./measure.ts";
+import type { Cursor } from "./plain-floats.ts";
 import type { JsonReader } from "./reader.ts";
 import { SLICE_BYTES, type Steps } from "./steps.ts";
 import { LENGTH_BYTES, Strings } from "./string-elements.ts";
@@ -59,12 +60,13 @@ function wrongCount(head: TensorHead, found: number | "more"): StatusError {
 }
 
 /** Follows the brackets and commas, and hands over each element. */
-class Walk {
+class Walk implements Cursor {
+  at = 0;
+  index = 0;
   readonly #reader: JsonReader;
   readonly #head: TensorHead;
   readonly #count: number;
   readonly #elements: Elements;
-  #index = 0;
   #open = 0;
 
   constructor(reader: JsonReader, head: TensorHead, count: number, elements: Elements) {
@@ -82,18 +84,23 @@ class Walk {
     let at = reader.at;
     let midway = elements.midway;
     for (const stop = at + SLICE_BYTES; at < stop; ) {
+      if (elements.readRun && this.#open > 0) {
+        this.at = at;
+        elements.readRun(this, stop, this.#count);
+        at = this.at;
+      }
       if (!midway) at = skipSpace(bytes, at);
       if (!midway && bytes[at] === OPEN_BRACKET) {
         if (++this.#open > MAX_RANK) throw reader.malformed(TOO_DEEP, at);
         at = skipSpace(bytes, at + 1);
         if (bytes[at] !== CLOSE_BRACKET) continue;
       } else {
-        const end = this.#index < this.#count ? elements.read(at, this.#index) : REFUSED;
+        const end = this.index < this.#count ? elements.read(at, this.index) : REFUSED;
         if (end === REFUSED) throw this.#refusal(at);
         at = end;
         midway = elements.midway;
         if (midway) break;
-        this.#index += 1;
+        this.index += 1;
       }
       if (bytes[at] !== COMMA) at = this.#close(at);
       if (this.#open === 0) return this.#finish(at);
@@ -116,7 +123,7 @@ class Walk {
   }
 
   #finish(at: number): true {
-    if (this.#index < this.#count) throw wrongCount(this.#head, this.#index);
+    if (this.index < this.#count) throw wrongCount(this.#head, this.index);
     this.#reader.at = at;
     return true;
   }
@@ -124,9 +131,9 @@ class Walk {
   #refusal(at: number): StatusError {
     const { bytes } = this.#reader;
     if (at >= bytes.length || bytes[at] === CLOSE_BRACKET) return this.#expected("an element", at);
-    if (this.#index >= this.#count) return wrongCount(this.#head, "more");
+    if (this.index >= this.#count) return wrongCount(this.#head, "more");
     return invalid(
-      `Unable to parse 'data' of input ${quote(this.#head.name)}: element ${this.#index} is ` +
+      `Unable to parse 'data' of input ${quote(this.#head.name)}: element ${this.index} is ` +
         `${this.#reader.excerpt(at)}, but ${this.#head.datatype} takes ${this.#elements.wanted}`,
     );
   }

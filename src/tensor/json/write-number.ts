@@ -53,17 +53,54 @@ export function writeFloat32(out: Uint8Array, start: number, bits: number): numb
   const low = value - gap * (fraction === 0 ? 0.25 : 0.5) + MARGIN;
   const high = value + gap * 0.5 - MARGIN;
   let tens = TENS[field] as number;
-  let digits = ((high | 0) / 10) | 0;
-  if (digits * 10 >= low) {
-    for (tens += 1; digits % 10 === 0; tens += 1) digits = (digits / 10) | 0;
-  } else {
-    digits = (value + 0.5) | 0;
-    if (digits < low) {
-      digits = (value * 10 + 0.5) | 0;
-      tens -= 1;
-    }
+  const rounded = (value + 0.5) | 0;
+  const ten = (((high | 0) / 10) | 0) * 10;
+  let digits = rounded + +(ten >= low) * (ten - rounded); // Either is as likely, so a branch would be slow.
+  if (digits < low) {
+    digits = (value * 10 + 0.5) | 0;
+    tens -= 1;
   }
+  if (tens < 0 && tens > -FRACTION_DIGITS) return writeFraction(out, at, digits, -tens);
+  for (; digits % 10 === 0; tens += 1) digits = (digits / 10) | 0;
   return writeScaled(out, at, digits, tens);
+}
+
+const FRACTION_DIGITS = 12;
+const POWERS = Float64Array.from({ length: FRACTION_DIGITS + 1 }, (_, tens) => Number(`1e${tens}`));
+const TWO_DIGITS = Uint16Array.from(
+  { length: 100 },
+  (_, n) => (ZERO + ((n / 10) | 0)) | ((ZERO + (n % 10)) << 8),
+);
+
+/** digits ÷ 10^places, the common case. It writes a fixed number of digits, and keeps those that count. */
+function writeFraction(out: Uint8Array, start: number, digits: number, places: number): number {
+  const unit = POWERS[places] as number;
+  const whole = (digits / unit) | 0;
+  let point = start + 1;
+  if (whole < 10) out[start] = ZERO + whole;
+  else point = writeDigits(out, start, whole, digitCount(whole));
+  out[point] = POINT;
+  const fraction = (digits - whole * unit) * (POWERS[FRACTION_DIGITS - places] as number);
+  const first = (fraction / 1e8) | 0;
+  const rest = (fraction - first * 1e8) | 0;
+  const second = (rest / 10_000) | 0;
+  writeFour(out, point + 1, first);
+  writeFour(out, point + 5, second);
+  writeFour(out, point + 9, rest - second * 10_000);
+  let last = point + places;
+  last -= +(out[last] === ZERO) & +(places > 1);
+  while (out[last] === ZERO && last > point + 1) last -= 1;
+  return last + 1;
+}
+
+function writeFour(out: Uint8Array, at: number, value: number): void {
+  const hundreds = (value / 100) | 0;
+  const first = TWO_DIGITS[hundreds] as number;
+  const second = TWO_DIGITS[value - hundreds * 100] as number;
+  out[at] = first;
+  out[at + 1] = first >> 8;
+  out[at + 2] = second;
+  out[at + 3] = second >> 8;
 }
 
 /** digits × 10^tens. */
