@@ -175,7 +175,7 @@ class IncomingRequest(InferenceRequest):
         return self.call_id in self._calls.cancelled
 
     def trace(self) -> InferenceTrace:
-        return InferenceTrace(self.call_id)
+        return InferenceTrace(self.call_id, self._trace_context)
 
     def get_response_sender(self) -> Sender:
         if self._sender is None:

@@ -31,6 +31,7 @@ def apply_request_note(request: InferenceRequest, note: dict[str, Any]) -> None:
     request._request_id = note["id"]
     request._flags = note["flags"]
     request._timeout_us = int(note["timeoutUs"])
+    request._trace_context = note.get("traceContext")
     if note["parameters"]:
         request._parameters = _decode_parameters(note["parameters"])
     if "sequence" in note:

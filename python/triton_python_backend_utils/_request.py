@@ -41,11 +41,13 @@ class PreferredMemory:
 class InferenceTrace:
     """Given to a new request, it makes that call a child of the request that it came from."""
 
-    def __init__(self, call_id: int = 0) -> None:
+    def __init__(self, call_id: int = 0, context: str | None = None) -> None:
         self._call_id = call_id
+        self._context = context
 
     def get_context(self) -> str | None:
-        return None
+        """If OpenTelemetry traces the request: its `traceparent` and `tracestate`, as a JSON object."""
+        return self._context
 
 
 _ANY_MEMORY = PreferredMemory(TRITONSERVER_MEMORY_CPU)
@@ -63,6 +65,7 @@ class InferenceRequest:
     _flags = 0
     _timeout_us = 0
     _trace = _NO_TRACE
+    _trace_context: str | None = None
     _parameters = NO_PARAMETERS
     _reschedule = False
     _sender: InferenceResponseSender | None = None

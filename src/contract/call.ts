@@ -30,6 +30,10 @@ export interface Trace {
   mark(name: string, atUs: number): void;
   /** The trace of a step or a BLS call. Its creator ends it. */
   child(model: string, version: number): Trace;
+  /** With OpenTelemetry: the headers that continue the trace elsewhere, as a JSON object. */
+  context?(): string;
+  /** With OpenTelemetry: marks the span as failed. It comes before `end`. */
+  fail?(error: StatusError): void;
   end(): void;
 }
 

@@ -108,7 +108,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       call.times = times;
       this.#sent.add(sent.id, sent);
       try {
-        this.#worker.work.write(requestFrame(sent.id, flags, call.request));
+        this.#worker.work.write(requestFrame(sent.id, flags, call.request, call.context.trace?.context?.()));
       } catch (error) {
         this.#withdraw(sent, flags, toStatus(error));
         continue;

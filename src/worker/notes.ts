@@ -26,6 +26,7 @@ export interface RequestNote {
   readonly sequence?: WireValue | undefined;
   readonly flags?: number | undefined;
   readonly timeoutUs?: number | undefined;
+  readonly traceContext?: string | undefined;
   /** The callee of a worker's request. */
   readonly model?: string;
   readonly version?: number;
@@ -36,8 +37,9 @@ interface ResponseNote {
   readonly parameters?: WireParameters;
 }
 
-export function requestFrame(id: number, flags: number, request: InferRequest): Frame {
+export function requestFrame(id: number, flags: number, request: InferRequest, traceContext?: string): Frame {
   const plain =
+    traceContext === undefined &&
     request.id === "" &&
     request.parameters.size === 0 &&
     request.sequenceId === undefined &&
@@ -51,6 +53,7 @@ export function requestFrame(id: number, flags: number, request: InferRequest): 
         sequence: request.sequenceId === undefined ? undefined : encodeValue(request.sequenceId),
         flags: request.flags,
         timeoutUs: request.timeoutUs,
+        traceContext,
       };
   return { kind: Kind.REQUEST, flags, id, note, tensors: request.inputs, outputs: request.outputs };
 }

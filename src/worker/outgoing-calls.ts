@@ -50,6 +50,7 @@ export class OutgoingCalls {
       } catch (error) {
         writer.write(responseFrame(id, errorResponse(toStatus(error)), final));
       }
+      if (response?.error) trace?.fail?.(response.error);
       discard(response);
       if (!final) return;
       if (flags & Flag.INLINE) writer.flush(); // The worker waits for nothing else.

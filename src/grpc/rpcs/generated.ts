@@ -50,6 +50,11 @@ export type Operation<Input extends DescMessage, Output extends DescMessage> = (
   request: MessageShape<Input>,
 ) => MessageInitShape<Output> | Promise<MessageInitShape<Output>>;
 
+/** In a request about shared memory, `name` is a region's. */
+function modelOf(schema: DescMessage, { name, modelName }: Readonly<Record<string, unknown>>): string {
+  return String((schema.name.startsWith("Model") ? name : modelName) ?? "");
+}
+
 /** An operation that has begun runs to its end, even if the client leaves. */
 export function unary<Input extends DescMessage, Output extends DescMessage>(
   { input, output }: Method<Input, Output>,
@@ -60,7 +65,9 @@ export function unary<Input extends DescMessage, Output extends DescMessage>(
       using _held = charge;
       exchange.inbox.close();
       try {
-        exchange.outbox.finish(OK, encode(output, await operation(service, decode(input, bytes))));
+        const request = decode(input, bytes);
+        if (exchange.record) exchange.record.model = modelOf(input, request);
+        exchange.outbox.finish(OK, encode(output, await operation(service, request)));
       } catch (failure) {
         exchange.fail(failure);
       }

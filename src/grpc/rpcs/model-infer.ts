@@ -33,6 +33,7 @@ export class ModelInfer implements Handler, Receiver {
       const message = new InferRequestMessage();
       message.read(bytes, charge);
       const forwarded = forwardedHeaders(exchange.headers, options.forwardPattern);
+      if (exchange.record) exchange.record.model = message.model;
       this.#id = message.id;
       this.#running = true;
       this.#control = service.infer(clientRequest(message, forwarded, false, arrivedUs), this);

@@ -84,6 +84,7 @@ export class ModelStreamInfer implements Handler {
       message.read(bytes, charge);
       if (this.#isDecoupled(message)) this.#leaveOrder(job);
       job.awaitsLoad = this.#service.onDemand?.mustLoad(message.model) === true;
+      if (this.#exchange.record) this.#exchange.record.model = message.model;
       job.id = message.id;
       job.wantsEmptyFinal = wantsEmptyFinal(message);
       job.control = this.#service.infer(clientRequest(message, this.#forwarded, true, arrivedUs), job);

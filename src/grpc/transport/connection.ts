@@ -8,7 +8,7 @@ import {
 import type { Socket } from "node:net";
 import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
-import type { Log } from "../../base/log.ts";
+import type { AccessLog } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
 import type { KeepaliveOptions } from "../options.ts";
 import { trailersOf } from "../status.ts";
@@ -16,6 +16,7 @@ import { Exchange, type ExchangeOwner, type ExchangeSetup } from "./exchange.ts"
 import { FlushBarrier } from "./flush-barrier.ts";
 import { Keepalive, type Pinged } from "./keepalive.ts";
 import { respondWithStatus } from "./outbox.ts";
+import { recordCall } from "./record.ts";
 import { CONNECTION_WINDOW_BYTES, RESET_LIMIT, SESSION_OPTIONS } from "./session-options.ts";
 
 /** A call that waits on its client through one whole period is cut off. */
@@ -26,7 +27,7 @@ export const LINGER_US = US_PER_SECOND;
 
 export interface ConnectionParts {
   readonly clock: Clock;
-  readonly log: Log;
+  readonly log: AccessLog;
   readonly keepalive: KeepaliveOptions;
   /** Throws to refuse the call. */
   route(headers: IncomingHttpHeaders): ExchangeSetup;
@@ -135,8 +136,10 @@ export class Connection implements ExchangeOwner, Pinged {
       stream.close(constants.NGHTTP2_REFUSED_STREAM); // Tells the client that a retry is safe.
       return;
     }
+    const record =
+      this.#parts.log.access && recordCall(stream, headers, this.#socket.remoteAddress, this.#parts);
     try {
-      const exchange = new Exchange(stream, headers, this.#parts.route(headers), this);
+      const exchange = new Exchange(stream, headers, this.#parts.route(headers), this, record);
       exchange.place = this.#exchanges.push(exchange);
     } catch (refusal) {
       respondWithStatus(stream, trailersOf(refusal));

@@ -1,5 +1,6 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import type { Timer } from "../../base/clock.ts";
+import type { AccessRecord } from "../../base/log-access.ts";
 import type { Place } from "../../base/queue.ts";
 import { quote } from "../../base/status.ts";
 import { RpcError, trailersOf } from "../status.ts";
@@ -45,6 +46,8 @@ function timeoutUsOf(header: string | string[] | undefined): number | undefined 
 /** One call on one HTTP/2 stream. It owns both directions, the deadline and the handler. */
 export class Exchange implements OutboxOwner {
   readonly headers: IncomingHttpHeaders;
+  /** Undefined while the access log is off. */
+  readonly record: AccessRecord | undefined;
   readonly inbox: Inbox;
   readonly outbox: Outbox;
   /** Its owner's. */
@@ -61,12 +64,14 @@ export class Exchange implements OutboxOwner {
     headers: IncomingHttpHeaders,
     setup: ExchangeSetup,
     owner: ExchangeOwner,
+    record: AccessRecord | undefined,
   ) {
     const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
     this.headers = headers;
+    this.record = record;
     this.#stream = stream;
     this.#owner = owner;
-    this.outbox = new Outbox(stream, setup.compression, this);
+    this.outbox = new Outbox(stream, setup.compression, this, record);
     this.#handler = setup.handlerFor(this);
     this.inbox = new Inbox(stream, headers["grpc-encoding"], setup.limits, this.#handler);
     if (timeoutUs !== undefined) this.#deadline = setup.limits.clock.after(timeoutUs, () => this.#expire());

@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import type { AccessRecord } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
 import { type Payload, Rope, slice } from "../../tensor/payload.ts";
 import { type Trailers, trailersOf } from "../status.ts";
@@ -47,6 +48,7 @@ export class Outbox {
   readonly #stream: ServerHttp2Stream;
   readonly #compression: Compression | undefined;
   readonly #owner: OutboxOwner;
+  readonly #record: AccessRecord | undefined;
   readonly #queue = new Queue<Outgoing>();
   /** Messages whose last bytes are in the write under way. */
   #leaving: Outgoing[] = [];
@@ -55,10 +57,16 @@ export class Outbox {
   #backlogBytes = 0;
   #writes = 0;
 
-  constructor(stream: ServerHttp2Stream, compression: Compression | undefined, owner: OutboxOwner) {
+  constructor(
+    stream: ServerHttp2Stream,
+    compression: Compression | undefined,
+    owner: OutboxOwner,
+    record: AccessRecord | undefined,
+  ) {
     this.#stream = stream;
     this.#compression = compression;
     this.#owner = owner;
+    this.#record = record;
   }
 
   get backlogBytes(): number {
@@ -166,6 +174,7 @@ export class Outbox {
       room -= length;
       if (room === 0) break;
     }
+    if (this.#record) this.#record.responseBytes += MAX_WRITE_BYTES - room;
     return batch;
   }
 

@@ -36,6 +36,7 @@ export function readBody(exchange: Exchange, limitBytes: number, use: (body: Pay
     if (!exchange.open) return;
     try {
       bytes += piece.length;
+      if (exchange.record) exchange.record.requestBytes = bytes;
       if (bytes > limitBytes) throw tooLarge("Request size", limitBytes);
       exchange.take(piece.length);
     } catch (thrown) {

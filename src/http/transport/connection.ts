@@ -104,7 +104,7 @@ export class Connection {
   }
 
   readonly #answerLeft = (): void => {
-    this.#exchanges.shift()?.close();
+    this.#exchanges.shift()?.close(!this.#socket.destroyed);
     if (this.#closing && this.#exchanges.length === 0) this.#socket.destroySoon();
   };
 }

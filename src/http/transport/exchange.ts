@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { ByteBudget } from "../../base/budget.ts";
 import type { Clock } from "../../base/clock.ts";
-import type { Log } from "../../base/log.ts";
+import { type AccessLog, AccessRecord } from "../../base/log-access.ts";
 import { StatusError, toStatus } from "../../base/status.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
@@ -11,7 +11,7 @@ import { errorJson, HTTP_STATUS } from "./status.ts";
 export interface ExchangeParts {
   readonly budget: ByteBudget;
   readonly clock: Clock;
-  readonly log: Log;
+  readonly log: AccessLog;
   readonly departures: Departures;
 }
 
@@ -23,6 +23,9 @@ export type ErrorFormat = (message: string, status: number, cause?: StatusError)
 
 export const JSON_TYPE = "application/json";
 
+/** For the access log, of a client that left before any answer. The number is nginx's. */
+const CLIENT_LEFT = 499;
+
 /** Copying less than this costs less than writing it in pieces. */
 const JOINED_BELOW_BYTES = 16 * 1024;
 
@@ -33,6 +36,8 @@ const JOINED_BELOW_BYTES = 16 * 1024;
 export class Exchange {
   readonly request: IncomingMessage;
   readonly arrivedUs: number;
+  /** Undefined while the access log is off. */
+  readonly record: AccessRecord | undefined;
   /** The last byte of the request is here. */
   arrived: boolean;
   /** Cancelled when the exchange closes. */
@@ -54,6 +59,15 @@ export class Exchange {
     this.#response = response;
     this.#parts = parts;
     response.sendDate = false;
+    this.record =
+      parts.log.access &&
+      new AccessRecord(parts, {
+        protocol: "http",
+        method: request.method,
+        url: request.url,
+        client: request.socket.remoteAddress,
+        traceparent: request.headers.traceparent,
+      });
   }
 
   /** False once nothing more can be sent. */
@@ -91,9 +105,10 @@ export class Exchange {
     lease?.[Symbol.dispose]();
   }
 
-  /** The answer has left, or never will. */
-  close(): void {
+  /** The answer has left `whole`, or never will. */
+  close(whole = false): void {
     if (this.#state === "CLOSED") return;
+    this.record?.end(this.#state === "UNANSWERED" ? CLIENT_LEFT : this.#response.statusCode, whole);
     this.#state = "CLOSED";
     this.work?.cancel();
     this.work = undefined;
@@ -125,6 +140,7 @@ export class Exchange {
   send(status: number, headers: HeaderList = [], body: Payload = EMPTY): void {
     if (this.#state !== "UNANSWERED") return;
     const response = this.#response;
+    if (this.record) this.record.responseBytes = body.length;
     headers.push("Content-Length", `${body.length}`);
     response.writeHead(status, headers);
     this.#state = "ANSWERED";
@@ -168,6 +184,7 @@ export class Exchange {
   /** `left` is called when the bytes have left, and perhaps never if the client goes. */
   write(bytes: Payload, left: () => void): void {
     if (this.#state !== "STREAMING") return;
+    if (this.record) this.record.responseBytes += bytes.length;
     const pieces = piecesOf(bytes);
     for (const piece of pieces) this.#response.write(piece, piece === pieces.at(-1) ? left : undefined);
   }

@@ -87,6 +87,7 @@ export class StepCall implements Responder, Waiter {
   }
 
   respond(response: InferResponse | undefined, final: boolean): void {
+    if (response?.error) this.#trace?.fail?.(response.error);
     if (final) {
       this.#control = undefined;
       this.#trace?.end();
