@@ -304,3 +304,13 @@ def test_serve_takes_a_public_bucket_without_credentials(bucket, tmp_path):
     bucket.make_public()
     with serving(bucket.url(), tmp_path, env={**bucket.env, "AWS_ACCESS_KEY_ID": ""}) as server:
         assert json.loads(run_printed_curl(server))["model_name"] == "m"
+
+
+def test_on_demand_downloads_a_model_once_at_its_first_request(start, bucket, proxy):
+    bucket.put_all(adder("m", 1) | adder("unasked", 2))
+    server = start("--model-control-mode=on-demand")
+    assert proxy.downloads == []
+    assert [each.result() for each in [later(added, server, "m") for _ in range(4)]] == [1] * 4
+    listings = proxy.listings
+    assert added(server, "m") == 1 and proxy.listings == listings
+    assert sorted(proxy.downloads) == sorted(adder("m", 1))
