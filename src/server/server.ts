@@ -58,7 +58,7 @@ export class Server {
     const lifecycle = await createLifecycle(options, { clock, log, registry, janitor });
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
-    const tracer = starting.use(new Tracer(options.trace, { clock, log, modelExists }));
+    const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
     const memory = starting.use(new ClientMemory(options.allowClientShm));
     const garbage = ownsProcess ? starting.use(new Garbage(clock)) : undefined;
     const budget = new ByteBudget(options.maxQueuedBytes, garbage);

@@ -22,7 +22,13 @@ export const LOG_FLAGS = {
   info: works("log-info", bool, DEFAULTS.info, "Log information."),
   warning: works("log-warning", bool, DEFAULTS.warning, "Log warnings."),
   error: works("log-error", bool, DEFAULTS.error, "Log errors."),
-  format: works("log-format", choice(...LOG_FORMATS), DEFAULTS.format, "How a line gives its time."),
+  format: works(
+    "log-format",
+    choice(...LOG_FORMATS),
+    DEFAULTS.format,
+    "Triton's two layouts, or an object a line.",
+  ),
+  access: works("log-access", bool, false, "Log each request when it ends.", { ours: true }),
   file: works("log-file", optionalText("FILE"), undefined, "Log to a file instead of the console."),
 };
 
@@ -34,5 +40,6 @@ export function logOptions(given: Given): LogOptions {
     error: given.get(LOG_FLAGS.error),
     verboseLevel: given.get(LOG_FLAGS.verboseLevel),
     format: given.get(LOG_FLAGS.format),
+    ...(given.get(LOG_FLAGS.access) && { access: true }),
   };
 }

@@ -155,6 +155,7 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--log-error=false", "log.error", false],
   ["--log-format=ISO8601", "log.format", "ISO8601"],
   ["--log-file=log", "log.file", "log"],
+  ["--log-access", "log.access", true],
   ["--allow-metrics=false", "metricsListener", undefined, ["--allow-cpu-metrics=false"]],
   ["--metrics-address=::1", "metricsListener.address", "::1"],
   ["--metrics-port=3", "metricsListener.port", 3],
@@ -176,6 +177,48 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--trace-config=count=3", "trace.count", 3],
   ["--trace-config=triton,file=t", "trace.file", "t"],
   ["--trace-config=triton,log-frequency=3", "trace.logFrequency", 3],
+  [
+    "--trace-config=mode=opentelemetry",
+    "trace.openTelemetry",
+    {
+      url: undefined,
+      resource: {},
+      maxQueueSize: undefined,
+      scheduleDelayMs: undefined,
+      maxExportBatchSize: undefined,
+    },
+    ["--trace-level=on"],
+  ],
+  [
+    "--trace-config=opentelemetry,url=c:4318",
+    "trace.openTelemetry.url",
+    "http://c:4318/v1/traces",
+    ["--trace-config=mode=opentelemetry", "--trace-level=on"],
+  ],
+  [
+    "--trace-config=opentelemetry,resource=a.b=c=d",
+    "trace.openTelemetry.resource",
+    { "a.b": "c=d" },
+    ["--trace-config=mode=opentelemetry", "--trace-level=on"],
+  ],
+  [
+    "--trace-config=opentelemetry,bsp_max_queue_size=3",
+    "trace.openTelemetry.maxQueueSize",
+    3,
+    ["--trace-config=mode=opentelemetry", "--trace-level=on"],
+  ],
+  [
+    "--trace-config=opentelemetry,bsp_schedule_delay=3",
+    "trace.openTelemetry.scheduleDelayMs",
+    3,
+    ["--trace-config=mode=opentelemetry", "--trace-level=on"],
+  ],
+  [
+    "--trace-config=opentelemetry,bsp_max_export_batch_size=3",
+    "trace.openTelemetry.maxExportBatchSize",
+    3,
+    ["--trace-config=mode=opentelemetry", "--trace-level=on"],
+  ],
   ["--trace-level=max", "trace.levels", ["TIMESTAMPS"], ["--trace-file=t"]],
   ["--trace-rate=3", "trace.rate", 3],
   ["--trace-count=3", "trace.count", 3],
@@ -193,7 +236,7 @@ const IGNORED = `
   --pinned-memory-pool-byte-size=8 --cuda-memory-pool-byte-size=0:8 --cuda-virtual-address-size=0:8
   --enable-peer-access=false --min-supported-compute-capability=7.5 --buffer-manager-thread-count=8
   --host-policy=gpu_0,cpu-cores=0-3,8 --allow-gpu-metrics=true --metrics-interval-ms=500
-  --trace-config=opentelemetry,resource=service.name=a --sagemaker-port=8080 --sagemaker-thread-count=8
+  --sagemaker-port=8080 --sagemaker-thread-count=8
   --sagemaker-safe-port-range=9000-9100 --vertex-ai-port=8080 --vertex-ai-thread-count=8
   --vertex-ai-default-model=a`
   .trim()
@@ -207,7 +250,6 @@ const REFUSED: [string, RegExp][] = [
   ["--model-store=gs://bucket/models", /cannot read gs:\/\/.*gcloud storage/],
   ["--model-store=as://account/models", /cannot read as:\/\/.*azcopy/],
   ["--cache-config=redis,host=cache", /no Redis cache.*local,size/],
-  ["--trace-config=mode=opentelemetry", /OpenTelemetry.*triton,file/],
   ["--trace-config=level=TENSORS", /TENSORS.*TIMESTAMPS/],
   ["--trace-level=tensors", /TENSORS.*TIMESTAMPS/],
 ];

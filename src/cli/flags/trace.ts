@@ -1,8 +1,9 @@
 import { DEFAULT_TRACE_OPTIONS as DEFAULTS, type TraceOptions } from "../../service/trace/options.ts";
-import { type Flag, ignored, works } from "../flag.ts";
+import { type Flag, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { withSettings } from "../settings.ts";
-import { anyText, choice, integer, optionalText, spellings } from "../values.ts";
+import { choice, integer, optionalText, spellings } from "../values.ts";
+import { OPENTELEMETRY_SETTINGS, openTelemetryOptions } from "./opentelemetry.ts";
 
 const level = spellings("OFF|TIMESTAMPS", {
   OFF: "OFF",
@@ -31,18 +32,7 @@ const SETTINGS = {
   ),
   rate: works("rate", integer(0), DEFAULTS.rate, "Trace one request in this many."),
   count: works("count", integer(-1), DEFAULTS.count, "Stop after this many traces; -1 is never."),
-  mode: works(
-    "mode",
-    { ...choice("triton", "opentelemetry"), placeholder: "triton" },
-    undefined,
-    "Write traces to a file. The mode opentelemetry is refused.",
-    {
-      refusal: (mode) =>
-        mode === "opentelemetry"
-          ? "Despina does not export to OpenTelemetry. Use --trace-config=triton,file=FILE."
-          : undefined,
-    },
-  ),
+  mode: works("mode", choice("triton", "opentelemetry"), "triton", "Write traces to a file, or export them."),
   file: works("triton,file", optionalText("FILE"), undefined, "Where traces go."),
   logFrequency: works(
     "triton,log-frequency",
@@ -50,7 +40,7 @@ const SETTINGS = {
     DEFAULTS.logFrequency,
     "Write each N traces to FILE.0, FILE.1 and so on; 0 writes them all to FILE.",
   ),
-  openTelemetry: ignored("opentelemetry,*", anyText("VALUE"), "Despina does not export to OpenTelemetry."),
+  ...OPENTELEMETRY_SETTINGS,
 };
 
 function olderForm<T>(name: string, setting: Flag<T>): Flag<T> & { default: undefined } {
@@ -70,13 +60,22 @@ export function traceOptions(given: Given): TraceOptions {
   const levels = given.all(SETTINGS.level, TRACE_FLAGS.level);
   const tracing = levels.length > 0 && !levels.includes("OFF");
   const file = newerOf(given, SETTINGS.file, TRACE_FLAGS.file) ?? DEFAULTS.file;
-  if (tracing && !file) given.note("Nothing is traced without --trace-config=triton,file=FILE.");
+  const exports = given.get(SETTINGS.mode) === "opentelemetry";
+  if (exports) {
+    const forFiles = [SETTINGS.file, SETTINGS.logFrequency, TRACE_FLAGS.file, TRACE_FLAGS.logFrequency];
+    given.noteUnused(forFiles, "with --trace-config=mode=opentelemetry");
+    if (levels.length === 0) given.note("Nothing is traced without --trace-config=level=TIMESTAMPS.");
+  } else {
+    given.noteUnused(Object.values(OPENTELEMETRY_SETTINGS), "without --trace-config=mode=opentelemetry");
+    if (tracing && !file) given.note("Nothing is traced without --trace-config=triton,file=FILE.");
+  }
   return {
     levels: tracing ? ["TIMESTAMPS"] : DEFAULTS.levels,
     rate: newerOf(given, SETTINGS.rate, TRACE_FLAGS.rate) ?? DEFAULTS.rate,
     count: newerOf(given, SETTINGS.count, TRACE_FLAGS.count) ?? DEFAULTS.count,
     file,
     logFrequency: newerOf(given, SETTINGS.logFrequency, TRACE_FLAGS.logFrequency) ?? DEFAULTS.logFrequency,
+    ...(exports && { openTelemetry: openTelemetryOptions(given) }),
   };
 }
 
