@@ -42,3 +42,8 @@ export function hasWord(bytes: Uint8Array, at: number, word: string): boolean {
 export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
+
+/** 1 or 0, with no branch to mispredict. `Number` and a unary plus would each call into V8. */
+export function bit(flag: boolean): number {
+  return (flag as unknown as number) | 0;
+}

@@ -1,4 +1,4 @@
-import { END, hasWord, LOWER_E, MINUS, PLUS, POINT, UPPER_E, viewOf, ZERO } from "./characters.ts";
+import { bit, END, hasWord, LOWER_E, MINUS, PLUS, POINT, UPPER_E, viewOf, ZERO } from "./characters.ts";
 import { FOUR_ZEROS, notDigits, valueOfFour } from "./four-digits.ts";
 
 /** Enough to spell out any double in full. */
@@ -41,7 +41,7 @@ export class Decimal {
     const bytes = this.#bytes;
     const limit = Math.min(bytes.length, start + MAX_NUMBER_BYTES + 1);
     const negative = bytes[start] === MINUS;
-    const first = start + Number(negative);
+    const first = start + bit(negative);
     this.#start = start;
     this.negative = negative;
 
@@ -87,7 +87,7 @@ export class Decimal {
     const { significand, exponent } = this;
     const power = POWERS_OF_TEN[Math.abs(exponent)] ?? Number.NaN;
     const size = exponent < 0 ? significand / power : significand * power;
-    return size * (1 - 2 * Number(this.negative)); // Signs are random, so a branch would be slow.
+    return size * (1 - 2 * bit(this.negative)); // Signs are random, so a branch would be slow.
   }
 
   /** The nearest double. */

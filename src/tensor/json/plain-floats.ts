@@ -1,4 +1,4 @@
-import { COMMA, MINUS, POINT, SPACE, ZERO } from "./characters.ts";
+import { bit, COMMA, MINUS, POINT, SPACE, ZERO } from "./characters.ts";
 import { FOUR_ZEROS, notDigits, valueOfFour } from "./four-digits.ts";
 
 /** An offset in the text, and the index of the element that starts there. */
@@ -35,7 +35,7 @@ export function readPlainFloats(
   let { at: start, index } = cursor;
   for (; start < lastStart && index < count; index++) {
     let at = text.getUint8(start) === SPACE ? start + 1 : start;
-    const negative = +(text.getUint8(at) === MINUS); // Signs are random, so a branch would be slow.
+    const negative = bit(text.getUint8(at) === MINUS); // Signs are random, so a branch would be slow.
     at += negative;
     let significand = text.getUint8(at++) - ZERO;
     if (significand >>> 0 > 9) break;

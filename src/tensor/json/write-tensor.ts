@@ -10,7 +10,7 @@ import { doubleToJson, MAX_WRITTEN_BYTES, writeAscii, writeFloat32, writeInteger
 import type { JsonWriter } from "./writer.ts";
 
 /** Writes the element at `offset` of `data` to `out` at `at`, and returns where it ends. */
-type WriteElement = (out: Uint8Array, at: number, data: DataView, offset: number) => number;
+type WriteElement = (out: DataView, at: number, data: DataView, offset: number) => number;
 
 const scratch = new DataView(new ArrayBuffer(4));
 const SAFE_HIGH_WORD = 2 ** 21;
@@ -69,13 +69,13 @@ function fillWithNumbers(
   elementBytes: number,
   write: WriteElement,
 ): number {
-  const out = writer.piece;
-  const last = out.length - MAX_WRITTEN_BYTES;
+  const out = writer.view;
+  const last = out.byteLength - MAX_WRITTEN_BYTES;
   const size = data.byteLength;
   let at = writer.at;
   let offset = start;
   for (; offset < size && at <= last; offset += elementBytes) {
-    if (offset > 0) out[at++] = COMMA;
+    if (offset > 0) out.setUint8(at++, COMMA);
     at = write(out, at, data, offset);
   }
   writer.at = at;
@@ -106,13 +106,13 @@ function* writeStrings(writer: JsonWriter, data: Buffer): Steps<void> {
 }
 
 function fillWithText(writer: JsonWriter, data: Buffer, start: number, end: number): number {
-  const out = writer.piece;
-  const last = out.length - LONGEST_ESCAPE_BYTES;
+  const out = writer.view;
+  const last = out.byteLength - LONGEST_ESCAPE_BYTES;
   let at = writer.at;
   let offset = start;
   for (; offset < end && at <= last; offset++) {
     const byte = data[offset] as number;
-    if (byte >= SPACE && byte !== QUOTE && byte !== BACKSLASH) out[at++] = byte;
+    if (byte >= SPACE && byte !== QUOTE && byte !== BACKSLASH) out.setUint8(at++, byte);
     else at = writeAscii(out, at, ESCAPES[byte] as string);
   }
   writer.at = at;
