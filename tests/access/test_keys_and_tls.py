@@ -67,6 +67,7 @@ def site(tmp_path_factory):
         *LOAD_ALL,
         NO_AUTO_COMPLETE,
         "--log-verbose=1",
+        "--log-access",
         "--grpc-use-ssl",
         f"--api-key-file={folder}/keys",
     ]
