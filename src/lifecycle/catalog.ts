@@ -48,6 +48,10 @@ export class Catalog {
     );
   }
 
+  serves(name: string): boolean {
+    return this.resolve(name, undefined)?.latest !== undefined;
+  }
+
   /** Throws unless the version serves. -1 is the highest. */
   serving(name: string, version: number, namespace: string | undefined): Generation {
     const entry = this.resolve(name, namespace);

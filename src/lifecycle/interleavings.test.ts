@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { INSTANCE_BYTES } from "./testing/rig.ts";
 import { MODELS, Simulation } from "./testing/simulation.ts";
 
 // To search further: LIFECYCLE_SEED=7 LIFECYCLE_RUNS=20000 npm test -- src/lifecycle/interleavings.test.ts
@@ -45,11 +46,17 @@ for (const [controlMode, limited] of [
   ["explicit", true],
   ["explicit", false],
   ["poll", true],
+  ["on-demand", true],
 ]) {
   test(`any interleaving keeps the ownership rules: ${controlMode}, limiter ${limited ? "on" : "off"}`, async () => {
     const setting = fc.record({
       loadConcurrency: fc.constantFrom(1, 4),
       startsFirst: fc.constantFrom(true, true, true, false),
+      ...(controlMode === "on-demand" && {
+        startupModels: fc.constant([]),
+        memoryBudgetBytes: fc.integer({ min: 1, max: 4 }).map((instances) => instances * INSTANCE_BYTES),
+        modelIdleSecs: fc.constantFrom(undefined, 0.5),
+      }),
     });
     const totals = new Map();
     const keepsRules = fc.asyncProperty(setting, script, async (options, steps) => {

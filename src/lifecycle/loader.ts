@@ -5,6 +5,7 @@ import { isEnsemble } from "../config/ports.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
 import { readChatTemplate } from "../model/chat-template.ts";
+import { GateRefusal } from "../model/gate/trial.ts";
 import { readLabels } from "../model/labels.ts";
 import type { Snapshot } from "../repository/store.ts";
 import type { Catalog } from "./catalog.ts";
@@ -147,7 +148,7 @@ export class Loader {
       try {
         return await stageVersions(entry, snapshot, host.modelsFor(entry), this.#parts, host.abandoned);
       } catch (error) {
-        if (retries >= this.#retries) throw error;
+        if (retries >= this.#retries || (error as Error).cause instanceof GateRefusal) throw error;
         this.#parts.log.warn(
           `model ${quote(entry.name)} failed to load, and is tried again: ${messageOf(error)}`,
         );

@@ -3,6 +3,7 @@ import { messageOf, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
 import type { Models } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { putOnTrial } from "../model/gate/trial.ts";
 import type { Generation } from "../model/generation.ts";
 import { InstancePool } from "../model/instances/pool.ts";
 import { allOrNone, type Staged } from "../model/staged.ts";
@@ -38,7 +39,15 @@ export async function stageVersions(
     const id = { name: entry.name, version, namespace: entry.namespace };
     const filesChanged = (): Promise<boolean> => snapshot.hasChanged(version);
     const recipe = { id, folder: snapshot.folder, backend, config, models, filesChanged };
-    return adopt(await startModel(recipe, parts, abort), key);
+    const generation = await startModel(recipe, parts, abort);
+    try {
+      const predecessor = predecessorOf(entry, snapshot, version);
+      if (predecessor) await putOnTrial(generation, predecessor, parts, abort);
+    } catch (error) {
+      await generation[Symbol.asyncDispose]();
+      throw error;
+    }
+    return adopt(generation, key);
   }
 
   return allOrNone(
@@ -48,6 +57,17 @@ export async function stageVersions(
       }),
     ),
   );
+}
+
+/** The generation whose requests would go to a new one. A return to a lower version takes over from none. */
+function predecessorOf(
+  { serving, latest }: Entry,
+  { versions }: Snapshot,
+  version: number,
+): Generation | undefined {
+  const same = serving.get(version)?.generation;
+  if (same) return same;
+  return latest && version > latest.version && version === Math.max(...versions.keys()) ? latest : undefined;
 }
 
 function adopt(generation: Generation, key: string): StagedVersion {

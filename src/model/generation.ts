@@ -10,6 +10,8 @@ import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ModelMeter } from "../metrics/model-meter.ts";
 import type { Shelf } from "./cache.ts";
 import type { ChatTemplate } from "./chat-template.ts";
+import type { MutedMeter } from "./gate/muted-meter.ts";
+import type { Sample } from "./gate/sample.ts";
 import { Journal } from "./journal.ts";
 import type { Labels } from "./labels.ts";
 import { OutputCheck } from "./output-check.ts";
@@ -33,12 +35,19 @@ export class Borrowers {
   }
 }
 
+/** What a model has whose updates are gated. */
+export interface Gating {
+  readonly sample: Sample;
+  readonly meter: MutedMeter;
+}
+
 export interface Assembly<R extends Runner> {
   readonly id: ModelId;
   readonly config: ModelConfig;
   readonly labels: Labels;
   readonly chatTemplate?: ChatTemplate | undefined;
   readonly meter: ModelMeter;
+  readonly gating?: Gating | undefined;
   readonly shelf: Shelf | undefined;
   readonly runner: R;
   readonly borrowers: Borrowers;
@@ -58,6 +67,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   readonly meter: ModelMeter;
   readonly runner: R;
   readonly borrowers: Borrowers;
+  readonly gating: Gating | undefined;
   readonly journal = new Journal();
   readonly #parts: ModelParts;
   readonly #owned: Scope;
@@ -66,7 +76,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   #gone: Promise<void> | undefined;
 
   constructor(
-    { id, config, labels, chatTemplate, meter, shelf, runner, borrowers, owned }: Assembly<R>,
+    { id, config, labels, chatTemplate, meter, gating, shelf, runner, borrowers, owned }: Assembly<R>,
     parts: ModelParts,
   ) {
     this.name = id.name;
@@ -76,6 +86,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     this.labels = labels;
     this.chatTemplate = chatTemplate;
     this.meter = meter;
+    this.gating = gating;
     this.runner = runner;
     this.borrowers = borrowers;
     borrowers.lastUseUs = parts.clock.nowUs();
@@ -98,11 +109,16 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   }
 
   submit(request: InferRequest, context: CallContext, responder: Responder): CallControl {
-    if (this.#refusal) throw this.#refusal;
+    this.refuseIfCutShort();
     const admitted = this.signature.admit(request);
     const visit = new Visit(this.#host, admitted, context, responder, this.borrowers.all.take());
+    visit.recorder = this.gating?.sample.recorderFor(request);
     visit.begin();
     return visit.call;
+  }
+
+  refuseIfCutShort(): void {
+    if (this.#refusal) throw this.#refusal;
   }
 
   hasOpenSequence(sequence: SequenceId): boolean {

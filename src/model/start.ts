@@ -1,6 +1,7 @@
 import { Scope } from "../base/scope.ts";
 import { quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
+import { gateOf } from "../config/gate.ts";
 import { ignoredSettings } from "../config/ignored.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { Backend, ModelSource } from "../contract/backend.ts";
@@ -8,6 +9,8 @@ import type { SchedulerHost } from "../contract/scheduler.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import { createScheduler } from "../scheduling/create.ts";
 import { readChatTemplate } from "./chat-template.ts";
+import { MutedMeter } from "./gate/muted-meter.ts";
+import { Sample } from "./gate/sample.ts";
 import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
 import { Launcher } from "./instances/launcher.ts";
 import { InstancePool } from "./instances/pool.ts";
@@ -52,6 +55,9 @@ export async function startModel(
   // Before the instances, because they report until their last moment.
   const meter = starting.use(openMeter(id, config, parts));
   const shelf = openShelf(config, parts, starting);
+  const gate = gateOf(config);
+  const gating = gate && { sample: new Sample(gate, parts.clock), meter: new MutedMeter(meter) };
+  const workMeter = gating?.meter ?? meter;
 
   const borrowers = new Borrowers();
   const host: SchedulerHost = {
@@ -61,15 +67,31 @@ export async function startModel(
     wake: () => pool.dispatcher.pump(),
     lease: () => borrowers.forSequence(),
   };
-  const scheduler = await createScheduler(config, host, directory, meter);
+  const scheduler = await createScheduler(config, host, directory, workMeter);
   const launcher = new Launcher(prepared, { directory, filesChanged }, parts);
-  const pool = starting.use(new InstancePool(name, launcher, scheduler, meter, parts));
+  const pool = starting.use(new InstancePool(name, launcher, scheduler, workMeter, parts));
   (await pool.resize(config, abort)).commit();
-  starting.use(meter.watch({ pending: () => pool.dispatcher.pending(), pids: () => pool.pids() }));
+  starting.use(
+    meter.watch({
+      pending: () => (gating?.meter.muted ? 0 : pool.dispatcher.pending()),
+      pids: () => pool.pids(),
+    }),
+  );
 
   meter.loaded(parts.clock.nowUs() - startUs);
   return new Generation(
-    { id, config, labels, chatTemplate, meter, shelf, runner: pool, borrowers, owned: starting.move() },
+    {
+      id,
+      config,
+      labels,
+      chatTemplate,
+      meter,
+      gating,
+      shelf,
+      runner: pool,
+      borrowers,
+      owned: starting.move(),
+    },
     parts,
   );
 }

@@ -4,6 +4,7 @@ import { Call, type CallContext, type ExecutionTimes, type Trace } from "../cont
 import type { InferRequest, InferResponse, Responder } from "../contract/inference.ts";
 import type { FailureReason, ModelMeter, ResponseOutcome } from "../metrics/model-meter.ts";
 import { cacheKey, type Shelf } from "./cache.ts";
+import type { Recorder } from "./gate/sample.ts";
 import type { Journal } from "./journal.ts";
 import type { OutputCheck } from "./output-check.ts";
 import type { Runner } from "./runner.ts";
@@ -26,6 +27,8 @@ export interface VisitHost {
 /** One request's stay in a generation: it holds the lease, and keeps the statistics and the trace. */
 export class Visit implements Responder {
   readonly call: Call;
+  /** Set if the request is taken into the sample for gated updates. */
+  recorder: Recorder | undefined;
   readonly #host: VisitHost;
   readonly #wanted: readonly string[];
   readonly #responder: Responder;
@@ -72,6 +75,7 @@ export class Visit implements Responder {
     const response =
       given && host.outputCheck.apply(host.signature.present(given, this.#wanted), this.#wanted);
     this.#error ??= response?.error;
+    this.recorder?.(response, final, this.call.cancelled);
     if (host.decoupled) this.#countResponse(response, nowUs);
     if (!final) {
       this.#responder.respond(response, false);
@@ -102,6 +106,7 @@ export class Visit implements Responder {
       return false;
     }
     this.#host.meter.cacheHit(call.queuedUs, nowUs - call.queuedUs, nowUs);
+    this.#host.journal.watcher?.succeeded(nowUs - call.queuedUs, nowUs, this.#responder);
     call.context.trace?.mark("REQUEST_END", nowUs);
     this.#finish(cached, nowUs);
     return true;

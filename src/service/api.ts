@@ -82,6 +82,8 @@ export interface ClientRequest {
   readonly protocol: "HTTP" | "GRPC";
   /** On the clock, for traces: when the first byte of the request arrived. */
   readonly arrivedUs: number;
+  /** By lower-case name. Only `traceparent` and `tracestate` are read. */
+  readonly traceHeaders?: Readonly<Record<string, string | string[] | undefined>> | undefined;
 }
 
 /** An output on its way to a client. */

@@ -3,7 +3,7 @@ import type { Clock } from "../base/clock.ts";
 import { Leases } from "../base/lease.ts";
 import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/ports.ts";
-import { NO_CONTEXT, type Trace } from "../contract/call.ts";
+import { NO_CONTEXT } from "../contract/call.ts";
 import {
   type CallControl,
   discard,
@@ -133,6 +133,7 @@ export class Edge {
       const whole = reply.withSharedInputs(request);
       return model.submit(whole, reply.trace ? { caller: undefined, trace: reply.trace } : NO_CONTEXT, reply);
     } catch (refusal) {
+      reply.trace?.fail?.(toStatus(refusal));
       reply.end();
       throw refusal;
     }
@@ -159,7 +160,7 @@ export class Edge {
 
 /** The way back to one client. It owns what the request holds at the edge. */
 class Reply implements Responder {
-  readonly trace: Trace | undefined;
+  readonly trace: ReturnType<Tracer["sample"]>;
   readonly #client: ClientRequest;
   readonly #model: Generation;
   readonly #receiver: Receiver;
@@ -182,7 +183,7 @@ class Reply implements Responder {
     this.#delivery = delivery;
     this.#parts = parts;
     this.#lease = lease;
-    this.trace = parts.tracer.sample(model.name, model.version, client.id);
+    this.trace = parts.tracer.sample(model.name, model.version, client.id, client);
     if (this.trace && client.protocol === "HTTP") this.trace.mark("HTTP_RECV_START", client.arrivedUs);
     this.#mark(client.protocol === "HTTP" ? "RECV_END" : "WAITREAD_END");
   }
@@ -202,6 +203,7 @@ class Reply implements Responder {
   }
 
   respond(response: InferResponse | undefined, final: boolean): void {
+    if (response?.error) this.trace?.fail?.(response.error);
     this.#mark("SEND_START");
     this.#receiver.receive(
       this.#model,

@@ -60,7 +60,7 @@ export class Demand {
 
   /** True also while earlier calls wait, which must not be overtaken. */
   mustLoad(name: string): boolean {
-    return !this.#serves(name) || this.isAwaited(name);
+    return !this.#host.catalog.serves(name) || this.isAwaited(name);
   }
 
   /** An open sequence needs no load: its generation is still there. */
@@ -107,10 +107,6 @@ export class Demand {
     this.#evictor.review();
   }
 
-  #serves(name: string): boolean {
-    return this.#host.catalog.resolve(name, undefined)?.latest !== undefined;
-  }
-
   /** A call from an `initialize` has a line of its own, so that the turns can see a cycle of loads. */
   #lineFor(name: string, chain: readonly string[]): Line {
     const key = chain.length === 0 ? name : `\0${JSON.stringify([...chain, name])}`;
@@ -141,7 +137,7 @@ export class Demand {
       if (line.urgent) line.claim.hurry();
       await line.claim.granted;
       // Once begun, a load goes on without its calls: a client that gave up is likely to be back.
-      for (let loads = 0; !this.#serves(name) && line.calls.size > 0; loads++) {
+      for (let loads = 0; !this.#host.catalog.serves(name) && line.calls.size > 0; loads++) {
         if (loads === MAX_LOADS) throw unavailable(`model ${quote(name)} keeps being unloaded. Retry later.`);
         await this.#load(line);
       }
@@ -160,7 +156,7 @@ export class Demand {
       await control.load(name, {}, chain, "demand");
     } catch (error) {
       closed.throwIfAborted();
-      if (this.#serves(name)) return;
+      if (this.#host.catalog.serves(name)) return;
       // A cycle of loads, or too many of them, says nothing against the model.
       if (catalog.resolve(name, undefined)?.loading || toStatus(error).code === "UNAVAILABLE") throw error;
       const entry = catalog.entry(name, undefined);

@@ -117,11 +117,10 @@ export class Evictor implements Disposable {
   }
 
   #keepBudget(budgetBytes: number): void {
-    const waiting = this.#waiting();
-    for (const claim of waiting.filter(({ urgent }) => urgent)) grant(claim);
-    for (const claim of waiting.filter(({ urgent }) => !urgent)) {
+    for (const claim of this.#waiting()) if (claim.urgent || this.#catalog.serves(claim.name)) grant(claim);
+    for (const claim of this.#waiting()) {
       const roomBytes = budgetBytes - this.#footprints.expected(claim.name);
-      this.#evictDownTo(roomBytes, undefined);
+      this.#evictDownTo(roomBytes);
       if (this.#takenBytes() > roomBytes && this.#mayGainRoom()) {
         this.#refuseOverdue(budgetBytes);
         return;
@@ -130,16 +129,17 @@ export class Evictor implements Disposable {
     }
     // The latest model stays even if it is too large, or each of its requests would load it again.
     const loading = this.#claims.size > 0;
-    this.#evictDownTo(budgetBytes, loading ? undefined : this.#byLastUse().at(-1));
+    const latest = loading ? undefined : this.#byLastUse().at(-1);
+    this.#evictDownTo(budgetBytes, latest && lastUseOf(latest));
     if (!loading) this.#warnIfOver(budgetBytes);
   }
 
-  #evictDownTo(bytes: number, spared: Entry | undefined): void {
+  #evictDownTo(bytes: number, sparedFromUs = Number.POSITIVE_INFINITY): void {
     let excess = this.#takenBytes() - this.#bytesOf(this.#leaving()) - bytes;
     // An ensemble frees nothing itself. Once it has gone, its steps may be the oldest.
     if (excess <= 0 || this.#leaving().some(isEnsemble)) return;
     for (const entry of this.#byLastUse()) {
-      if (entry === spared || !this.#isEvictable(entry)) continue;
+      if (lastUseOf(entry) >= sparedFromUs || !this.#isEvictable(entry)) continue;
       const generations = servingOf(entry);
       excess -= this.#bytesOf(generations);
       this.#evict(entry, "unloaded to stay within --memory-budget");
@@ -199,8 +199,7 @@ export class Evictor implements Disposable {
   #takenBytes(): number {
     let bytes = this.#bytesOf(this.#serving()) + this.#bytesOf(this.#retiring());
     for (const { name, isGranted } of this.#claims) {
-      if (isGranted && !this.#catalog.resolve(name, undefined)?.latest)
-        bytes += this.#footprints.expected(name);
+      if (isGranted && !this.#catalog.serves(name)) bytes += this.#footprints.expected(name);
     }
     return bytes;
   }

@@ -6,15 +6,15 @@ import assert from "node:assert/strict";
  */
 export class Expectations {
   #rig;
-  #models;
+  #withSteps;
   /** By name. `files` is what serves: null for nothing, and undefined if that cannot be known. */
   #known = new Map();
   #underWay = new Set();
   #stopping = false;
 
-  constructor(rig, models) {
+  constructor(rig, models, withSteps) {
     this.#rig = rig;
-    this.#models = models;
+    this.#withSteps = withSteps;
     for (const name of Object.keys(models)) this.#known.set(name, { mustServe: false, files: undefined });
   }
 
@@ -104,9 +104,5 @@ export class Expectations {
 
   #isQuiet(name) {
     return ![...this.#underWay].some(({ names }) => names.includes(name));
-  }
-
-  #withSteps(name) {
-    return [name, ...(this.#models[name].steps ?? []).flatMap((step) => this.#withSteps(step))];
   }
 }

@@ -142,8 +142,12 @@ export class FakeInstance {
       this.#next("execute", () => this.#answer(execution));
     };
     try {
-      const target = this.source.models.find(callee, -1, request);
-      this.#outgoing.add(target.submit(request, { caller, trace: undefined }, { respond }));
+      const { models } = this.source;
+      const start = () =>
+        models.find(callee, -1, request).submit(request, { caller, trace: undefined }, { respond });
+      this.#outgoing.add(
+        models.postpone?.(callee, -1, request, start, (error) => respond({ error })) ?? start(),
+      );
     } catch (error) {
       respond({ error });
     }

@@ -5,7 +5,7 @@ import { invalid, unavailable } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
 import { MemoryLog } from "../../base/testing/memory-log.ts";
 import { NO_CONTEXT } from "../../contract/call.ts";
-import { BLANK_REQUEST } from "../../contract/inference.ts";
+import { BLANK_REQUEST, errorResponse, SEQUENCE_START } from "../../contract/inference.ts";
 import { RateLimiter } from "../../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS } from "../../metrics/options.ts";
 import { Registry } from "../../metrics/registry.ts";
@@ -21,8 +21,15 @@ import { Ledger } from "./ledger.ts";
 /** For draining, for loading and for shutdown. */
 export const LIMIT_SECS = 200;
 export const SUPPLY = 2;
+export const INSTANCE_BYTES = 100 * 2 ** 20;
 export const IDLE_SECS = 20;
 export const STATEFUL = `sequence_batching { max_sequence_idle_microseconds: ${IDLE_SECS * US_PER_SECOND} }`;
+
+/** The text of `despina.gate.*` parameters. */
+export const gated = (settings) =>
+  Object.entries(settings)
+    .map(([key, value]) => `parameters { key: "despina.gate.${key}" value { string_value: "${value}" } }`)
+    .join(" ");
 
 /** A promise's outcome, for looking at without waiting. */
 export function observe(promise) {
@@ -65,6 +72,7 @@ export class Rig {
         loadTimeoutUs: LIMIT_SECS * US_PER_SECOND,
         openMeter: (description) => this.#openMeter(description),
         backend: async () => ({ prepare: (source, abort) => this.#prepare(source, abort) }),
+        memoryOf: async () => INSTANCE_BYTES,
         killWorkers: () => {
           for (const instance of this.instances) instance.kill(unavailable("killed at shutdown"));
         },
@@ -111,19 +119,29 @@ export class Rig {
   send(name, { calls = "", ...fields } = {}) {
     const parameters = new Map([["calls", calls]]);
     const request = { ...BLANK_REQUEST, inputs: [tensor("X", 0)], parameters, ...fields };
-    const model = this.shutdown
-      ? this.lifecycle.catalog.continuing(name, -1, undefined, request)
-      : this.lifecycle.find(name, -1, request);
-    if (!model) throw shuttingDown();
-    const sent = { ended: false, answer: undefined, error: undefined };
+    const { catalog, demand } = this.lifecycle;
+    const open = !this.shutdown;
+    const sent = { submitted: false, ended: false, answer: undefined, error: undefined };
     const lease = this.#accepted.take();
     const respond = (response, final) => {
       this.ledger.expect(final && !sent.ended, `a request to ${name} did not end exactly once`);
       Object.assign(sent, { ended: true, error: response.error, answer: valuesOf(response.outputs).Y });
       lease[Symbol.dispose]();
     };
+    const start = () => {
+      const model = open
+        ? this.lifecycle.find(name, -1, request)
+        : catalog.continuing(name, -1, undefined, request);
+      if (!model) throw shuttingDown();
+      sent.submitted = true;
+      return model.submit(request, NO_CONTEXT, { respond });
+    };
+    const continues = request.sequenceId !== undefined && !(request.flags & SEQUENCE_START);
     try {
-      sent.control = model.submit(request, NO_CONTEXT, { respond });
+      const waits = demand?.holdsUp(name, -1, request) && (open || (continues && demand.isAwaited(name)));
+      sent.control = waits
+        ? demand.postpone(name, start, (error) => respond(errorResponse(error), true))
+        : start();
     } catch (refusal) {
       lease[Symbol.dispose]();
       throw refusal;

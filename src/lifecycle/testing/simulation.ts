@@ -3,15 +3,17 @@ import { US_PER_SECOND } from "../../base/clock.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../../contract/inference.ts";
 import { settle } from "./chores.ts";
 import { Expectations } from "./expectations.ts";
-import { LIMIT_SECS, observe, Rig, STATEFUL, SUPPLY } from "./rig.ts";
+import { gated, INSTANCE_BYTES, LIMIT_SECS, observe, Rig, STATEFUL, SUPPLY } from "./rig.ts";
 
 export const MODELS = {
-  plain: {},
+  plain: { config: gated({ tolerance: "any", max_requests: 2 }) },
   batched: { demand: 2, config: "dynamic_batching { max_queue_delay_microseconds: 1000 }" },
   stateful: { config: STATEFUL },
   pipeline: { steps: ["plain", "batched"] },
   session: { steps: ["pipeline", "stateful"] },
 };
+
+const withSteps = (name) => [name, ...(MODELS[name].steps ?? []).flatMap(withSteps)];
 
 const pickFrom = (items, pick) => items[pick % items.length];
 
@@ -19,6 +21,10 @@ const pickFrom = (items, pick) => items[pick % items.length];
 export class Simulation {
   #rig;
   #polls;
+  #onDemand;
+  /** The models whose files have ever been broken. */
+  #faulty = new Set();
+  #evictions = 0;
   #expected;
   #operations = [];
   #requests = [];
@@ -29,7 +35,15 @@ export class Simulation {
   constructor(options) {
     this.#rig = new Rig({ ...options, models: MODELS });
     this.#polls = options.controlMode === "poll";
-    this.#expected = new Expectations(this.#rig, MODELS);
+    this.#onDemand = options.controlMode === "on-demand" ? options : undefined;
+    const { log } = this.#rig;
+    const info = log.info.bind(log);
+    log.info = (line) => {
+      const evicted = /^model '(\w+)' is unloaded/.exec(line)?.[1];
+      if (evicted) this.#checkEviction(evicted);
+      info(line);
+    };
+    this.#expected = new Expectations(this.#rig, MODELS, withSteps);
     this.#operations.push(observe(this.#expected.during(Object.keys(MODELS), this.#rig.lifecycle.start())));
   }
 
@@ -48,6 +62,7 @@ export class Simulation {
   load(name, changes) {
     const rig = this.#rig;
     rig.store.write(name, { ...MODELS[name], ...changes });
+    if (changes.fault) this.#faulty.add(name);
     if (!this.#polls) this.#operations.push(observe(this.#expected.load(name)));
   }
 
@@ -57,7 +72,7 @@ export class Simulation {
   }
 
   infer(name, callees) {
-    const { mustServe, revision } = this.#expected.of(name);
+    const { mustServe, revision } = this.#expectation(name);
     this.#send(name, { calls: callees.join(" ") }, mustServe && !this.#rig.shutdown, { revision });
   }
 
@@ -68,7 +83,7 @@ export class Simulation {
 
   startSequence(name) {
     const sequence = { name, id: BigInt(this.#sequences.length + 1), broken: false, closed: false };
-    const mustServe = this.#expected.of(name).mustServe && !this.#rig.shutdown;
+    const mustServe = this.#expectation(name).mustServe && !this.#rig.shutdown;
     this.#sequences.push(sequence);
     sequence.last = this.#send(name, { sequenceId: sequence.id, flags: SEQUENCE_START }, mustServe, {
       sequence,
@@ -131,6 +146,59 @@ export class Simulation {
     this.#rig.shutDown();
   }
 
+  /** On demand, every request must be accepted, and any may cause a load. */
+  #expectation(name) {
+    return this.#onDemand ? { mustServe: true, revision: undefined } : this.#expected.of(name);
+  }
+
+  #checkEviction(name) {
+    const { ledger, lifecycle } = this.#rig;
+    const uses = (user) => withSteps(user).includes(name);
+    const [entry] = lifecycle.catalog.named(name);
+    const current = Array.from(entry.serving.values(), ({ generation }) => generation.runner);
+    const busy = current.some(
+      (runner) =>
+        runner.dispatcher?.pending() || runner.dispatcher?.lives.some((life) => life.instance.openCalls),
+    );
+    const inSequence = this.#sequences.some(
+      ({ id }) => entry.latest.hasOpenSequence(id) && !this.#rig.shutdown && name === "stateful",
+    );
+    const awaited = this.#open().some((request) => request.name === name && !request.sent.submitted);
+    const isStep = lifecycle.catalog
+      .all()
+      .some((other) => other !== entry && other.latest && uses(other.name));
+    ledger.expect(!busy && !inSequence && !awaited && !isStep, `${name} was evicted while in use`);
+    this.#evictions += 1;
+  }
+
+  #isExcused(name, error) {
+    const suffered = this.#outOfTime || this.#rig.instances.some(({ crashed }) => crashed);
+    if (suffered && error.message.includes("they keep failing")) return true;
+    const mayFail = suffered || withSteps(name).some((each) => this.#faulty.has(each));
+    return this.#onDemand !== undefined && mayFail && error.message.includes("failed to load");
+  }
+
+  /** Left alone, the models must come within the limits. */
+  async #checkLimits() {
+    const rig = this.#rig;
+    for (let second = 0; second < 10; second++) await rig.pass(1);
+    const loaded = rig.lifecycle.catalog.all().filter(({ latest }) => latest);
+    if (
+      loaded.some(({ failure }) => failure) ||
+      rig.lifecycle.catalog.all().some(({ retiring }) => retiring.size)
+    )
+      return;
+    if (this.#sequences.some(({ broken }) => broken)) return; // It may still be open.
+    const names = loaded.map(({ name }) => name);
+    if (this.#onDemand.modelIdleSecs) assert.deepEqual(names, []);
+    const useOf = ({ serving }) =>
+      Math.max(...Array.from(serving.values(), (each) => each.generation.borrowers.lastUseUs));
+    const latest = loaded.filter((entry) => useOf(entry) === Math.max(...loaded.map(useOf)));
+    const areLatest = names.every((each) => latest.some(({ name }) => withSteps(name).includes(each)));
+    const fits = rig.live().length * INSTANCE_BYTES <= this.#onDemand.memoryBudgetBytes;
+    assert.ok(fits || areLatest, `${names} are over the budget`);
+  }
+
   #open() {
     return this.#requests.filter(({ sent }) => !sent.ended);
   }
@@ -150,25 +218,20 @@ export class Simulation {
     const id = `request ${this.#requests.length} to ${name}`;
     try {
       const sent = this.#rig.send(name, { id, ...fields });
-      this.#requests.push({ id, sent, excused: false, ...about });
+      this.#requests.push({ id, name, sent, excused: false, ...about });
       return sent;
     } catch (refusal) {
-      assert.ok(!mustAccept || this.#isCrashLoop(refusal), `${id} was refused: ${refusal.stack}`);
+      assert.ok(!mustAccept || this.#isExcused(name, refusal), `${id} was refused: ${refusal.stack}`);
       return undefined;
     }
-  }
-
-  #isCrashLoop({ message }) {
-    const suffered = this.#outOfTime || this.#rig.instances.some(({ crashed }) => crashed);
-    return suffered && message.includes("they keep failing");
   }
 
   #check() {
     const rig = this.#rig;
     assert.deepEqual(rig.ledger.breaches, []);
-    for (const { id, sent, excused, sequence, revision } of this.#requests) {
+    for (const { id, name, sent, excused, sequence, revision } of this.#requests) {
       if (sent.error) {
-        const allowed = excused || sequence?.broken || this.#isCrashLoop(sent.error);
+        const allowed = excused || sequence?.broken || this.#isExcused(name, sent.error);
         assert.ok(allowed, `${id} was accepted, and lost: ${sent.error.message}`);
         if (sequence) sequence.broken = true;
       } else if (sent.ended && revision !== undefined) {
@@ -181,7 +244,7 @@ export class Simulation {
     const holders = rig.live().filter(({ running }) => running && !running.waited);
     const used = holders.reduce((sum, { files }) => sum + files.demand, 0);
     assert.ok(!rig.limiter || used <= SUPPLY, `${used} of the resource are in use`);
-    this.#expected.check();
+    if (!this.#onDemand) this.#expected.check();
   }
 
   /** Lets all work end with no further mishap, and then shuts down. */
@@ -198,6 +261,7 @@ export class Simulation {
       this.#check();
     }
     if (this.#polls && !rig.shutdown && !this.#outOfTime) await this.#expected.checkPolled();
+    if (this.#onDemand && !rig.shutdown) await this.#checkLimits();
     this.shutDown();
     await rig.close();
     this.#check();
@@ -211,6 +275,8 @@ export class Simulation {
       failed: this.#requests.filter(({ sent }) => sent.error).length,
       finalized: rig.instances.filter(({ finalized }) => finalized).length,
       replaced: rig.log.lines.filter((line) => line.endsWith("has been replaced")).length,
+      replayed: rig.log.lines.filter((line) => line.includes("passed its gate")).length,
+      ...(this.#onDemand && { evicted: this.#evictions }),
       cutShort: Number(!rig.shutdown.value),
     };
   }

@@ -6,7 +6,7 @@ import type { Call } from "../../contract/call.ts";
 import type { SequenceId } from "../../contract/inference.ts";
 import type { Scheduler } from "../../contract/scheduler.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import type { ModelMeter } from "../../metrics/model-meter.ts";
+import type { WorkMeter } from "../gate/muted-meter.ts";
 import type { ModelParts } from "../parts.ts";
 import type { Runner } from "../runner.ts";
 import { allOrNone, type Staged } from "../staged.ts";
@@ -23,14 +23,14 @@ export class InstancePool implements Runner, AsyncDisposable {
   readonly #name: string;
   readonly #launcher: Launcher;
   readonly #scheduler: Scheduler;
-  readonly #meter: ModelMeter;
+  readonly #meter: WorkMeter;
   readonly #parts: ModelParts;
   readonly #stations = new Set<Station>();
   /** Those that a resize has dropped, until they are gone. */
   readonly #leaving = new Map<Station, Promise<void>>();
   #cutShortFor: StatusError | undefined;
 
-  constructor(name: string, launcher: Launcher, scheduler: Scheduler, meter: ModelMeter, parts: ModelParts) {
+  constructor(name: string, launcher: Launcher, scheduler: Scheduler, meter: WorkMeter, parts: ModelParts) {
     this.#name = name;
     this.#launcher = launcher;
     this.#scheduler = scheduler;
