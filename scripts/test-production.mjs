@@ -21,18 +21,20 @@ function installFromCondaForge(prefix, packages) {
 }
 
 /**
- * Unpacks Debian's Prometheus, since conda-forge's has no promtool. That needs no root and starts nothing.
+ * conda-forge's Prometheus has no promtool, and its tini cannot reap unless it is PID 1. Unpacking Debian's
+ * packages needs no root and starts nothing.
  * @param {string} into
  * @returns {void}
  */
-function unpackPrometheus(into) {
-  if (existsSync(join(into, "usr/bin/promtool"))) return;
+function unpackFromDebian(into) {
+  const programs = ["prometheus", "promtool", "tini"];
+  if (programs.every((program) => existsSync(join(into, "usr/bin", program)))) return;
   rmSync(into, { recursive: true, force: true });
   mkdirSync(into);
-  // Newer releases keep promtool in a package of its own.
-  const download = 'cd "$1" && apt-get download prometheus $(apt-cache pkgnames promtool | grep -x promtool)';
+  // Only newer releases keep promtool in a package of its own.
+  const download = 'cd "$1" && apt-get download prometheus tini $(apt-cache pkgnames promtool)';
   run("sh", ["-c", download, "sh", into], {
-    remedy: `could not download Prometheus. Run apt-get update, or put it and promtool in ${into}/usr/bin.`,
+    remedy: `could not download ${programs.join(", ")}. Run apt-get update, or put them in ${into}/usr/bin.`,
   });
   for (const file of readdirSync(into)) run("dpkg", ["--extract", join(into, file), into]);
 }
@@ -44,10 +46,10 @@ installFromCondaForge(folder, {
   minio: "minio-server",
   traefik: "traefik>=3.6",
 });
-// What the Dockerfile's base image and its apt-get step would provide.
+// The Node.js and the Python of the Dockerfile's image.
 const baseImage = join(folder, "envs/base-image");
-installFromCondaForge(baseImage, { node: "nodejs=24", python3: "python=3.11", tini: "tini" });
-unpackPrometheus(join(folder, "debian"));
+installFromCondaForge(baseImage, { node: "nodejs=24", python3: "python=3.11" });
+unpackFromDebian(join(folder, "debian"));
 
 build();
 const env = pythonEnvironment("test");

@@ -1,0 +1,78 @@
+"""Installing outside the checkout, on a machine that reaches npm's registry and not ONNX Runtime's downloads."""
+
+import json
+import shlex
+
+import pytest
+from installing import assert_serves_examples, copy_examples, copy_sources, user_environment
+from programs import run
+
+from kit.server import CHECKOUT, Server
+
+
+@pytest.fixture(scope="module")
+def env():
+    with user_environment() as env:
+        yield env
+
+
+@pytest.fixture(scope="module")
+def npm10(tmp_path_factory, env):
+    """It runs every install script, which later versions ask or warn about."""
+    folder = tmp_path_factory.mktemp("npm10")
+    run("npm", "install", "--prefer-offline", "--prefix", folder, "npm@10", env=env)
+    return folder / "node_modules/.bin/npm"
+
+
+@pytest.fixture(scope="module")
+def tarball(tmp_path_factory, env):
+    folder = tmp_path_factory.mktemp("pack")
+    run("npm", "pack", "--pack-destination", folder, cwd=CHECKOUT, env=env)
+    (file,) = folder.iterdir()
+    return file
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    (folder / "package.json").write_text("{}")
+    return folder
+
+
+def assert_works(program, repository):
+    with Server(copy_examples(repository), command=shlex.quote(str(program))) as server:
+        assert_serves_examples(server.wait())
+        assert server.stop() == 0
+
+
+def test_a_global_install_of_the_tarball_serves_and_can_fetch_cuda(tarball, tmp_path, repository, env):
+    run("npm", "install", "--prefer-offline", "--global", "--prefix", tmp_path, tarball, env=env)
+    assert_works(tmp_path / "bin/despina", repository)
+
+    installed = tmp_path / "lib/node_modules/despina"
+    assert "MIT License" in (installed / "vendor/onnxruntime-node/LICENSE").read_text()
+    # The downloader has all that it imports, and gets as far as the network.
+    said = run("npm", "run", "install-cuda", "--prefix", installed, env=env, status=1)
+    assert f"ECONNREFUSED {env['GLOBAL_AGENT_HTTPS_PROXY'].removeprefix('http://')}" in said
+
+
+def test_npm_10_installs_the_tarball_into_a_project(npm10, tarball, project, repository, env):
+    run(npm10, "install", "--prefer-offline", tarball, cwd=project, env=env)
+    assert_works(project / "node_modules/.bin/despina", repository)
+
+
+def test_npm_10_installs_from_a_git_url(npm10, tmp_path, project, repository, env):
+    clone = copy_sources(tmp_path / "despina")
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--message=All"]):
+        run("git", *author, *arguments, cwd=clone)
+    run(npm10, "install", "--prefer-offline", f"git+{clone.as_uri()}", cwd=project, env=env)
+    assert_works(project / "node_modules/.bin/despina", repository)
+
+
+def test_the_downloaders_dependencies_are_ours():
+    ours = json.loads((CHECKOUT / "package.json").read_text())["dependencies"]
+    theirs = json.loads((CHECKOUT / "vendor/onnxruntime-node/package.json").read_text())["dependencies"]
+    del theirs["onnxruntime-common"]  # For the maker's binding, which is not used.
+    assert theirs.items() <= ours.items()
