@@ -1,6 +1,6 @@
 import type { Clock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
-import { invalid, quote, type StatusError } from "../../base/status.ts";
+import { invalid, quote } from "../../base/status.ts";
 import type { Trace } from "../../contract/call.ts";
 import type { TraceSettings, TraceSettingsService } from "../api.ts";
 import { FileSink } from "./file-sink.ts";
@@ -55,12 +55,7 @@ export class Tracer implements TraceSettingsService, AsyncDisposable {
   }
 
   /** The caller ends the trace. */
-  sample(
-    model: string,
-    version: number,
-    requestId: string,
-    arrival?: Arrival,
-  ): (Trace & { fail?(error: StatusError): void }) | undefined {
+  sample(model: string, version: number, requestId: string, arrival?: Arrival): Trace | undefined {
     const { sampler } = this.#models.size === 0 ? this.#global : (this.#models.get(model) ?? this.#global);
     return sampler.sample(model, version, requestId, arrival);
   }
