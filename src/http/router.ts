@@ -34,11 +34,13 @@ export function createRouter(
     for (const { route, pattern } of entries) {
       const match = route.method === method && pattern.exec(url);
       if (!match) continue;
+      if (exchange.record) exchange.record.route = route.path;
       if (route.errorFormat) exchange.errorFormat = route.errorFormat;
       const refusal = access.refusal(route, headers, arrival);
       if (refusal?.code === "UNAUTHENTICATED") return exchange.refuse(401, refusal.message, CHALLENGE);
       if (refusal) return exchange.refuse(403, refusal.message);
       const place = placeOf(match);
+      if (exchange.record && route.path.includes("/models")) exchange.record.model = place.name;
       return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, place, body));
     }
     const others = entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);

@@ -27,6 +27,7 @@ export function clientRequest(
   forwarded: Forwarded,
   streaming: boolean,
   arrivedUs: number,
+  traceHeaders: IncomingHttpHeaders,
 ): ClientRequest {
   return {
     model,
@@ -39,6 +40,7 @@ export function clientRequest(
     streaming,
     protocol: "GRPC",
     arrivedUs,
+    traceHeaders,
   };
 }
 

@@ -36,7 +36,10 @@ export class ModelInfer implements Handler, Receiver {
       if (exchange.record) exchange.record.model = message.model;
       this.#id = message.id;
       this.#running = true;
-      this.#control = service.infer(clientRequest(message, forwarded, false, arrivedUs), this);
+      this.#control = service.infer(
+        clientRequest(message, forwarded, false, arrivedUs, exchange.headers),
+        this,
+      );
     } catch (refusal) {
       this.#running = false;
       exchange.fail(refusal);

@@ -87,7 +87,10 @@ export class ModelStreamInfer implements Handler {
       if (this.#exchange.record) this.#exchange.record.model = message.model;
       job.id = message.id;
       job.wantsEmptyFinal = wantsEmptyFinal(message);
-      job.control = this.#service.infer(clientRequest(message, this.#forwarded, true, arrivedUs), job);
+      job.control = this.#service.infer(
+        clientRequest(message, this.#forwarded, true, arrivedUs, this.#exchange.headers),
+        job,
+      );
       if (this.#closed) job.control.cancel();
       else if (this.#behind) job.control.setPaused(true);
       this.#adjust();

@@ -104,6 +104,7 @@ export class Inference {
       streaming,
       protocol: "HTTP",
       arrivedUs: exchange.arrivedUs,
+      traceHeaders: exchange.request.headers,
     };
     exchange.hold(); // The inputs stay in memory until the call ends, even if the client leaves.
     try {

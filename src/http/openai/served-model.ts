@@ -49,6 +49,7 @@ export class ServedModel {
     use: (model: ServedModel) => void,
   ): Steps<void> {
     const name = modelNameOf(fields.string("model") ?? fields.missing("model"));
+    if (exchange.record) exchange.record.model = name;
     return withModel(
       service,
       exchange,

@@ -24,6 +24,7 @@ export function submit(
     streaming: true,
     protocol: "HTTP",
     arrivedUs: exchange.arrivedUs,
+    traceHeaders: exchange.request.headers,
   };
   exchange.hold();
   try {
