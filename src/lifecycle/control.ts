@@ -21,6 +21,8 @@ const MAX_OPERATIONS = 4096;
 export class Control {
   /** One for each load or unload under way. */
   readonly operations = new Leases();
+  /** How many unloads have taken effect, not counting evictions. */
+  unloads = 0;
   readonly #host: LoaderHost;
   readonly #parts: LifecycleParts;
   readonly #namespacing: boolean;
@@ -221,6 +223,7 @@ export class Control {
         entry.ticket = Math.max(entry.ticket, ticket);
         this.#close(entry);
       }
+      this.unloads += 1;
       ensembles.relinkAll();
       return steps;
     });

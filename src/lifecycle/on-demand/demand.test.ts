@@ -104,6 +104,14 @@ test("a load waits for a model in use, and is refused if that lasts", async (t) 
   assert.deepEqual([running.answer, served.answer, loaded(rig)], [1, 1, ["c"]]);
 });
 
+test("a queue of loads takes no more room than those that can begin", async (t) => {
+  const rig = await start(t, { ...PLAIN, e: {} }, 3, { loadConcurrency: 1 });
+  await use(rig, "a", "b");
+  for (const name of ["c", "d", "e"]) rig.send(name);
+  await rig.pass(1, /import/);
+  assert.deepEqual(loaded(rig), ["a", "b"]);
+});
+
 test("a callee loads at once, although its caller fills the budget", async (t) => {
   const rig = await start(t, PLAIN, 1);
   await rig.ask("a", { calls: "b" });

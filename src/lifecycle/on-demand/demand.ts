@@ -152,11 +152,13 @@ export class Demand {
 
   async #load({ name, chain }: Line): Promise<void> {
     const { catalog, control, closed } = this.#host;
+    const { unloads } = control;
     try {
       await control.load(name, {}, chain, "demand");
     } catch (error) {
       closed.throwIfAborted();
-      if (this.#host.catalog.serves(name)) return;
+      // An ensemble also fails if one of its steps is unloaded meanwhile.
+      if (catalog.serves(name) || control.unloads !== unloads) return;
       // A cycle of loads, or too many of them, says nothing against the model.
       if (catalog.resolve(name, undefined)?.loading || toStatus(error).code === "UNAVAILABLE") throw error;
       const entry = catalog.entry(name, undefined);

@@ -38,6 +38,7 @@ export class Evictor implements Disposable {
   readonly #parts: LifecycleParts;
   readonly #budgetBytes: number | undefined;
   readonly #idleSecs: number | undefined;
+  readonly #loadConcurrency: number;
   readonly #footprints: Footprints;
   /** Oldest first. */
   readonly #claims = new Set<Claimed>();
@@ -55,6 +56,7 @@ export class Evictor implements Disposable {
     this.#parts = parts;
     this.#budgetBytes = options.memoryBudgetBytes;
     this.#idleSecs = options.modelIdleSecs;
+    this.#loadConcurrency = options.loadConcurrency;
     this.#footprints = new Footprints(parts, (options.memoryBudgetBytes ?? 0) / options.loadConcurrency);
   }
 
@@ -119,6 +121,11 @@ export class Evictor implements Disposable {
   #keepBudget(budgetBytes: number): void {
     for (const claim of this.#waiting()) if (claim.urgent || this.#catalog.serves(claim.name)) grant(claim);
     for (const claim of this.#waiting()) {
+      // Room for a load that cannot begin yet would cost a model that may be needed before then.
+      if (this.#claims.size - this.#waiting().length >= this.#loadConcurrency) {
+        this.#progressUs = this.#parts.clock.nowUs();
+        break;
+      }
       const roomBytes = budgetBytes - this.#footprints.expected(claim.name);
       this.#evictDownTo(roomBytes);
       if (this.#takenBytes() > roomBytes && this.#mayGainRoom()) {
@@ -169,7 +176,10 @@ export class Evictor implements Disposable {
       this.#progressUs = this.#parts.clock.nowUs();
       return true;
     }
-    return this.#retiring().length > 0 || this.#byLastUse().some((entry) => !isKept(entry));
+    const kept = new Set(this.#catalog.all().filter(isKept).flatMap(servingOf));
+    for (const { runner } of kept)
+      if (runner instanceof EnsembleRunner) for (const step of runner.members) kept.add(step);
+    return this.#retiring().length > 0 || this.#serving().some((generation) => !kept.has(generation));
   }
 
   #refuseOverdue(budgetBytes: number): void {

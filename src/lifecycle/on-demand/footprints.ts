@@ -15,17 +15,17 @@ const REMEMBERED_MODELS = 16_384;
 export class Footprints {
   readonly #clock: Clock;
   readonly #memoryOf: (pid: number) => Promise<number>;
-  readonly #firstGuessBytes: number;
   readonly #measured = new WeakMap<Generation, number>();
   /** An ensemble's is that of its steps. Oldest first. */
   readonly #remembered = new Map<string, number>();
-  #rememberedBytes = 0;
+  /** Of the models that served at the latest measurement, without ensembles. */
+  #averageBytes: number;
   #allMeasuredUs = 0;
 
   constructor({ clock, memoryOf = processMemory }: LifecycleParts, firstGuessBytes: number) {
     this.#clock = clock;
     this.#memoryOf = memoryOf;
-    this.#firstGuessBytes = firstGuessBytes;
+    this.#averageBytes = firstGuessBytes;
   }
 
   /** Of its own workers. */
@@ -36,8 +36,7 @@ export class Footprints {
 
   /** A model that has never been loaded is taken to be like the others. */
   expected(name: string): number {
-    const { size } = this.#remembered;
-    return this.#remembered.get(name) ?? (size > 0 ? this.#rememberedBytes / size : this.#firstGuessBytes);
+    return this.#remembered.get(name) ?? this.#averageBytes;
   }
 
   /** Measures those that are new, and the rest if it is time. */
@@ -55,6 +54,8 @@ export class Footprints {
       this.#measured.set(generation, bytes);
     }
     if (due.length === 0) return;
+    const sizes = serving.map((generation) => this.#measured.get(generation) ?? 0).filter(Boolean);
+    if (sizes.length > 0) this.#averageBytes = sizes.reduce((sum, bytes) => sum + bytes) / sizes.length;
     const totals = new Map<string, number>();
     for (const generation of serving)
       totals.set(generation.name, (totals.get(generation.name) ?? 0) + this.#withSteps(generation));
@@ -68,15 +69,9 @@ export class Footprints {
   }
 
   #remember(name: string, bytes: number): void {
-    this.#forget(name);
-    this.#remembered.set(name, bytes);
-    this.#rememberedBytes += bytes;
-    if (this.#remembered.size > REMEMBERED_MODELS)
-      this.#forget(this.#remembered.keys().next().value as string);
-  }
-
-  #forget(name: string): void {
-    this.#rememberedBytes -= this.#remembered.get(name) ?? 0;
     this.#remembered.delete(name);
+    this.#remembered.set(name, bytes);
+    if (this.#remembered.size > REMEMBERED_MODELS)
+      this.#remembered.delete(this.#remembered.keys().next().value as string);
   }
 }
