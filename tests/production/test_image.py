@@ -91,4 +91,3 @@ def test_it_holds_one_onnx_runtime_and_no_build_tools(image):
     assert len(list(package.rglob("libonnxruntime*"))) == 1
     assert not (package / "node_modules/typescript").exists() and not (package / "src").exists()
     assert run("despina", "--version", env=image.env, cwd=image.root, **as_user(image.user)).strip()
-    print(run("du", "-sm", package, image.root / "opt/venv"))

@@ -88,7 +88,6 @@ def test_no_request_fails_through_a_rolling_restart_and_model_updates(deployment
             assert healthy(pod, "health/ready")
         traffic.wait_for_answers(answers(NEW, "second"))
     assert traffic.failures() == []
-    print(f"{len(traffic.outcomes)} requests")
 
 
 def test_a_killed_replica_loses_only_the_requests_that_it_held(deployment, tmp_path):
