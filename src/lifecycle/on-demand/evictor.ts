@@ -5,6 +5,7 @@ import { EnsembleRunner } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Control } from "../control.ts";
+import { stepNames } from "../ensembles.ts";
 import type { Entry } from "../entry.ts";
 import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
 import { Footprints } from "./footprints.ts";
@@ -176,10 +177,12 @@ export class Evictor implements Disposable {
       this.#progressUs = this.#parts.clock.nowUs();
       return true;
     }
-    const kept = new Set(this.#catalog.all().filter(isKept).flatMap(servingOf));
-    for (const { runner } of kept)
-      if (runner instanceof EnsembleRunner) for (const step of runner.members) kept.add(step);
-    return this.#retiring().length > 0 || this.#serving().some((generation) => !kept.has(generation));
+    const kept = new Set(this.#byLastUse().filter(isKept));
+    for (const { blueprint } of kept) {
+      for (const name of blueprint ? stepNames(blueprint) : [])
+        for (const step of this.#catalog.named(name)) kept.add(step);
+    }
+    return this.#retiring().length > 0 || this.#byLastUse().some((entry) => !kept.has(entry));
   }
 
   #refuseOverdue(budgetBytes: number): void {
