@@ -161,19 +161,14 @@ def test_an_idle_model_is_unloaded_and_comes_back(lab, serve):
     lab.assert_orderly()
 
 
-def test_a_model_may_call_another_while_it_loads_but_not_itself(lab, serve):
-    calls = """
-    def on_initialize(self):
-        x = pb_utils.Tensor("X", np.array([4], np.int32))
-        answer = pb_utils.InferenceRequest(model_name="%s", inputs=[x], requested_output_names=["Y"]).exec()
-        self.note("called", error=answer.error().message() if answer.has_error() else "")
-    """
+def test_a_warmup_may_call_another_model_but_not_its_own(lab, serve):
+    warmup = """model_warmup { name: "w" batch_size: 1
+        inputs { key: "X" value { data_type: TYPE_INT32 dims: 1 zero_data: true } } }"""
     lab.model("callee")
-    lab.model("caller", hooks=calls % "callee")
-    lab.model("vain", hooks=calls % "vain")
+    lab.model("caller", hooks=CALLS % "callee", config=warmup)
+    lab.model("vain", hooks=CALLS % "vain", config=warmup)
     server = serve(ON_DEMAND, "--model-load-thread-count=1", "--memory-budget=1MB")
-    assert (ask(server, "caller"), ask(server, "vain")) == (1, 1)
-    fine, circular = (event["error"] for event in lab.events("called"))
-    assert not fine and lab.executed("callee") == [4]
-    assert "by its own load" in circular
-    assert serving(server) == {"vain"}
+    assert ask(server, "caller", 4) == 5
+    assert lab.executed("callee") == [0, 4]
+    assert_error(post_x(server, "vain"), 503, "failed to load")
+    assert "by its own load" in index(server)[-1]["reason"]
