@@ -18,15 +18,25 @@ import { Server } from "./server.ts";
 const MODEL = "/v2/models/{name}[/versions/{version}]";
 const REPOSITORY = "/v2/repository[/{repository}]";
 const ROUTES = {
-  anyone: ["GET /v2/health/live", "GET /v2/health/ready", `GET ${MODEL}/ready`],
+  anyone: [
+    "GET /v2/health/live",
+    "GET /v2/health/ready",
+    `GET ${MODEL}/ready`,
+    "GET /",
+    "GET /console/assets/{name}",
+  ],
   inference: [
     ...["infer", "generate", "generate_stream"].map((verb) => `POST ${MODEL}/${verb}`),
     ...["/v2", MODEL, `${MODEL}/config`, `${MODEL}/stats`, "/v2/models/stats"].map((path) => `GET ${path}`),
     ...["embeddings", "completions", "chat/completions"].map((path) => `POST /v1/${path}`),
+    "GET /openapi.json",
+    "GET /console/internal/activity",
+    "GET /console/internal/models/{name}/versions/{version}/config",
     "GET /v1/models",
     "GET /v1/models[/{repository}]/{name}",
   ],
   admin: [
+    "GET /console/internal/models/{name}/failures",
     ...["index", "models/{name}/load", "models/{name}/unload"].map((path) => `POST ${REPOSITORY}/${path}`),
     ...["system", "cuda"].flatMap((kind) => [
       `GET /v2/${kind}sharedmemory[/region/{name}]/status`,

@@ -1,0 +1,39 @@
+import type { JSX } from "preact";
+import type { VersionActivity } from "../api/documents.ts";
+import { type History, keyOf, type Measure } from "../data/history.ts";
+import { Chart, type Line } from "../ui/chart.tsx";
+import { amount, duration } from "../ui/format.ts";
+
+export function ModelCharts({
+  history,
+  activity,
+}: {
+  history: History;
+  activity: VersionActivity;
+}): JSX.Element {
+  const line = (label: string, tone: string, measure: Measure): Line => ({
+    label,
+    tone,
+    key: keyOf(activity),
+    measure,
+  });
+  const rates = [
+    line("Succeeded", "series-0", ({ rate }) => rate),
+    line("Failed", "bad", ({ failureRate }) => failureRate),
+  ];
+  const latencies = (["p50", "p90", "p99"] as const).map((rank, index) =>
+    line(rank, `series-${index}`, (point) => point.activity.latencyUs?.[rank]),
+  );
+  const queue = line("Waiting", "series-0", (point) => point.activity.queued);
+  const batch = line("Mean rows", "series-0", ({ batchSize }) => batchSize);
+  return (
+    <div class="charts">
+      <Chart title="Requests a second" history={history} format={amount} lines={rates} />
+      <Chart title="Latency" history={history} format={duration} lines={latencies} />
+      {activity.steps.length === 0 && (
+        <Chart title="Queue" history={history} format={amount} lines={[queue]} />
+      )}
+      <Chart title="Batch size" history={history} format={amount} lines={[batch]} />
+    </div>
+  );
+}

@@ -1,0 +1,34 @@
+export type Format = (value: number | null | undefined) => string;
+
+export const UNKNOWN = "–";
+
+const ROUNDED = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+export const amount: Format = (value) => {
+  if (value === null || value === undefined) return UNKNOWN;
+  return value >= 100 ? WHOLE.format(value) : ROUNDED.format(Math.round(value * 100) / 100);
+};
+
+function scaled(base: number, units: readonly string[]): Format {
+  return (value) => {
+    if (!value) return amount(value);
+    const power = Math.min(
+      Math.max(Math.floor(Math.log(value) / Math.log(base) + 1e-9), 0),
+      units.length - 1,
+    );
+    return `${amount(value / base ** power)} ${units[power]}`;
+  };
+}
+
+/** Of microseconds. */
+export const duration = scaled(1000, ["µs", "ms", "s"]);
+export const size = scaled(1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+
+export function counted(count: number, noun: string): string {
+  return `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function clockTime(secs: number): string {
+  return new Date(secs * 1000).toLocaleTimeString("en-GB");
+}
