@@ -50,7 +50,7 @@ function Session({ onKeysChanged }: { onKeysChanged(): void }): JSX.Element {
           )}
         </nav>
       </header>
-      <main ref={main} tabIndex={-1}>
+      <main ref={main} class={server.errors.some(({ status }) => status === 0) ? "stale" : ""} tabIndex={-1}>
         <Problems errors={server.errors} onKeysChanged={onKeysChanged} />
         {server.known &&
           (model === undefined ? (

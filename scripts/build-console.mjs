@@ -23,6 +23,6 @@ await build({
   bundle: true,
   minify: true,
   format: "esm",
-  target: ["chrome123", "firefox120", "safari17.5"],
+  target: ["chrome123", "firefox124", "safari17.5"],
   logLevel: "warning",
 });

@@ -24,7 +24,8 @@ export function rowsOf(index: readonly IndexEntry[], serving: readonly VersionAc
     const activity = unlisted.get(key);
     unlisted.delete(key);
     if (!state || reason === "unloaded") return { name, version, state: "Not loaded", reason: "", activity };
-    if (reason.startsWith("evicted")) return { name, version, state: "Not loaded", reason, activity };
+    // Evicted, in on-demand mode.
+    if (reason.startsWith("unloaded ")) return { name, version, state: "Not loaded", reason, activity };
     return { name, version, state: STATES[state], reason, activity };
   });
   const others = Array.from(unlisted.values(), (activity): Row => {

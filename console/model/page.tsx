@@ -3,7 +3,7 @@ import { liveInstances, memoryOf } from "../data/rows.ts";
 import type { Server } from "../data/server.ts";
 import { linkTo } from "../place.ts";
 import { amount, size } from "../ui/format.ts";
-import { Code, Facts, StateMark } from "../ui/parts.tsx";
+import { Code, Facts, StateMark, TONES } from "../ui/parts.tsx";
 import { Controls } from "./controls.tsx";
 import { ServingVersion } from "./serving.tsx";
 
@@ -64,7 +64,7 @@ export function ModelPage({ server, name, wanted, onKeysChanged }: ModelPageProp
         )}
       </div>
       {reason && (
-        <Code label="Reason" tone={row?.state === "Failed" ? "bad" : "busy"}>
+        <Code label="Reason" tone={row?.state === "Ready" ? "busy" : row && TONES[row.state]}>
           {reason}
         </Code>
       )}

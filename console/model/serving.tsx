@@ -35,7 +35,7 @@ export function ServingVersion({ server, activity, onKeysChanged }: ServingProps
         <GraphPanel config={config} activity={activity} meansUs={stepMeansUs(server.history, activity)} />
       )}
       {config && <RequestPanel config={config} version={version} onKeysChanged={onKeysChanged} />}
-      <div class="columns">
+      <div class="columns uneven">
         <div class="stack">
           {server.isAdmin && <FailuresPanel name={name} version={version} />}
           {activity.instances.length > 0 && <InstancesPanel instances={activity.instances} />}

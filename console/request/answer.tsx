@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { isRecord, JSON_TEXT, Literal, ONE_LINE, write } from "../data/json.ts";
+import { isRecord, Literal, ONE_LINE, write } from "../data/json.ts";
 import { counted, duration } from "../ui/format.ts";
 import { Code } from "../ui/parts.tsx";
 import { Problems } from "../ui/problems.tsx";
@@ -15,13 +15,15 @@ export function statusOf({ state, streams, count, elapsedUs }: Outcome): string 
 
 export function Answer({ outcome, onKeysChanged }: { outcome: Outcome; onKeysChanged(): void }): JSX.Element {
   const { responses, streams, count, error } = outcome;
-  const lines = responses.map((each) =>
-    write(shortened(withoutIdentity(each)), streams ? ONE_LINE : JSON_TEXT),
-  );
+  const lines = (responses as Response[]).map(streams ? showEvent : showInference);
   if (count > responses.length) lines.unshift(`… ${counted(count - responses.length, "earlier response")}`);
   return (
     <>
-      {lines.length > 0 && <Code label="Response">{lines.join("\n")}</Code>}
+      {lines.length > 0 && (
+        <Code label="Response" tone={streams ? "tail" : ""}>
+          {lines.join("\n")}
+        </Code>
+      )}
       {error?.isRefusal && <Problems errors={[error]} onKeysChanged={onKeysChanged} />}
       {error && !error.isRefusal && (
         <Code label="Error" tone="bad">
@@ -32,9 +34,18 @@ export function Answer({ outcome, onKeysChanged }: { outcome: Outcome; onKeysCha
   );
 }
 
-function withoutIdentity(response: unknown): unknown {
-  const { model_name: _name, model_version: _version, ...rest } = response as Record<string, unknown>;
-  return rest;
+type Response = Readonly<Record<string, unknown>>;
+
+function showEvent({ model_name: _name, model_version: _version, ...rest }: Response): string {
+  return write(shortened(rest), ONE_LINE);
+}
+
+function showInference({ outputs, parameters }: Response): string {
+  const tensors = (outputs as Response[]).map(
+    ({ name, datatype, shape, data }) =>
+      `${name}: ${datatype} ${write(shape, ONE_LINE)}\n${write(shortened(data), ONE_LINE)}`,
+  );
+  return [...tensors, ...(parameters ? [`Parameters: ${write(parameters, ONE_LINE)}`] : [])].join("\n\n");
 }
 
 function shortened(value: unknown): unknown {

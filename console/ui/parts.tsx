@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from "preact";
 import { useId } from "preact/hooks";
 import type { State } from "../data/rows.ts";
 
-const TONES: Record<State, string> = {
+export const TONES: Record<State, string> = {
   Ready: "good",
   Loading: "busy",
   Unloading: "busy",

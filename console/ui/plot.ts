@@ -4,7 +4,7 @@ import { clockTime, type Format } from "./format.ts";
 
 const HEIGHT = 132;
 const SHORTEST_SPAN_SECS = 30;
-const FONT = "11px system-ui, sans-serif";
+const FONT = "11px Inter, system-ui, sans-serif";
 
 export interface PlotOptions {
   /** One class for each line, whose CSS colour it takes. */
@@ -20,6 +20,10 @@ function colour(within: HTMLElement, tone: string): () => string {
     within.style.color = `var(--${tone})`;
     return getComputedStyle(within).color;
   };
+}
+
+function isEmpty({ data: [, ...lines] }: uPlot): boolean {
+  return lines.every((values) => Array.from(values).every((value) => value === null));
 }
 
 export function createPlot(box: HTMLElement, { tones, format, onPoint }: PlotOptions): uPlot {
@@ -46,7 +50,7 @@ export function createPlot(box: HTMLElement, { tones, format, onPoint }: PlotOpt
         size: 50,
         space: 26,
         grid: { stroke: colour(box, "line"), width: 1 },
-        values: (_, ticks) => ticks.map((tick) => format(tick)),
+        values: (plot, ticks) => ticks.map((tick) => (isEmpty(plot) ? "" : format(tick))),
       },
     ],
     series: [
