@@ -5,6 +5,7 @@ import { whenStale } from "./stamp.mjs";
 import { vendorOnnxRuntime } from "./vendor.mjs";
 
 export const SERVER = "dist/cli/main.js";
+const CONSOLE = "dist/console";
 
 /**
  * @param {string} path
@@ -63,18 +64,33 @@ export function generate() {
 }
 
 /**
+ * Brings the console's page up to date with console/.
+ * @returns {void}
+ */
+function buildConsole() {
+  const script = "scripts/build-console.mjs";
+  const sources = [".ts", ".tsx", ".css", ".html", ".svg"].flatMap((suffix) => filesIn("console", suffix));
+  const inputs = ["package-lock.json", script, "src/base/shell-quoted.ts", ...sources];
+  whenStale({ stamp: ".cache/console.stamp", inputs, products: [`${CONSOLE}/app.js`] }, () =>
+    run(process.execPath, [script, join(ROOT, CONSOLE)]),
+  );
+}
+
+/**
  * Brings dist/ up to date with src/.
  * @returns {void}
  */
 export function build() {
   generate();
   vendorOnnxRuntime();
+  buildConsole();
   const inputs = ["package-lock.json", "tsconfig.json", ...filesIn("src", ".ts")];
   whenStale({ stamp: ".cache/build.stamp", inputs, products: [SERVER] }, () => {
     console.error("Building...");
     runTool("tsc", []);
     // Emptying dist/ first would pull the workers' code from under a server that is running.
     for (const built of [...filesIn("dist", ".js"), ...filesIn("dist", ".d.ts")]) {
+      if (built.startsWith(CONSOLE)) continue;
       if (!inputs.includes(built.replace(/^dist(.*)\.(js|d\.ts)$/, "src$1.ts"))) rmSync(join(ROOT, built));
     }
     if (existsSync(join(ROOT, SERVER))) chmodSync(join(ROOT, SERVER), 0o755);
