@@ -3,6 +3,7 @@ import { SPAN_SECS } from "../data/history.ts";
 import { clockTime, type Format } from "./format.ts";
 
 const HEIGHT = 132;
+const HALF_LABEL_WIDTH = 26;
 const SHORTEST_SPAN_SECS = 30;
 const FONT = "11px Inter, system-ui, sans-serif";
 
@@ -26,6 +27,11 @@ function isEmpty({ data: [, ...lines] }: uPlot): boolean {
   return lines.every((values) => Array.from(values).every((value) => value === null));
 }
 
+/** Whether a time's label ends inside the canvas. */
+function fits(plot: uPlot, secs: number): boolean {
+  return plot.valToPos(secs, "x", true) / uPlot.pxRatio < plot.width - HALF_LABEL_WIDTH;
+}
+
 export function createPlot(box: HTMLElement, { tones, format, onPoint }: PlotOptions): uPlot {
   const axis = { stroke: colour(box, "muted"), font: FONT, ticks: { show: false }, gap: 4 };
   const options: uPlot.Options = {
@@ -44,7 +50,13 @@ export function createPlot(box: HTMLElement, { tones, format, onPoint }: PlotOpt
       y: { range: (_, __, most) => [0, most ? most * 1.15 : 1] },
     },
     axes: [
-      { ...axis, size: 22, space: 80, grid: { show: false }, values: (_, ticks) => ticks.map(clockTime) },
+      {
+        ...axis,
+        size: 22,
+        space: 80,
+        grid: { show: false },
+        values: (plot, ticks) => ticks.map((tick) => (fits(plot, tick) ? clockTime(tick) : "")),
+      },
       {
         ...axis,
         size: 50,

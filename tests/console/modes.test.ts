@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer, request } from "node:http";
 import { after, test } from "node:test";
 import { button, launchChromium, openTab, pageOf, region, rowOf, serve, shows } from "./rig.ts";
 import { runSnippets } from "./snippets.ts";
@@ -57,4 +59,25 @@ test("in on-demand mode, watching a model neither keeps it nor loads it again", 
   await shows(page.locator(".title"), "Not loaded");
   assert.equal((await fetch(`${lazy.url}/console/internal/models/nap/versions/1/config`)).status, 404);
   assert.deepEqual((await lazy.get("/console/internal/activity")).models, []);
+});
+
+test("the page works behind a proxy that serves it under a prefix", async (t) => {
+  const server = await serve(["nap"]);
+  t.after(server.stop);
+  const proxy = createServer((asked, answer) => {
+    const { url, method, headers } = asked;
+    if (!url.startsWith("/team/")) return answer.writeHead(404).end();
+    const onward = request(server.url + url.slice("/team".length), { method, headers }, (given) =>
+      given.pipe(answer.writeHead(given.statusCode, given.headers)),
+    );
+    asked.pipe(onward.on("error", () => answer.destroy()));
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  t.after(() => proxy.close().closeAllConnections());
+  const page = await openTab(t, browser, `http://127.0.0.1:${proxy.address().port}/team/#model=nap`);
+  await page.getByLabel("x", { exact: true }).fill("0");
+  await button(page, "Send").click();
+  await shows(region(page, "Response"), "y: FP32");
+  await shows(region(page, "Recent failures"), "None since");
+  await shows(region(page, "Code"), "/team/v2/models/nap/versions/1/infer");
 });

@@ -37,6 +37,7 @@ url = ${JSON.stringify(url)}
 headers = {"Content-Type": "application/json"}
 ${headers.join("")}body = ${write(body, PYTHON)}
 
-with urlopen(Request(url, json.dumps(body).encode(), headers)) as response:
+request = Request(url, json.dumps(body).encode(), headers)
+with urlopen(request) as response:
     ${streams ? READ_STREAM : "print(json.load(response))"}`;
 }

@@ -46,7 +46,13 @@ export function Snippets({ request }: { request: ModelRequest | undefined }): JS
   return (
     <Panel title="As code" aside={tools}>
       <div ref={box}>
-        {code ? <Code label="Code">{code}</Code> : <p class="empty">Mend the form to see its code.</p>}
+        {code ? (
+          <Code label="Code" tone="unwrapped">
+            {code}
+          </Code>
+        ) : (
+          <p class="empty">Mend the form to see its code.</p>
+        )}
       </div>
       {variables.length > 0 && (
         <p class="note muted">Set {variables.join(" and ")} in the environment first.</p>
