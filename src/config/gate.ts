@@ -1,24 +1,23 @@
-import { distance } from "fastest-levenshtein";
 import { quote } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
 import { stringParameter } from "./parameters.ts";
 import { keyPath } from "./paths.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 
-const PREFIX = "despina.gate.";
-export const TOLERANCE = `${PREFIX}tolerance`;
-export const ACCEPT = `${PREFIX}accept`;
-const FOR_OUTPUT = `${TOLERANCE}.`;
+export const TOLERANCE = OWN_PARAMETERS.gateTolerance;
+export const ACCEPT = OWN_PARAMETERS.gateAccept;
+const FOR_OUTPUT = prefixOf(OWN_PARAMETERS.gateOutputTolerance);
 
 /** Whole numbers, each with its default and its range. */
 const LIMITS = {
-  max_drifted_percent: [0, 0, 100],
-  max_requests: [32, 1, 10_000],
-  max_bytes: [16 * 2 ** 20, 1024, 2 ** 30],
-  timeout_secs: [60, 1, 86_400],
+  gateMaxDriftedPercent: [0, 0, 100],
+  gateMaxRequests: [32, 1, 10_000],
+  gateMaxBytes: [16 * 2 ** 20, 1024, 2 ** 30],
+  gateTimeoutSecs: [60, 1, 86_400],
 } as const;
 
-const KEYS = [TOLERANCE, ACCEPT, ...Object.keys(LIMITS).map((name) => PREFIX + name)];
+const KEYS: readonly string[] = Object.values(OWN_PARAMETERS).filter((key) => key.includes(".gate."));
 
 /** How far an element may move: by an amount, plus a share of its old value. Undefined is any distance. */
 export type Tolerance = { readonly absolute: number; readonly relative: number } | undefined;
@@ -55,12 +54,6 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
   const complain: Complain = (key, message) => problems.push({ path: keyPath("parameters", key), message });
   const keys = Object.keys(config.parameters);
   const own = keys.filter((key) => KEYS.includes(key) || key.startsWith(FOR_OUTPUT));
-  for (const key of keys.filter((each) => !own.includes(each) && resemblesOwn(each))) {
-    complain(
-      key,
-      `there is no such parameter. The gate takes ${[...KEYS, `${FOR_OUTPUT}OUTPUT`].map(quote).join(", ")}.`,
-    );
-  }
   const [first] = own;
   if (first === undefined) return undefined;
 
@@ -70,7 +63,7 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
   } else if (scheduling === "sequenceBatching") {
     complain(
       first,
-      `a request of a sequence cannot be replayed without its state. Remove the '${PREFIX}*' parameters.`,
+      "a request of a sequence cannot be replayed without its state. Remove the 'despina.gate.*' parameters.",
     );
   } else if (!own.includes(TOLERANCE)) {
     complain(
@@ -90,21 +83,12 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
   }
   return {
     toleranceOf: (output) => (byOutput.has(output) ? byOutput.get(output) : general),
-    maxDriftedPercent: limitIn(config, "max_drifted_percent", complain),
-    maxRequests: limitIn(config, "max_requests", complain),
-    maxBytes: limitIn(config, "max_bytes", complain),
-    timeoutSecs: limitIn(config, "timeout_secs", complain),
+    maxDriftedPercent: limitIn(config, "gateMaxDriftedPercent", complain),
+    maxRequests: limitIn(config, "gateMaxRequests", complain),
+    maxBytes: limitIn(config, "gateMaxBytes", complain),
+    timeoutSecs: limitIn(config, "gateTimeoutSecs", complain),
     accept: stringParameter(config, ACCEPT)?.trim() ?? "",
   };
-}
-
-/** A slip in one of these would go unnoticed until a bad update went live. */
-function resemblesOwn(key: string): boolean {
-  const [owner = "", word = ""] = key.toLowerCase().split(/[._]/);
-  return (
-    distance(owner, "despina") <= 2 &&
-    (word.includes("gat") || distance(word, "gate") <= 1 || /^(gaet|tolerance)$/.test(word))
-  );
 }
 
 function toleranceIn(config: ModelConfig, key: string, complain: Complain): Tolerance {
@@ -129,8 +113,8 @@ function toleranceIn(config: ModelConfig, key: string, complain: Complain): Tole
 
 function limitIn(config: ModelConfig, name: keyof typeof LIMITS, complain: Complain): number {
   const [otherwise, least, most] = LIMITS[name];
-  const text = stringParameter(config, PREFIX + name)?.trim() ?? `${otherwise}`;
+  const text = stringParameter(config, OWN_PARAMETERS[name])?.trim() ?? `${otherwise}`;
   if (!/^\d+$/.test(text) || Number(text) < least || Number(text) > most)
-    complain(PREFIX + name, `must be a whole number from ${least} to ${most}, not ${quote(text)}`);
+    complain(OWN_PARAMETERS[name], `must be a whole number from ${least} to ${most}, not ${quote(text)}`);
   return Number(text);
 }

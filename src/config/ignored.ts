@@ -1,4 +1,7 @@
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { OWN_PARAMETERS } from "./own-parameters.ts";
+import { keyPath } from "./paths.ts";
+import { isEnsemble } from "./ports.ts";
 import type { Problem } from "./problems.ts";
 
 /** These join a batch's tensors. Any other backend hands its model the requests one by one. */
@@ -8,7 +11,7 @@ type Rule = readonly [path: string, isSet: unknown, reason: string];
 
 /** Settings that a valid configuration has, and that do nothing here. Each is worth a warning. */
 export function ignoredSettings(config: ModelConfig): Problem[] {
-  return [...backendRules(config), ...deviceRules(config)]
+  return [...backendRules(config), ...deviceRules(config), ...parameterRules(config)]
     .filter(([, isSet]) => isSet)
     .map(([path, , reason]) => ({ path, message: `'${path}' has no effect: ${reason}` }));
 }
@@ -29,6 +32,23 @@ function backendRules(config: ModelConfig): Rule[] {
     ],
     ["optimization.graph", !isOnnx && optimization?.graph?.level, onnxOnly],
     ["optimization.execution_accelerators", !isOnnx && optimization?.executionAccelerators, onnxOnly],
+  ];
+}
+
+function parameterRules(config: ModelConfig): Rule[] {
+  const rule = (key: string, isRead: boolean, reason: string): Rule => [
+    keyPath("parameters", key),
+    !isRead && Object.hasOwn(config.parameters, key),
+    reason,
+  ];
+  const hasSteps = isEnsemble(config);
+  return [
+    rule(
+      OWN_PARAMETERS.splitBatches,
+      hasSteps && config.maxBatchSize > 0,
+      "only an ensemble that batches can split.",
+    ),
+    rule(OWN_PARAMETERS.executeTimeoutSecs, !hasSteps, "set it on the models of the ensemble's steps."),
   ];
 }
 

@@ -68,15 +68,6 @@ const MISTAKES = [
     /from 0 to 90/,
     { ...GOOD, "despina.max_padding_percent": text },
   ]),
-  ...[
-    "despina.padding.X",
-    "despina.pda.X",
-    "despina.pad",
-    "despina_pad_X",
-    "despnia.trim.Y",
-    "Despina.pad.X",
-    "despina.max_padding",
-  ].map((key) => [/no such parameter. Padding takes 'despina.pad.INPUT'/, { [key]: "0" }]),
 ];
 
 test("each mistake is one problem that says what to do", () => {

@@ -1,16 +1,16 @@
-import { distance } from "fastest-levenshtein";
 import { quote } from "../base/status.ts";
 import { DataType, type ModelConfig } from "../generated/model_config_pb.ts";
 import { elementOf } from "../tensor/json/literal.ts";
 import { packStrings } from "../tensor/strings.ts";
+import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
 import { stringParameter } from "./parameters.ts";
 import { keyPath } from "./paths.ts";
 import { inputPorts, outputPorts, type Port } from "./ports.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 
-const PAD = "despina.pad.";
-const TRIM = "despina.trim.";
-const MAX_PERCENT = "despina.max_padding_percent";
+const PAD = prefixOf(OWN_PARAMETERS.pad);
+const TRIM = prefixOf(OWN_PARAMETERS.trim);
+const MAX_PERCENT = OWN_PARAMETERS.maxPaddingPercent;
 const DEFAULT_PERCENT = 25;
 /** So that padding cannot make a batch more than ten times the size of what clients sent. */
 const HIGHEST_PERCENT = 90;
@@ -54,12 +54,6 @@ function read(config: ModelConfig): { padding: Padding | undefined; problems: Pr
   const complain: Complain = (key, message) => problems.push({ path: keyPath("parameters", key), message });
   const keys = Object.keys(config.parameters);
   const own = keys.filter((key) => key.startsWith(PAD) || key.startsWith(TRIM) || key === MAX_PERCENT);
-  for (const key of keys.filter((key) => !own.includes(key) && resemblesOwn(key))) {
-    complain(
-      key,
-      `there is no such parameter. Padding takes '${PAD}INPUT', '${TRIM}OUTPUT' and '${MAX_PERCENT}'.`,
-    );
-  }
   const [first] = own;
   if (first === undefined) return { padding: undefined, problems };
 
@@ -81,13 +75,6 @@ function read(config: ModelConfig): { padding: Padding | undefined; problems: Pr
     padded.length > 0 ? outputs.map((output) => [output.name, cutsOf(config, output, padded, complain)]) : [],
   );
   return { padding: { fills, cuts, maxPercent: maxPercentOf(config, complain) }, problems };
-}
-
-/** A slip in one of these would go unnoticed, as a slower model or as padding in the answers. */
-function resemblesOwn(key: string): boolean {
-  const [, owner = "", word = ""] = /^([^._]*)[._]([^.]*)/.exec(key.toLowerCase()) ?? [];
-  if (distance(owner, "despina") > 2) return false;
-  return /pad|trim/.test(word) || distance(word, "pad") <= 2 || distance(word, "trim") <= 2;
 }
 
 function checkNames(

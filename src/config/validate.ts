@@ -7,6 +7,7 @@ import { sourceProblems } from "./checks/source.ts";
 import { tensorProblems } from "./checks/tensors.ts";
 import { warmupProblems } from "./checks/warmup.ts";
 import { gateProblems } from "./gate.ts";
+import { ownParameterProblems } from "./own-parameters.ts";
 import { paddingProblems } from "./padding.ts";
 import { isDecoupled } from "./ports.ts";
 import { type Problem, type Problems, refuseAny } from "./problems.ts";
@@ -20,6 +21,7 @@ export function configProblems(config: ModelConfig): Problem[] {
     ...generalProblems(config),
     ...tensorProblems(config),
     ...schedulingProblems(config),
+    ...ownParameterProblems(config),
     ...paddingProblems(config),
     ...gateProblems(config),
     ...warmupProblems(config),

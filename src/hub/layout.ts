@@ -1,4 +1,5 @@
 import type { GraphPort } from "../backends/onnx/graph.ts";
+import { OWN_PARAMETERS, prefixOf } from "../config/own-parameters.ts";
 import type { Parameters } from "./head.ts";
 import { type Recipe, TOKEN_INPUTS } from "./recipe.ts";
 
@@ -56,10 +57,12 @@ function onnxFolder({ weights, inputs, head: { source }, tokenizer, padId }: Rec
   const dims = (source.shape ?? []).slice(1).map((size) => size || -1);
   const padding = {
     ...Object.fromEntries(
-      inputs.map(({ name }) => [`despina.pad.${name}`, name === "input_ids" ? padId : 0]),
+      inputs.map(({ name }) => [prefixOf(OWN_PARAMETERS.pad) + name, name === "input_ids" ? padId : 0]),
     ),
-    ...(dims.includes(-1) && { [`despina.trim.${source.name}`]: dims.length > 1 ? "input_ids" : "" }),
-    "despina.max_padding_percent": MAX_PADDING_PERCENT,
+    ...(dims.includes(-1) && {
+      [prefixOf(OWN_PARAMETERS.trim) + source.name]: dims.length > 1 ? "input_ids" : "",
+    }),
+    [OWN_PARAMETERS.maxPaddingPercent]: MAX_PADDING_PERCENT,
   };
   // Without a mask, padding would change the answers.
   const pads = fitting > 1 && inputs.some(({ name }) => name === "attention_mask");
@@ -120,7 +123,7 @@ function ensembleFolder(
       ...ports,
       port("output", "token_count", "INT32", [1]),
       "# Each text of a request passes through the steps by itself.",
-      ...parameterLines({ "despina.split_batches": true }),
+      ...parameterLines({ [OWN_PARAMETERS.splitBatches]: true }),
       "ensemble_scheduling {",
       ...step(steps.tokenizer, texts, { ...tokens, ...same("token_count") }),
       ...step(steps.model, tokens, { [recipe.head.source.name]: "model_output" }),

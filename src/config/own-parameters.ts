@@ -1,0 +1,95 @@
+import { closest, distance } from "fastest-levenshtein";
+import { invalid, messageOf, quote } from "../base/status.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { booleanParameter, stringParameter } from "./parameters.ts";
+import { keyPath } from "./paths.ts";
+import type { Problems } from "./problems.ts";
+
+/** Every `despina.*` parameter. A last word in capitals stands for the name of a tensor. */
+export const OWN_PARAMETERS = {
+  executeTimeoutSecs: "despina.execute_timeout_secs",
+  splitBatches: "despina.split_batches",
+  matryoshka: "despina.matryoshka",
+  pad: "despina.pad.INPUT",
+  trim: "despina.trim.OUTPUT",
+  maxPaddingPercent: "despina.max_padding_percent",
+  gateTolerance: "despina.gate.tolerance",
+  gateOutputTolerance: "despina.gate.tolerance.OUTPUT",
+  gateAccept: "despina.gate.accept",
+  gateMaxDriftedPercent: "despina.gate.max_drifted_percent",
+  gateMaxRequests: "despina.gate.max_requests",
+  gateMaxBytes: "despina.gate.max_bytes",
+  gateTimeoutSecs: "despina.gate.timeout_secs",
+} as const;
+
+const NAMES: readonly string[] = Object.values(OWN_PARAMETERS);
+const OWNER = "despina";
+const TENSOR = /(IN|OUT)PUT$/;
+
+/** What comes before the tensor's name. */
+export function prefixOf(name: string): string {
+  return name.replace(TENSOR, "");
+}
+
+/** 0 is no limit. */
+export function executeTimeoutSecs(config: ModelConfig): number {
+  const key = OWN_PARAMETERS.executeTimeoutSecs;
+  const text = stringParameter(config, key) ?? "0";
+  if (/^\s*(\d+\.?\d*|\.\d+)\s*$/.test(text)) return Number(text);
+  throw invalid(`parameter '${key}' is ${quote(text)}, but must be a number of seconds, such as "2.5"`);
+}
+
+/** Those of padding and of the gate are checked where they are read. */
+const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
+  [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
+  [OWN_PARAMETERS.splitBatches, booleanParameter],
+  [OWN_PARAMETERS.matryoshka, booleanParameter],
+]);
+
+/** A slip would otherwise go unnoticed: as a slower model, a missing limit, or a bad update that went live. */
+export function* ownParameterProblems(config: ModelConfig): Problems {
+  for (const key of Object.keys(config.parameters)) {
+    const path = keyPath("parameters", key);
+    if (!NAMES.some((name) => fits(key, name, prefixOf(name))) && isMeantAsOwn(key)) {
+      yield { path, message: `Despina has no such parameter. ${suggestion(key, config)}` };
+    }
+    try {
+      READERS.get(key)?.(config, key);
+    } catch (error) {
+      yield { path, message: messageOf(error) };
+    }
+  }
+}
+
+function fits(key: string, name: string, prefix: string): boolean {
+  return TENSOR.test(name) ? key.startsWith(prefix) : key === prefix;
+}
+
+/** Where the first word is misspelt, the rest must be right: a model may have its own `despite_errors`. */
+function isMeantAsOwn(key: string): boolean {
+  const [, owner = "", rest = ""] = /^([a-z]+)\.(.*)$/s.exec(plain(key)) ?? [];
+  if (owner === OWNER) return true;
+  const mended = `${OWNER}.${rest}`;
+  return distance(owner, OWNER) <= 2 && NAMES.some((name) => fits(mended, name, plain(prefixOf(name))));
+}
+
+function suggestion(key: string, { input, output }: ModelConfig): string {
+  const tensors = ["", ...[...input, ...output].map(({ name }) => name)];
+  const spellings = new Map(
+    NAMES.flatMap((name) => tensors.map((tensor) => [plain(name.replace(TENSOR, () => tensor)), name])),
+  );
+  const typed = plain(key).slice(0, 200);
+  const known = [...spellings.keys()];
+  const [longer, ...rivals] = known.filter((each) => each.startsWith(typed));
+  const best = longer !== undefined && rivals.length === 0 ? longer : closest(typed, known);
+  if (best === longer || distance(typed, best) <= best.length / 3)
+    return `Did you mean '${spellings.get(best)}'?`;
+  return `Use one of ${NAMES.map(quote).join(", ")}.`;
+}
+
+function plain(key: string): string {
+  return key
+    .trim()
+    .toLowerCase()
+    .replace(/[-_:/ ]/g, ".");
+}
