@@ -1,9 +1,7 @@
 import { systemClock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";
-import { SdkBucket } from "../repository/s3/bucket.ts";
 import { isS3, parseS3Location } from "../repository/s3/location.ts";
-import { S3Repository } from "../repository/s3/repository.ts";
 import { RepositoryStore, type Store, type StoreOptions } from "../repository/store.ts";
 import type { Janitor } from "../worker/janitor.ts";
 import { LoneFileStore } from "./lone-file.ts";
@@ -23,7 +21,9 @@ export async function openStore(
     tracksChanges: options.controlMode !== "none",
     scratchFolder: () => janitor.scratchFolder(),
   };
-  const repositories = options.repositories.map((location) => repositoryAt(location, options, janitor));
+  const repositories = await Promise.all(
+    options.repositories.map((location) => repositoryAt(location, options, janitor)),
+  );
   if (loneModel?.kind === "folder") repositories.push(new LoneFolder(loneModel.path, configName));
   const store = new RepositoryStore(repositories, storeOptions);
   if (loneModel?.kind !== "file") return { store, log };
@@ -37,9 +37,11 @@ export function scratchParent({ repositories }: ServerOptions): string | undefin
   return (repositories.some(isS3) && process.env.TRITON_AWS_MOUNT_DIRECTORY) || undefined;
 }
 
-function repositoryAt(location: string, options: ServerOptions, janitor: Janitor): Repository {
+async function repositoryAt(location: string, options: ServerOptions, janitor: Janitor): Promise<Repository> {
   if (!isS3(location)) return new LocalRepository(location);
   const place = parseS3Location(location);
+  const { SdkBucket } = await import("../repository/s3/bucket.ts");
+  const { S3Repository } = await import("../repository/s3/repository.ts");
   return new S3Repository(place, new SdkBucket(place), {
     clock: systemClock,
     downloadTimeoutSecs: options.loadTimeoutSecs,
