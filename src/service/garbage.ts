@@ -60,7 +60,7 @@ export class Garbage implements Disposable {
   }
 }
 
-type Collect = (options?: { type: "minor" }) => void;
+type Collect = (options?: { type: "minor" | "major"; execution?: "sync"; flavor?: "last-resort" }) => void;
 
 class V8Heap implements Heap {
   #collect: Collect | undefined;
@@ -85,6 +85,11 @@ function exposedCollect(): Collect {
   const collect: Collect = runInNewContext("gc");
   setFlagsFromString("--no-expose-gc");
   return collect;
+}
+
+/** Loading the code grows the heap by some 15 MiB, which an idle server would keep. */
+export function shrinkHeap(): void {
+  exposedCollect()({ type: "major", execution: "sync", flavor: "last-resort" });
 }
 
 /** For a process that is a server and nothing else. */
