@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -20,18 +20,20 @@ function toFile(t) {
 }
 
 /** A process that logs `count` kilobytes when told to, says so, and exits at once. */
-function flood(count) {
+function flood(count, stderr = "pipe") {
   const script = `
     import { writeSync } from "node:fs";
     import { DEFAULT_LOG_OPTIONS, ServerLog } from ${JSON.stringify(new URL("./server-log.ts", import.meta.url))};
-    process.stderr; // Makes the pipe non-blocking.
+    if (${stderr === "pipe"}) process.stderr; // Node's "pipe" is a socket, which this makes non-blocking.
     const log = new ServerLog(DEFAULT_LOG_OPTIONS);
     process.stdin.once("data", () => {
       for (let line = 0; line < ${count}; line++) log.info(line + " " + "x".repeat(1000));
       writeSync(1, "logged");
       process.exit(0);
     });`;
-  return spawn(process.execPath, ["--import=tsx", "--input-type=module", "--eval", script]);
+  return spawn(process.execPath, ["--import=tsx", "--input-type=module", "--eval", script], {
+    stdio: ["pipe", "pipe", stderr],
+  });
 }
 
 async function readLate(child) {
@@ -84,6 +86,23 @@ test("the backlog is bounded, and the log says how much was lost", async () => {
 test("a reader that has gone does no harm", async () => {
   const child = flood(10);
   child.stderr.destroy();
+  child.stdin.end("go");
+  assert.deepEqual(await once(child, "exit"), [0, null]);
+});
+
+test("a pipe that nobody reads holds up neither the log's caller nor the exit", {
+  skip: process.platform !== "linux",
+  timeout: 20_000,
+}, async (t) => {
+  const folder = mkdtempSync(join(tmpdir(), "despina-"));
+  execFileSync("mkfifo", [join(folder, "pipe")]);
+  const pipe = openSync(join(folder, "pipe"), "r+");
+  const child = flood(200, pipe);
+  t.after(() => {
+    child.kill("SIGKILL");
+    closeSync(pipe);
+    rmSync(folder, { recursive: true });
+  });
   child.stdin.end("go");
   assert.deepEqual(await once(child, "exit"), [0, null]);
 });

@@ -1,4 +1,4 @@
-import { closeSync, openSync } from "node:fs";
+import { closeSync, constants, fstatSync, openSync } from "node:fs";
 import type { AccessLog } from "./log-access.ts";
 import { formatEntry, type Level, type LogFields, type LogFormat } from "./log-format.ts";
 import { LogOutput } from "./log-output.ts";
@@ -42,7 +42,7 @@ export class ServerLog implements AccessLog, Disposable {
   constructor(settings: LogOptions) {
     this.#settings = settings;
     this.access = settings.access ? (fields): void => this.#write("info", "request", fields) : undefined;
-    this.#file = settings.file === "" ? undefined : openForAppending(settings.file);
+    this.#file = openDestination(settings.file);
     this.#output = this.#outputTo(this.#file ?? STDERR);
   }
 
@@ -92,6 +92,28 @@ export class ServerLog implements AccessLog, Disposable {
 
   #write(level: Level, message: string, fields?: LogFields): void {
     this.#output.write(formatEntry(this.#settings.format, level, message, fields));
+  }
+}
+
+/** A descriptor of the log's own, or undefined for standard error as it is. */
+function openDestination(path: string): number | undefined {
+  if (path === "") return reopenIfPipe(STDERR);
+  const file = openForAppending(path);
+  const pipe = reopenIfPipe(file);
+  if (pipe !== undefined) closeSync(file);
+  return pipe ?? file;
+}
+
+/**
+ * A pipe whose reader has stalled would block the server's one thread. Linux can open it anew, and so make it
+ * non-blocking for the log alone: the workers, which inherit it, expect it to block.
+ */
+function reopenIfPipe(descriptor: number): number | undefined {
+  try {
+    if (!fstatSync(descriptor).isFIFO()) return undefined;
+    return openSync(`/proc/self/fd/${descriptor}`, constants.O_WRONLY | constants.O_NONBLOCK);
+  } catch {
+    return undefined;
   }
 }
 
