@@ -1,5 +1,5 @@
 /** In the order of Triton's numeric error codes, which Python models see. */
-export const CODES = [
+const MODEL_CODES = [
   "UNKNOWN",
   "INTERNAL",
   "NOT_FOUND",
@@ -10,7 +10,10 @@ export const CODES = [
   "CANCELLED",
 ] as const;
 
-export type Code = (typeof CODES)[number];
+export const CODES: readonly Code[] = MODEL_CODES;
+
+/** The last two are for a client's key, so no model sees or gives them. */
+export type Code = (typeof MODEL_CODES)[number] | "UNAUTHENTICATED" | "PERMISSION_DENIED";
 
 /** An error that a client may see. Each protocol maps the code to a status in one table. */
 export class StatusError extends Error {
@@ -29,6 +32,10 @@ export function invalid(message: string): StatusError {
 
 export function unavailable(message: string): StatusError {
   return new StatusError("UNAVAILABLE", message);
+}
+
+export function cancellation(): StatusError {
+  return new StatusError("CANCELLED", "the request was cancelled");
 }
 
 export function messageOf(thrown: unknown): string {

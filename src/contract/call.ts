@@ -1,5 +1,5 @@
 import type { Place } from "../base/queue.ts";
-import { StatusError } from "../base/status.ts";
+import { cancellation, type StatusError } from "../base/status.ts";
 import {
   type CallControl,
   discard,
@@ -112,13 +112,14 @@ export class Call implements CallControl {
     this.responder.respond(response, final);
   }
 
+  /** The sender of an aborted call did not cancel it, and is told the server's reason instead. */
   fail(error: StatusError): void {
-    this.respond(errorResponse(error), true);
+    this.respond(errorResponse((error.code === "CANCELLED" && this.#abortedFor) || error), true);
   }
 
   /** Ends a cancelled call that no model has seen. */
   abandon(): void {
-    this.fail(this.#abortedFor ?? new StatusError("CANCELLED", "the request was cancelled"));
+    this.fail(cancellation());
   }
 
   /** Cancels the call for a reason of the server's own. */

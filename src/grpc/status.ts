@@ -17,7 +17,7 @@ export const STATUS = {
   UNAUTHENTICATED: 16,
 } as const satisfies Record<Code | "OK" | TransportCode, number>;
 
-type TransportCode = "DEADLINE_EXCEEDED" | "PERMISSION_DENIED" | "RESOURCE_EXHAUSTED" | "UNAUTHENTICATED";
+type TransportCode = "DEADLINE_EXCEEDED" | "RESOURCE_EXHAUSTED";
 
 /** A failure of the call as a whole, which a stream cannot report in a message and then go on. */
 export class RpcError extends Error {
@@ -27,6 +27,16 @@ export class RpcError extends Error {
   constructor(code: Code | TransportCode, message: string) {
     super(message);
     this.code = code;
+  }
+}
+
+/** Any other refusal has the HTTP status 200, which a plain HTTP client or a probe would take for success. */
+export class NotGrpc extends RpcError {
+  readonly httpStatus: number;
+
+  constructor(httpStatus: number) {
+    super("INTERNAL", "this port takes only gRPC. Send HTTP requests to the HTTP port.");
+    this.httpStatus = httpStatus;
   }
 }
 

@@ -1,6 +1,7 @@
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
+import { isDecoupled } from "../config/ports.ts";
 import type { Caller, Trace } from "../contract/call.ts";
 import { type CallControl, discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
@@ -111,7 +112,7 @@ export class OutgoingCalls {
 }
 
 function refuseDecoupled({ name, config }: Target): void {
-  if (!config.modelTransactionPolicy?.decoupled) return;
+  if (!isDecoupled(config)) return;
   throw new StatusError(
     "UNSUPPORTED",
     `Model ${name} is using the decoupled. The current BLS request call doesn't support models using the ` +

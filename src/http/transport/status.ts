@@ -9,6 +9,8 @@ export const HTTP_STATUS: Readonly<Record<Code, number>> = {
   UNSUPPORTED: 501,
   ALREADY_EXISTS: 400,
   CANCELLED: 400,
+  UNAUTHENTICATED: 401,
+  PERMISSION_DENIED: 403,
 };
 
 export function errorJson(message: string): string {

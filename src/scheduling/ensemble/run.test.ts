@@ -159,6 +159,14 @@ test("cancellation reaches the running steps, nested or not, and no later step s
   assert.deepEqual([b.seen, client.outcome], [[], "CANCELLED"]);
 });
 
+test("a request that the server aborts gets the server's reason, not that it was cancelled", () => {
+  const client = repository.link("e", CHAIN).send(1);
+  const reason = new StatusError("UNAVAILABLE", "time is up");
+  client.call.abort(reason);
+  a.open[0].abandon();
+  assert.equal(client.error, reason);
+});
+
 test("the longest chain allowed runs even if every step answers at once", () => {
   const name = (index) => (index === 0 ? "X" : index === MAX_STEPS ? "Y" : `t${index}`);
   const steps = Array.from({ length: MAX_STEPS }, (_, index) => step("a", name(index), name(index + 1)));

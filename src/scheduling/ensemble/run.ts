@@ -1,5 +1,5 @@
 import { Queue } from "../../base/queue.ts";
-import { invalid, StatusError, toStatus } from "../../base/status.ts";
+import { cancellation, invalid, StatusError, toStatus } from "../../base/status.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
 import { discard, type InferResponse } from "../../contract/inference.ts";
 import { Frame } from "./frame.ts";
@@ -55,7 +55,7 @@ export class Run implements CallHolder, StepOwner {
 
   cancelled(): void {
     this.#depth += 1;
-    this.#stop(new StatusError("CANCELLED", "the request was cancelled"));
+    this.#stop(cancellation());
     this.#leave();
   }
 

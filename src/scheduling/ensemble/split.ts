@@ -1,4 +1,5 @@
-import { invalid, quote, StatusError } from "../../base/status.ts";
+import { cancellation, invalid, quote, StatusError } from "../../base/status.ts";
+import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { booleanParameter } from "../../config/parameters.ts";
 import { Call, type CallHolder } from "../../contract/call.ts";
 import { discard, type InferResponse, NO_PARAMETERS } from "../../contract/inference.ts";
@@ -7,7 +8,7 @@ import { copyOf, flatten, type Payload, slice } from "../../tensor/payload.ts";
 import { packStrings, unpackStrings } from "../../tensor/strings.ts";
 import { sameShape, showShape, type Tensor } from "../../tensor/tensor.ts";
 
-const PARAMETER = "despina.split_batches";
+const PARAMETER = OWN_PARAMETERS.splitBatches;
 /**
  * Over all requests to an ensemble, though each may always run one. Enough for a step to form good batches, and
  * few enough that large requests neither fill its queue nor keep small ones waiting.
@@ -52,7 +53,7 @@ export class SplitRun implements CallHolder {
   }
 
   cancelled(): void {
-    this.#error ??= new StatusError("CANCELLED", "the request was cancelled");
+    this.#error ??= cancellation();
     this.#advance();
   }
 

@@ -237,6 +237,15 @@ test("cancelling a waiting call ends its sequence there: earlier calls run, late
   host.assertNothingLeft();
 });
 
+test("a waiting call that the server aborts gets the server's reason", async () => {
+  const host = await start();
+  const clients = [START, 0, 0].map((flags, x) => host.send(x, of(1n, flags)));
+  clients[1].call.abort(DIED);
+  host.finishAll();
+  assert.deepEqual(outcomes(clients), ["OK", DIED.code, "CANCELLED"]);
+  host.assertNothingLeft();
+});
+
 test("a dead instance ends its sequences, but one that had not begun moves to another", async () => {
   const host = await start("oldest { max_candidate_sequences: 3 }");
   host.send(1, of(1n, START));
