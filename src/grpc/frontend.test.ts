@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { test } from "node:test";
 import { roundTrip, until } from "./testing/client.ts";
@@ -69,6 +70,30 @@ test("a client that speaks HTTP/1 is dropped, and the server serves on", async (
   socket.write("GET /v2/health/ready HTTP/1.1\r\nHost: localhost\r\n\r\n");
   await until(() => socket.closed);
   await infer(request("echo")).answer();
+});
+
+test("an HTTP/2 request that is not gRPC cannot pass for a success", async (t) => {
+  const { call } = await serve(t);
+  for (const [headers, status] of [
+    [{ "content-type": "application/json" }, 415],
+    [{ ":method": "PUT" }, 405],
+    [{ ":path": "/a.B/C" }, 200],
+  ]) {
+    const refused = call(method.modelInfer, headers).end();
+    await refused.ended;
+    assert.equal(refused.headers[":status"], status);
+  }
+});
+
+test("TCP watches an idle connection, whose client may vanish without a word", {
+  skip: process.platform !== "linux",
+}, async (t) => {
+  const { frontend, session } = await serve(t);
+  await roundTrip(session());
+  const port = portOf(frontend).toString(16).toUpperCase().padStart(4, "0");
+  // The state 01 is ESTABLISHED, and the timer 02 is keepalive's.
+  const watched = new RegExp(`:${port} \\S+ 01 \\S+ 02:`);
+  await until(() => watched.test(readFileSync("/proc/net/tcp", "latin1")));
 });
 
 test("many cancelled calls do not fail another call on the connection", async (t) => {

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from "node:http2";
 import { quote } from "../base/status.ts";
 import type { RpcContext } from "./rpcs/context.ts";
 import { RPCS } from "./rpcs/table.ts";
-import { RpcError } from "./status.ts";
+import { NotGrpc, RpcError } from "./status.ts";
 import { chooseCompression } from "./transport/compression.ts";
 import type { Exchange, ExchangeSetup } from "./transport/exchange.ts";
 
@@ -28,9 +28,8 @@ export function createRouter(context: RpcContext): (headers: IncomingHttpHeaders
   );
 
   return (headers) => {
-    if (headers[":method"] !== "POST" || !headers["content-type"]?.startsWith("application/grpc")) {
-      throw new RpcError("INTERNAL", "this port takes only gRPC. Send HTTP requests to the HTTP port.");
-    }
+    if (!headers["content-type"]?.startsWith("application/grpc")) throw new NotGrpc(415);
+    if (headers[":method"] !== "POST") throw new NotGrpc(405);
     const path = headers[":path"] ?? "";
     const route = routes.get(path);
     if (!route) throw new RpcError("UNSUPPORTED", `there is no method ${quote(path)}.`);

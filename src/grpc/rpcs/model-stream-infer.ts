@@ -1,5 +1,6 @@
 import { type Place, Queue } from "../../base/queue.ts";
 import { invalid, messageOf } from "../../base/status.ts";
+import { isDecoupled } from "../../config/ports.ts";
 import { type CallControl, discard, type InferResponse, NO_PARAMETERS } from "../../contract/inference.ts";
 import type { ModelIdentity, Receiver, Service } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
@@ -133,7 +134,7 @@ export class ModelStreamInfer implements Handler {
 
   #isDecoupled({ model, version }: Pick<InferRequestMessage, "model" | "version">): boolean {
     try {
-      return this.#service.modelConfig(model, version).modelTransactionPolicy?.decoupled === true;
+      return isDecoupled(this.#service.modelConfig(model, version));
     } catch {
       return false; // `infer` gives the reason.
     }

@@ -11,7 +11,7 @@ import { Deferred } from "../../base/deferred.ts";
 import type { AccessLog } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
 import type { KeepaliveOptions } from "../options.ts";
-import { trailersOf } from "../status.ts";
+import { NotGrpc, trailersOf } from "../status.ts";
 import { Exchange, type ExchangeOwner, type ExchangeSetup } from "./exchange.ts";
 import { FlushBarrier } from "./flush-barrier.ts";
 import { Keepalive, type Pinged } from "./keepalive.ts";
@@ -24,6 +24,9 @@ export const STALL_CHECK_US = 60 * US_PER_SECOND;
 
 /** Closing a socket while the client still writes to it makes the kernel drop the end of our last answer. */
 export const LINGER_US = US_PER_SECOND;
+
+/** An idle connection gets no pings and has no time limit, so only TCP can find that its client has vanished. */
+const TCP_KEEPALIVE_MS = 600_000;
 
 export interface ConnectionParts {
   readonly clock: Clock;
@@ -53,6 +56,7 @@ export class Connection implements ExchangeOwner, Pinged {
 
   constructor(socket: Socket, parts: ConnectionParts) {
     const { clock, log, keepalive } = parts;
+    socket.setKeepAlive(true, TCP_KEEPALIVE_MS);
     const session = performServerHandshake(socket, SESSION_OPTIONS);
     this.#socket = socket;
     this.#session = session;
@@ -142,7 +146,7 @@ export class Connection implements ExchangeOwner, Pinged {
       const exchange = new Exchange(stream, headers, this.#parts.route(headers), this, record);
       exchange.place = this.#exchanges.push(exchange);
     } catch (refusal) {
-      respondWithStatus(stream, trailersOf(refusal));
+      respondWithStatus(stream, trailersOf(refusal), refusal instanceof NotGrpc ? refusal.httpStatus : 200);
       this.wrote();
     }
   }

@@ -14,10 +14,11 @@ const MAX_WRITE_BYTES = 1024 * 1024;
 const MIN_COMPRESSED_BYTES = 1024;
 
 /** Answers a call with a status and no message. */
-export function respondWithStatus(stream: ServerHttp2Stream, trailers: Trailers): void {
+export function respondWithStatus(stream: ServerHttp2Stream, trailers: Trailers, httpStatus = 200): void {
   if (stream.destroyed || stream.closed) return;
   // A client needs the list only when its encoding is refused, so other answers save the cost of it.
-  stream.respond({ ...HEADERS, "grpc-accept-encoding": ACCEPTED_ENCODINGS, ...trailers }, ALONE);
+  const headers = { ...HEADERS, ":status": httpStatus, "grpc-accept-encoding": ACCEPTED_ENCODINGS };
+  stream.respond({ ...headers, ...trailers }, ALONE);
   stopClientSending(stream);
 }
 
