@@ -13,7 +13,7 @@ test("the page is served at /metrics, and a failure to make it is reported", asy
 
   for (const path of ["/metrics", "/metrics/", "/metrics?x=1"]) {
     const response = await get(path);
-    assert.equal(response.headers.get("Content-Type"), "text/plain; charset=utf-8");
+    assert.equal(response.headers.get("Content-Type"), "text/plain; version=0.0.4; charset=utf-8");
     assert.equal(await response.text(), page);
   }
   assert.equal(await (await get("/")).text(), "# See /metrics\n");

@@ -7,7 +7,7 @@ import type { Exchange } from "./transport/exchange.ts";
 import { openPort, PATIENCE } from "./transport/port.ts";
 
 const METRICS_PATH = /^\/metrics\/?(?:$|\?)/;
-const TEXT = ["Content-Type", "text/plain; charset=utf-8"];
+const TEXT = ["Content-Type", "text/plain; version=0.0.4; charset=utf-8"];
 
 /** Serves the page that `render` makes to Prometheus. */
 export function startMetrics(

@@ -85,7 +85,9 @@ export class ModelSeries {
     if (!tally.recent) return;
     page.add(summary, labels, tally.count, "_count");
     page.add(summary, labels, totalUs, "_sum");
-    for (const quantile of new Set(this.#options.summaryQuantiles.map((wanted) => wanted.quantile))) {
+    // The format wants them in increasing order.
+    const quantiles = this.#options.summaryQuantiles.map(({ quantile }) => quantile).sort((a, b) => a - b);
+    for (const quantile of new Set(quantiles)) {
       page.add(summary, withLabel(labels, "quantile", quantile), tally.recent.at(quantile));
     }
   }

@@ -140,7 +140,7 @@ test("gauges are read at each scrape, from every generation that is watched", as
 });
 
 test("summaries can stand in for the latency counters", async () => {
-  const summaryQuantiles = [0.5, 0.9, 0.9].map((quantile) => ({ quantile, error: 0.01 }));
+  const summaryQuantiles = [0.9, 0.5, 0.9].map((quantile) => ({ quantile, error: 0.01 }));
   const registry = start({ counterLatencies: false, summaryLatencies: true, summaryQuantiles });
   const meter = registry.openModel(MODEL);
   for (const endUs of [10, 20, 30]) meter.succeeded(1, 0, undefined, endUs);
@@ -151,6 +151,8 @@ test("summaries can stand in for the latency counters", async () => {
     series.map((rest) => page.get(name + rest)),
     [3, 60, 20, 30],
   );
+  const quantiles = (await registry.render()).match(/(?<=request_summary_us.*quantile=")[^"]+/g);
+  assert.deepEqual(quantiles, ["0.5", "0.9"]);
   assert.equal(page.get(`nv_inference_request_duration_us{${M}}`), undefined);
   assert.equal(page.get(`nv_inference_request_success{${M}}`), 3);
 });
