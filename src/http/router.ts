@@ -2,11 +2,14 @@ import { invalid, quote } from "../base/status.ts";
 import type { Access } from "../service/access.ts";
 import type { Arrival } from "../service/access-sites.ts";
 import { type Cors, isPreflight } from "./cors.ts";
+import { openAiError } from "./openai/errors.ts";
 import type { Place, Route } from "./routes/route.ts";
 import { readBody } from "./transport/body.ts";
 import type { Handler } from "./transport/connection.ts";
 
 const CHALLENGE = ["WWW-Authenticate", "Bearer"];
+const PROXY_ORIGIN = "(?:https?://[^/]*)?";
+const OPENAI_PATH = new RegExp(`^${PROXY_ORIGIN}/v1(?:$|[/?])`);
 
 interface Entry {
   readonly route: Route;
@@ -43,6 +46,7 @@ export function createRouter(
       if (exchange.record && route.path.includes("/models")) exchange.record.model = place.name;
       return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, place, body));
     }
+    if (OPENAI_PATH.test(url)) exchange.errorFormat = openAiError;
     const others = entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);
     if (others.length === 0) return exchange.refuse(404, "Not Found");
     if (isPreflight(request)) return cors.answerPreflight(exchange, others);
@@ -58,7 +62,7 @@ function patternOf(path: string): RegExp {
     .replace(/\[(.*?)\]/g, "(?:$1)?")
     .replace("{version}", "(?<version>\\d+)")
     .replace(/\{(\w+)\}/g, "(?<$1>[^/?]+)");
-  return new RegExp(`^(?:https?://[^/]*)?${source}(?:$|\\?)`);
+  return new RegExp(`^${PROXY_ORIGIN}${source}(?:$|\\?)`);
 }
 
 function placeOf({ groups = {} }: RegExpExecArray): Place {

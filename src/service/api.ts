@@ -45,14 +45,20 @@ export interface Service {
 export interface OnDemandService {
   mustLoad(name: string): boolean;
   /**
-   * Calls `use` in a step in which the model serves, and in which `infer` admits requests even if the server
-   * has begun to stop. Otherwise it calls `refuse`, which also gets what `use` throws. Throws to refuse at once.
+   * Calls `use` in a step in which the model serves; `use` owns the admission. Otherwise it calls `refuse`,
+   * which also gets what `use` throws. Throws to refuse at once.
    */
   whenLoaded(
     name: string,
-    use: () => void,
+    use: (admission: Admission) => void,
     refuse: (refusal: StatusError) => void,
   ): Pick<CallControl, "cancel">;
+}
+
+/** Held by a request that was accepted before its model had loaded. A shutdown waits until it is disposed. */
+export interface Admission extends Disposable {
+  /** Runs a step in which `infer` admits requests, even if the server has begun to stop. */
+  resume<T>(step: () => T): T;
 }
 
 /** An input as a client sent it. The service checks it against its shape and the model. */

@@ -3,6 +3,7 @@ import type { Clock } from "../base/clock.ts";
 import { Leases } from "../base/lease.ts";
 import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/ports.ts";
+import type { Trace } from "../contract/call.ts";
 import { NO_CONTEXT } from "../contract/call.ts";
 import {
   type CallControl,
@@ -17,7 +18,7 @@ import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import type { Demand } from "../lifecycle/on-demand/demand.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
-import type { ClientRequest, DeliveredOutput, Receiver } from "./api.ts";
+import type { Admission, ClientRequest, DeliveredOutput, Receiver } from "./api.ts";
 import type { ClientMemory, RegionSlice } from "./client-memory.ts";
 import { Delivery } from "./delivery.ts";
 import { toInferRequest, versionOf } from "./request.ts";
@@ -66,19 +67,27 @@ export class Edge {
   whenLoaded(
     demand: Demand,
     name: string,
-    use: () => void,
+    use: (admission: Admission) => void,
     refuse: (refusal: StatusError) => void,
   ): CallControl {
     if (this.#closed) throw shuttingDown();
-    const resume = (): undefined => {
-      this.#resuming = true;
-      try {
-        use();
-      } finally {
-        this.#resuming = false;
-      }
+    return this.#wait(demand, name, () => void use(this.#admission()), refuse);
+  }
+
+  #admission(): Admission {
+    const lease = this.accepted.take();
+    return {
+      resume: (step) => {
+        const before = this.#resuming;
+        this.#resuming = true;
+        try {
+          return step();
+        } finally {
+          this.#resuming = before;
+        }
+      },
+      [Symbol.dispose]: () => lease[Symbol.dispose](),
     };
-    return this.#wait(demand, name, resume, refuse);
   }
 
   #postpone(
@@ -160,7 +169,7 @@ export class Edge {
 
 /** The way back to one client. It owns what the request holds at the edge. */
 class Reply implements Responder {
-  readonly trace: ReturnType<Tracer["sample"]>;
+  readonly trace: Trace | undefined;
   readonly #client: ClientRequest;
   readonly #model: Generation;
   readonly #receiver: Receiver;

@@ -134,7 +134,10 @@ def test_requests_that_wait_are_answered_at_shutdown(lab, serve):
     with pytest.raises(requests.Timeout):
         post_x(server, "n", 99, timeout=GLANCE)
     inferred = later(post_x, server, "n", 1)
-    generated = later(post, server, "/v2/models/m/generate", {"X": 2})
+    # Large enough to be read in several steps, between which the shutdown goes on.
+    generated = later(
+        post, server, "/v2/models/m/generate", data='{"X": 2}'.encode("utf-16") + b" \0" * 2**20
+    )
     lab.wait("initialize", count=2)
     server.process.send_signal(signal.SIGTERM)
     until(lambda: not healthy(server, "health/ready"))

@@ -68,7 +68,7 @@ def test_base64_is_what_the_client_asks_for_by_itself(server):
     answer = post(server, "embeddings", model="unbatched", input=["a", "bc"], encoding_format="base64").json()
     found = [np.frombuffer(base64.b64decode(item["embedding"]), "<f4").tolist() for item in answer["data"]]
     assert found == [vector("a"), vector("bc")]
-    assert "usage" not in answer  # This model does not count.
+    assert answer["usage"] == {"prompt_tokens": 0, "total_tokens": 0}  # This model does not count.
 
 
 def test_dimensions_shorten_and_normalise_only_where_the_model_allows(api, server):
@@ -201,6 +201,8 @@ def test_fields_that_ask_for_nothing_are_accepted(api):
     api.chat.completions.create(
         model="parrot", messages=HELLO, tools=[], logprobs=False, response_format=plain
     )
+    defaults = {"parallel_tool_calls": True, "tool_choice": "auto", "service_tier": "default"}
+    api.chat.completions.create(model="parrot", messages=HELLO, **defaults)
 
 
 GOOD = {

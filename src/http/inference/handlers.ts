@@ -1,5 +1,5 @@
 import { invalid, quote } from "../../base/status.ts";
-import type { ClientRequest, Service } from "../../service/api.ts";
+import type { Service } from "../../service/api.ts";
 import { JsonReader } from "../../tensor/json/reader.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
@@ -14,13 +14,12 @@ import { type Asked, type AskedInference, readInferRequest } from "./infer-reque
 import { rawRequest } from "./raw-request.ts";
 import { JSON_LENGTH_HEADER, sendGenerateResponse, sendInferResponse } from "./responses.ts";
 import { type Relay, SingleAnswer } from "./single-answer.ts";
+import { type SubmitParts, submit } from "./submit.ts";
 import { withModel } from "./with-model.ts";
 
-export interface InferenceOptions {
+export interface InferenceOptions extends Pick<SubmitParts, "forwardPattern"> {
   /** Of a body as sent, as inflated, and of the tensors that its JSON becomes. */
   readonly maxInputBytes: number;
-  /** Headers whose names match reach the model as parameters. */
-  readonly forwardPattern: RegExp | undefined;
 }
 
 const JSON_LENGTH_KEY = JSON_LENGTH_HEADER.toLowerCase();
@@ -28,18 +27,20 @@ const JSON_LENGTH_KEY = JSON_LENGTH_HEADER.toLowerCase();
 /** The routes that run a model. */
 export class Inference {
   readonly #service: Service;
-  readonly #options: InferenceOptions;
+  readonly #parts: SubmitParts;
+  readonly #maxInputBytes: number;
 
   constructor(service: Service, options: InferenceOptions) {
     this.#service = service;
-    this.#options = options;
+    this.#parts = { service, forwardPattern: options.forwardPattern };
+    this.#maxInputBytes = options.maxInputBytes;
   }
 
   readonly infer: RouteHandler = (exchange, place, body) => {
     const steps = this.#infer(exchange, place, body);
     // A raw body is read by the model's description. Any other request waits for a load in the service.
     const needsModel = this.#service.onDemand && Number(exchange.request.headers[JSON_LENGTH_KEY]) === 0;
-    exchange.run(needsModel ? withModel(this.#service, exchange, place.name, () => steps) : steps);
+    exchange.run(needsModel ? withModel(this.#service, exchange, place.name, steps) : steps);
   };
 
   readonly generate: RouteHandler = (exchange, place, body) =>
@@ -61,7 +62,7 @@ export class Inference {
         asked = rawRequest(service.modelMetadata(name, version), batched, body);
       } else {
         const json = jsonBytes === undefined ? body : slice(body, 0, jsonBytes);
-        const allowance = new Allowance(exchange, json.length, this.#options.maxInputBytes);
+        const allowance = new Allowance(exchange, json.length, this.#maxInputBytes);
         const reader = new JsonReader(yield* utf8Of(json));
         asked = yield* readInferRequest(reader, new BinaryData(body, json.length), allowance);
       }
@@ -74,9 +75,7 @@ export class Inference {
   }
 
   #generate(exchange: Exchange, place: Place, body: Payload, relayFor: (id: string) => Relay): Steps<void> {
-    return withModel(this.#service, exchange, place.name, () =>
-      this.#generateNow(exchange, place, body, relayFor),
-    );
+    return withModel(this.#service, exchange, place.name, this.#generateNow(exchange, place, body, relayFor));
   }
 
   *#generateNow(
@@ -86,33 +85,13 @@ export class Inference {
     relayFor: (id: string) => Relay,
   ): Steps<void> {
     const { inputs } = this.#service.modelMetadata(place.name, place.version);
-    const allowance = new Allowance(exchange, body.length, this.#options.maxInputBytes);
+    const allowance = new Allowance(exchange, body.length, this.#maxInputBytes);
     const asked = yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allowance);
     this.#submit(exchange, place, asked, true, relayFor(asked.id));
   }
 
   #submit(exchange: Exchange, place: Place, asked: Asked, streaming: boolean, relay: Relay): void {
-    const { forwardPattern } = this.#options;
-    const request: ClientRequest = {
-      model: place.name,
-      version: place.version,
-      id: asked.id,
-      inputs: asked.inputs,
-      outputs: asked.outputs,
-      parameters: asked.parameters,
-      forwarded: forwardPattern && matchingHeaders(exchange.request.rawHeaders, forwardPattern),
-      streaming,
-      protocol: "HTTP",
-      arrivedUs: exchange.arrivedUs,
-      traceHeaders: exchange.request.headers,
-    };
-    exchange.hold(); // The inputs stay in memory until the call ends, even if the client leaves.
-    try {
-      relay.started(this.#service.infer(request, relay));
-    } catch (refusal) {
-      exchange.letGo();
-      throw refusal;
-    }
+    relay.started(submit(this.#parts, exchange, place, asked, streaming, relay));
   }
 }
 
@@ -128,15 +107,4 @@ function declaredJsonBytes({ request }: Exchange, body: Payload): number | undef
     `inference header size should be in range (0, ${body.length}), got: ${quote(declared)}. ` +
       `Set ${JSON_LENGTH_HEADER} to the length of the JSON in bytes.`,
   );
-}
-
-/** Names keep the case in which they were sent. */
-export function matchingHeaders(raw: readonly string[], pattern: RegExp): [string, string][] {
-  const matching: [string, string][] = [];
-  for (let at = 0; at < raw.length; at += 2) {
-    const name = raw[at] as string;
-    // Node reads a header as Latin-1, but text that is not ASCII is UTF-8 in practice.
-    if (name.search(pattern) >= 0) matching.push([name, Buffer.from(raw[at + 1] ?? "", "latin1").toString()]);
-  }
-  return matching;
 }

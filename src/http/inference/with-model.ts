@@ -1,4 +1,4 @@
-import type { Service } from "../../service/api.ts";
+import type { Admission, Service } from "../../service/api.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import type { Exchange } from "../transport/exchange.ts";
 
@@ -7,19 +7,21 @@ export function* withModel(
   { onDemand }: Service,
   exchange: Exchange,
   name: string,
-  steps: () => Steps<void> | void,
+  steps: Steps<void>,
 ): Steps<void> {
-  if (!onDemand?.mustLoad(name)) {
-    yield* steps() ?? [];
-    return;
-  }
+  if (!onDemand?.mustLoad(name)) return yield* steps;
   exchange.work = onDemand.whenLoaded(
     name,
-    () => {
-      exchange.work = undefined;
-      // Without a pause, in which the server could stop taking a request that it has accepted.
-      Array.from(steps() ?? []);
+    (admission) => {
+      // An exchange that closes drops its steps where they are.
+      exchange.work = { cancel: () => admission[Symbol.dispose]() };
+      exchange.run(admitted(admission, steps));
     },
     (refusal) => exchange.fail(refusal),
   );
+}
+
+function* admitted(admission: Admission, steps: Steps<void>): Steps<void> {
+  using _held = admission;
+  while (!admission.resume(() => steps.next()).done) yield;
 }

@@ -33,7 +33,7 @@ export function readMessages(fields: Fields): Message[] {
     if (!role) throw message.error("role", `must be one of ${[...ROLES.keys()].join(", ")}`);
     const content = message.take("content");
     const name = message.string("name");
-    message.finish({ tool_calls: "[]", annotations: "[]" });
+    message.finish({ tool_calls: ["[]"], annotations: ["[]"] });
     return { role, content: textOf(content ?? message.missing("content"), message), ...(name && { name }) };
   });
 }

@@ -1,6 +1,7 @@
 import { quote } from "../../base/status.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import type { Payload } from "../../tensor/payload.ts";
+import type { SubmitParts } from "../inference/submit.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { type ChatRenderer, readMessages } from "./chat.ts";
 import { CompletionAnswer } from "./completion-answer.ts";
@@ -10,7 +11,7 @@ import { Fields } from "./fields.ts";
 import { GENERATES, promptInputs } from "./prompt-inputs.ts";
 import { readSampling } from "./sampling.ts";
 import { ServedModel } from "./served-model.ts";
-import { type RouteParts, submit } from "./submit.ts";
+import { submitToLatest } from "./submit.ts";
 import { COUNT_OUTPUTS, Transcript } from "./transcript.ts";
 
 /** They say who asks, and change no answer. */
@@ -23,7 +24,7 @@ interface Prompt {
   readonly echo: boolean;
 }
 
-export function* complete(parts: RouteParts, exchange: Exchange, body: Payload): Steps<void> {
+export function* complete(parts: SubmitParts, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
   yield* ServedModel.use(parts.service, exchange, fields, GENERATES, (model) => {
     const text = fields.strings("prompt", 1)?.[0] ?? fields.missing("prompt");
@@ -32,7 +33,7 @@ export function* complete(parts: RouteParts, exchange: Exchange, body: Payload):
 }
 
 export function* chat(
-  parts: RouteParts,
+  parts: SubmitParts,
   exchange: Exchange,
   body: Payload,
   renderer: ChatRenderer,
@@ -45,7 +46,7 @@ export function* chat(
 }
 
 function start(
-  parts: RouteParts,
+  parts: SubmitParts,
   exchange: Exchange,
   fields: Fields,
   { model, dialect, text, echo }: Prompt,
@@ -70,6 +71,6 @@ function start(
   );
   const submission = { model: model.name, id: answer.id, inputs, outputs };
   answer.backlog.started(
-    submit(parts, exchange, submission, (_, response, final) => answer.receive(response, final)),
+    submitToLatest(parts, exchange, submission, (_, response, final) => answer.receive(response, final)),
   );
 }

@@ -12,14 +12,14 @@ export interface Dialect {
   piece(text: string, first: boolean): object;
 }
 
-const NEUTRAL: Neutral = { n: "1", logit_bias: "{}" };
+const NEUTRAL: Neutral = { n: ["1"], logit_bias: ["{}"] };
 
 export const TEXT: Dialect = {
   idPrefix: "cmpl-",
   object: "text_completion",
   chunkObject: "text_completion",
   usualMaxTokens: 16,
-  neutral: { ...NEUTRAL, best_of: "1", suffix: '""' },
+  neutral: { ...NEUTRAL, best_of: ["1"], suffix: ['""'] },
   whole: (text) => ({ text }),
   piece: (text) => ({ text }),
 };
@@ -31,15 +31,17 @@ export const CHAT: Dialect = {
   usualMaxTokens: 1024,
   neutral: {
     ...NEUTRAL,
-    logprobs: "false",
-    top_logprobs: "0",
-    tools: "[]",
-    tool_choice: '"none"',
-    parallel_tool_calls: "false",
-    response_format: '{"type":"text"}',
-    modalities: '["text"]',
-    service_tier: '"auto"',
-    store: "false",
+    logprobs: ["false"],
+    top_logprobs: ["0"],
+    tools: ["[]"],
+    // With no tools, these two change nothing.
+    tool_choice: ['"none"', '"auto"'],
+    parallel_tool_calls: ["false", "true"],
+    response_format: ['{"type":"text"}'],
+    modalities: ['["text"]'],
+    service_tier: ['"auto"', '"default"'],
+    verbosity: ['"medium"'],
+    store: ["false"],
   },
   whole: (content) => ({ message: { role: "assistant", content, refusal: null } }),
   piece(content, first) {

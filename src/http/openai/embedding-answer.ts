@@ -116,9 +116,9 @@ export class EmbeddingAnswer {
         writer.text("]}");
       }
     }
-    const tokens = this.#tokens;
-    const usage = tokens === undefined ? "" : `,"usage":{"prompt_tokens":${tokens},"total_tokens":${tokens}}`;
-    writer.text(`],"model":${JSON.stringify(this.#wish.model)}${usage}}`);
+    const tokens = this.#tokens ?? 0; // OpenAI's schema requires `usage` here, and typed clients insist.
+    const usage = `{"prompt_tokens":${tokens},"total_tokens":${tokens}}`;
+    writer.text(`],"model":${JSON.stringify(this.#wish.model)},"usage":${usage}}`);
     this.#exchange.send(200, ["Content-Type", JSON_TYPE], writer.take());
   }
 }

@@ -1,13 +1,15 @@
+import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { booleanParameter } from "../../config/parameters.ts";
 import { isEnsemble, type Port } from "../../config/ports.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { packStrings } from "../../tensor/strings.ts";
+import type { SubmitParts } from "../inference/submit.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { EmbeddingAnswer } from "./embedding-answer.ts";
 import { Fields } from "./fields.ts";
 import { type Convention, ServedModel } from "./served-model.ts";
-import { type RouteParts, submit } from "./submit.ts";
+import { submitToLatest } from "./submit.ts";
 
 export const EMBEDS: Convention = {
   purpose: "embed",
@@ -22,14 +24,14 @@ const MAX_TEXTS = 2048;
 /** Up to this many, an ensemble's texts travel alone, so that its steps can batch them by length. */
 const MAX_LONE_TEXTS = 64;
 
-export function* embed(parts: RouteParts, exchange: Exchange, body: Payload): Steps<void> {
+export function* embed(parts: SubmitParts, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
   yield* ServedModel.use(parts.service, exchange, fields, EMBEDS, (model) =>
     start(parts, exchange, fields, model),
   );
 }
 
-function start(parts: RouteParts, exchange: Exchange, fields: Fields, model: ServedModel): void {
+function start(parts: SubmitParts, exchange: Exchange, fields: Fields, model: ServedModel): void {
   const texts = fields.strings("input", MAX_TEXTS) ?? fields.missing("input");
   if (texts.length === 0) throw fields.error("input", "must have at least one string");
   const format = fields.string("encoding_format") ?? "float";
@@ -44,7 +46,7 @@ function start(parts: RouteParts, exchange: Exchange, fields: Fields, model: Ser
     count: texts.length,
     base64: format === "base64",
     dimensions: dimensions === undefined ? undefined : Number(dimensions),
-    mayShorten: booleanParameter(model.config, "despina.matryoshka") ?? false,
+    mayShorten: booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false,
   });
   const { dims } = model.inputs.get("text") as Port;
   const outputs = model.wanted("embedding", "token_count");
@@ -54,7 +56,7 @@ function start(parts: RouteParts, exchange: Exchange, fields: Fields, model: Ser
     const data = packStrings(places.map((place) => texts[place] as string));
     const inputs = [{ name: "text", datatype: "BYTES" as const, shape, data }];
     answer.expect(places, (receive) =>
-      submit(parts, exchange, { model: model.name, id: "", inputs, outputs }, receive),
+      submitToLatest(parts, exchange, { model: model.name, id: "", inputs, outputs }, receive),
     );
   }
 }

@@ -6,8 +6,8 @@ import { FieldError } from "./errors.ts";
 
 type Value = NonNullable<JsonValue>;
 
-/** By field: the value that asks for nothing, as JSON. */
-export type Neutral = Readonly<Record<string, string>>;
+/** By field: the values that ask for nothing, as JSON. */
+export type Neutral = Readonly<Record<string, readonly string[]>>;
 
 /** Hands out each field of an object once, so that what nobody has read can be refused. Null is absent. */
 export class Fields {
@@ -93,10 +93,10 @@ export class Fields {
   finish(neutral: Neutral = {}): void {
     for (const [field, value] of this.#members) {
       const harmless = Object.hasOwn(neutral, field) ? neutral[field] : undefined;
-      if (value === null || (harmless !== undefined && asJson(value) === harmless)) continue;
+      if (value === null || harmless?.includes(asJson(value))) continue;
       throw this.error(
         field,
-        `is not supported. Leave it out${harmless ? `, or set it to ${harmless}` : ""}.`,
+        `is not supported. Leave it out${harmless ? `, or set it to ${harmless[0]}` : ""}.`,
       );
     }
   }

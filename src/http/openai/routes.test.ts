@@ -74,3 +74,15 @@ test("when the queue refuses some texts, those that it took are cancelled", asyn
   assert.deepEqual(service.calls[0].request.forwarded, [["tenant", "t"]]);
   await until(() => service.calls[0].cancelled);
 });
+
+test("a path or a method that /v1 lacks is refused in OpenAI's shape", async (t) => {
+  const { get, post } = await start(t);
+  for (const [answer, status] of [
+    [await post("/v1/responses", {}), 404],
+    [await get("/v1?a=b"), 404],
+    [await get("/v1/embeddings"), 405],
+  ]) {
+    assert.deepEqual([answer.status, (await answer.json()).error.type], [status, "invalid_request_error"]);
+  }
+  assert.deepEqual(await (await get("/v10")).json(), { error: "Not Found" });
+});

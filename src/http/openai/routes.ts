@@ -1,6 +1,7 @@
 import { quote, StatusError } from "../../base/status.ts";
 import type { Service } from "../../service/api.ts";
 import { onceLoaded } from "../../service/once-loaded.ts";
+import type { SubmitParts } from "../inference/submit.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
 import { ChatRenderer } from "./chat.ts";
 import { chat, complete } from "./completions.ts";
@@ -8,10 +9,9 @@ import { EMBEDS, embed } from "./embeddings.ts";
 import { openAiError } from "./errors.ts";
 import { GENERATES } from "./prompt-inputs.ts";
 import { modelNameOf, ServedModel } from "./served-model.ts";
-import type { RouteParts } from "./submit.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
-export function openAiRoutes(parts: RouteParts): Route[] {
+export function openAiRoutes(parts: SubmitParts): Route[] {
   const { service } = parts;
   const created = Math.floor(Date.now() / 1000);
   const card = (id: string): object => ({

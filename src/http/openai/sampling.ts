@@ -69,6 +69,6 @@ export function readSampling(fields: Fields): Sampling {
   const options = fields.object("stream_options");
   if (options && !stream) throw fields.error("stream_options", "needs 'stream' to be true");
   const includeUsage = options?.boolean("include_usage") ?? false;
-  options?.finish({ include_obfuscation: "false" });
+  options?.finish({ include_obfuscation: ["false"] });
   return { settings, stops, stream, includeUsage };
 }

@@ -50,19 +50,14 @@ export class ServedModel {
   ): Steps<void> {
     const name = modelNameOf(fields.string("model") ?? fields.missing("model"));
     if (exchange.record) exchange.record.model = name;
-    return withModel(
-      service,
-      exchange,
-      name,
-      () => void use(ServedModel.#following(service, name, fields, convention)),
-    );
-  }
-
-  static #following(service: Service, name: string, fields: Fields, convention: Convention): ServedModel {
-    const model = new ServedModel(service, name);
-    const breach = model.breach(convention);
-    if (breach === undefined) return model;
-    throw fields.error("model", `is ${quote(model.name)}, which cannot ${convention.purpose}: ${breach}.`);
+    // biome-ignore lint/correctness/useYield: one step, which must not begin before the model has loaded
+    function* once(): Steps<void> {
+      const model = new ServedModel(service, name);
+      const breach = model.breach(convention);
+      if (breach === undefined) return use(model);
+      throw fields.error("model", `is ${quote(name)}, which cannot ${convention.purpose}: ${breach}.`);
+    }
+    return withModel(service, exchange, name, once());
   }
 
   /** Why the model does not follow the convention, if it does not. */
