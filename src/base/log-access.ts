@@ -45,7 +45,7 @@ export class AccessRecord {
     this.#log.access?.({
       protocol,
       method: cut(method),
-      path: cut(url?.replace(AROUND_PATH, "")),
+      path: loggedPath(url),
       route: this.route,
       model: cut(this.model),
       status,
@@ -57,6 +57,10 @@ export class AccessRecord {
       trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
     });
   }
+}
+
+export function loggedPath(url: string | undefined): string | undefined {
+  return cut(url?.replace(AROUND_PATH, ""));
 }
 
 function cut(text: string | undefined): string | undefined {

@@ -137,3 +137,10 @@ test("an offer to upgrade, as Java's client makes, is passed over", async (t) =>
   client.socket.write(offer);
   assert.deepEqual(await client.answers(2), [200, 200]);
 });
+
+test("a fault of the server is logged without the query, which may hold a key", async (t) => {
+  const { service, errors, post } = await start(t);
+  service.onCall = () => assert.fail("broken");
+  assert.equal((await post(`${INFER}?key=secret`, { inputs: [X] })).status, 500);
+  assert.match(errors.join(), /^POST \/v2\/models\/m\/infer failed: .*broken/);
+});

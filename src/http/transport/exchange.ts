@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { ByteBudget } from "../../base/budget.ts";
 import type { Clock } from "../../base/clock.ts";
-import { type AccessLog, AccessRecord } from "../../base/log-access.ts";
+import { type AccessLog, AccessRecord, loggedPath } from "../../base/log-access.ts";
 import { StatusError, toStatus } from "../../base/status.ts";
 import type { Steps } from "../../tensor/json/steps.ts";
 import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
@@ -165,7 +165,8 @@ export class Exchange {
   fail(thrown: unknown): void {
     if (!(thrown instanceof StatusError)) {
       const { method, url } = this.request;
-      this.#parts.log.error(`${method} ${url} failed: ${thrown instanceof Error ? thrown.stack : thrown}`);
+      const cause = thrown instanceof Error ? thrown.stack : thrown;
+      this.#parts.log.error(`${method} ${loggedPath(url)} failed: ${cause}`);
     }
     const error = toStatus(thrown);
     const status = HTTP_STATUS[error.code];

@@ -1,4 +1,4 @@
-import { type IncomingMessage, Server, type ServerOptions, type ServerResponse } from "node:http";
+import type { IncomingMessage, ServerOptions, ServerResponse } from "node:http";
 import type { Server as NetServer, Socket } from "node:net";
 import { Scope } from "../../base/scope.ts";
 import type { Frontend, ListenOptions, TlsOptions } from "../../service/frontend.ts";
@@ -6,6 +6,9 @@ import { listen } from "../../service/listen.ts";
 import { type Secured, secure } from "../../service/tls.ts";
 import { Connection, type ConnectionParts, type Patience } from "./connection.ts";
 import { Departures } from "./departures.ts";
+
+// An import would read every export, and the getter of WebSocket loads megabytes of code.
+const { Server } = process.getBuiltinModule("node:http");
 
 /** A balancer must be the one to close an idle connection, and the most patient wait ten minutes. */
 export const PATIENCE: Patience = { stallMs: 60_000, idleMs: 600_000, headMs: 60_000, requestMs: 600_000 };
