@@ -26,7 +26,7 @@ def describe(error: BaseException) -> str:
     while link is not None:
         code = link.tb_frame.f_code
         if not code.co_filename.startswith(_NOT_THE_MODELS):
-            places.append(f"  {code.co_filename}({link.tb_lineno}): {code.co_name}")
+            places.append(f"  {_real(code.co_filename)}({link.tb_lineno}): {code.co_name}")
         link = link.tb_next
     lines = [_summary(error)]
     if error.__cause__ is not None:
@@ -34,6 +34,11 @@ def describe(error: BaseException) -> str:
     if places:
         lines += ["", "At:", *reversed(places[-_MOST_PLACES:])]
     return "\n".join(lines)
+
+
+def _real(file: str) -> str:
+    """A lone model file is served through a temporary folder of links."""
+    return os.path.realpath(file) if os.path.isabs(file) else file
 
 
 def _summary(error: BaseException) -> str:
