@@ -1,9 +1,6 @@
 import { quote, StatusError } from "../base/status.ts";
 import type { Backend } from "../contract/backend.ts";
-import { OnnxBackend } from "./onnx/backend.ts";
 import type { BackendParts } from "./parts.ts";
-import { PythonBackend } from "./python/backend.ts";
-import { TypeScriptBackend } from "./typescript/backend.ts";
 
 const TO_ONNX = "Export the model to ONNX, or call it from a Python model.";
 
@@ -29,15 +26,22 @@ export function missingBackend(name: string): StatusError {
   );
 }
 
-/** Returns the function that finds a backend by name. */
+/** Returns the function that finds a backend by name. Each is imported at its first use, to spare memory. */
 export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
-  const onnx = new OnnxBackend(parts);
-  const python = new PythonBackend(parts);
-  const typescript = new TypeScriptBackend(parts);
+  const onnx = lazily(async () => new (await import("./onnx/backend.ts")).OnnxBackend(parts));
+  const python = lazily(async () => new (await import("./python/backend.ts")).PythonBackend(parts));
+  const typescript = lazily(
+    async () => new (await import("./typescript/backend.ts")).TypeScriptBackend(parts),
+  );
   return async (name) => {
-    if (name === "onnxruntime") return onnx;
-    if (name === "typescript") return typescript;
-    if (await python.canServe(name)) return python;
+    if (name === "onnxruntime") return onnx();
+    if (name === "typescript") return typescript();
+    if (await (await python()).canServe(name)) return python();
     throw missingBackend(name);
   };
+}
+
+function lazily<T>(make: () => Promise<T>): () => Promise<T> {
+  let made: Promise<T> | undefined;
+  return () => (made ??= make());
 }

@@ -1,13 +1,13 @@
 import { Leases } from "../base/lease.ts";
 import { once } from "../base/scope.ts";
-import { invalid, quote, unavailable } from "../base/status.ts";
+import { invalid, quote } from "../base/status.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { checkModelName } from "../repository/repository.ts";
 import { stepNames } from "./ensembles.ts";
 import type { Blueprint, Entry } from "./entry.ts";
 import { Loader, type LoaderHost, type Order } from "./loader.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
-import { Turns } from "./turns.ts";
+import { Turns, tooManyLoads } from "./turns.ts";
 
 /** Loads that belong together. A model that several of them need is loaded once. */
 interface Round extends Pick<Order, "cause" | "chain">, Disposable {
@@ -104,8 +104,7 @@ export class Control {
   #begin(name: string, chain: readonly string[]): Disposable {
     checkModelName(name);
     this.#host.closed.throwIfAborted();
-    if (this.operations.count >= MAX_OPERATIONS)
-      throw unavailable("too many loads are waiting already. Retry later.");
+    if (this.operations.count >= MAX_OPERATIONS) throw tooManyLoads();
     const held = [this.operations.take(), ...(chain.length > 0 ? [this.#loader.lendPlace()] : [])];
     return once(() => {
       for (const each of held) each[Symbol.dispose]();

@@ -1,6 +1,7 @@
 import { US_PER_SECOND } from "../base/clock.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
+import { ignoredSettings } from "../config/ignored.ts";
 import { isEnsemble } from "../config/ports.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
@@ -100,7 +101,11 @@ export class Loader {
       throw this.#failed(entry, order, blueprint.versions, stepFailure ?? error);
     }
     this.#succeeded(entry, order);
-    if (entry.latest !== before) this.#parts.log.info(`loaded ensemble ${quote(entry.name)}`);
+    if (entry.latest === before) return;
+    const { log } = this.#parts;
+    for (const { message } of ignoredSettings(blueprint.config))
+      log.warn(`model ${quote(entry.name)}: ${message}`);
+    log.info(`loaded ensemble ${quote(entry.name)}`);
   }
 
   #read({ name, repositories, overrides }: Order): Promise<Snapshot> {

@@ -1,7 +1,14 @@
 import { Semaphore } from "../base/semaphore.ts";
-import { invalid, quote, unavailable } from "../base/status.ts";
+import { quote, StatusError } from "../base/status.ts";
 
 const MAX_WAITING = 64;
+
+/** A load or an unload that was never begun. It says nothing against the model. */
+export class NoTurn extends StatusError {}
+
+export function tooManyLoads(): NoTurn {
+  return new NoTurn("UNAVAILABLE", "too many loads are waiting already. Retry later.");
+}
 
 /**
  * Loads and unloads of one name take turns. A turn waits for another name's only when a model's `initialize`
@@ -19,13 +26,15 @@ export class Turns {
   async take<T>(name: string, chain: readonly string[], job: () => Promise<T>): Promise<T> {
     const circle = this.#pathTo(chain, name);
     if (circle) {
-      throw invalid(
+      throw new NoTurn(
+        "INVALID_ARG",
         `model ${quote(name)} cannot be loaded or unloaded by its own load: ${[...chain, ...circle].join(" -> ")}`,
       );
     }
     const line = this.#lines.get(name) ?? new Semaphore(1);
     if (line.size > MAX_WAITING) {
-      throw unavailable(
+      throw new NoTurn(
+        "UNAVAILABLE",
         `${MAX_WAITING} loads and unloads of model ${quote(name)} are waiting already. Retry later.`,
       );
     }

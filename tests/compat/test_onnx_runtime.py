@@ -50,9 +50,16 @@ def tiler(repository):
     write_onnx(repository, "tiler", model, "instance_group { kind: KIND_CPU count: 1 }")
 
 
+def counter(repository):
+    """Counts up to its one number, which takes memory that no tensor of the request shows."""
+    nodes = [("Range", ["ZERO", "X", "ONE"], "ALL"), ("ReduceMax", ["ALL"], "Y")]
+    model = graph(nodes, {"X": ("INT32", [])}, {"Y": ("INT32", [1])}, ZERO=np.int32(0), ONE=np.int32(1))
+    write_onnx(repository, "counter", model, "instance_group { kind: KIND_CPU count: 1 }")
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with running(tmp_path_factory, [ragged, accumulator, tiler]) as server:
+    with running(tmp_path_factory, [ragged, accumulator, tiler, counter]) as server:
         yield server
 
 
@@ -83,7 +90,9 @@ def test_the_memory_of_a_large_run_is_given_back_and_the_model_serves_on(server,
     before, large = resident(), np.arange(MIB, dtype=np.int32)
     assert send("tiler", large).reply()["Y"] == [MIB - 1]
     assert resident() - before > 150, "the measure must see the run"
-    until(lambda: resident() - before < 60, what="the arena to shrink")
+    assert send("counter", np.array([40 * MIB], np.int32)).reply()["Y"] == [40 * MIB - 1]
+    assert resident() - before > 300
+    until(lambda: resident() - before < 60, what="both arenas to shrink")
     assert send("tiler", large[:5]).reply()["Y"] == [4]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import random
@@ -22,16 +23,30 @@ from kit.waiting import PATIENCE, SOON, until
 HOST = "127.0.0.1"
 CHECKOUT = Path(__file__).resolve().parents[2]
 SERVER_CMD = os.environ.get("SERVER_CMD") or shlex.join(["node", str(CHECKOUT / "dist/cli/main.js")])
-PORT_BANDS = 8
+_claims: collections.deque[socket.socket] = collections.deque()
+CLAIMS_KEPT = 90
+
+
+def _claim(port: int) -> bool:
+    """A TCP port looks free until its server binds it. Holding its UDP twin keeps every other test off it."""
+    twin = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        twin.bind((HOST, port))
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        twin.close()
+        return False
+    _claims.append(twin)
+    if len(_claims) > CLAIMS_KEPT:
+        _claims.popleft().close()
+    return True
 
 
 def free_ports(count: int) -> list[int]:
     """Ports below the range that the kernel hands to outgoing connections, which could take them."""
-    # A port stays free until its server binds it, so parallel test workers each draw from their own band.
-    band = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % PORT_BANDS
     ports: list[int] = []
-    for port in random.SystemRandom().sample(range(20000 + band, 32000, PORT_BANDS), 200):
-        with contextlib.suppress(OSError), socket.create_server((HOST, port)):
+    for port in random.SystemRandom().sample(range(20000, 32000), 200):
+        if _claim(port):
             ports.append(port)
         if len(ports) == count:
             return ports

@@ -306,6 +306,20 @@ def test_serve_takes_a_public_bucket_without_credentials(bucket, tmp_path):
         assert json.loads(run_printed_curl(server))["model_name"] == "m"
 
 
+def test_on_demand_removes_an_evicted_copy_and_keeps_an_outage_from_clients(start, bucket, proxy, mount):
+    bucket.put_all(adder("m", 1))
+    server = start("--model-control-mode=on-demand", "--model-idle-secs=1", env={"AWS_MAX_ATTEMPTS": "1"})
+    assert added(server, "m") == 1
+    eventually(lambda: copies(mount), [])
+    proxy.fault = lambda each: each.fail(503, "SlowDown")
+    refusal = infer(server, "m", tensor("X", "INT32", [0], [1, 1]))
+    assert_error(refusal, 503, "failed to load")
+    assert bucket.name not in refusal.text and "could not be looked up" in server.log()
+    proxy.mend()
+    until(lambda: is_ready(server, "m"), what="the back-off to end")
+    assert added(server, "m") == 1
+
+
 def test_on_demand_downloads_a_model_once_at_its_first_request(start, bucket, proxy):
     bucket.put_all(adder("m", 1) | adder("unasked", 2))
     server = start("--model-control-mode=on-demand")

@@ -1,5 +1,5 @@
 import { BatchInput_Kind, DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
-import { claimedOutputs } from "./claims.ts";
+import { claimedOutputs } from "../claims.ts";
 import type { Graph } from "./graph.ts";
 import type { BatchInputKind, BatchPlan } from "./plan.ts";
 

@@ -4,7 +4,7 @@ import type { Problem, Problems } from "../../config/problems.ts";
 import { suggestName } from "../../config/suggest.ts";
 import { DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
 import { type Shape, showShape } from "../../tensor/tensor.ts";
-import { type Claim, claimedInputs, claimedOutputs } from "./claims.ts";
+import { type Claim, claimedInputs, claimedOutputs } from "../claims.ts";
 import type { Graph, GraphPort } from "./graph.ts";
 
 const NAMES_SHOWN = 20;

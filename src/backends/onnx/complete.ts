@@ -10,7 +10,7 @@ import {
   ModelOutputSchema,
 } from "../../generated/model_config_pb.ts";
 import { showShape } from "../../tensor/tensor.ts";
-import { claimedInputs, claimedOutputs } from "./claims.ts";
+import { claimedInputs, claimedOutputs } from "../claims.ts";
 import type { Graph, GraphPort } from "./graph.ts";
 
 /**

@@ -20,8 +20,10 @@ export function findLibrary(providers: readonly Provider[]): string {
         "Run the model in the Python backend instead.",
     );
   }
+  // ONNX Runtime loads a provider from its own folder, by way of the one that is called "shared".
+  const has = (part: string): boolean => existsSync(join(folder, `libonnxruntime_providers_${part}.so`));
   for (const { name } of providers) {
-    if (existsSync(join(folder, `libonnxruntime_providers_${name.toLowerCase()}.so`))) continue;
+    if (has("shared") && has(name.toLowerCase())) continue;
     throw unavailable(
       `ONNX Runtime's ${name} provider is not installed. Run ` +
         `'npm run install-cuda --prefix ${shellQuoted(DESPINA)}', ` +

@@ -4,7 +4,7 @@ import type { InstanceSpec } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Entries, Provider } from "./plan.ts";
 
-/** The parameters that are CUDA options too. Some number their choices. */
+/** The parameters that are CUDA options too, and beat the accelerator's. Some number their choices. */
 const CUDA_PARAMETERS: Readonly<Record<string, readonly string[]>> = {
   cudnn_conv_algo_search: ["EXHAUSTIVE", "HEURISTIC", "DEFAULT"],
   arena_extend_strategy: ["kNextPowerOfTwo", "kSameAsRequested"],
@@ -27,22 +27,22 @@ export function providersOf(config: ModelConfig, { kind, deviceId }: InstanceSpe
 
   const device = { device_id: String(deviceId) };
   const providers: Provider[] = [];
-  let cuda = cudaParameters(config);
+  let cuda: Entries = {};
   for (const { name, parameters } of accelerators?.gpuExecutionAccelerator ?? []) {
-    if (name === "cuda") cuda = { ...cuda, ...withNumberedBooleans(parameters) };
+    if (name === "cuda") cuda = { ...cuda, ...spelledForRuntime(parameters) };
     else if (name !== "tensorrt") throw unknownAccelerator(name, "Use 'cuda' or 'tensorrt'.");
     else providers.push({ name: "TensorRT", options: { ...tensorRtOptions(parameters), ...device } });
   }
-  return [...providers, { name: "CUDA", options: { ...cuda, ...device } }];
+  return [...providers, { name: "CUDA", options: { ...cuda, ...cudaParameters(config), ...device } }];
 }
 
 function cudaParameters(config: ModelConfig): Entries {
   const options: Record<string, string> = {};
   for (const [key, choices] of Object.entries(CUDA_PARAMETERS)) {
     const text = stringParameter(config, key);
-    if (text !== undefined) options[key] = choices[Number(text)] ?? text;
+    if (text) options[key] = choices[Number(text)] ?? text;
   }
-  return withNumberedBooleans(options);
+  return spelledForRuntime(options);
 }
 
 function tensorRtOptions({ precision_mode: precision = "FP32", ...others }: Entries): Entries {
@@ -53,12 +53,14 @@ function tensorRtOptions({ precision_mode: precision = "FP32", ...others }: Entr
   }
   const options = Object.entries(others).map(([key, value]) => [TENSORRT_NAMES.get(key) ?? key, value]);
   if (!/FP32/i.test(precision)) options.push([`trt_${precision.toLowerCase()}_enable`, "1"]);
-  return withNumberedBooleans(Object.fromEntries(options));
+  return spelledForRuntime(Object.fromEntries(options));
 }
 
-function withNumberedBooleans(options: Entries): Entries {
-  const numbered = (text: string): string => text.replace(/^true$/i, "1").replace(/^false$/i, "0");
-  return Object.fromEntries(Object.entries(options).map(([key, value]) => [key, numbered(value)]));
+/** ONNX Runtime refuses an empty value, which Triton takes for none. */
+function spelledForRuntime(options: Entries): Entries {
+  const numbered = (text: string): string => text.replace(/^(true|on)$/i, "1").replace(/^(false|off)$/i, "0");
+  const given = Object.entries(options).filter(([, value]) => value !== "");
+  return Object.fromEntries(given.map(([key, value]) => [key, numbered(value)]));
 }
 
 function unknownAccelerator(name: string, remedy: string): StatusError {

@@ -70,6 +70,18 @@ test("on a GPU, TensorRT comes before CUDA and both get the device; on the CPU t
   assert.deepEqual(plan(text).providers, []);
 });
 
+test("as in Triton, an empty option is none, and a parameter beats the CUDA accelerator's option", () => {
+  const cuda = accelerator("gpu", "cuda", { gpu_mem_limit: 1, use_tf32: "off", prefer_nhwc: "" });
+  const text = cuda + parameter("gpu_mem_limit", 2) + parameter("arena_extend_strategy", "");
+  assert.deepEqual(plan(text, ON_GPU_1).providers[0].options, {
+    gpu_mem_limit: "2",
+    use_tf32: "0",
+    device_id: "1",
+  });
+  const tensorRt = accelerator("gpu", "tensorrt", { trt_engine_cache_path: "" });
+  assert.deepEqual(plan(tensorRt, ON_GPU_1).providers[0].options, { device_id: "1" });
+});
+
 test("what cannot be honoured is refused", () => {
   assert.throws(() => plan(parameter("inter_op_thread_count", 5000)), /the limit is 1024/);
   assert.throws(() => plan(parameter("execution_mode", 2)), /0 \(sequential\) or 1/);

@@ -5,8 +5,8 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { StatusError } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
+import { SPARE_LIFE_US } from "../spares.ts";
 import { findBackendFile, PYTHON_FOLDER } from "./code.ts";
-import { SPARE_LIFE_US } from "./spares.ts";
 import { Bench, ECHO, isAlive } from "./testing/bench.ts";
 import { setEnv } from "./testing/set-env.ts";
 

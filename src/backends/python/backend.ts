@@ -7,10 +7,10 @@ import { type ModelConfig, ModelConfigSchema } from "../../generated/model_confi
 import { WorkerInstance } from "../../worker/instance.ts";
 import type { Worker } from "../../worker/worker.ts";
 import type { BackendParts } from "../parts.ts";
+import { Spares } from "../spares.ts";
 import { findBackendFile, findCode } from "./code.ts";
 import { Environments } from "./environments.ts";
 import { startWorker, withRemedy } from "./launch.ts";
-import { Spares } from "./spares.ts";
 
 /** Runs Python models, and the models of backends that are written in Python. */
 export class PythonBackend implements Backend {

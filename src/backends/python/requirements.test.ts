@@ -24,6 +24,7 @@ function withInstaller(t, options = {}) {
     `#!/bin/sh
     site=$(echo "$(dirname "$5")"/../lib/python*/site-packages)
     for last; do :; done
+    mktemp > '${at("temporary")}'
     echo "$last" >> '${at("journal")}'
     if [ "$last" = numpy ]; then exec echo '${dirname(String(NUMPY))}' > "$site/numpy.pth"; fi
     if [ -e '${at("hold")}' ]; then rm '${at("hold")}'; : > '${at("arrived")}'; cat '${at("go")}'; fi
@@ -93,6 +94,7 @@ for (const next of ["something", "something-else"]) {
     await arrived;
     stop.abort(reason);
     await assert.rejects(preparing, reason);
+    assert.equal(existsSync(readFileSync(join(bench.folder, "temporary"), "utf8").trim()), false);
     bench.write("m/requirements.txt", next);
     await prepare();
     assert.equal(environments().length, 1);

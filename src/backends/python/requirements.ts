@@ -1,12 +1,12 @@
-import { closeSync, openSync } from "node:fs";
 import { realpath } from "node:fs/promises";
-import { devNull, homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
-import { US_PER_SECOND, within } from "../../base/clock.ts";
+import { dirname, join } from "node:path";
+import { withDeadline } from "../../base/abort.ts";
+import { cacheFolder } from "../../base/cache-folder.ts";
+import { US_PER_SECOND } from "../../base/clock.ts";
 import { invalid, quote } from "../../base/status.ts";
 import type { ModelSource } from "../../contract/backend.ts";
-import { ProcessGroup } from "../../worker/process-group.ts";
 import type { WorkerParts } from "../../worker/worker.ts";
+import { runTool } from "../tool.ts";
 import { firstFile, type ModelCode, PYTHON_FOLDER, versionFolder } from "./code.ts";
 import { didNotStart, PYTHON_ON_PATH } from "./launch.ts";
 
@@ -27,41 +27,27 @@ export async function installRequirements(
   abort: AbortSignal,
 ): Promise<string> {
   const label = `model ${quote(source.name)}`;
-  const installer = await startInstaller(file, parts).catch((error: unknown) => {
-    throw didNotStart(label, PYTHON_ON_PATH, error);
-  });
-  let outcome = "";
-  installer.control.setEncoding("utf8").on("data", (text: string) => {
-    outcome += text;
-  });
-  installer.work.on("data", (folder: Buffer) => parts.log.info(`${label}: installing ${file} in ${folder}`));
-
-  const kill = (): void => installer.kill();
-  if (abort.aborted) kill();
-  abort.addEventListener("abort", kill);
-  if (!(await within(parts.clock, INSTALL_LIMIT_US, installer.ended))) {
-    outcome = `it did not finish within ${INSTALL_LIMIT_MINUTES} minutes. Check that the package index answers.`;
-    kill();
-  }
-  const how = await installer.ended;
-  abort.removeEventListener("abort", kill);
-  abort.throwIfAborted();
-  if (how === "exited with status 0") return outcome;
-  throw invalid(`${label} could not install '${file}': ${outcome || `the installer ${how}`}`);
-}
-
-async function startInstaller(file: string, { janitor, clock }: WorkerParts): Promise<ProcessGroup> {
-  const cache = resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "despina", "python");
-  const args = ["-I", "-X", "utf8", join(PYTHON_FOLDER, "install_requirements.py"), file, cache];
-  const noMemory = openSync(devNull, "r");
-  try {
-    return await ProcessGroup.start(
-      { program: PYTHON_ON_PATH, args, env: process.env },
-      noMemory,
-      janitor,
-      clock,
+  const failed = (why: string): Error => invalid(`${label} could not install '${file}': ${why}`);
+  const args = [
+    "-I",
+    "-X",
+    "utf8",
+    join(PYTHON_FOLDER, "install_requirements.py"),
+    file,
+    cacheFolder("python"),
+  ];
+  const late = (): Error =>
+    failed(
+      `it did not finish within ${INSTALL_LIMIT_MINUTES} minutes. Check that the package index answers.`,
     );
-  } finally {
-    closeSync(noMemory);
-  }
+  const { text, failure } = await withDeadline(parts.clock, INSTALL_LIMIT_US, late, abort, (stop) =>
+    runTool({ program: PYTHON_ON_PATH, args, env: process.env }, parts, stop, (folder) =>
+      parts.log.info(`${label}: installing ${file} in ${folder}`),
+    ).catch((error: unknown) => {
+      stop.throwIfAborted();
+      throw didNotStart(label, PYTHON_ON_PATH, error);
+    }),
+  );
+  if (failure) throw failed(text || `the installer ${failure}`);
+  return text;
 }

@@ -1,5 +1,5 @@
 import type { Stats } from "node:fs";
-import { Deferred } from "../../base/deferred.ts";
+import { unlessAborted } from "../../base/abort.ts";
 import type { Janitor, ScratchFolder } from "../../worker/janitor.ts";
 import { unpack } from "./unpack.ts";
 
@@ -31,17 +31,12 @@ export class UnpackedArchives {
     let left: Promise<void> | undefined;
     const leave = (): Promise<void> => (left ??= this.#leave(key, copy));
 
-    const aborted = new Deferred<never>();
-    const giveUp = (): void => aborted.reject(abort.reason);
-    abort.addEventListener("abort", giveUp);
     try {
-      const { path } = await Promise.race([copy.folder, aborted.promise]);
+      const { path } = await unlessAborted(abort, copy.folder);
       return { path, [Symbol.asyncDispose]: leave };
     } catch (error) {
       await leave();
       throw error;
-    } finally {
-      abort.removeEventListener("abort", giveUp);
     }
   }
 

@@ -10,7 +10,7 @@ import { nodeCommand } from "../../worker/child/command.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
 import { Worker } from "../../worker/worker.ts";
 import type { BackendParts } from "../parts.ts";
-import { Spares } from "../python/spares.ts";
+import { Spares } from "../spares.ts";
 import { compile, findEntry } from "./compile.ts";
 import { completed, disagreements } from "./complete.ts";
 import type { Declaration, InstancePlan } from "./plan.ts";
@@ -36,7 +36,7 @@ export class TypeScriptBackend implements Backend {
     const { workers, autoComplete } = this.#parts;
     const entry = await findEntry(source);
     // The code is kept, so that the replacement of a crashed worker runs what was loaded, not a later edit.
-    const { code, warnings } = await compile(entry, abort);
+    const { code, warnings } = await compile(entry, workers, abort);
     for (const warning of warnings) workers.log.warn(warning);
     await using preparing = new Scope();
     const spares = preparing.use(

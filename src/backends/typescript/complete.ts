@@ -14,7 +14,7 @@ import {
   ModelTransactionPolicySchema,
 } from "../../generated/model_config_pb.ts";
 import { showShape } from "../../tensor/tensor.ts";
-import { type Claim, claimedInputs, claimedOutputs } from "../onnx/claims.ts";
+import { type Claim, claimedInputs, claimedOutputs } from "../claims.ts";
 import type { Declaration } from "./plan.ts";
 
 /** A copy with what the model declares and the configuration leaves out. */

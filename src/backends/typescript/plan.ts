@@ -1,7 +1,7 @@
 /** What the backend and its processes tell each other. */
 import type { InputSpecs, ModelContext, OutputSpecs } from "../../api/model.ts";
 
-/** What the compiler prints. */
+/** What the compiler gives. */
 export interface Compiled {
   /** One module, with its source map. */
   readonly code: string;

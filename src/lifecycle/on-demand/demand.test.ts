@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { unavailable } from "../../base/status.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../../contract/inference.ts";
 import { INSTANCE_BYTES, LIMIT_SECS, Rig, STATEFUL } from "../testing/rig.ts";
 
@@ -144,4 +145,54 @@ test("idle time counts from the last answer, and spares open sequences and what 
   await rig.ask("s", { sequenceId: 1n, flags: SEQUENCE_END });
   await rig.pass(6);
   assert.deepEqual(loaded(rig), ["c", "d"]);
+});
+
+test("a load that nobody waits for any more costs no model, and one that is asked for again still makes room", async (t) => {
+  const rig = await start(t, PLAIN, 1);
+  await use(rig, "a");
+  rig.send("b").control.cancel();
+  await rig.pass(1);
+  assert.deepEqual(loaded(rig), ["a"]);
+
+  for (const askedAgain of [false, true]) {
+    rig.send("a");
+    const waiting = rig.send("b");
+    await rig.pass(1, /execute/);
+    waiting.control.cancel();
+    if (askedAgain) rig.send("b");
+    await rig.pass(1, /execute/);
+    assert.deepEqual(loaded(rig), ["a"]);
+    await rig.pass(1);
+    await rig.pass(1);
+    assert.deepEqual(loaded(rig), askedAgain ? ["b"] : ["a"]);
+  }
+});
+
+test("a worker that has died keeps its room for its replacement", async (t) => {
+  const rig = await start(t, PLAIN, 2);
+  await use(rig, "a", "b");
+  rig.live("b")[0].crash();
+  await rig.pass(0, /initialize/);
+  await rig.pass(6, /initialize/);
+  rig.send("c");
+  await rig.pass(0, /initialize/);
+  assert.deepEqual(loaded(rig), ["b"]);
+});
+
+test("a client never learns why a load failed: not from a store, nor while another load follows", async (t) => {
+  const rig = await start(t, { a: {}, b: { fault: "import" } });
+  const hidden = /^model '\w' failed to load. The repository index says why/;
+  const locate = t.mock.method(rig.store, "locate", () =>
+    Promise.reject(unavailable("s3://private is down")),
+  );
+  for (let request = 0; request < 2; request++) await assert.rejects(rig.ask("a"), { message: hidden });
+  assert.equal(locate.mock.callCount(), 1);
+  assert.match((await rig.lifecycle.index())[0].reason, /private is down/);
+  assert.match(rig.log.lines.join(), /private is down/);
+  locate.mock.restore();
+
+  const sent = rig.send("b");
+  await rig.pass(0, /import/);
+  await assert.rejects(rig.complete(rig.lifecycle.load("b", {})));
+  assert.match(sent.error.message, hidden);
 });

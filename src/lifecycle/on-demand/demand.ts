@@ -5,6 +5,7 @@ import type { CallControl, InferRequest } from "../../contract/inference.ts";
 import { type Catalog, unknownModel } from "../catalog.ts";
 import type { Control } from "../control.ts";
 import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
+import { NoTurn, tooManyLoads } from "../turns.ts";
 import { type Claim, Evictor } from "./evictor.ts";
 import { Listing } from "./listing.ts";
 import { Postponed } from "./postponed.ts";
@@ -98,7 +99,10 @@ export class Demand {
     }
     const call = new Postponed(start, refuse);
     const place = line.calls.push(call);
-    call.leave = () => line.calls.remove(place);
+    call.leave = () => {
+      line.calls.remove(place);
+      if (line.calls.size === 0) line.claim?.withdraw();
+    };
     return call;
   }
 
@@ -115,7 +119,7 @@ export class Demand {
     if (name.includes("\0")) throw unknownModel(name);
     const refusal = this.#backingOff(name);
     if (refusal) throw refusal;
-    if (this.#lines.size >= MAX_LINES) throw unavailable("too many loads are waiting already. Retry later.");
+    if (this.#lines.size >= MAX_LINES) throw tooManyLoads();
     const line = { key, name, chain, calls: new Queue<Postponed>(), urgent: false, claim: undefined };
     this.#lines.set(key, line);
     void this.#serve(line);
@@ -133,9 +137,11 @@ export class Demand {
     let refusal: StatusError | undefined;
     try {
       if (!(await this.#listing.has(name))) throw unknownModel(name);
-      line.claim = this.#evictor.claim(name);
-      if (line.urgent) line.claim.hurry();
-      await line.claim.granted;
+      // A call may join the line just after the last one has left and withdrawn the claim.
+      for (let hasRoom = false; !hasRoom && line.calls.size > 0; hasRoom = await line.claim.granted) {
+        line.claim = this.#evictor.claim(name);
+        if (line.urgent) line.claim.hurry();
+      }
       // Once begun, a load goes on without its calls: a client that gave up is likely to be back.
       for (let loads = 0; !this.#host.catalog.serves(name) && line.calls.size > 0; loads++) {
         if (loads === MAX_LOADS) throw unavailable(`model ${quote(name)} keeps being unloaded. Retry later.`);
@@ -153,16 +159,20 @@ export class Demand {
   async #load({ name, chain }: Line): Promise<void> {
     const { catalog, control, closed } = this.#host;
     const { unloads } = control;
+    const earlier = catalog.resolve(name, undefined)?.failure;
     try {
       await control.load(name, {}, chain, "demand");
     } catch (error) {
       closed.throwIfAborted();
       // An ensemble also fails if one of its steps is unloaded meanwhile.
       if (catalog.serves(name) || control.unloads !== unloads) return;
-      // A cycle of loads, or too many of them, says nothing against the model.
-      if (catalog.resolve(name, undefined)?.loading || toStatus(error).code === "UNAVAILABLE") throw error;
+      if (error instanceof NoTurn) throw error;
       const entry = catalog.entry(name, undefined);
-      entry.failure ??= toStatus(error);
+      if (!entry.failure || entry.failure === earlier) {
+        // The loader, which records its own failures, was never reached: the repositories could not be asked.
+        entry.failure = toStatus(error);
+        this.#parts.log.error(`model ${quote(name)} could not be looked up: ${entry.failure.message}`);
+      }
       const forUs = Math.min(
         entry.backOff ? entry.backOff.forUs * 2 : FIRST_BACK_OFF_US,
         LONGEST_BACK_OFF_US,

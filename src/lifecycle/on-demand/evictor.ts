@@ -12,8 +12,10 @@ import { Footprints } from "./footprints.ts";
 
 /** Room for one load. The model is not evicted until this is disposed. */
 export interface Claim extends Disposable {
-  /** Rejects if no room can be made. */
-  readonly granted: Promise<void>;
+  /** False if it was withdrawn. Rejects if no room can be made. */
+  readonly granted: Promise<boolean>;
+  /** Nobody waits any more, so no model is evicted for it. A claim that has been granted stays. */
+  withdraw(): void;
   /** A model waits for this load, and keeps its own memory meanwhile. So the load goes ahead without room. */
   hurry(): void;
 }
@@ -21,7 +23,7 @@ export interface Claim extends Disposable {
 interface Claimed {
   readonly name: string;
   readonly sinceUs: number;
-  readonly decided: Deferred;
+  readonly decided: Deferred<boolean>;
   urgent: boolean;
   isGranted: boolean;
 }
@@ -63,12 +65,15 @@ export class Evictor implements Disposable {
 
   claim(name: string): Claim {
     const sinceUs = this.#parts.clock.nowUs();
-    const claim = { name, sinceUs, decided: new Deferred(), urgent: false, isGranted: false };
+    const claim = { name, sinceUs, decided: new Deferred<boolean>(), urgent: false, isGranted: false };
     this.#claims.add(claim);
     if (this.#budgetBytes === undefined || this.#stopped) grant(claim);
     else this.review();
     return {
       granted: claim.decided.promise,
+      withdraw: () => {
+        if (!claim.isGranted && this.#claims.delete(claim)) claim.decided.resolve(false);
+      },
       hurry: () => {
         claim.urgent = true;
         if (!claim.isGranted) this.review();
@@ -247,7 +252,7 @@ export class Evictor implements Disposable {
 
 function grant(claim: Claimed): void {
   claim.isGranted = true;
-  claim.decided.resolve();
+  claim.decided.resolve(true);
 }
 
 /** Named at start, or not to be had again: it came with a request, or the files in its place do not load. */

@@ -48,10 +48,13 @@ export class Footprints {
     const due = all ? [...serving, ...retiring] : fresh;
     for (const generation of due) {
       const { runner } = generation;
-      let bytes = 0;
-      for (const pid of runner instanceof InstancePool ? runner.pids() : [])
-        bytes += await this.#memoryOf(pid);
-      this.#measured.set(generation, bytes);
+      const sizes: number[] = [];
+      for (const { pid } of runner instanceof InstancePool ? runner.instances() : [])
+        sizes.push(pid === undefined ? 0 : await this.#memoryOf(pid));
+      const bytes = sizes.reduce((sum, size) => sum + size, 0);
+      // The replacement of a dead worker needs its room, most of all if it was killed for lack of memory.
+      const isHealing = sizes.includes(0) && serving.includes(generation);
+      this.#measured.set(generation, isHealing ? Math.max(bytes, this.of(generation)) : bytes);
     }
     if (due.length === 0) return;
     const sizes = serving.map((generation) => this.#measured.get(generation) ?? 0).filter(Boolean);

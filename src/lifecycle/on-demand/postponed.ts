@@ -1,4 +1,4 @@
-import { StatusError, toStatus } from "../../base/status.ts";
+import { cancellation, type StatusError, toStatus } from "../../base/status.ts";
 import type { CallControl } from "../../contract/inference.ts";
 
 /** A call that waits for its model. Either it is started or it is refused, once. */
@@ -36,7 +36,7 @@ export class Postponed implements CallControl {
 
   cancel(): void {
     this.#cancelled = true;
-    if (this.#waiting) this.settle(new StatusError("CANCELLED", "the request was cancelled"));
+    if (this.#waiting) this.settle(cancellation());
     else this.#control?.cancel();
   }
 

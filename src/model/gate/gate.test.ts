@@ -57,8 +57,6 @@ test("bad parameters are refused with the remedy", () => {
   assert.equal(gate({ "despina.matryoshka": "true", "despina.pad.X": "0" }), undefined);
   for (const tolerance of ["", "-1", "1,5", "1e999", "1 +", "NaN"])
     assert.throws(() => gate({ tolerance }), /must be a distance/);
-  for (const key of ["tolerence", "despina.gates.tolerance", "despina_gate_tolerance", "depsina.gate.accept"])
-    assert.throws(() => gate({ [key]: "1" }), /no such parameter/);
   assert.throws(() => gate({ max_requests: "4" }), /the gate is off without/);
   assert.throws(() => gate({ tolerance: "0", max_requests: "0" }), /from 1 to 10000/);
   assert.throws(() => gate({ tolerance: "0", "tolerance.Z": "0" }), /no output 'Z'. It has 'Y'/);

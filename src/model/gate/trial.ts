@@ -1,3 +1,4 @@
+import { onAbort } from "../../base/abort.ts";
 import { US_PER_SECOND, within } from "../../base/clock.ts";
 import { messageOf, quote, StatusError, toStatus } from "../../base/status.ts";
 import { ACCEPT, TOLERANCE } from "../../config/gate.ts";
@@ -46,21 +47,16 @@ export async function putOnTrial(
   }
 
   abort.throwIfAborted();
-  const stop = (): void => candidate.cutShort(abort.reason);
-  abort.addEventListener("abort", stop);
+  using _listening = onAbort(abort, (reason) => candidate.cutShort(reason));
   meter.muted = true;
   const trial = new Trial(candidate, sample, parts).run(examples);
-  try {
-    if (!(await within(clock, timeoutSecs * US_PER_SECOND, trial))) {
-      const late = refusal(
-        `${examples.length} recent requests took more than ${timeoutSecs} s ('despina.gate.timeout_secs')`,
-      );
-      candidate.cutShort(late);
-      await trial.catch(() => {});
-      throw late;
-    }
-  } finally {
-    abort.removeEventListener("abort", stop);
+  if (!(await within(clock, timeoutSecs * US_PER_SECOND, trial))) {
+    const late = refusal(
+      `${examples.length} recent requests took more than ${timeoutSecs} s ('despina.gate.timeout_secs')`,
+    );
+    candidate.cutShort(late);
+    await trial.catch(() => {});
+    throw late;
   }
   meter.muted = false;
   log.info(`${update} has passed its gate on ${examples.length} recent requests`);

@@ -1,15 +1,13 @@
 import { US_PER_SECOND } from "../../base/clock.ts";
-import { invalid, quote } from "../../base/status.ts";
+import { quote } from "../../base/status.ts";
 import { type InstancePlan, instancePlans } from "../../config/instances.ts";
-import { stringParameter } from "../../config/parameters.ts";
+import { executeTimeoutSecs } from "../../config/own-parameters.ts";
 import type { PreparedModel } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Seat } from "../../limiter/seat.ts";
 import type { ModelParts } from "../parts.ts";
 import { Life } from "./life.ts";
 import { warmupSamples } from "./warmup.ts";
-
-const EXECUTE_TIMEOUT = "despina.execute_timeout_secs";
 
 /** Where instances read their model from. */
 export interface ModelFiles {
@@ -39,17 +37,9 @@ export class Launcher {
     const { name, kind, deviceId } = plan;
     const spec = { name, kind, deviceId, siblings: instancePlans(config).length };
     const label = `instance ${quote(name)} of model ${quote(config.name)}`;
-    const parts = { clock, log, label, seat, executeTimeoutUs: executeTimeoutUs(config) };
+    const parts = { clock, log, label, seat, executeTimeoutUs: executeTimeoutSecs(config) * US_PER_SECOND };
     // Made anew each time, so that a model does not keep its samples in memory.
     const samples = plan.passive ? [] : await warmupSamples(config, this.files.directory);
     return Life.start((host) => this.#prepared.start(config, spec, host, abort), samples, parts, abort);
   }
-}
-
-function executeTimeoutUs(config: ModelConfig): number {
-  const text = stringParameter(config, EXECUTE_TIMEOUT) ?? "0";
-  if (/^\s*(\d+\.?\d*|\.\d+)\s*$/.test(text)) return Number(text) * US_PER_SECOND;
-  throw invalid(
-    `parameter '${EXECUTE_TIMEOUT}' is ${quote(text)}, but must be a number of seconds, such as "2.5"`,
-  );
 }

@@ -1,3 +1,4 @@
+import { onAbort } from "../../base/abort.ts";
 import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
 import type { Log } from "../../base/log.ts";
@@ -58,18 +59,14 @@ export class Life implements InstanceHost, AsyncDisposable {
     const life = new Life(parts);
     const instance = await launch(life);
     life.#instance = instance;
-    const kill = (): void => instance.kill(abort.reason);
-    abort.addEventListener("abort", kill);
     try {
       abort.throwIfAborted();
+      using _listening = onAbort(abort, (reason) => instance.kill(reason));
       for (const sample of samples) for (let run = 0; run < sample.count; run++) await life.#warmUp(sample);
       return life;
     } catch (error) {
-      abort.removeEventListener("abort", kill);
       await life[Symbol.asyncDispose]();
       throw error;
-    } finally {
-      abort.removeEventListener("abort", kill);
     }
   }
 

@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { Deferred } from "../../base/deferred.ts";
+import { unlessAborted } from "../../base/abort.ts";
 import { invalid, quote } from "../../base/status.ts";
 import { type Connection, Connector } from "./connection.ts";
 import { explained, isDiskFailure, ObjectChanged, statusOf } from "./failures.ts";
@@ -130,21 +130,16 @@ export class SdkBucket implements Bucket {
     request: (connection: Connection) => Promise<T>,
   ): Promise<T> {
     abort.throwIfAborted();
-    // The SDK heeds no signal while it finds credentials or waits to retry.
-    const aborted = new Deferred<never>();
-    const giveUp = (): void => aborted.reject(abort.reason);
-    abort.addEventListener("abort", giveUp);
     let connection: Connection | undefined;
     try {
-      connection = await Promise.race([this.#connector.connect(), aborted.promise]);
-      return await Promise.race([request(connection), aborted.promise]);
+      // The SDK heeds no signal while it finds credentials or waits to retry.
+      connection = await unlessAborted(abort, this.#connector.connect());
+      return await unlessAborted(abort, request(connection));
     } catch (error) {
       if (!connection || [400, 401, 403].includes(statusOf(error) ?? 0)) this.#connector.forget();
       abort.throwIfAborted();
       if (error instanceof ObjectChanged) throw error;
       throw explained(`${verb} ${quote(addressOf(this.#location, key))}`, error, connection?.isSigned);
-    } finally {
-      abort.removeEventListener("abort", giveUp);
     }
   }
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { link, lstat, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { onAbort } from "../../base/abort.ts";
 import type { Contents } from "../folder.ts";
 import type { Bucket, Part, StoredObject } from "./bucket.ts";
 import type { Manifest } from "./manifest.ts";
@@ -95,8 +96,7 @@ async function inParallel<T>(
   abort.throwIfAborted();
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
-  const passOn = (): void => stop.abort(abort.reason);
-  abort.addEventListener("abort", passOn);
+  using _listening = onAbort(abort, (reason) => stop.abort(reason));
   const waiting = [...items].values();
   const work = async (): Promise<void> => {
     for (const item of waiting) {
@@ -105,6 +105,5 @@ async function inParallel<T>(
     }
   };
   await Promise.all(Array.from({ length: REQUESTS_AT_ONCE }, work));
-  abort.removeEventListener("abort", passOn);
   stop.signal.throwIfAborted();
 }

@@ -1,4 +1,6 @@
+import { setMaxListeners } from "node:events";
 import { join } from "node:path";
+import { withDeadline } from "../../base/abort.ts";
 import { type Clock, US_PER_SECOND } from "../../base/clock.ts";
 import { Scope } from "../../base/scope.ts";
 import { Semaphore } from "../../base/semaphore.ts";
@@ -42,18 +44,18 @@ export class S3Repository implements Repository {
   readonly #options: S3Options;
   readonly #listings = new Semaphore(LISTINGS_AT_ONCE);
   readonly #downloads = new Semaphore(MODELS_AT_ONCE);
-  readonly #running = new Set<AbortController>();
+  readonly #closing = new AbortController();
   /** By model, the copies that something holds. */
   readonly #copies = new Map<string, Set<Held>>();
   readonly #keptForPolls = new Map<string, AsyncDisposable>();
   #hasBeenFound = false;
-  #closed: Error | undefined;
 
   constructor(place: S3Location, bucket: Bucket, options: S3Options) {
     this.location = place.text;
     this.#place = place;
     this.#bucket = bucket;
     this.#options = options;
+    setMaxListeners(LISTINGS_AT_ONCE + MODELS_AT_ONCE, this.#closing.signal);
   }
 
   async list(): Promise<string[]> {
@@ -84,8 +86,7 @@ export class S3Repository implements Repository {
 
   /** What is kept for polls goes with the janitor's other folders. */
   close(reason: Error): void {
-    this.#closed = reason;
-    for (const operation of this.#running) operation.abort(reason);
+    this.#closing.abort(reason);
     this.#bucket[Symbol.dispose]();
   }
 
@@ -174,19 +175,9 @@ export class S3Repository implements Repository {
     late: string,
     job: (abort: AbortSignal) => Promise<T>,
   ): Promise<T> {
-    return places.run(async () => {
-      if (this.#closed) throw this.#closed;
-      const operation = new AbortController();
-      const timer = this.#options.clock.after(seconds * US_PER_SECOND, () =>
-        operation.abort(unavailable(late)),
-      );
-      this.#running.add(operation);
-      try {
-        return await job(operation.signal);
-      } finally {
-        this.#running.delete(operation);
-        timer.cancel();
-      }
-    });
+    const { clock } = this.#options;
+    return places.run(() =>
+      withDeadline(clock, seconds * US_PER_SECOND, () => unavailable(late), this.#closing.signal, job),
+    );
   }
 }

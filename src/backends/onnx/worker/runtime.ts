@@ -1,7 +1,9 @@
+import { systemClock } from "../../../base/clock.ts";
 import { toStatus } from "../../../base/status.ts";
 import { errorResponse, NO_PARAMETERS } from "../../../contract/inference.ts";
 import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
 import type { BatchPlan } from "../plan.ts";
+import { ArenaWatch } from "./arena-watch.ts";
 import { mergeInputs, wantedOutputs } from "./merge.ts";
 import type { Session } from "./session.ts";
 import { OutputSplitter } from "./split.ts";
@@ -11,23 +13,29 @@ export class OnnxRuntime implements Runtime {
   readonly #session: Session;
   readonly #plan: BatchPlan;
   readonly #splitter: OutputSplitter;
+  readonly #arena: ArenaWatch;
 
   constructor(session: Session, plan: BatchPlan) {
     this.#session = session;
     this.#plan = plan;
     this.#splitter = new OutputSplitter(plan);
+    this.#arena = new ArenaWatch(systemClock, process.memoryUsage.rss, () => {
+      session.trim();
+      globalThis.gc?.();
+    });
   }
 
   execute(batch: readonly WorkerCall[], phases: Phases): void {
     this.#isolate(batch, phases, true);
+    this.#arena.ran();
   }
 
   trim(): void {
-    this.#session.trim();
-    globalThis.gc?.();
+    this.#arena.trimNow();
   }
 
   [Symbol.dispose](): void {
+    this.#arena[Symbol.dispose]();
     this.#session[Symbol.dispose]();
   }
 

@@ -1,3 +1,4 @@
+import { messageOf } from "../../../base/status.ts";
 import type { Provider, SessionPlan } from "../plan.ts";
 import type { Api, Pointer } from "./api.ts";
 
@@ -22,6 +23,14 @@ function addProvider(api: Api, sessionOptions: Pointer, { name, options }: Provi
     const keys = Object.keys(options);
     api.call[`Update${name}ProviderOptions`](provider, keys, Object.values(options), keys.length);
     api.call[`SessionOptionsAppendExecutionProvider_${name}_V2`](sessionOptions, provider);
+  } catch (error) {
+    // The rest of this message is a place in ONNX Runtime's source.
+    const [unloadable] = /Failed to load library .*/s.exec(messageOf(error)) ?? [];
+    if (!unloadable) throw error;
+    throw new Error(
+      `the ${name} provider cannot start. ${unloadable}. Install the NVIDIA library that it names and put its ` +
+        "folder on LD_LIBRARY_PATH, or give the model an instance_group of KIND_CPU.",
+    );
   } finally {
     api.release[`${name}ProviderOptions`](provider);
   }

@@ -1,7 +1,9 @@
-/** The program that compiles a model: `main.js ENTRY`. It prints a `Compiled` as JSON. */
+/** The program that compiles a model: `main.js ENTRY`. It writes a `Compiled` to the control socket, as JSON. */
+import { Socket } from "node:net";
 import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Message } from "esbuild";
+import { Descriptor } from "../../../worker/frame.ts";
 import type { Compiled } from "../plan.ts";
 import { asWritten, ownLocations, PLACE_BANNER, PLACE_NAMES } from "./locations.ts";
 import { packagesInPlace } from "./packages.ts";
@@ -51,4 +53,4 @@ const outcome = await build({
 const first = (messages: readonly Message[]): string[] => messages.slice(0, MAX_MESSAGES).map(describe);
 const code = "outputFiles" in outcome ? (outcome.outputFiles[0]?.text ?? "") : "";
 const compiled: Compiled = { code, errors: first(outcome.errors), warnings: first(outcome.warnings) };
-process.stdout.write(JSON.stringify(compiled));
+new Socket({ fd: Descriptor.CONTROL, readable: false }).write(JSON.stringify(compiled));

@@ -1,9 +1,9 @@
 import { Deferred } from "../../../base/deferred.ts";
-import { messageOf, quote, StatusError } from "../../../base/status.ts";
+import { cancellation, messageOf, quote, StatusError } from "../../../base/status.ts";
 import { errorResponse, type InferResponse } from "../../../contract/inference.ts";
 import type { WorkerCall } from "../../../worker/child/runtime.ts";
 import { chosenStatus, describeFault } from "./faults.ts";
-import { cancellation, type Loaded, Request } from "./request.ts";
+import { type Loaded, Request } from "./request.ts";
 
 /** One call, from its inputs to its final response. */
 export class Exchange {

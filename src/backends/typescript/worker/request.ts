@@ -10,7 +10,7 @@ import { show } from "../../../api/elements.ts";
 import type { Inference, Parameters, Sequence } from "../../../api/inference.ts";
 import type { ModelDefinition, ModelLog, ModelRequest } from "../../../api/model.ts";
 import type { Tensor } from "../../../api/tensor.ts";
-import { messageOf, StatusError } from "../../../base/status.ts";
+import { cancellation, messageOf, StatusError } from "../../../base/status.ts";
 import {
   type CallControl,
   type InferResponse,
@@ -32,10 +32,6 @@ export interface Loaded {
   readonly batches: boolean;
   readonly log: ModelLog;
   readonly link: ServerLink;
-}
-
-export function cancellation(): StatusError {
-  return new StatusError("CANCELLED", "the request was cancelled");
 }
 
 /** A call as the model sees it. Most requests use little of it, so each part is made when it is first read. */

@@ -1,5 +1,6 @@
-import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
-import { StatusError } from "../../base/status.ts";
+import { onAbort } from "../base/abort.ts";
+import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
+import { StatusError } from "../base/status.ts";
 
 /** Instances start right after their model is prepared. A spare that is left after this has no taker. */
 export const SPARE_LIFE_US: number = 60 * US_PER_SECOND;
@@ -58,12 +59,6 @@ export class Spares<T extends AsyncDisposable> implements AsyncDisposable {
 }
 
 async function waitFor<T>({ started, stop }: Spare<T>, abort: AbortSignal): Promise<T> {
-  const passOn = (): void => stop.abort(abort.reason);
-  if (abort.aborted) passOn();
-  abort.addEventListener("abort", passOn);
-  try {
-    return await started;
-  } finally {
-    abort.removeEventListener("abort", passOn);
-  }
+  using _listening = onAbort(abort, (reason) => stop.abort(reason));
+  return await started;
 }

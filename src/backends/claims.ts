@@ -5,17 +5,17 @@ import {
   type ModelOutput,
   type ModelSequenceBatching,
   type ModelSequenceBatching_Control,
-} from "../../generated/model_config_pb.ts";
-import type { Shape } from "../../tensor/tensor.ts";
+} from "../generated/model_config_pb.ts";
+import type { Shape } from "../tensor/tensor.ts";
 
-/** A tensor that a configuration expects the graph to have. */
+/** A tensor that a configuration expects the model to have. */
 export interface Claim {
   readonly name: string;
   /** Of the message that makes the claim, and of the name in it. */
   readonly path: string;
   readonly nameField: string;
   readonly dataType: DataType;
-  /** As the graph will see it, with the batch dimension. Undefined if any will do. */
+  /** As the model will see it, with the batch dimension. Undefined if any will do. */
   readonly shape: Shape | undefined;
   readonly optional: boolean;
 }

@@ -1,0 +1,39 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { FakeClock } from "../../../base/testing/fake-clock.ts";
+import { ArenaWatch, LOOK_EVERY_US, LOOKS_WHILE_BUSY, WORTH_BYTES } from "./arena-watch.ts";
+
+function watched() {
+  const clock = new FakeClock();
+  const arena = { bytes: 0, kept: 0, trims: 0 };
+  const trim = () => Object.assign(arena, { bytes: 0, trims: arena.trims + 1 });
+  const watch = new ArenaWatch(clock, () => arena.bytes + arena.kept, trim);
+  return { clock, arena, watch };
+}
+
+test("a pause trims what is worth it, and memory that a trim cannot free causes no second one", () => {
+  const { clock, arena, watch } = watched();
+  for (const [grown, trims] of [
+    [{ bytes: WORTH_BYTES - 1 }, 0],
+    [{ bytes: WORTH_BYTES }, 1],
+    [{ kept: WORTH_BYTES }, 2],
+    [{}, 2],
+  ]) {
+    Object.assign(arena, grown);
+    watch.ran();
+    clock.advanceUs(LOOK_EVERY_US);
+    assert.deepEqual([arena.trims, clock.pendingTimers], [trims, 0]);
+  }
+});
+
+test("traffic that never pauses delays a trim, but does not prevent it", () => {
+  const { clock, arena, watch } = watched();
+  arena.bytes = WORTH_BYTES;
+  watch.ran();
+  for (let look = 0; look < LOOKS_WHILE_BUSY; look++) {
+    assert.equal(arena.trims, 0);
+    watch.ran();
+    clock.advanceUs(LOOK_EVERY_US);
+  }
+  assert.equal(arena.trims, 1);
+});

@@ -1,0 +1,54 @@
+import { type Clock, type Timer, US_PER_SECOND } from "../../../base/clock.ts";
+
+export const LOOK_EVERY_US: number = 5 * US_PER_SECOND;
+/** Under traffic that never pauses. The runs may need the memory again at once, so this is rare. */
+export const LOOKS_WHILE_BUSY = 12;
+/** Less is not worth the page faults of the next run. */
+export const WORTH_BYTES: number = 32 * 2 ** 20;
+
+/** Has the arena trimmed after runs that grew it. The sizes of their inputs and outputs do not tell which do. */
+export class ArenaWatch implements Disposable {
+  readonly #clock: Clock;
+  readonly #residentBytes: () => number;
+  readonly #trim: () => void;
+  #trimmedBytes: number;
+  #timer: Timer | undefined;
+  #hasRun = false;
+  #looks = 0;
+
+  constructor(clock: Clock, residentBytes: () => number, trim: () => void) {
+    this.#clock = clock;
+    this.#residentBytes = residentBytes;
+    this.#trim = trim;
+    this.#trimmedBytes = residentBytes();
+  }
+
+  ran(): void {
+    if (this.#timer) this.#hasRun = true;
+    else this.#lookLater();
+  }
+
+  trimNow(): void {
+    this.#trim();
+    this.#trimmedBytes = this.#residentBytes();
+  }
+
+  [Symbol.dispose](): void {
+    this.#timer?.cancel();
+  }
+
+  #lookLater(): void {
+    this.#hasRun = false;
+    this.#timer = this.#clock.after(LOOK_EVERY_US, () => this.#look());
+  }
+
+  #look(): void {
+    if (this.#hasRun && ++this.#looks < LOOKS_WHILE_BUSY) {
+      this.#lookLater();
+      return;
+    }
+    this.#timer = undefined;
+    this.#looks = 0;
+    if (this.#residentBytes() - this.#trimmedBytes >= WORTH_BYTES) this.trimNow();
+  }
+}
