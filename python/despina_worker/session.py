@@ -87,6 +87,7 @@ class Session:
             self._executor.run(batch, began)
         else:
             self._channel.write(wire.executed_frame(wire.EMPTY, 0, 0, 0))
+        self._memory.finish(frame_id)
 
     def _outcome(self, op: str, **arguments: Any) -> object:
         try:

@@ -20,6 +20,7 @@ _OUR_AREA = _FILE_BYTES // 2
 _SMALLEST_SLOT_BYTES = 64 * 1024
 _SLOT_HEADER_BYTES = 64
 _STARTED_WORD = 0
+_FINISHED_WORD = 1
 _FIRST_REVOKED_WORD = 8
 _REVOKED_WORDS = 64
 
@@ -42,6 +43,9 @@ class SharedMemory:
         words = self._words
         words[_STARTED_WORD] = batch_id
         return words[_FIRST_REVOKED_WORD + batch_id % _REVOKED_WORDS] != batch_id
+
+    def finish(self, batch_id: int) -> None:
+        self._words[_FINISHED_WORD] = batch_id
 
     def borrow(self, offset: int, shape: tuple[int, ...], dtype: DType) -> Array:
         """A view of one of the server's slots, which goes back when the last array that uses it has gone."""

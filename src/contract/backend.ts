@@ -53,6 +53,8 @@ export interface Instance extends AsyncDisposable {
    * certain to be skipped. `InstanceHost.executed` still follows for each.
    */
   recall?(): readonly (readonly Call[])[];
+  /** Whether it has run every batch, although `InstanceHost.executed` may be yet to say so. */
+  hasFinished?(): boolean;
   /** The model's own opinion, if it has one. */
   isReady(): Promise<boolean>;
   /** Ends the process now. `InstanceHost.died` follows, unless disposal has begun. */

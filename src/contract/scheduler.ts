@@ -30,6 +30,8 @@ export interface SchedulerHost {
 export interface Scheduler extends Disposable {
   /** True if batches are single calls in order of arrival, so that nothing can overtake one sent ahead. */
   readonly sendsAhead: boolean;
+  /** True if it keeps no account of what is running, so that a batch may be taken before `executed`. */
+  readonly stateless?: boolean;
   /** Calls waiting. */
   readonly size: number;
   /** Throws a StatusError to refuse the call, and then has not touched it. */

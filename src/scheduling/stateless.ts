@@ -7,6 +7,7 @@ import { cannotReschedule, hasStopped } from "./errors.ts";
 export abstract class StatelessScheduler implements Scheduler {
   abstract readonly sendsAhead: boolean;
   abstract readonly size: number;
+  readonly stateless = true;
   protected readonly host: SchedulerHost;
 
   constructor(host: SchedulerHost) {

@@ -51,6 +51,19 @@ for (const [how, options] of [
     assert.ok(ahead.every((call) => !call.ended && !call.holder));
   });
 
+  test(`${how}, an instance shows that it has finished before its answer is read`, async (t) => {
+    const bench = new Bench(t, options);
+    const { instance, send } = await bench.start(gated());
+    const call = send([0]);
+    await bench.logged(/at the gate/);
+    assert.equal(instance.hasFinished(), false);
+    bench.openGate();
+    const deadline = Date.now() + 30_000;
+    while (!instance.hasFinished() && Date.now() < deadline);
+    assert.deepEqual([instance.hasFinished(), call.ended], [true, false]);
+    await call.last;
+  });
+
   test(`${how}, a second recall lets go of what was sent ahead, and it never runs`, async (t) => {
     const bench = new Bench(t, options);
     const { instance, send, ask } = await bench.start(gated());

@@ -117,7 +117,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       if (call.paused) this.pause(sent);
     }
     // An idle worker starts while the server goes on with its turn. What is sent ahead can wait for company.
-    if (this.#executions.size === 1) this.#worker.work.flush();
+    if (this.#executions.size === 1 || batch.length > 1) this.#worker.work.flush();
   }
 
   /** A mark and a look at the other side's are not atomic together, so the look waits for the next call. */
@@ -132,6 +132,10 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       progress.revoke(execution.id);
     }
     return recalled.filter((batch) => batch.length > 0);
+  }
+
+  hasFinished(): boolean {
+    return this.#worker.progress.lastFinished === this.#lastId;
   }
 
   isReady(): Promise<boolean> {

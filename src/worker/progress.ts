@@ -2,13 +2,14 @@ import type { SharedFile, Window } from "./shared-file.ts";
 import { SMALLEST_SLOT_BYTES } from "./tensor-memory.ts";
 
 const STARTED_AT = 0;
+const FINISHED_AT = 8;
 const REVOKED_AT = 64;
 /** More than the batches that are ever sent ahead. */
 const REVOKED_WORDS = 64;
 
 /**
- * The page on which a worker notes the batch that it starts, and the server those that it no longer
- * wants. Both must be known without a message: one after a crash, the other while the socket holds work.
+ * The page on which a worker notes the batches that it starts and finishes, and the server those that it no
+ * longer wants. They must be known without a message: after a crash, or while the socket is not being read.
  * A batch goes by the id of its last call.
  */
 export class Progress {
@@ -22,6 +23,10 @@ export class Progress {
     return this.#page.getWord(STARTED_AT);
   }
 
+  get lastFinished(): number {
+    return this.#page.getWord(FINISHED_AT);
+  }
+
   revoke(id: number): void {
     this.#page.setWord(revokedAt(id), id);
   }
@@ -30,6 +35,10 @@ export class Progress {
   start(id: number): boolean {
     this.#page.setWord(STARTED_AT, id);
     return this.#page.getWord(revokedAt(id)) !== id;
+  }
+
+  finish(id: number): void {
+    this.#page.setWord(FINISHED_AT, id);
   }
 }
 

@@ -92,6 +92,7 @@ class WorkLoop<Settings> implements ChannelListener {
     const finish = (): void => {
       for (const { lease } of frames) lease?.[Symbol.dispose]();
       stopwatch.executionEnds();
+      progress.finish(id);
     };
     const running = calls.length > 0 ? (this.#runtime as OwnedRuntime).execute(calls, stopwatch) : undefined;
     if (running) return running.then(finish);
