@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
-import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { link, mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { cacheFolder } from "../base/cache-folder.ts";
 import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
 import { HubClient, type HubFile, type Listing } from "./client.ts";
-import { download, isWhole } from "./download.ts";
+import { download, hasDigest, isWhole } from "./download.ts";
 import type { ModelFiles } from "./files.ts";
 import { DEFAULT_REVISION, isCommit, labelOf, type Reference } from "./reference.ts";
 import type { Report } from "./report.ts";
@@ -26,11 +26,11 @@ export class HubCache {
   readonly #client: HubClient;
   readonly #offline: boolean;
   readonly #report: Report;
-  /** By the file that each belongs in. */
+  /** What `remember` writes, by the file that each belongs in. */
   readonly #fresh = new Map<string, object>();
 
   constructor(env: NodeJS.ProcessEnv, report: Report) {
-    this.#root = resolve(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "despina", "hub");
+    this.#root = cacheFolder("hub", env);
     this.#client = new HubClient(env);
     this.#offline = /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? "");
     this.#report = report;
@@ -38,13 +38,14 @@ export class HubCache {
 
   /** Asks the hub what the revision is now, unless it is `settled` and the cache knows it. */
   async open(reference: Reference, settled: boolean): Promise<HubModel> {
+    const known = await readListing(this.#listingFile(reference));
     const {
       commit,
       baseModel,
       pipelineTag,
       files,
       isFresh = false,
-    } = await this.#listing(reference, settled);
+    } = await this.#listing(reference, known, settled);
     const byPath = new Map(files.map((file) => [file.path, file]));
     return {
       label: labelOf(reference),
@@ -55,7 +56,8 @@ export class HubCache {
       baseModel,
       isFresh,
       pipelineTag,
-      locate: (path) => this.#fetch({ id: reference.id, revision: commit }, byPath.get(path) as HubFile),
+      locate: (path) =>
+        this.#fetch({ id: reference.id, revision: commit }, byPath.get(path) as HubFile, known),
     };
   }
 
@@ -92,8 +94,11 @@ export class HubCache {
     }
   }
 
-  async #listing(reference: Reference, settled: boolean): Promise<Listing & { isFresh?: true }> {
-    const known = await readListing(this.#listingFile(reference));
+  async #listing(
+    reference: Reference,
+    known: Listing | undefined,
+    settled: boolean,
+  ): Promise<Listing & { isFresh?: true }> {
     if (known && (settled || this.#offline)) return known;
     if (this.#offline) throw this.#notCached(labelOf(reference));
     try {
@@ -111,9 +116,17 @@ export class HubCache {
     }
   }
 
-  async #fetch(model: Reference, file: HubFile): Promise<string> {
+  async #fetch(model: Reference, file: HubFile, earlier: Listing | undefined): Promise<string> {
     const under = (folder: string): string => join(this.#folderOf(model), folder, model.revision, file.path);
     if (await isWhole(under("files"), file)) return under("files");
+    // Most commits change only a model's page.
+    const isKept =
+      hasDigest(file) &&
+      earlier?.files.some(({ path, digest }) => path === file.path && digest === file.digest);
+    if (earlier && isKept) {
+      await share(join(this.#folderOf(model), "files", earlier.commit, file.path), under("files"));
+      if (await isWhole(under("files"), file)) return under("files");
+    }
     if (this.#offline) throw this.#notCached(`${quote(file.path)} of ${model.id}`);
     using progress = this.#report.downloading(`${model.id}/${file.path}`, file.size);
     try {
@@ -138,6 +151,13 @@ export class HubCache {
   #listingFile(reference: Reference): string {
     return join(this.#folderOf(reference), "revisions", `${encodeURIComponent(reference.revision)}.json`);
   }
+}
+
+/** Where that fails, as on a disk without hard links, the file is downloaded. */
+async function share(source: string, target: string): Promise<void> {
+  await mkdir(dirname(target), { recursive: true })
+    .then(() => link(source, target))
+    .catch(() => {});
 }
 
 /** One that is damaged is as good as none. */

@@ -100,10 +100,29 @@ export class HubClient {
     throw this.#refusal(response, about);
   }
 
-  #refusal({ status, headers }: Response, about: Reference): StatusError {
+  #refusal({ status, headers, url }: Response, about: Reference): StatusError {
     const code = headers.get("x-error-code");
     const model = labelOf({ ...about, revision: "main" });
     const notFound = (message: string): StatusError => new StatusError("NOT_FOUND", message);
+    const { origin } = new URL(url);
+    if (origin !== this.#origin && code === null) {
+      return unavailable(
+        `${origin}, where the hub keeps the files of ${model}, answered HTTP ${status}. Check that no proxy blocks it.`,
+      );
+    }
+    if (status === 429) {
+      const secs =
+        /\bt=(\d+)/.exec(headers.get("ratelimit") ?? "")?.[1] ??
+        /^\d+$/.exec(headers.get("retry-after") ?? "")?.[0];
+      const more = this.#token ? "" : ", or set HF_TOKEN for a limit of your own";
+      return unavailable(
+        `${origin} limits how often it is asked (HTTP 429). Try again ${secs ? `in ${secs} s` : "later"}${more}.`,
+      );
+    }
+    // It refuses public models too then, so this says nothing about the model.
+    if (this.#token && status === 401 && /^Invalid credentials/.test(headers.get("x-error-message") ?? "")) {
+      return invalid("the hub does not accept HF_TOKEN, which may have expired. Set a new one, or unset it.");
+    }
     if (code === "RevisionNotFound") {
       return notFound(`${model} has no revision ${quote(about.revision)}. Give a branch, a tag or a commit.`);
     }

@@ -25,6 +25,11 @@ export async function isWhole(path: string, { size }: HubFile): Promise<boolean>
   return (await stat(path).catch(() => undefined))?.size === size;
 }
 
+/** The hub hides the digests of some gated files. */
+export function hasDigest(file: HubFile): file is HubFile & { readonly digest: string } {
+  return /^([\da-f]{40}|[\da-f]{64})$/.test(file.digest ?? "");
+}
+
 /**
  * A file gets its name only when its digest is right. Until then it is `partial`, where a later run goes on.
  * Runs at the same time need no lock, which a killed run would leave behind: a commit's bytes never change,
@@ -105,10 +110,10 @@ async function* chunksFrom(
   }
 }
 
-async function isSound(handle: FileHandle, { size, digest }: HubFile): Promise<boolean> {
-  if ((await handle.stat()).size !== size) return false;
-  // The hub hides the digests of some gated files.
-  if (!digest || !/^([\da-f]{40}|[\da-f]{64})$/.test(digest)) return true;
+async function isSound(handle: FileHandle, file: HubFile): Promise<boolean> {
+  if ((await handle.stat()).size !== file.size) return false;
+  if (!hasDigest(file)) return true;
+  const { size, digest } = file;
   const hash = digest.length === 64 ? createHash("sha256") : createHash("sha1").update(`blob ${size}\0`);
   const buffer = Buffer.allocUnsafe(1024 * 1024);
   for (let position = 0; ; ) {

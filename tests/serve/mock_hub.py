@@ -114,7 +114,8 @@ class Hub(ThreadingHTTPServer):
         self.revisions = store.revisions if store else {}
         self.tokens = {}
         self.seen = []
-        self.status = None
+        # The status and the headers of every answer.
+        self.refusal = None
         # Each is given the body of one answer with weights, and yields the pieces to send.
         self.mishaps = []
         self.honours_ranges = True
@@ -146,8 +147,8 @@ class Handler(BaseHTTPRequestHandler):
         hub.seen.append((path, self.headers))
         owner, model, action, revision, *rest = map(unquote, path.removeprefix("/api/models")[1:].split("/"))
         name = f"{owner}/{model}"
-        if hub.status:
-            return self.answer(hub.status)
+        if hub.refusal:
+            return self.answer(hub.refusal[0], **hub.refusal[1])
         if name in hub.tokens and self.headers["Authorization"] != f"Bearer {hub.tokens[name]}":
             return self.answer(401)
         if (name, revision) not in hub.revisions:

@@ -137,6 +137,24 @@ def test_the_token_goes_to_the_hub_and_not_to_its_file_store(hub, tmp_path):
     assert [headers["Authorization"] for _, headers in hub.seen] == [None]
 
 
+def test_a_new_commit_costs_only_the_files_that_changed(hub, pull):
+    pull.weights()
+    commit = hub.publish("acme/tiny", {**FILES, "README.md": b"A new page"})
+    assert pull.weights() == FILES[WEIGHTS]
+    assert commit in (pull.into / "tiny/config.pbtxt").read_text() and hub.ranges() == [None]
+
+
+def test_a_refusal_that_is_not_about_the_model_does_not_blame_its_name(hub, tmp_path):
+    with Hub(store=hub) as front:
+        pull = Puller(front, tmp_path)
+        hub.refusal = (403, {})
+        assert f"{hub.url}, where the hub keeps the files" in pull.refusal()
+        front.refusal = (429, {"RateLimit": '"api";r=0;t=55'})
+        assert "Try again in 55 s, or set HF_TOKEN" in pull.refusal()
+        front.refusal = (401, {"X-Error-Message": "Invalid credentials in Authorization header"})
+        assert "does not accept HF_TOKEN" in pull.refusal(HF_TOKEN="made-up")
+
+
 def test_file_names_from_the_hub_stay_in_their_folder(hub, pull):
     others = {path: content for path, content in FILES.items() if path != WEIGHTS}
     hub.publish("acme/tiny", {**others, "../../../../../stray.onnx": FILES[WEIGHTS]})
