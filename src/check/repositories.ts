@@ -1,5 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { basename, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import { LocalRepository } from "../repository/repository.ts";
 import { CONFIG_FILE, entriesOf, versionsIn } from "../repository/store.ts";
@@ -15,14 +15,16 @@ interface Place {
   readonly isAsked: boolean;
 }
 
-/** Each of `directories` is a repository, or the folder of one model. */
+/** Each of `directories` is a repository, or the folder of one model, or its config.pbtxt. */
 export async function checkAll(
   directories: readonly string[],
   options: ModelOptions,
 ): Promise<CheckedModel[]> {
   const byFolder = new Map<string, Place>();
   for (const directory of directories) {
-    for (const place of await placesIn(directory)) {
+    for (const place of await placesIn(
+      basename(directory) === CONFIG_FILE ? dirname(directory) : directory,
+    )) {
       const folder = resolve(place.directory);
       if (!byFolder.get(folder)?.isAsked) byFolder.set(folder, place);
     }
@@ -56,6 +58,9 @@ export async function checkAll(
 }
 
 async function placesIn(directory: string): Promise<Place[]> {
+  // The rest of an address may hold credentials.
+  if (/^[a-z][a-z\d]+:\/\//i.test(directory))
+    throw invalid("check reads local folders only. Copy the repository to one.");
   const isModel = await isModelFolder(directory).catch((error: unknown) => {
     throw invalid(
       `cannot read ${quote(directory)}: ${messageOf(error)}. Name a model repository, or a model's folder.`,

@@ -1,9 +1,11 @@
+import { existsSync } from "node:fs";
+import { shellQuoted } from "../base/shell-quoted.ts";
 import { quote } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
-import { type CheckOrder, parseCheck } from "./commands/check-flags.ts";
-import { type PullOrder, parsePull } from "./commands/pull-flags.ts";
-import { parseServe, type ServeOrder } from "./commands/serve-flags.ts";
-import type { Help } from "./commands/syntax.ts";
+import { CHECK, type CheckOrder } from "./commands/check-flags.ts";
+import { PULL, type PullOrder } from "./commands/pull-flags.ts";
+import { SERVE, type ServeOrder } from "./commands/serve-flags.ts";
+import type { Help, Subcommand } from "./commands/syntax.ts";
 import { topic, works } from "./flag.ts";
 import { SERVER_TOPICS, serverOptions } from "./flags/table.ts";
 import { helpText } from "./help.ts";
@@ -30,10 +32,10 @@ const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a reposit
 Each command has a --help of its own. Write a flag as --name=value or --name value.
 A BOOL is true, false, on, off, 1 or 0; without a value, it is true.`;
 
-const SUBCOMMANDS = new Map<string, (argv: readonly string[]) => Command>([
-  ["serve", parseServe],
-  ["pull", parsePull],
-  ["check", parseCheck],
+export const SUBCOMMANDS = new Map<string, Subcommand<Command>>([
+  ["serve", SERVE],
+  ["pull", PULL],
+  ["check", CHECK],
 ]);
 
 const COMMAND = {
@@ -46,8 +48,10 @@ export const TOPICS = [...SERVER_TOPICS, topic("About", COMMAND)];
 /** `argv` is without the program's name. Throws a `UsageError`. Each notice is one line for the log. */
 export function parseCommandLine(argv: readonly string[]): Command {
   const [first = "-", ...rest] = argv;
-  const parseSubcommand = SUBCOMMANDS.get(first);
-  if (parseSubcommand) return parseSubcommand(rest);
+  const subcommand = SUBCOMMANDS.get(first);
+  if (subcommand) return subcommand.parse(rest);
+  const explained = first === "help" && SUBCOMMANDS.get(rest[0] ?? "");
+  if (explained) return explained.parse(["--help"]);
 
   const help = (): Command => ({ action: "help", text: helpText(SYNOPSIS, TOPICS) });
   // Whoever adds --help to a line that does not parse still wants the help.
@@ -68,7 +72,10 @@ export function parseCommandLine(argv: readonly string[]): Command {
 }
 
 function unknownCommand(word: string): UsageError {
-  const hint =
-    didYouMean(word, [...SUBCOMMANDS.keys()], "despina ") || ` To serve it, run despina serve ${word}`;
+  const commands = [...SUBCOMMANDS.keys()];
+  const isTarget = /[.:/]/.test(word) || existsSync(word);
+  const hint = isTarget
+    ? ` To serve it, run despina serve ${shellQuoted(word)}`
+    : didYouMean(word, [...commands, "--version"], "despina ") || ` The commands are ${commands.join(", ")}.`;
   return new UsageError(`unknown command ${quote(word)}.${hint}`);
 }

@@ -58,7 +58,7 @@ test("the last use wins, and only it is judged", () => {
 
 test("a prefix stands for the one flag that it fits", () => {
   assert.deepEqual(serve("--model-repo=more").options.repositories, ["models", "more"]);
-  assert.equal(serve("--drain=5").options.drainTimeoutSecs, 5);
+  assert.equal(refusal("--drain=5"), "unknown flag '--drain'. Did you mean --drain-timeout-secs?");
   assert.equal(refusal("--exit=1"), "--exit is ambiguous: it could be --exit-on-error, --exit-timeout-secs.");
 });
 

@@ -52,17 +52,17 @@ function findFlag(typed: string, flags: readonly Flag[]): Flag {
   }
   const names = flags.map((flag) => flag.name);
   const problem = typed.startsWith("-") && name !== "" ? "unknown flag" : "unexpected argument";
-  const hint = didYouMean(name, names, "--") || " Run despina --help for the list of flags.";
+  const [longer, ...others] = names.filter((each) => name !== "" && each.startsWith(name));
+  const hint =
+    didYouMean(others.length === 0 ? (longer ?? name) : name, names, "--") ||
+    " Run despina --help for the list of flags.";
   throw new UsageError(`${problem} ${quote(typed)}.${hint}`);
 }
 
-/** A flag of our own never takes away an abbreviation that Triton accepts. */
+/** Only Triton's flags have abbreviations: one of ours would break as soon as a later flag began alike. */
 function candidates(name: string, flags: readonly Flag[]): Flag[] {
   const exact = flags.find((flag) => flag.name === name);
-  if (exact) return [exact];
-  const matches = flags.filter((flag) => flag.name.startsWith(name));
-  const tritons = matches.filter((flag) => !flag.ours);
-  return tritons.length === 1 ? tritons : matches;
+  return exact ? [exact] : flags.filter((flag) => !flag.ours && flag.name.startsWith(name));
 }
 
 function useOf(flag: Flag, text: string | undefined): Use {

@@ -229,3 +229,9 @@ def test_a_name_cannot_forge_a_line(repository):
 def test_nothing_to_check_is_an_error(tmp_path, folder, words):
     result = check(folder, cwd=tmp_path)
     assert result.returncode == 1 and words in result.stderr
+
+
+def test_a_hook_may_name_the_config_file_and_a_misspelt_parameter_is_found(repository):
+    write_model(repository, "m", config(parameter("despina.execute_timeout", "30")), COPY)
+    result = check(repository / "m/config.pbtxt")
+    assert result.returncode == 1 and "fix: Did you mean 'despina.execute_timeout_secs'?" in result.stdout

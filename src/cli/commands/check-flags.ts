@@ -2,7 +2,7 @@ import { topic, works } from "../flag.ts";
 import { BACKEND_FLAGS } from "../flags/backends.ts";
 import { MODEL_FLAGS } from "../flags/models.ts";
 import { presence } from "../values.ts";
-import { type Help, parseSubcommand, type Syntax } from "./syntax.ts";
+import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
 
 export interface CheckOrder {
   readonly action: "check";
@@ -13,7 +13,7 @@ export interface CheckOrder {
 }
 
 const FLAGS = {
-  json: works("json", presence, false, "Print the problems as JSON."),
+  json: works("json", presence, false, "Print the problems as JSON.", { ours: true }),
   backendDirectory: BACKEND_FLAGS.directory,
   configName: MODEL_FLAGS.configName,
 };
@@ -26,7 +26,9 @@ const SYNTAX: Syntax = {
   topics: [topic("Flags", FLAGS)],
 };
 
-export function parseCheck(argv: readonly string[]): CheckOrder | Help {
+export const CHECK: Subcommand<CheckOrder> = { syntax: SYNTAX, parse: parseCheck };
+
+function parseCheck(argv: readonly string[]): CheckOrder | Help {
   return parseSubcommand(argv, SYNTAX, (given) => ({
     action: "check" as const,
     directories: [...given.operands],

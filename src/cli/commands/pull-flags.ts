@@ -2,7 +2,7 @@ import { type Choices, TASKS } from "../../hub/choices.ts";
 import { topic, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { choice, expected, nonEmpty, type ValueType } from "../values.ts";
-import { type Help, parseSubcommand, type Syntax } from "./syntax.ts";
+import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
 
 export interface PullOrder {
   readonly action: "pull";
@@ -49,7 +49,9 @@ can take the place of hf:OWNER/NAME. HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE ap
   topics: [topic("Flags", CHOICE_FLAGS)],
 };
 
-export function parsePull(argv: readonly string[]): PullOrder | Help {
+export const PULL: Subcommand<PullOrder> = { syntax: SYNTAX, parse: parsePull };
+
+function parsePull(argv: readonly string[]): PullOrder | Help {
   return parseSubcommand(argv, SYNTAX, (given) => {
     const [source = "", directory = ""] = given.operands;
     return { action: "pull" as const, source, directory, choices: choicesOf(given) };

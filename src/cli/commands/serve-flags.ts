@@ -8,7 +8,7 @@ import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";
 import { presence } from "../values.ts";
 import { CHOICE_FLAGS, choicesOf } from "./pull-flags.ts";
-import { type Help, parseSubcommand, type Syntax } from "./syntax.ts";
+import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
 
 export interface ServeOrder {
   readonly action: "serve target";
@@ -42,7 +42,9 @@ a folder in the hub's layout. Every flag of the server applies, but the addresse
   topics: [topic("Target", { watch: WATCH, ...CHOICE_FLAGS }), ...SERVER_TOPICS],
 };
 
-export function parseServe(argv: readonly string[]): ServeOrder | Help {
+export const SERVE: Subcommand<ServeOrder> = { syntax: SYNTAX, parse: parseServe };
+
+function parseServe(argv: readonly string[]): ServeOrder | Help {
   return parseSubcommand([...LOOPBACK, ...argv], SYNTAX, (given) => {
     const watch = given.get(WATCH);
     const options = { ...serverOptions(given), ...(watch && watching(given)) };

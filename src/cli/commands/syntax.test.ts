@@ -29,6 +29,7 @@ test("--watch outlives a broken start unless told to exit", () => {
 
 test("each command has its own help, and check takes several folders", () => {
   for (const name of ["serve", "pull", "check"]) {
+    assert.deepEqual(parse(`help ${name}`), parse(`${name} --help`));
     assert.match(parse(`${name} --help`).text, new RegExp(`^Usage: despina ${name} `));
   }
   const { directories, json } = parse("check a --json b");
@@ -44,6 +45,9 @@ test("a wrong line says what is wrong", () => {
     ["pull hf:a/b", /DIR is missing/],
     ["pull hf:a/b c --name=../d", /--name: expected letters/],
     ["serv a", /Did you mean despina serve\?/],
+    ["run model.py", /The commands are serve, pull, check/],
+    ["version", /Did you mean despina --version\?/],
+    ["serve a --wat", /Did you mean --watch\?/],
     ["model.py", /run despina serve model.py/],
   ]) {
     assert.throws(() => parse(line), message);

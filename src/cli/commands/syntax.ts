@@ -19,6 +19,12 @@ export interface Syntax {
   readonly topics: readonly Topic[];
 }
 
+export interface Subcommand<Order> {
+  readonly syntax: Syntax;
+  /** Throws a `UsageError`. */
+  parse(argv: readonly string[]): Order | Help;
+}
+
 /** Calls `build` unless help is asked for. Throws a `UsageError`. */
 export function parseSubcommand<Order>(
   argv: readonly string[],

@@ -1,5 +1,6 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, extname, join, resolve } from "node:path";
+import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
 import { foldersIn, isClutter } from "../../repository/repository.ts";
 import { isS3, parseS3Location } from "../../repository/s3/location.ts";
@@ -27,11 +28,14 @@ export async function findTarget(text: string): Promise<Target> {
     return { kind: "repository" };
   }
   const path = resolve(text);
-  const found = await stat(path).catch(async (error: NodeJS.ErrnoException) => {
-    const isAbsent = error.code === "ENOENT" || error.code === "ENOTDIR";
+  try {
+    return await ((await stat(path)).isDirectory() ? folderTarget(path, text) : fileTarget(path, text));
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === undefined) throw error;
+    const isAbsent = code === "ENOENT" || code === "ENOTDIR";
     throw isAbsent ? await notFound(text) : new UsageError(`cannot read ${quote(text)}: ${messageOf(error)}`);
-  });
-  return found.isDirectory() ? folderTarget(path, text) : fileTarget(path, text);
+  }
 }
 
 async function fileTarget(path: string, text: string): Promise<Target> {
@@ -59,7 +63,7 @@ async function folderTarget(path: string, text: string): Promise<Target> {
   const model = folders.length === 0 && entries.find((name) => BACKENDS.has(extname(name)));
   if (model) {
     throw new UsageError(
-      `${quote(text)} holds no model folders. Did you mean despina serve ${join(text, model)}?`,
+      `${quote(text)} holds no model folders. Did you mean despina serve ${shellQuoted(join(text, model))}?`,
     );
   }
   return { kind: "repository" };
