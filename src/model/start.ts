@@ -3,7 +3,6 @@ import { quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { gateOf } from "../config/gate.ts";
 import { ignoredSettings } from "../config/ignored.ts";
-import { isDecoupled } from "../config/ports.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { Backend, ModelSource } from "../contract/backend.ts";
 import type { SchedulerHost } from "../contract/scheduler.ts";
@@ -71,7 +70,6 @@ export async function startModel(
   const scheduler = await createScheduler(config, host, directory, workMeter);
   const launcher = new Launcher(prepared, { directory, filesChanged }, parts);
   const pool = starting.use(new InstancePool(name, launcher, scheduler, workMeter, parts));
-  pool.dispatcher.answersLater = isDecoupled(config);
   (await pool.resize(config, abort)).commit();
   starting.use(
     meter.watch({
