@@ -5,7 +5,8 @@ from __future__ import annotations
 import mmap
 import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,6 +45,18 @@ class SharedMemory:
         words[_STARTED_WORD] = batch_id
         return words[_FIRST_REVOKED_WORD + batch_id % _REVOKED_WORDS] != batch_id
 
+    @contextmanager
+    def starting(self, call_id: int) -> Iterator[None]:
+        """
+        For work on a call that may exhaust the memory before its batch starts. A worker that is killed
+        meanwhile takes the call with it; otherwise the call would go on to kill each replacement.
+        """
+        before, self._words[_STARTED_WORD] = self._words[_STARTED_WORD], call_id
+        try:
+            yield
+        finally:
+            self._words[_STARTED_WORD] = before
+
     def finish(self, batch_id: int) -> None:
         self._words[_FINISHED_WORD] = batch_id
 
@@ -56,9 +69,10 @@ class SharedMemory:
     def take(self, offset: int, length: int) -> bytes:
         """A copy of one of the server's slots, which goes back at once."""
         start = offset + _SLOT_HEADER_BYTES
-        data = self._file[start : start + length]
-        self._words[offset // 8] = 0
-        return data
+        try:
+            return self._file[start : start + length]
+        finally:
+            self._words[offset // 8] = 0
 
     def place(self, data: Array) -> int:
         """Copies the array to a slot and returns its offset, or 0 if it is to go through the socket."""

@@ -6,6 +6,7 @@ import io
 import json
 import struct
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,17 +77,20 @@ class FrameReader:
             at = start if place else start + length + (-length & 7)
             packed = None
             try:
-                if datatype == "BYTES":
-                    packed = (
-                        self._memory.take(place, length) if place else bytes(buffer[start : start + length])
-                    )
+                if datatype == "BYTES" and place:
+                    with self._memory.starting(frame_id) if kind == REQUEST else nullcontext():
+                        packed = self._memory.take(place, length)
+                        array = deserialize_bytes_tensor(packed).reshape(shape)
+                elif datatype == "BYTES":
+                    packed = bytes(buffer[start : start + length])
                     array = deserialize_bytes_tensor(packed).reshape(shape)
                 elif place:
                     array = self._memory.borrow(place, shape, dtype)
                 else:
                     array = np.ndarray(shape, dtype, buffer[start:at])
-            except (ValueError, TypeError, TritonModelException) as error:
-                note = {"error": {"code": "INVALID_ARG", "message": f"NumPy cannot hold '{name}': {error}"}}
+            except (ValueError, TypeError, MemoryError, TritonModelException) as error:
+                message = f"NumPy cannot hold '{name}': {str(error) or 'the process is out of memory'}"
+                note = {"error": {"code": "INVALID_ARG", "message": message}}
             else:
                 tensors.append(tensor_of(name, datatype, array, packed))
         return kind, flags, frame_id, note, tensors, outputs

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Bench, callWith, ECHO, isAlive, valuesOf } from "../backends/python/testing/bench.ts";
 import { StatusError } from "../base/status.ts";
 import { FakeClock } from "../base/testing/fake-clock.ts";
+import { packStrings } from "../tensor/strings.ts";
 
 const DECOUPLED = "model_transaction_policy { decoupled: true }";
 const large = (value) => new Array(100_000).fill(value);
@@ -160,6 +161,37 @@ test("a tensor that NumPy cannot hold fails only its own call", async (t) => {
   instance.execute([sound, absurd]);
   assert.equal((await absurd.last).error.code, "INVALID_ARG");
   assert.deepEqual(valuesOf(await sound.last), [1]);
+});
+
+test("strings that exhaust the memory fail their own call, and are not sent to the next worker", async (t) => {
+  const { instance, ask, death } = await new Bench(t).start(`${ECHO}
+import despina_worker.wire
+
+def exhaust(packed):
+    if b"kill" in packed:
+        os.kill(os.getpid(), 9)
+    raise MemoryError
+
+despina_worker.wire.deserialize_bytes_tensor = exhaust
+`);
+  const [raising, killing] = ["fail", "kill"].map((word) => {
+    const call = callWith([]);
+    Object.assign(call.request.inputs[0], {
+      datatype: "BYTES",
+      shape: [1],
+      data: packStrings([word.repeat(10_000)]),
+    });
+    return call;
+  });
+  instance.execute([raising]);
+  assert.match((await raising.last).error.message, /'X': the process is out of memory/);
+  assert.deepEqual(await ask([1]), [1]);
+
+  const behind = callWith([3]);
+  instance.execute([killing, callWith([2])]);
+  instance.execute([behind]);
+  assert.deepEqual((await death).unstarted, [[behind]]);
+  assert.match((await killing.last).error.message, /SIGKILL/);
 });
 
 test("a paused stream holds up its sender until it is resumed or cancelled", async (t) => {

@@ -271,7 +271,8 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     const lastStarted = putsBack ? this.#worker.progress.lastStarted : Number.POSITIVE_INFINITY;
     const unstarted: Call[][] = [];
     for (let execution = this.#executions.shift(); execution; execution = this.#executions.shift()) {
-      const waiting = execution.id > lastStarted ? this.#letGo(execution) : [];
+      // By its first call, because a worker that dies over one call's strings has marked that call.
+      const waiting = execution.id - execution.batch.length >= lastStarted ? this.#letGo(execution) : [];
       if (waiting.length > 0) unstarted.push(waiting);
     }
     const started = this.#sent.takeAll().filter((sent) => sent.call.holder === sent);
