@@ -16,9 +16,10 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 
 from kit.graphs import graph, write_onnx
-from kit.repository import write_model
+from kit.repository import instances, write_model
 from kit.rest import statistics
 from kit.server import Server
+from kit.waiting import later
 from report import Row, Settings, at_least
 from workloads import (
     TENSORS,
@@ -34,6 +35,7 @@ from workloads import (
 
 CLIENTS = 16
 TOKENS = 32
+SETTLE_SECS = 1
 
 
 def feeds(rows: int) -> dict[str, np.ndarray]:
@@ -71,43 +73,55 @@ def batch_counts(server: Server) -> Counter[int]:
     return Counter({each["batch_size"]: each["compute_infer"]["count"] for each in batches})
 
 
+def served_rate(server: Server, load: list[str], seconds: int) -> tuple[float, list[int]]:
+    """Rows a second and the batches, while the load is steady: its start and its end are many batches long."""
+    loading = later(completed, load)
+    time.sleep(SETTLE_SECS)
+    before, start = batch_counts(server), time.perf_counter()
+    time.sleep(seconds)
+    batches, took = list((batch_counts(server) - before).elements()), time.perf_counter() - start
+    loading.result()
+    return sum(batches) / took, batches
+
+
 def real_model(settings: Settings) -> Row:
+    seconds = 2 * settings.seconds
     with scratch_folder() as scratch:
         model = write_model(scratch / "models", "minilm", None) / "model.onnx"
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), model)
         with Server(scratch / "models").wait() as server:
             url = f"{server.url}/v2/models/minilm/infer"
-            command = wrk_command(url, *binary_body(feeds(1)), CLIENTS, settings.seconds, scratch)
+            command = wrk_command(url, *binary_body(feeds(1)), CLIENTS, seconds + 2 * SETTLE_SECS, scratch)
             completed(command)
             rounds = []
             for _ in range(settings.rounds):
-                before = batch_counts(server)
-                served = completed(command) / settings.seconds
-                batches = list((batch_counts(server) - before).elements())
-                rounds.append((served, bare_rate(model, batches, settings.seconds)))
+                served, batches = served_rate(server, command, seconds)
+                rounds.append((served, bare_rate(model, batches, seconds)))
     served, bare = np.median(rounds, axis=0)
     return at_least("MiniLM served over a bare loop", served / bare, 0.95, f"{served:.0f} and {bare:.0f}/s")
 
 
-def trivial_model(settings: Settings) -> Row:
+def trivial_model(settings: Settings) -> Iterator[Row]:
     python = WORKLOADS["json-32"]
-    works = replace(python, model="onnx"), python
+    works = replace(python, model="one"), replace(python, model="two"), python
     port = ("FLOAT", ["rows", "columns"])
     add_one = graph([("Add", ["IN", "one"], "OUT")], {"IN": port}, {"OUT": port}, one=np.ones(1, np.float32))
     with scratch_folder() as scratch:
         write_repository(scratch / "models")
-        write_onnx(scratch / "models", "onnx", add_one, TENSORS)
+        write_onnx(scratch / "models", "one", add_one, TENSORS + instances(1))
+        write_onnx(scratch / "models", "two", add_one, TENSORS)
         with Server(scratch / "models").wait() as server:
             check_answer(server, works[0])
             rounds = [
                 [measure(server, work, settings.seconds, scratch)[0] for work in works]
                 for _ in range(1 + settings.rounds)
             ]
-    rate, python_rate = np.median(rounds[1:], axis=0)
-    detail = f"{rate:.0f} and {python_rate:.0f}/s"
-    return at_least("a trivial ONNX model over the same in Python", rate / python_rate, 1, detail)
+    *rates, python_rate = np.median(rounds[1:], axis=0)
+    for rate, count in zip(rates, ("one instance", "its default of two"), strict=True):
+        detail = f"{rate:.0f} and {python_rate:.0f}/s"
+        yield at_least(f"trivial ONNX over Python, with {count}", rate / python_rate, 1, detail)
 
 
 def run(settings: Settings) -> Iterator[Row]:
     yield real_model(settings)
-    yield trivial_model(settings)
+    yield from trivial_model(settings)

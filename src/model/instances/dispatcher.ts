@@ -5,7 +5,10 @@ import type { ModelMeter } from "../../metrics/model-meter.ts";
 import type { Callee } from "../call-cycles.ts";
 import type { ModelParts } from "../parts.ts";
 import type { Life } from "./life.ts";
-import { SendAhead, type SendAheadHost } from "./send-ahead.ts";
+import { MAX_BATCHES_SENT, SendAhead, type SendAheadHost } from "./send-ahead.ts";
+
+/** Fewer calls than this can wait for the end of the event loop's turn. */
+const EARLY_BATCH_CALLS = 8;
 
 /** Moves batches from a scheduler to the instances that are free. */
 export class Dispatcher implements Callee, SendAheadHost {
@@ -141,7 +144,9 @@ export class Dispatcher implements Callee, SendAheadHost {
     try {
       while (this.#pumpAgain) {
         this.#pumpAgain = false;
-        if (!this.#offerInTurn()) this.#offerAhead();
+        if (this.#offerInTurn()) continue;
+        if (this.#scheduler.sendsAhead) this.#offerAhead();
+        else this.#offerEarly();
       }
     } finally {
       this.#pumping = false;
@@ -173,7 +178,7 @@ export class Dispatcher implements Callee, SendAheadHost {
 
   /** To the instance with the least to do, and only where nothing could overtake the batch. */
   #offerAhead(): void {
-    if (!this.#scheduler.sendsAhead || this.#scheduler.size === 0 || this.servesCaller) return;
+    if (this.#scheduler.size === 0 || this.servesCaller) return;
     let best: Life | undefined;
     for (const life of this.#lives) {
       if (life.seat || (best && best.batches.size <= life.batches.size)) continue;
@@ -183,6 +188,19 @@ export class Dispatcher implements Callee, SendAheadHost {
     this.feed(best);
     this.#sendAhead.watch();
     this.#pumpAgain = true;
+  }
+
+  /**
+   * The server hears of an execution's end only after it has read every socket that is ready. A worker that
+   * waited for that would take turns with the server, and each would be idle while the other worked.
+   */
+  #offerEarly(): void {
+    if (!this.#scheduler.stateless || this.#scheduler.size < EARLY_BATCH_CALLS) return;
+    for (const life of this.#lives) {
+      if (life.seat || life.batches.size === 0 || life.batches.size >= MAX_BATCHES_SENT) continue;
+      if (!life.instance.hasFinished?.() || !this.#takesMoreCalls(life)) continue;
+      if (this.#scheduler.hasBatch(life)) this.feed(life);
+    }
   }
 
   #hasRoom(life: Life): boolean {
