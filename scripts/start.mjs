@@ -48,17 +48,22 @@ function curlLine(modelUrl) {
 }
 
 /**
- * Prints a request to try once the model answers, which with some flags it never does.
- * @param {string} modelUrl
+ * Prints a request to try once the server has started with the model, which with some flags it never does.
+ * @param {string} origin
  * @returns {Promise<void>}
  */
-async function suggestRequest(modelUrl) {
+async function suggestRequest(origin) {
+  const modelUrl = `${origin}/v2/models/digits`;
   const signal = AbortSignal.timeout(READY_TIMEOUT_MS);
+  /** @type {(url: string) => Promise<boolean>} */
+  const answers = async (url) => {
+    const response = await fetch(url, { signal }).catch(() => undefined);
+    await response?.body?.cancel();
+    return response?.ok === true;
+  };
   while (!signal.aborted) {
     await sleep(100);
-    const response = await fetch(`${modelUrl}/ready`, { signal }).catch(() => undefined);
-    await response?.body?.cancel();
-    if (response?.ok) {
+    if ((await answers(`${origin}/v2/health/ready`)) && (await answers(`${modelUrl}/ready`))) {
       console.log(`\nAsk the digits model to read a handwritten 7 (Ctrl-C stops the server):\n`);
       console.log(`${curlLine(modelUrl)}\n`);
       return;
@@ -79,4 +84,4 @@ for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
   process.on(signal, () => server.kill(signal));
 }
 server.on("exit", (code, signal) => process.exit(exitStatus(code, signal)));
-await suggestRequest(`${httpOrigin(args)}/v2/models/digits`);
+await suggestRequest(httpOrigin(args));
