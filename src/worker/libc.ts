@@ -12,6 +12,8 @@ export interface Libc {
   punchHole(fd: number, offset: number, length: number): void;
   /** Gives the system the memory that malloc holds free. Only glibc needs asking. */
   trimHeap(): void;
+  /** Has glibc keep freed memory, however large, for the next allocation or for `trimHeap`. */
+  keepHeap(): void;
 }
 
 const MFD_CLOEXEC = 1;
@@ -21,6 +23,8 @@ const SEAL_SEALS_SHRINK_GROW = 1 | 2 | 4;
 const PROT_READ_WRITE = 1 | 2;
 const MAP_SHARED = 1;
 const MAP_FAILED = 2n ** 64n - 1n;
+const M_TRIM_THRESHOLD = -1;
+const M_MMAP_MAX = -4;
 const PUNCH_HOLE_KEEP_SIZE = 2 | 1;
 
 /** Undefined where koffi has no build for this machine. */
@@ -41,6 +45,13 @@ function bind(koffi: typeof import("koffi")): Libc {
   const memfdCreate = linux ? library.func("int memfd_create(const char *, unsigned int)") : undefined;
   const fallocate = linux ? library.func("int fallocate(int, int, int64_t, int64_t)") : undefined;
   const mappings = new FinalizationRegistry<[bigint, number]>(([address, length]) => munmap(address, length));
+  const ofGlibc = (declaration: string): ((...args: number[]) => unknown) | undefined => {
+    try {
+      return library.func(declaration);
+    } catch {
+      return undefined; // Another C library.
+    }
+  };
 
   return {
     createMemoryFile: (name) => {
@@ -56,12 +67,11 @@ function bind(koffi: typeof import("koffi")): Libc {
       return Buffer.from(memory);
     },
     punchHole: (fd, offset, length) => void fallocate?.(fd, PUNCH_HOLE_KEEP_SIZE, offset, length),
-    trimHeap: () => {
-      try {
-        library.func("int malloc_trim(size_t)")(0);
-      } catch {
-        // Another C library.
-      }
+    trimHeap: () => void ofGlibc("int malloc_trim(size_t)")?.(0),
+    keepHeap: () => {
+      const mallopt = ofGlibc("int mallopt(int, int)");
+      mallopt?.(M_MMAP_MAX, 0);
+      mallopt?.(M_TRIM_THRESHOLD, 2 ** 31 - 1);
     },
   };
 }

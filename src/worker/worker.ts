@@ -1,3 +1,4 @@
+import { onAbort } from "../base/abort.ts";
 import { type Clock, type Timer, US_PER_SECOND, within } from "../base/clock.ts";
 import { Deferred } from "../base/deferred.ts";
 import { Leases } from "../base/lease.ts";
@@ -134,14 +135,8 @@ export class Worker implements AsyncDisposable {
 
   /** In turn with executions. Rejects if the worker ends first; an abort ends it. */
   async ask(question: Question, abort?: AbortSignal): Promise<unknown> {
-    const kill = (): void => this.kill(toStatus(abort?.reason));
-    if (abort?.aborted) kill();
-    abort?.addEventListener("abort", kill);
-    try {
-      return await this.#questions.ask(this.work, question);
-    } finally {
-      abort?.removeEventListener("abort", kill);
-    }
+    using _listening = abort && onAbort(abort, (reason) => this.kill(toStatus(reason)));
+    return await this.#questions.ask(this.work, question);
   }
 
   /** Answered even while the model runs. */

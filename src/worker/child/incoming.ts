@@ -1,3 +1,4 @@
+import { IdTable } from "../../base/id-table.ts";
 import { toStatus } from "../../base/status.ts";
 import { errorResponse, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import type { ReceivedFrame } from "../frame.ts";
@@ -14,9 +15,9 @@ class ReceivedCall implements WorkerCall {
   paused = false;
   changed: (() => void) | undefined;
   readonly #writer: FrameWriter;
-  readonly #open: Map<number, ReceivedCall>;
+  readonly #open: IdTable<ReceivedCall>;
 
-  constructor(frame: ReceivedFrame, writer: FrameWriter, open: Map<number, ReceivedCall>) {
+  constructor(frame: ReceivedFrame, writer: FrameWriter, open: IdTable<ReceivedCall>) {
     this.request = requestOf(frame);
     this.id = frame.id;
     this.#writer = writer;
@@ -24,7 +25,7 @@ class ReceivedCall implements WorkerCall {
   }
 
   respond(response: InferResponse | undefined, final: boolean): void {
-    if (!(final ? this.#open.delete(this.id) : this.#open.has(this.id))) return;
+    if (!(final ? this.#open.delete(this.id) : this.#open.get(this.id))) return;
     try {
       this.#writer.write(responseFrame(this.id, response, final));
     } catch (tooLarge) {
@@ -36,7 +37,7 @@ class ReceivedCall implements WorkerCall {
 /** The calls that the server has handed to the model, and its advice about them. */
 export class IncomingCalls {
   readonly #writer: FrameWriter;
-  readonly #open = new Map<number, ReceivedCall>();
+  readonly #open = new IdTable<ReceivedCall>();
   /** Advice comes on a socket of its own, so it may overtake its call. */
   readonly #early = new Map<number, Advice>();
   #lastPassed = 0;
@@ -48,7 +49,7 @@ export class IncomingCalls {
   open(frame: ReceivedFrame): WorkerCall {
     const call = new ReceivedCall(frame, this.#writer, this.#open);
     if (this.#early.size > 0) Object.assign(call, this.#early.get(frame.id));
-    this.#open.set(frame.id, call);
+    this.#open.add(frame.id, call);
     return call;
   }
 
