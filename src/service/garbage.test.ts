@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
 import { FakeClock } from "../base/testing/fake-clock.ts";
-import { BURST_BYTES, Garbage, QUIET_US, YOUNG_AFTER_BYTES } from "./garbage.ts";
+import { BURST_BYTES, Garbage, QUIET_US, YOUNG_AFTER_BYTES, YOUNG_AFTER_REQUESTS } from "./garbage.ts";
 
 function rig() {
   const clock = new FakeClock();
   const done = [];
-  const heap = { collectYoung: () => done.push("young"), collectAll: () => done.push("all") };
+  const heap = { keepFreed() {}, collectYoung: () => done.push("young"), collectAll: () => done.push("all") };
   return { clock, done, garbage: new Garbage(clock, heap) };
 }
 
@@ -17,7 +17,19 @@ test("a young collection follows enough released bytes, and twice what is still 
   garbage.released(1, YOUNG_AFTER_BYTES);
   await turn();
   assert.deepEqual(done, []);
-  garbage.released(0, YOUNG_AFTER_BYTES / 2);
+  garbage.released(1, YOUNG_AFTER_BYTES / 2);
+  await turn();
+  assert.deepEqual(done, ["young"]);
+});
+
+test("a young collection also follows enough small requests, at a moment when none is under way", async () => {
+  const { garbage, done } = rig();
+  for (let each = 1; each < YOUNG_AFTER_REQUESTS; each++) garbage.released(100, 0);
+  garbage.released(0, 0);
+  garbage.released(100, 100);
+  await turn();
+  assert.deepEqual(done, []);
+  garbage.released(100, 0);
   await turn();
   assert.deepEqual(done, ["young"]);
 });

@@ -5,6 +5,8 @@ import { loadLibc } from "../worker/libc.ts";
 
 export interface Heap {
   collectYoung(): void;
+  /** Fresh pages cost more than the copy into them, so a burst reuses its own. */
+  keepFreed(): void;
   /** Also gives free memory back to the system. */
   collectAll(): void;
 }
@@ -12,6 +14,8 @@ export interface Heap {
 const MIB = 1024 * 1024;
 /** Well below the amount at which V8 starts a full collection. */
 export const YOUNG_AFTER_BYTES = 6 * MIB;
+/** Left to V8, one comes after some 700, and takes long enough to show in the 99th percentile of latency. */
+export const YOUNG_AFTER_REQUESTS = 256;
 export const BURST_BYTES = 16 * MIB;
 const POOL_BYTES = 32 * 1024;
 export const QUIET_US = 5 * US_PER_SECOND;
@@ -24,6 +28,7 @@ export class Garbage implements Disposable {
   readonly #clock: Clock;
   readonly #heap: Heap;
   #youngBytes = 0;
+  #youngRequests = 0;
   #recentBytes = 0;
   #quiet: Timer | undefined;
   #disposed = false;
@@ -35,14 +40,20 @@ export class Garbage implements Disposable {
 
   /** `heldBytes` belong to requests that go on. */
   released(bytes: number, heldBytes: number): void {
+    if (bytes === 0) return;
     this.#youngBytes += bytes;
+    this.#youngRequests += 1;
+    const isGoodMoment = heldBytes === 0 && this.#youngRequests >= YOUNG_AFTER_REQUESTS;
+    if (this.#youngBytes < YOUNG_AFTER_BYTES && !isGoodMoment) return;
     // What survives two young collections needs a full one, so they must be rarer than requests are long.
-    if (this.#youngBytes < Math.max(YOUNG_AFTER_BYTES, 2 * heldBytes) || this.#disposed) return;
+    if (this.#youngBytes < 2 * heldBytes || this.#disposed) return;
     this.#recentBytes += this.#youngBytes;
-    this.#youngBytes = 0;
+    this.#youngBytes = this.#youngRequests = 0;
     // Later, when the caller has let go too.
     setImmediate(() => this.#heap.collectYoung());
-    if (!this.#quiet && this.#recentBytes >= BURST_BYTES) this.#awaitQuiet();
+    if (this.#quiet || this.#recentBytes < BURST_BYTES) return;
+    this.#heap.keepFreed();
+    this.#awaitQuiet();
   }
 
   [Symbol.dispose](): void {
@@ -68,6 +79,10 @@ class V8Heap implements Heap {
   collectYoung(): void {
     this.#collect ??= exposedCollect();
     this.#collect({ type: "minor" });
+  }
+
+  keepFreed(): void {
+    loadLibc()?.keepHeap();
   }
 
   collectAll(): void {
