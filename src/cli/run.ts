@@ -3,7 +3,7 @@ import { ServerLog } from "../base/server-log.ts";
 import { messageOf } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
 import { Server } from "../server/server.ts";
-import { tuneCollector } from "../service/garbage.ts";
+import { shrinkHeap, tuneCollector } from "../service/garbage.ts";
 
 /** Runs a server until a signal or a failed start, and returns the exit status. */
 export async function runServer(
@@ -19,6 +19,7 @@ export async function runServer(
   using log = new ServerLog(options.log);
   for (const notice of notices) log.info(notice);
   const server = await Server.listen(options, log, { ownsProcess: true });
+  shrinkHeap();
   let failed = false;
   try {
     const started = server.start().then(() => onStarted?.(server));
