@@ -101,3 +101,10 @@ test("strict readiness counts start-up models and loads that once succeeded, unt
   rig.live()[0].crash();
   assert.equal(await isReady(), false);
 });
+
+test("an ensemble's setting that has no effect is logged once, however often it is polled", async (t) => {
+  const config = 'parameters { key: "despina.execute_timeout_secs" value { string_value: "1" } }';
+  const rig = await Rig.start(t, { models: { a: {}, chain: { steps: ["a"], config } }, controlMode: "poll" });
+  for (let poll = 0; poll < 3; poll++) await rig.pass(1);
+  assert.equal(rig.log.lines.filter((line) => /model 'chain': .* has no effect/.test(line)).length, 1);
+});

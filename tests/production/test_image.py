@@ -47,6 +47,7 @@ def image():
         shutil.copy(shutil.which("tini"), base / "bin")
         env = {k: v for k, v in env.items() if not k.startswith(("XDG_", "PYTHON"))}
         env["PATH"] = f"{base}/bin:/usr/bin:/bin"
+        env["PIP_COMPILE"] = "0"  # It only saves time.
         yield build_image(copy_sources(folder / "sources"), folder, env)
 
 

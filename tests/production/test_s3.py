@@ -52,6 +52,11 @@ def added(server, name):
     return outputs(infer(server, name, tensor("X", "INT32", [0], [1, 1])))["Y"][0]
 
 
+def checksum(each, content=None):
+    crc = zlib.crc32(content or each.body).to_bytes(4, "big")
+    each.headers["x-amz-checksum-crc32"] = base64.b64encode(crc).decode()
+
+
 @pytest.fixture
 def proxy(s3):
     with Proxy(s3.address) as proxy:
@@ -151,11 +156,6 @@ def test_a_download_that_fails_halfway_changes_nothing(start, bucket, proxy, mou
     [copy] = copies(mount)
     bucket.put_all(adder("m", 2, batch=4))
 
-    def checksum(each):
-        each.headers["x-amz-checksum-crc32"] = base64.b64encode(
-            zlib.crc32(each.body).to_bytes(4, "big")
-        ).decode()
-
     def cut(each):
         each.ending = "cut"
 
@@ -179,6 +179,13 @@ def test_a_download_that_fails_halfway_changes_nothing(start, bucket, proxy, mou
     proxy.fault = lambda each: each.key.endswith("weights") and passing and passing.pop()(each)
     load(server, "m")
     assert added(server, "m") == 2 and passing == []
+
+
+def test_a_range_is_not_held_against_the_checksum_of_its_whole_object(start, bucket, proxy):
+    large = bytes(17 * 2**20)
+    bucket.put_all(adder("m", 1) | {"models/m/1/large": large})
+    proxy.fault = lambda each: each.status == 206 and checksum(each, large)
+    assert added(start(), "m") == 1 and proxy.downloads.count("models/m/1/large") == 2
 
 
 def test_objects_that_change_during_a_download_are_noticed(start, bucket, proxy):

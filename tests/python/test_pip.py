@@ -16,7 +16,8 @@ def test_a_model_gets_its_requirements_once(repository, tmp_path):
     requirements = repository / "slug/requirements.txt"
     # As PowerShell saves it.
     requirements.write_text(requirements.read_text(), "utf-16", newline="\r\n")
-    env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    # Compiling all of NumPy would be a quarter of the test's work.
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PIP_COMPILE": "0"}
     for installs in (True, False):
         with Server(repository, "--python-install-requirements", env=env) as server:
             server.wait(timeout=240)

@@ -57,7 +57,7 @@ export class OnnxBackend implements Backend {
 }
 
 function workerCommand(): Command {
-  const flags = ["--max-semi-space-size=1", "--v8-pool-size=1", "--expose-gc"];
+  const flags = ["--max-semi-space-size=4", "--v8-pool-size=1", "--expose-gc"];
   const command = nodeCommand(new URL("./worker/main.js", import.meta.url), flags);
   // Node.js would spend 40 ms reading certificates that this worker has no use for.
   const { NODE_EXTRA_CA_CERTS: _, ...env } = command.env;

@@ -108,13 +108,14 @@ export class SdkBucket implements Bucket {
     { object, start, end }: Part,
     abort: AbortSignal,
   ): Promise<Readable> {
+    const isRange = end - start < object.size;
     const command = new sdk.GetObjectCommand({
       Bucket: this.#location.bucket,
       Key: this.#location.prefix + object.key,
       ...(object.etag && { IfMatch: object.etag }),
-      // The SDK checks the checksum of a whole object only.
-      ...(end - start < object.size && { Range: `bytes=${start}-${end - 1}` }),
+      ...(isRange && { Range: `bytes=${start}-${end - 1}` }),
     });
+    if (isRange) command.middlewareStack.add(withoutChecksums, { step: "deserialize", priority: "low" });
     try {
       return (await client.send(command, { abortSignal: abort })).Body as Readable;
     } catch (error) {
@@ -142,6 +143,18 @@ export class SdkBucket implements Bucket {
       throw explained(`${verb} ${quote(addressOf(this.#location, key))}`, error, connection?.isSigned);
     }
   }
+}
+
+/** The SDK holds a body against any checksum that comes with it. With a range, that may be the whole object's. */
+function withoutChecksums<Args, Result extends { response: unknown }>(
+  next: (args: Args) => Promise<Result>,
+): (args: Args) => Promise<Result> {
+  return async (args) => {
+    const result = await next(args);
+    const { headers } = result.response as { headers: Record<string, string> };
+    for (const name of Object.keys(headers)) if (name.startsWith("x-amz-checksum-")) delete headers[name];
+    return result;
+  };
 }
 
 /** The file exists already, so that a part which is late for an abort cannot bring it back. */

@@ -92,6 +92,8 @@ export class Api {
   readonly copy: (to: Pointer | Buffer, from: Pointer | Buffer, bytes: number) => void;
   /** The library is unloaded once nothing refers to this. */
   readonly library: ReturnType<typeof koffi.load>;
+  readonly #natives: Record<keyof typeof CALLS, Native>;
+  readonly #messageOf: Native;
   readonly #result = new BigUint64Array(1);
 
   constructor(path: string) {
@@ -102,31 +104,36 @@ export class Api {
     if (!table)
       throw unavailable(`ONNX Runtime ${this.version} is too old. Run 'npm install' in Despina's folder.`);
 
-    const messageOf = entry(table, GET_ERROR_MESSAGE, TEXT, [P]);
+    this.#messageOf = entry(table, GET_ERROR_MESSAGE, TEXT, [P]);
+    this.#natives = mapValues(CALLS, ([place, ...parameters]) => entry(table, place, P, parameters));
     this.release = mapValues(RELEASES, (place) => entry(table, place, "void", [P]));
-    this.call = mapValues(CALLS, ([place, ...parameters]) => {
-      const native = entry(table, place, P, parameters);
-      return (...args) => {
-        const status = native(...args) as Pointer | null;
-        if (!status) return;
-        const message = messageOf(status) as string;
-        this.release.Status(status);
-        throw new StatusError("INTERNAL", `onnx runtime error: ${message.trim()}`);
-      };
-    });
+    this.call = mapValues(
+      this.#natives,
+      (native) =>
+        (...args) =>
+          this.#check(native(...args)),
+    );
     this.copy = koffi.load(null).func("memcpy", "void", [P, P, SIZE]);
   }
 
   /** Calls a function whose last parameter receives a pointer or a number. */
   get(name: keyof typeof CALLS, ...args: Argument[]): bigint {
     this.#result[0] = 0n;
-    this.call[name](...args, this.#result);
+    args.push(this.#result);
+    this.#check(this.#natives[name](...args));
     return this.#result[0] as bigint;
   }
 
   /** Not a copy: it must not be touched once the memory has been released. */
   view(address: Pointer, bytes: number): Buffer {
     return Buffer.from(koffi.view(address, bytes));
+  }
+
+  #check(status: unknown): void {
+    if (!status) return;
+    const message = this.#messageOf(status as Pointer) as string;
+    this.release.Status(status as Pointer);
+    throw new StatusError("INTERNAL", `onnx runtime error: ${message.trim()}`);
   }
 }
 
