@@ -59,16 +59,14 @@ export const OPENAI: Chapter = {
       error: object({ message: STRING, type: STRING, param: nullable(STRING), code: nullable(STRING) }),
     }),
     OpenAiModel: object({ id: STRING, object: oneOf("model"), created: COUNT, owned_by: STRING }),
-    Embeddings: object(
-      {
-        object: oneOf("list"),
-        model: STRING,
-        data: list(
-          object({ object: oneOf("embedding"), index: COUNT, embedding: either(list(NUMBER), STRING) }),
-        ),
-      },
-      { usage: object({ prompt_tokens: COUNT, total_tokens: COUNT }) },
-    ),
+    Embeddings: object({
+      object: oneOf("list"),
+      model: STRING,
+      data: list(
+        object({ object: oneOf("embedding"), index: COUNT, embedding: either(list(NUMBER), STRING) }),
+      ),
+      usage: object({ prompt_tokens: COUNT, total_tokens: COUNT }),
+    }),
     ChatMessage: object({
       role: STRING,
       content: either(STRING, list(object({ type: oneOf("text"), text: STRING }))),
