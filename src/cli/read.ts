@@ -6,6 +6,12 @@ import { didYouMean } from "./suggest.ts";
 import { UsageError } from "./usage-error.ts";
 import { cut } from "./values.ts";
 
+/** What other servers call these flags. */
+const HABITS: ReadonlyMap<string, string> = new Map([
+  ["host", "http-address"],
+  ["reload", "watch"],
+]);
+
 /**
  * Reads arguments as getopt_long does. node:util's parseArgs cannot: it knows neither abbreviations
  * nor optional values, and takes `--trace-count -1` for two flags.
@@ -21,7 +27,7 @@ export function readFlags(argv: readonly string[], flags: readonly Flag[], takes
       continue;
     }
     const [typed, attached] = cut(argument, "=");
-    const flag = findFlag(typed, flags);
+    const flag = findFlag(typed, flags, !takesOperands);
     const takesNext = isValueOf(flag, rest[0], takesOperands);
     uses.push(useOf(flag, attached ?? (takesNext ? rest.shift() : undefined)));
   }
@@ -40,29 +46,35 @@ function isValueOf({ type }: Flag, next: string | undefined, mayBeOperand: boole
   }
 }
 
-function findFlag(typed: string, flags: readonly Flag[]): Flag {
+function findFlag(typed: string, flags: readonly Flag[], abbreviates: boolean): Flag {
   const name = typed.replace(/^-+/, "");
   if (name !== "" && typed === `--${name}`) {
-    const [flag, ...rivals] = candidates(name, flags);
+    const [flag, ...rivals] = candidates(name, flags, abbreviates);
     if (flag && rivals.length === 0) return flag;
     if (flag) {
       const names = [flag, ...rivals].map((match) => `--${match.name}`);
       throw new UsageError(`${typed} is ambiguous: it could be ${names.join(", ")}.`);
     }
   }
-  const names = flags.map((flag) => flag.name);
   const problem = typed.startsWith("-") && name !== "" ? "unknown flag" : "unexpected argument";
-  const [longer, ...others] = names.filter((each) => name !== "" && each.startsWith(name));
-  const hint =
-    didYouMean(others.length === 0 ? (longer ?? name) : name, names, "--") ||
-    " Run despina --help for the list of flags.";
-  throw new UsageError(`${problem} ${quote(typed)}.${hint}`);
+  throw new UsageError(
+    `${problem} ${quote(typed)}.${hintFor(
+      name,
+      flags.map((flag) => flag.name),
+    )}`,
+  );
 }
 
-/** Only Triton's flags have abbreviations: one of ours would break as soon as a later flag began alike. */
-function candidates(name: string, flags: readonly Flag[]): Flag[] {
+/** Only Triton's command line has abbreviations: one of ours would break as soon as a later flag began alike. */
+function candidates(name: string, flags: readonly Flag[], abbreviates: boolean): Flag[] {
   const exact = flags.find((flag) => flag.name === name);
-  return exact ? [exact] : flags.filter((flag) => !flag.ours && flag.name.startsWith(name));
+  return exact ? [exact] : flags.filter((flag) => abbreviates && !flag.ours && flag.name.startsWith(name));
+}
+
+function hintFor(name: string, names: readonly string[]): string {
+  const [longer, ...others] = names.filter((each) => name !== "" && each.startsWith(name));
+  const meant = HABITS.get(name) ?? (others.length === 0 ? longer : undefined) ?? name;
+  return didYouMean(meant, names, "--") || " Run despina --help for the list of flags.";
 }
 
 function useOf(flag: Flag, text: string | undefined): Use {

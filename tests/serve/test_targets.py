@@ -8,7 +8,7 @@ import pytest
 
 from kit.command import ANY_PORTS, finish, run_printed_curl, serving, start
 from kit.graphs import graph
-from kit.rest import is_ready, ok, post
+from kit.rest import assert_error, is_ready, ok, post
 from kit.rest import serving as ready_models
 from kit.server import CHECKOUT, assert_nothing_left
 from kit.waiting import GLANCE, eventually, later, until
@@ -67,7 +67,16 @@ def test_a_lone_file_takes_the_config_beside_it_and_the_servers_flags(tmp_path):
         assert generate(server.wait(), "words", text="a moon of Neptune")["words"] == 4
         assert server.stop() == 0
         assert_nothing_left(server)
+    with serving(folder, tmp_path) as server:
+        assert ready_models(server.wait()) == {"flat"}
     assert sorted(path.name for path in folder.iterdir()) == ["config.pbtxt", "model.py"]
+
+
+def test_a_traceback_names_the_lone_file_itself(tmp_path):
+    model = tmp_path / "faulty.py"
+    model.write_text(SHOUT.replace("text.upper()", "text.uper()"))
+    with serving(model, tmp_path) as server:
+        assert_error(post(server.wait(), "/v2/models/faulty/generate", {"text": "hi"}), 500, f"{model}(")
 
 
 def test_watch_follows_saves_and_outlives_broken_ones(tmp_path):

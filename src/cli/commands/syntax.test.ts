@@ -48,6 +48,7 @@ test("a wrong line says what is wrong", () => {
     ["run model.py", /The commands are serve, pull, check/],
     ["version", /Did you mean despina --version\?/],
     ["serve a --wat", /Did you mean --watch\?/],
+    ["serve a --host 0.0.0.0", /Did you mean --http-address\?/],
     ["model.py", /run despina serve model.py/],
   ]) {
     assert.throws(() => parse(line), message);

@@ -38,13 +38,23 @@ export async function findTarget(text: string): Promise<Target> {
   }
 }
 
-async function fileTarget(path: string, text: string): Promise<Target> {
+/** `named` is what the user pointed at: the file, or its folder. */
+async function fileTarget(
+  path: string,
+  text: string,
+  named = basename(path, extname(path)),
+): Promise<Target> {
   if (basename(path) === "config.pbtxt") return folderTarget(dirname(path), dirname(text));
   const extension = extname(path);
   const backend = BACKENDS.get(extension);
+  if (extension === ".pt") {
+    throw new UsageError(
+      "a PyTorch file does not describe its tensors. Save it as NAME/1/model.pt, list them in NAME/config.pbtxt, and serve NAME.",
+    );
+  }
   if (!backend) throw new UsageError(`${quote(text)} is no kind of model that serve knows. Give ${KINDS}.`);
   const inVersionFolder = homeOf(path) !== dirname(path);
-  const name = (inVersionFolder && basename(homeOf(path))) || basename(path, extension);
+  const name = (inVersionFolder && basename(homeOf(path))) || named;
   return { kind: "file", name, path, backend };
 }
 
@@ -58,7 +68,7 @@ async function folderTarget(path: string, text: string): Promise<Target> {
     return { kind: "hub" };
   }
   const file = [...BACKENDS.keys()].map((end) => `model${end}`).find((name) => entries.includes(name));
-  if (file) return fileTarget(join(path, file), join(text, file));
+  if (file) return fileTarget(join(path, file), join(text, file), lone.name || "model");
   if (isConfigured) return lone; // An ensemble needs no version folder.
   const model = folders.length === 0 && entries.find((name) => BACKENDS.has(extname(name)));
   if (model) {
