@@ -124,6 +124,19 @@ test("a client sends its headers, explains a wrong port, and connects again afte
   assert.equal(await client.isReady(), true);
 });
 
+test("a refused key has a code of its own", async () => {
+  const folder = folderOf({ api: "made-up-inference-key", admin: "made-up-administration-key" });
+  const flags = [`--api-key-file=${folder}/api`, `--admin-key-file=${folder}/admin`];
+  await using server = await startServer({ repository, models: [], ports: { grpc: 0 }, flags });
+  for (const [apiKey, code] of [
+    ["wrong", "UNAUTHENTICATED"],
+    ["made-up-inference-key", "PERMISSION_DENIED"],
+  ]) {
+    await using client = await connect(server.addresses.grpc, { apiKey });
+    await assert.rejects(client.unload("pid"), { code });
+  }
+});
+
 test("a client speaks mutual TLS, and refuses a server that it does not trust", async () => {
   const folder = folderOf({});
   const make =
@@ -150,8 +163,8 @@ test("a client takes no broken answer for a good one", async () => {
     [(stream) => reply(stream, [0, 0, 0, 0, 9, 1], { "grpc-status": "0" }), /closed during the call/],
     [(stream) => reply(stream, [0, 0, 0, 0, 1, 255], { "grpc-status": "0" }), /cannot be read/],
     [
-      (stream) => reply(stream, [], { "grpc-status": "16", "grpc-message": "%C3%A9 100%" }),
-      /é 100% \(gRPC status 16/,
+      (stream) => reply(stream, [], { "grpc-status": "8", "grpc-message": "%C3%A9 100%" }),
+      /é 100% \(gRPC status 8/,
     ],
     [(stream) => stream.session.destroy(), /no answer from/],
   ];

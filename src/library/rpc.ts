@@ -1,5 +1,5 @@
 import { constants, type IncomingHttpHeaders } from "node:http2";
-import { CODES, messageOf, StatusError } from "../base/status.ts";
+import { CODES, cancellation, messageOf, StatusError } from "../base/status.ts";
 import type { CallControl } from "../contract/inference.ts";
 import { STATUS } from "../grpc/status.ts";
 import { Deframer } from "../grpc/transport/deframer.ts";
@@ -74,13 +74,15 @@ export function startRpc(
   stream.end(Buffer.concat([prefixOf(request.length, false), request]));
 
   return {
-    cancel: () => end(new StatusError("CANCELLED", "the request was cancelled")),
+    cancel: () => end(cancellation()),
     setPaused: (paused) => void (paused ? stream.pause() : stream.resume()),
   };
 }
 
 function errorOf(status: number, encoded: string): StatusError {
-  const code = CODES.find((each) => STATUS[each] === status);
+  const code = ([...CODES, "UNAUTHENTICATED", "PERMISSION_DENIED"] as const).find(
+    (each) => STATUS[each] === status,
+  );
   const message = encoded.replace(/(%[\da-f]{2})+/gi, (run) =>
     Buffer.from(run.replaceAll("%", ""), "hex").toString(),
   );
