@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { toJson } from "@bufbuild/protobuf";
@@ -9,8 +9,8 @@ import { configFromJson, configToJson } from "./json.ts";
 import { readConfig } from "./read.ts";
 
 /** Other people's files, kept outside the project: NAME.pbtxt beside NAME.json, and refuse/NAME.pbtxt. */
-const FOLDER = join(import.meta.dirname, "../../../shared/configs");
-const skip = !existsSync(FOLDER) && "there is no ../shared/configs beside the checkout";
+const FOLDER = process.env.REAL_CONFIGS ?? "";
+const skip = !FOLDER && "REAL_CONFIGS names no folder";
 
 function filesIn(folder) {
   const names = readdirSync(folder).filter((name) => name.endsWith(".pbtxt"));

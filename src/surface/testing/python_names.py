@@ -8,7 +8,6 @@ SPECIAL = ("__init__", "__dlpack__", "__dlpack_device__")
 # Only the worker uses these.
 INTERNAL = (
     "InferenceResponseSender.__init__",
-    "InferenceResponseSender.closed",
     "InferenceTrace.__init__",
     "Metric.__init__",
 )
