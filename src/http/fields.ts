@@ -23,11 +23,15 @@ export function asByteCount(value: JsonValue | undefined, field: string): number
   throw unparsable(field, `a whole number from 0 to ${Number.MAX_SAFE_INTEGER}`);
 }
 
-export function asParameter(value: NonNullable<JsonValue>, name: string): ParameterValue {
+export function asParameter(
+  value: NonNullable<JsonValue>,
+  name: string,
+  hint?: () => string,
+): ParameterValue {
   if (typeof value !== "object") return value;
   throw invalid(
     `parameter ${quote(name)} has invalid type. It should be a number, a boolean or a string; ` +
-      "send a list or an object as a string of JSON.",
+      `send a list or an object as a string of JSON.${hint?.() ?? ""}`,
   );
 }
 

@@ -28,7 +28,11 @@ export function* readGenerateRequest(
       if (input) inputs.push(yield* readTensor(reader, input, allocator));
       else if (top && key === "parameters") yield* readMembers(false);
       else {
-        const value = asParameter(reader.value() ?? "", key);
+        const value = asParameter(
+          reader.value() ?? "",
+          key,
+          () => ` As an input it is unknown: the model takes ${namesOf(declared)}.`,
+        );
         parameters.set(key, value);
         if (top && key === "id") id = asString(value, "id");
       }
@@ -38,6 +42,10 @@ export function* readGenerateRequest(
   if (!reader.atEnd()) yield* readMembers(true);
   reader.finish();
   return { id, inputs, outputs: ALL_OUTPUTS, parameters };
+}
+
+function namesOf(inputs: readonly TensorMetadata[]): string {
+  return inputs.map(({ name }) => quote(name)).join(", ") || "none";
 }
 
 function* readTensor(reader: JsonReader, input: TensorMetadata, allocator: Allocator): Steps<ClientInput> {

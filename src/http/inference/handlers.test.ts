@@ -191,7 +191,7 @@ test("generate sorts keys into inputs and parameters, and unwraps lone elements"
   for (const pairs of [[1, 2, 3], JSON.parse("[[[1,2]],[[3,4]]]")]) {
     assert.match(await refusal(post(GENERATE, { pairs })), /^400 .*'pairs'.*\[-1,-1,2\]/);
   }
-  assert.match(await refusal(post(GENERATE, { stop: ["x"] })), /^400 .*'stop'/);
+  assert.match(await refusal(post(GENERATE, { stop: ["x"] })), /^400 .*'stop'.*takes 'text', 'pairs'/);
 });
 
 test("generate takes exactly one response, and stops a model that sends more", async (t) => {
