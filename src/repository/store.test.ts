@@ -145,3 +145,13 @@ test("a model's name is the name of one folder", () => {
     assert.throws(() => checkModelName(name), { code: "INVALID_ARG" });
   for (const name of ["a..b", "модель 1", "a".repeat(255)]) checkModelName(name);
 });
+
+test("a model's own folder, given as the repository, is named as the mistake", async (t) => {
+  const { root } = setUp(t);
+  const folder = join(root, "a/m");
+  const store = new RepositoryStore([new LocalRepository(folder)], { autoComplete: true });
+  await assert.rejects(
+    store.read(folder, "1", {}),
+    /looks like one model's folder: give the folder above it/,
+  );
+});

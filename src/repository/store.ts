@@ -198,9 +198,12 @@ export async function entriesOf(directory: string): Promise<{ name: string; isDi
 }
 
 function noVersionFolder(name: string): Error {
+  const remedy = VERSION.test(name)
+    ? "The repository looks like one model's folder: give the folder above it, or use 'despina serve'."
+    : `Put its files in ${quote(`${name}/1/`)}.`;
   return invalid(
     `at least one version must be available under the version policy of model ${quote(name)}, but it has no ` +
-      `version folder. Put its files in ${quote(`${name}/1/`)}.`,
+      `version folder. ${remedy}`,
   );
 }
 
