@@ -11,6 +11,7 @@ build(); // Some unit tests start workers from dist/.
 const units = args.length === 0 ? filesIn("src", ".test.ts") : args.filter((arg) => arg.endsWith(".ts"));
 if (units.length > 0) {
   const options = ["--import=tsx", "--test", "--test-reporter=spec", "--test-timeout=300000"];
+  options.push("--test-concurrency=3"); // As for pytest. On two cores the default is one.
   run(process.execPath, [...options, ...units], { env });
 }
 if (units.length === 0 || args.length === 0) pytest(args, env);
