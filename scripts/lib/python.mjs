@@ -56,7 +56,8 @@ export function pythonEnvironment(name) {
     run(base, ["-m", "venv", folder], {
       remedy: `could not create ${folder}. On Debian and Ubuntu, apt install python3-venv; then delete that folder.`,
     });
-    const install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"];
+    // Compiling takes most of an install, and most modules are never imported.
+    const install = ["-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"];
     run(join(ROOT, python), [...install, ...files.flatMap((file) => ["-r", file])], {
       remedy: `could not install ${files.join(" and ")}. Check that pip reaches its index, then run this again.`,
     });
