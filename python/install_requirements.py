@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-NOTICES, OUTCOME = 3, 4
+NOTICES, OUTCOME = 6, 4
 
 _MARK = "despina-complete"
 _LAST_LINES = 20

@@ -83,7 +83,7 @@ class Channel:
         self.disowned = True
         self._lock, self._writer = threading.RLock(), None
         nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in (wire.WORK, wire.CONTROL):
+        for descriptor in (wire.WORK, wire.CONTROL, wire.REPLY):
             os.dup2(nowhere, descriptor, inheritable=False)
         os.close(nowhere)
 
@@ -94,6 +94,6 @@ def telling(op: str, **arguments: object) -> bytes:
 
 
 def _write_all(frames: bytes) -> None:
-    done = os.write(wire.WORK, frames)
+    done = os.write(wire.REPLY, frames)
     while done < len(frames):
-        done += os.write(wire.WORK, memoryview(frames)[done:])
+        done += os.write(wire.REPLY, memoryview(frames)[done:])

@@ -12,14 +12,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .wire import CONTROL, MEMORY, WORK
+from .wire import CONTROL, MEMORY, REPLY, WORK
 
 _STOP_SIGNALS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
 _LINGER_SECS = 1
 
 
 def settle_in() -> None:
-    for descriptor in (WORK, CONTROL, MEMORY):
+    for descriptor in (WORK, CONTROL, MEMORY, REPLY):
         os.set_inheritable(descriptor, False)
         os.set_blocking(descriptor, True)
     faulthandler.enable(CONTROL)

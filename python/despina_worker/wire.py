@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Frame = tuple[int, int, int, Any, list[Tensor], frozenset[str]]
     _Layout = tuple[list[tuple[str, str, tuple[int, ...], DType]], frozenset[str]]
 
-WORK, CONTROL, MEMORY = 3, 4, 5
+WORK, CONTROL, MEMORY, REPLY = 3, 4, 5, 6
 REQUEST, RESPONSE, EXECUTED, ASK, ANSWER = 1, 2, 3, 4, 5
 LAST, EMPTY, STREAM, BLOCKING, INLINE = 1, 2, 4, 8, 16
 

@@ -16,7 +16,7 @@ const MAX_TEXT_CHARACTERS = 256 * 1024 * 1024;
 /**
  * Runs a program that a load needs, such as a compiler, the way a worker is run: a signal to the server's
  * process group does not reach it, and neither its children nor its temporary files outlast it or the server.
- * `notice` gets what it writes to the work socket. Rejects if it cannot start, or after an abort has ended it.
+ * `notice` gets what it writes to the reply socket. Rejects if it cannot start, or after an abort has ended it.
  */
 export async function runTool(
   command: Command,
@@ -31,7 +31,7 @@ export async function runTool(
     if (text.length > MAX_TEXT_CHARACTERS) tool.kill();
     else text += more;
   });
-  tool.work.setEncoding("utf8").on("data", (more: string) => notice?.(more));
+  tool.reply.setEncoding("utf8").on("data", (more: string) => notice?.(more));
   using _listening = onAbort(abort, () => tool.kill());
   const how = await tool.ended;
   abort.throwIfAborted();

@@ -1,4 +1,5 @@
 import { Deferred } from "../base/deferred.ts";
+import { optimizeEarly } from "../base/jit.ts";
 import { ServerLog } from "../base/server-log.ts";
 import { messageOf } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
@@ -20,6 +21,7 @@ export async function runServer(
   for (const notice of notices) log.info(notice);
   const server = await Server.listen(options, log, { ownsProcess: true });
   shrinkHeap();
+  optimizeEarly();
   let failed = false;
   try {
     const started = server.start().then(() => onStarted?.(server));

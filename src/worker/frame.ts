@@ -44,11 +44,16 @@ export const Flag = {
 
 /** The descriptors that a worker inherits. */
 export const Descriptor = {
-  /** Both ways. The worker reads it between executions. */
+  /** To the worker, which reads it between executions. */
   WORK: 3,
   /** Frames that cannot wait for `execute` to return. The way back carries plain text: stack dumps. */
   CONTROL: 4,
   MEMORY: 5,
+  /**
+   * Every frame from the worker. Linux wakes a thread that waits to read a socket whenever the peer reads
+   * from it, so a socket that went both ways would wake the worker twice for each call.
+   */
+  REPLY: 6,
 } as const;
 
 export interface Frame {

@@ -263,7 +263,7 @@ test("a worker that writes nonsense to its socket is ended", async (t) => {
   const { send } = await new Bench(t).start(`
 class TritonPythonModel:
     def execute(self, requests):
-        os.write(3, bytes(64))
+        os.write(6, bytes(64))
         gate()
 `);
   assert.match((await send([0]).last).error.message, /broke the protocol/);

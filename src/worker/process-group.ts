@@ -20,6 +20,7 @@ export class ProcessGroup {
   readonly pid: number;
   readonly work: Socket;
   readonly control: Socket;
+  readonly reply: Socket;
   /** Says how the leader ended, once it has been reaped and all that it wrote has been read. */
   readonly ended: Promise<string>;
   #reaped = false;
@@ -29,8 +30,9 @@ export class ProcessGroup {
     const sockets = child.stdio as readonly unknown[];
     this.work = sockets[Descriptor.WORK] as Socket;
     this.control = sockets[Descriptor.CONTROL] as Socket;
+    this.reply = sockets[Descriptor.REPLY] as Socket;
     // A broken socket means that the process is ending, and `ended` reports that.
-    for (const socket of [this.work, this.control]) socket.on("error", () => {});
+    for (const socket of [this.work, this.control, this.reply]) socket.on("error", () => {});
     this.ended = this.#reap(child, janitor.watchGroup(pid), clock);
   }
 
@@ -43,7 +45,7 @@ export class ProcessGroup {
   ): Promise<ProcessGroup> {
     const child = spawn(command.program, command.args, {
       env: withoutKeys(command.env),
-      stdio: ["ignore", "inherit", "inherit", "pipe", "pipe", memoryFd],
+      stdio: ["ignore", "inherit", "inherit", "pipe", "pipe", memoryFd, "pipe"],
       detached: true, // Its own group: a Ctrl-C at the terminal is for the server alone.
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
@@ -65,8 +67,7 @@ export class ProcessGroup {
     this.#reaped = true; // From now on the number may be another process's.
     watch[Symbol.dispose]();
     await within(clock, LAST_BYTES_US, closed);
-    this.work.destroy();
-    this.control.destroy();
+    for (const socket of [this.work, this.control, this.reply]) socket.destroy();
     return signal ? `was killed by ${signal}` : `exited with status ${status}`;
   }
 

@@ -86,11 +86,11 @@ export class Worker implements AsyncDisposable {
     this.control = new FrameWriter(group.control, this.#memory);
 
     const reader = new FrameReader(this.#memory, (frame) => this.#receive(frame));
-    group.work.on("data", (chunk: Buffer) => {
+    group.reply.on("data", (chunk: Buffer) => {
       try {
         reader.push(chunk);
       } catch (error) {
-        group.work.destroy();
+        group.reply.destroy();
         this.kill(this.#failure(`broke the protocol: ${messageOf(error)}`));
       }
     });

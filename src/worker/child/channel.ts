@@ -28,6 +28,7 @@ export class Channel {
   readonly #memory: TensorMemory;
   readonly #work = new Socket({ fd: Descriptor.WORK });
   readonly #control = new Socket({ fd: Descriptor.CONTROL });
+  readonly #reply = new Socket({ fd: Descriptor.REPLY, readable: false });
   readonly #listener: ChannelListener;
 
   constructor(listener: ChannelListener) {
@@ -35,7 +36,8 @@ export class Channel {
     this.#listener = listener;
     this.#memory = new TensorMemory(file, "worker", OWNER);
     this.progress = new Progress(file);
-    this.writer = new FrameWriter(this.#work, this.#memory);
+    this.writer = new FrameWriter(this.#reply, this.#memory);
+    this.#reply.on("error", () => process.exit(1));
     this.#listen(this.#work, (frame) => listener.work(frame));
     this.#listen(this.#control, (frame) => listener.control(frame));
   }
@@ -43,12 +45,12 @@ export class Channel {
   /** False if some is still to be written: a model that blocked the thread now would hold it back. */
   flush(): boolean {
     this.writer.flush();
-    return this.#work.writableLength === 0;
+    return this.#reply.writableLength === 0;
   }
 
   drained(): Promise<unknown> {
     this.writer.flush();
-    return new Promise((resolve) => this.#work.write(EMPTY, resolve));
+    return new Promise((resolve) => this.#reply.write(EMPTY, resolve));
   }
 
   /** True if some of this side's slots still hold memory. */

@@ -1,4 +1,5 @@
 import { systemClock } from "../../base/clock.ts";
+import { optimizeEarly } from "../../base/jit.ts";
 import { Queue } from "../../base/queue.ts";
 import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
 import { answer, type Question } from "../questions.ts";
@@ -111,6 +112,7 @@ class WorkLoop<Settings> implements ChannelListener {
     await answer(writer, frame, async () => {
       if (question.op !== "initialize") return this.#prepare?.(question);
       this.#runtime = await this.#load(question as Settings, this.#link.log, this.#link);
+      optimizeEarly();
       return { judgesReadiness: this.#runtime.isReady !== undefined };
     });
   }
