@@ -8,7 +8,7 @@ import type { Registry } from "../metrics/registry.ts";
 import { ResponseCache } from "../model/cache.ts";
 import { CallCycles } from "../model/call-cycles.ts";
 import type { Janitor } from "../worker/janitor.ts";
-import { type Libc, loadLibc } from "../worker/libc.ts";
+import { loadLibc } from "../worker/libc.ts";
 import type { WorkerParts } from "../worker/worker.ts";
 import type { ServerOptions } from "./options.ts";
 import { openStore } from "./store.ts";
@@ -53,16 +53,12 @@ function workerParts(
   { exitTimeoutSecs }: ServerOptions,
   { clock, log, registry, janitor }: Foundation,
 ): WorkerParts {
-  let loaded: { readonly libc: Libc | undefined } | undefined;
   return {
     clock,
     log,
     janitor,
     finalizeTimeoutUs: Math.max(exitTimeoutSecs, LEAST_FINALIZE_TIMEOUT_SECS) * US_PER_SECOND,
-    libc: () => {
-      loaded ??= { libc: loadLibc() };
-      return loaded.libc;
-    },
+    libc: loadLibc,
     openMetrics: () => registry.openOwner(),
   };
 }

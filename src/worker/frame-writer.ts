@@ -43,7 +43,13 @@ export class FrameWriter {
   }
 
   /** The tensors are copied before this returns. Throws if the frame is too large, having sent nothing. */
-  write({ kind, flags, id, note, tensors, outputs }: Frame): void {
+  write(frame: Frame): void {
+    this.add(frame);
+    this.flushLater();
+  }
+
+  /** As `write`, for a caller that sees to the flush. */
+  add({ kind, flags, id, note, tensors, outputs }: Frame): void {
     const noteJson = note === undefined ? EMPTY : paddedJson(note);
     const layout = this.#layout(tensors, outputs);
     let size = HEADER_BYTES + noteJson.length + layout.length;
@@ -81,6 +87,13 @@ export class FrameWriter {
   writeExecuted(flags: number, durationsUs: Durations): void {
     let at = this.#begin(HEADER_BYTES + 8 * durationsUs.length, Kind.EXECUTED, flags, 0, 0, 0);
     for (const duration of durationsUs) at = this.#slab.writeDoubleLE(duration, at);
+    this.flushLater();
+  }
+
+  flushLater(): void {
+    if (this.#flushDue) return;
+    this.#flushDue = true;
+    setImmediate(this.#flushAtEndOfTurn);
   }
 
   flush(): void {
@@ -105,10 +118,6 @@ export class FrameWriter {
     slab.writeUInt32LE(note, at + 8);
     slab.writeUInt32LE(layout, at + 12);
     writeId(slab, at + 16, id);
-    if (!this.#flushDue) {
-      this.#flushDue = true;
-      setImmediate(this.#flushAtEndOfTurn);
-    }
     return at + HEADER_BYTES;
   }
 

@@ -100,6 +100,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
   execute(batch: readonly Call[]): void {
     const times = { startUs: this.#clock.nowUs(), inputUs: 0, inferUs: 0, outputUs: 0 };
     const execution: Execution = { batch, times, id: this.#lastId + batch.length, revoked: false };
+    const { work } = this.#worker;
     this.#executions.push(execution);
     for (const call of batch) {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
@@ -108,7 +109,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       call.times = times;
       this.#sent.add(sent.id, sent);
       try {
-        this.#worker.work.write(requestFrame(sent.id, flags, call.request, call.context.trace?.context?.()));
+        work.add(requestFrame(sent.id, flags, call.request, call.context.trace?.context?.()));
       } catch (error) {
         this.#withdraw(sent, flags, toStatus(error));
         continue;
@@ -117,7 +118,8 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       if (call.paused) this.pause(sent);
     }
     // An idle worker starts while the server goes on with its turn. What is sent ahead can wait for company.
-    if (this.#executions.size === 1 || batch.length > 1) this.#worker.work.flush();
+    if (this.#executions.size === 1 || batch.length > 1) work.flush();
+    else work.flushLater();
   }
 
   /** A mark and a look at the other side's are not atomic together, so the look waits for the next call. */

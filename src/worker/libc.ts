@@ -27,8 +27,16 @@ const M_TRIM_THRESHOLD = -1;
 const M_MMAP_MAX = -4;
 const PUNCH_HOLE_KEEP_SIZE = 2 | 1;
 
+/** A memo, so that the functions are bound once. */
+let loaded: { readonly libc: Libc | undefined } | undefined;
+
 /** Undefined where koffi has no build for this machine. */
 export function loadLibc(): Libc | undefined {
+  loaded ??= { libc: tryToBind() };
+  return loaded.libc;
+}
+
+function tryToBind(): Libc | undefined {
   try {
     return bind(createRequire(import.meta.url)("koffi"));
   } catch {
@@ -52,6 +60,8 @@ function bind(koffi: typeof import("koffi")): Libc {
       return undefined; // Another C library.
     }
   };
+  const mallocTrim = ofGlibc("int malloc_trim(size_t)");
+  const mallopt = ofGlibc("int mallopt(int, int)");
 
   return {
     createMemoryFile: (name) => {
@@ -67,9 +77,8 @@ function bind(koffi: typeof import("koffi")): Libc {
       return Buffer.from(memory);
     },
     punchHole: (fd, offset, length) => void fallocate?.(fd, PUNCH_HOLE_KEEP_SIZE, offset, length),
-    trimHeap: () => void ofGlibc("int malloc_trim(size_t)")?.(0),
+    trimHeap: () => void mallocTrim?.(0),
     keepHeap: () => {
-      const mallopt = ofGlibc("int mallopt(int, int)");
       mallopt?.(M_MMAP_MAX, 0);
       mallopt?.(M_TRIM_THRESHOLD, 2 ** 31 - 1);
     },

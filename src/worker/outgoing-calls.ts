@@ -47,14 +47,16 @@ export class OutgoingCalls {
 
     const respond = (response: InferResponse | undefined, final: boolean): void => {
       try {
-        if (!this.#closed) writer.write(responseFrame(id, response, final));
+        if (!this.#closed) writer.add(responseFrame(id, response, final));
       } catch (error) {
-        writer.write(responseFrame(id, errorResponse(toStatus(error)), final));
+        writer.add(responseFrame(id, errorResponse(toStatus(error)), final));
       }
+      // A worker that reads the response inline waits for nothing else.
+      if (final && flags & Flag.INLINE) writer.flush();
+      else writer.flushLater();
       if (response?.error) trace?.fail?.(response.error);
       discard(response);
       if (!final) return;
-      if (flags & Flag.INLINE) writer.flush(); // The worker waits for nothing else.
       ended = true;
       this.#open.delete(id);
       frame.lease?.[Symbol.dispose]();
