@@ -53,6 +53,17 @@ test("once disposed, it keeps no timer", () => {
   assert.equal(clock.pendingTimers, 0);
 });
 
+test("a burst that leaves no large buffers is not followed by a full collection", async () => {
+  const clock = new FakeClock();
+  const garbage = new Garbage(clock);
+  // Only a full collection clears a weak reference.
+  const witness = new WeakRef({});
+  garbage.released(BURST_BYTES, 0);
+  await turn();
+  clock.advanceUs(QUIET_US);
+  assert.notEqual(witness.deref(), undefined);
+});
+
 test("the real heap frees a released buffer, and leaves no gc() in other contexts", async () => {
   const clock = new FakeClock();
   const buffer = new WeakRef(Buffer.alloc(BURST_BYTES));

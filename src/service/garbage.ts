@@ -7,7 +7,7 @@ export interface Heap {
   collectYoung(): void;
   /** Fresh pages cost more than the copy into them, so a burst reuses its own. */
   keepFreed(): void;
-  /** Also gives free memory back to the system. */
+  /** Frees what a burst has left, and gives the memory back to the system. */
   collectAll(): void;
 }
 
@@ -86,10 +86,14 @@ class V8Heap implements Heap {
   }
 
   collectAll(): void {
-    this.#collect ??= exposedCollect();
     // Another thread frees the buffers that a collection finds, and the next collection waits for it.
-    this.#collect();
     this.collectYoung();
+    this.collectYoung();
+    // A full collection stops the server for tens of milliseconds, so it must have something to gain.
+    if (process.memoryUsage().arrayBuffers >= BURST_BYTES) {
+      this.#collect?.();
+      this.collectYoung();
+    }
     loadLibc()?.trimHeap();
   }
 }
