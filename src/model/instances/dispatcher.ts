@@ -8,7 +8,7 @@ import type { Life } from "./life.ts";
 import { MAX_BATCHES_SENT, SendAhead, type SendAheadHost } from "./send-ahead.ts";
 
 /** Fewer calls than this can wait for the end of the event loop's turn. */
-const EARLY_BATCH_CALLS = 8;
+export const EARLY_BATCH_CALLS = 8;
 
 /** Moves batches from a scheduler to the instances that are free. */
 export class Dispatcher implements Callee, SendAheadHost {
