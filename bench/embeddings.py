@@ -3,7 +3,8 @@
 SERVER_CMD serves what `despina pull` writes. The reference serves the same ensemble, tokenizer and
 weights through Python models, with dynamic batching in each step, in three ways: with one instance
 of the ONNX step, which is the Python backend's default; with two that share the cores, as SERVER_CMD
-has; and with two that pad every batch by hand. Ratios are against the fastest of the three.
+has; and with two that pad every batch by hand. The target is held against both the first, which is what
+a user writes, and the fastest of the three.
 
 Sixteen clients (wrk) send one text a request. Lengths are log-normal, with a median of 16 words.
 Every server's answers are checked, under load, against onnxruntime before anything is timed.
@@ -37,6 +38,7 @@ SOURCE = "hf:Xenova/all-MiniLM-L6-v2"
 NAME = "embed"
 MAX_TOKENS = 256
 CLIENTS = 16
+WARM_UP_SECS = 12  # At this rate, the time in which V8 compiles most of a request's way.
 TOKENS = ("input_ids", "attention_mask", "token_type_ids")
 PROSE = (
     "Despina is the third closest moon of Neptune. It was found in 1989 in pictures from a passing spacecraft, "
@@ -213,17 +215,13 @@ def run(settings: Settings) -> Iterator[Row]:
             write(repository, pads)
             servers.append(stack.enter_context(Server(repository, command=command)).wait())
             check_answers(servers[-1], texts[:48], expected)
-            measure(servers[-1], script, 2 * settings.seconds)  # Warm-up.
+            measure(servers[-1], script, WARM_UP_SECS)
         rounds = [[measure(s, script, settings.seconds) for s in servers] for _ in range(settings.rounds)]
         memory = [pss_mib(server) for server in servers]
     runs = np.median(rounds, axis=0)
     best = runs[2:, 0].max()
-    yield Row("embeddings, padding on, over one instance on Triton", runs[0, 0] / runs[2, 0])
+    yield at_least("embeddings over Triton's with one instance", runs[0, 0] / runs[2, 0], 1.3)
+    yield at_least("embeddings over Triton's fastest", runs[0, 0] / best, 1.3)
     for name, (rate, cpu, batch), mib in zip(contenders, runs, memory, strict=True):
-        label = f"embeddings, {name}"
         detail = f"{rate:.0f} texts/s, {cpu:.1f} CPU ms a text, {batch:.1f} texts a batch, {mib:.0f} MiB"
-        yield (
-            at_least(label, rate / best, 1.3, detail)
-            if name == "padding on"
-            else Row(label, rate / best, detail)
-        )
+        yield Row(f"  {name}", rate / best, detail)

@@ -17,7 +17,7 @@ const MAX_TEXTS_IN_REQUEST = 16_384;
 const MAX_BATCH_SIZE = 32;
 const MAX_TOKENS_IN_BATCH = 8192;
 /** On a CPU, sharing a batch saves a text about what six tokens cost, so more padding than this does not pay. */
-const MAX_PADDING_PERCENT = 15;
+const MAX_PADDING_PERCENT = 8;
 
 /** The models of a pipeline, by name. The ensemble comes last. `origin` is one line. */
 export function layout(name: string, recipe: Recipe, origin: string): Map<string, Folder> {
