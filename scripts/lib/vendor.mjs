@@ -1,4 +1,4 @@
-import { cpSync, rmSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "./shell.mjs";
 import { whenStale } from "./stamp.mjs";
@@ -33,5 +33,18 @@ export function vendorOnnxRuntime() {
     rmSync(join(ROOT, COPY), { recursive: true, force: true });
     for (const file of FILES) cpSync(join(ROOT, SOURCE, file), join(ROOT, COPY, file));
     cpSync(join(ROOT, LICENSE), join(ROOT, COPY, "LICENSE"));
+    writeFileSync(join(ROOT, COPY, "NOTICE"), notice());
   });
+}
+
+/**
+ * The maker's package lacks the notices for the code inside the library too.
+ * @returns {string}
+ */
+function notice() {
+  const { version } = JSON.parse(readFileSync(join(ROOT, SOURCE, "package.json"), "utf8"));
+  return (
+    `These files are unchanged from onnxruntime-node ${version}. Its library includes others' code, whose\n` +
+    `notices are at https://github.com/microsoft/onnxruntime/blob/v${version}/ThirdPartyNotices.txt\n`
+  );
 }
