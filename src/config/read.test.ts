@@ -70,6 +70,7 @@ const MISTAKES = [
   ["backend: “python”", "typographic (smart) quotes"],
   ['backend: "python\nname: "m"', "1:10: this string does not end on its line"],
   ['name: "C:\\models"', "1:10: '\\m' is not a valid escape"],
+  ['name: "C:\\😀"', "1:10: '\\😀' is not a valid escape"],
   ['name: "\\xff"', "takes text in UTF-8"],
   ["// a comment", "start each comment line with #"],
   ["input { dims: [1 2] }", "1:18: a ',' is missing"],

@@ -35,7 +35,7 @@ function escapedBytes(sequence: string): Buffer | undefined {
   const simple = SIMPLE[letter];
   if (simple) return Buffer.from(simple);
   if (/[0-7]/.test(letter)) return Buffer.of(Number.parseInt(sequence.slice(1), 8));
-  if (digits === "") return undefined;
+  if (!/^\\[xXuU]./.test(sequence)) return undefined;
   if (letter === "x" || letter === "X") return Buffer.of(Number.parseInt(digits, 16));
   const codes = digits.split("\\u").map((hex) => Number.parseInt(hex, 16));
   if (codes.some((code) => code > 0x10ffff)) return undefined;
