@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Deferred } from "../../base/deferred.ts";
 import { unavailable } from "../../base/status.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../../contract/inference.ts";
 import { INSTANCE_BYTES, LIMIT_SECS, Rig, STATEFUL } from "../testing/rig.ts";
@@ -73,6 +74,42 @@ test("unknown names share one listing a second, and leave nothing", async (t) =>
   rig.store.write("no1");
   await rig.pass(1);
   await use(rig, "no1");
+});
+
+test("readiness waits 2 s for a listing that stalls, and then goes by the one before", async (t) => {
+  const rig = await start(t, PLAIN);
+  const answers = [];
+  const ask = (name) => void rig.lifecycle.isReady(name, -1).then((ready) => answers.push(ready));
+  let listing = new Deferred();
+  const list = t.mock.method(rig.store, "list", () => listing.promise);
+  const expect = async (seconds, expected) => {
+    await rig.pass(seconds);
+    assert.deepEqual(answers.splice(0), expected);
+  };
+  try {
+    ask("a");
+    await expect(1.5, []);
+    await expect(0.5, [false]);
+    listing.resolve(new Map([["a", ["models"]]]));
+    await expect(0, []);
+
+    listing = new Deferred();
+    await expect(1, []);
+    for (const name of ["a", "b"]) ask(name);
+    const sent = rig.send("b");
+    await expect(2, [true, false]);
+    ask("a");
+    await expect(0, [true]);
+    assert.deepEqual([list.mock.callCount(), sent.ended], [2, false]);
+
+    listing.resolve(new Map([["b", ["models"]]]));
+    await expect(0, []);
+    for (const name of ["a", "b"]) ask(name);
+    await expect(0, [false, true]);
+    assert.equal(sent.answer, 1);
+  } finally {
+    listing.resolve(new Map());
+  }
 });
 
 test("the least recently used model has gone before the next one starts", async (t) => {

@@ -71,7 +71,7 @@ export class Demand {
 
   /** Whether a request would have it loaded. Asking loads nothing. */
   async canLoad(name: string): Promise<boolean> {
-    return !this.#backingOff(name) && (await this.#listing.has(name));
+    return !this.#backingOff(name) && (await this.#listing.probablyHas(name));
   }
 
   /**
