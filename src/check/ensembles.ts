@@ -1,5 +1,6 @@
 import { quote } from "../base/status.ts";
 import { keyPath } from "../config/paths.ts";
+import { ensembleSteps } from "../config/ports.ts";
 import { suggestName } from "../config/suggest.ts";
 import type { Target } from "../contract/models.ts";
 import {
@@ -9,10 +10,9 @@ import {
   type ModelInput,
   type ModelOutput,
 } from "../generated/model_config_pb.ts";
-import { fits } from "../scheduling/ensemble/graph.ts";
 import { linkEnsemble } from "../scheduling/ensemble/link.ts";
 import { splitsBatches } from "../scheduling/ensemble/split.ts";
-import { type Shape, showShape } from "../tensor/tensor.ts";
+import { type Declared, mismatches, takesBatches, unfedInputs } from "../scheduling/ensemble/wiring.ts";
 import type { Completion } from "./backends.ts";
 import type { Findings } from "./findings.ts";
 import type { CheckedModel } from "./model.ts";
@@ -24,14 +24,10 @@ export interface Neighbours {
 }
 
 /** Where a tensor of the ensemble is written or read. */
-interface End {
+interface End extends Declared {
   readonly tensor: string;
   readonly path: string;
   readonly title: string;
-  readonly dataType: DataType;
-  readonly dims: Shape;
-  /** With the batch dimension, if there is one. */
-  readonly shape: Shape;
 }
 
 type Side = "input" | "output";
@@ -82,8 +78,8 @@ function versionOf({ versions }: CheckedModel, version: number): Completion | un
 }
 
 function stepsOf(model: CheckedModel): readonly ModelEnsembling_Step[] {
-  const scheduling = versionOf(model, -1)?.config.schedulingChoice;
-  return scheduling?.case === "ensembleScheduling" ? scheduling.value.step : [];
+  const config = versionOf(model, -1)?.config;
+  return config ? ensembleSteps(config) : [];
 }
 
 async function findMember(
@@ -131,19 +127,20 @@ async function leadsTo(
 
 function checkDemands(
   batchSize: number,
-  { modelName, inputMap }: ModelEnsembling_Step,
+  step: ModelEnsembling_Step,
   path: string,
-  { maxBatchSize, input }: ModelConfig,
+  member: ModelConfig,
   findings: Findings,
 ): void {
-  if (maxBatchSize > 0 && maxBatchSize < batchSize) {
+  const { modelName, inputMap } = step;
+  const { maxBatchSize, input } = member;
+  if (!takesBatches(member, batchSize)) {
     const fix = `Write max_batch_size: ${maxBatchSize}, or raise that model's.`;
     findings.error("max_batch_size", `${quote(modelName)} takes batches of at most ${maxBatchSize}. ${fix}`);
   }
   // A key that names no input is the likelier cause, and is reported by itself.
   if (Object.keys(inputMap).some((key) => input.every(({ name }) => name !== key))) return;
-  for (const { name, optional } of input) {
-    if (optional || Object.hasOwn(inputMap, name)) continue;
+  for (const name of unfedInputs(member, step)) {
     findings.error(
       path,
       `nothing feeds the input ${quote(name)} of ${quote(modelName)}. Add it to the input_map.`,
@@ -183,24 +180,21 @@ function stepEnds(
   });
 }
 
+/** A tensor without a type gets "". */
 function describe(
-  port: Pick<ModelInput, "dataType" | "dims">,
+  { dataType, dims }: Pick<ModelInput, "dataType" | "dims">,
   { maxBatchSize }: ModelConfig,
-): Pick<End, "dataType" | "dims" | "shape"> {
-  const dims = port.dims.map(Number);
-  return { dataType: port.dataType, dims, shape: maxBatchSize > 0 ? [-1, ...dims] : dims };
+): Declared {
+  return { datatype: dataType ? DataType[dataType] : "", dims: dims.map(Number), batches: maxBatchSize > 0 };
 }
 
 function checkWire(writer: End, reader: End, findings: Findings): void {
   // A tensor without a type has been reported with its own model.
-  if (!writer.dataType || !reader.dataType) return;
-  const differs = (written: string, read: string): void =>
+  if (!writer.datatype || !reader.datatype) return;
+  for (const { written, read } of mismatches(writer, reader)) {
     findings.error(
       reader.path,
       `tensor ${quote(reader.tensor)} is ${written} as ${writer.title}, but ${read} as ${reader.title}. Make the two agree.`,
     );
-  if (writer.dataType !== reader.dataType) differs(DataType[writer.dataType], DataType[reader.dataType]);
-  if (!fits(writer.dims, reader.dims) && !fits(writer.shape, reader.shape)) {
-    differs(showShape(writer.shape), showShape(reader.shape));
   }
 }

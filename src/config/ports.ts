@@ -1,5 +1,11 @@
 import { invalid } from "../base/status.ts";
-import type { DataType, ModelConfig, ModelInput, ModelOutput } from "../generated/model_config_pb.ts";
+import type {
+  DataType,
+  ModelConfig,
+  ModelEnsembling_Step,
+  ModelInput,
+  ModelOutput,
+} from "../generated/model_config_pb.ts";
 import { DATATYPES, type Datatype } from "../tensor/datatype.ts";
 import type { Shape } from "../tensor/tensor.ts";
 
@@ -67,4 +73,9 @@ export function isDecoupled(config: ModelConfig): boolean {
 
 export function isEnsemble(config: ModelConfig): boolean {
   return config.schedulingChoice.case === "ensembleScheduling";
+}
+
+/** None for a model that is no ensemble. */
+export function ensembleSteps({ schedulingChoice }: ModelConfig): readonly ModelEnsembling_Step[] {
+  return schedulingChoice.case === "ensembleScheduling" ? schedulingChoice.value.step : [];
 }

@@ -3,16 +3,13 @@ import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/po
 import type { Target } from "../../contract/models.ts";
 import type { ModelConfig, ModelEnsembling_Step } from "../../generated/model_config_pb.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
-import { type Shape, showShape } from "../../tensor/tensor.ts";
+import { type Declared, mismatches, takesBatches, unfedInputs } from "./wiring.ts";
 
 /** Where a tensor of the ensemble meets an input or an output, of a step's model or of the ensemble. */
-export interface Terminal {
+export interface Terminal extends Declared {
   readonly tensor: string;
   readonly port: string;
   readonly datatype: Datatype;
-  /** Without the batch dimension. */
-  readonly dims: Shape;
-  readonly batches: boolean;
   /** For messages. */
   readonly owner: string;
 }
@@ -38,13 +35,6 @@ export interface Graph {
   sourceOf(reader: Terminal): Source;
   /** The decoupled step with each of whose responses the tensor comes. Undefined if it comes once. */
   streamOf(reader: Terminal): Step | undefined;
-}
-
-export function fits(shape: Shape, dims: Shape): boolean {
-  return (
-    shape.length === dims.length &&
-    shape.every((size, axis) => size === -1 || dims[axis] === -1 || size === dims[axis])
-  );
 }
 
 /** Checks a graph that is sound in itself against the models of its steps. */
@@ -85,7 +75,7 @@ function terminalOf(tensor: string, port: Port, config: ModelConfig, owner: stri
 function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: number, target: Target): Step {
   const model = target.config;
   const label = `step ${index} (model '${target.name}')`;
-  if (model.maxBatchSize > 0 && model.maxBatchSize < ensemble.maxBatchSize) {
+  if (!takesBatches(model, ensemble.maxBatchSize)) {
     throw broken(
       ensemble.name,
       `${label} only allows maximum batch size to be ${model.maxBatchSize}, but the ensemble allows ` +
@@ -103,37 +93,27 @@ function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: nu
       );
     });
 
-  const ports = inputPorts(model);
-  const inputs = connect("input", entry.inputMap, ports);
-  const unfed = ports.find((port) => !port.optional && !Object.hasOwn(entry.inputMap, port.name));
-  if (unfed) {
+  const inputs = connect("input", entry.inputMap, inputPorts(model));
+  const [unfed] = unfedInputs(model, entry);
+  if (unfed !== undefined) {
     throw broken(
       ensemble.name,
-      `input '${unfed.name}' of ${label} is not mapped to any ensemble tensors. Add it to the input_map.`,
+      `input '${unfed}' of ${label} is not mapped to any ensemble tensors. Add it to the input_map.`,
     );
   }
   const outputs = connect("output", entry.outputMap, outputPorts(model));
   return { label, target, decoupled: isDecoupled(model), inputs, outputs };
 }
 
-/** A model that does not batch may name the batch dimension in its dims, or take single rows. */
 function checkConnection(ensemble: string, writer: Terminal, reader: Terminal): void {
-  const inconsistent = (what: string, written: string, read: string): StatusError =>
-    broken(
-      ensemble,
-      `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.port}' of ` +
-        `${writer.owner}, but ${read} as '${reader.port}' of ${reader.owner}. Make the two agree.`,
-    );
-  if (writer.datatype !== reader.datatype) throw inconsistent("data type", writer.datatype, reader.datatype);
-  const written = fullShape(writer);
-  const read = fullShape(reader);
-  if (!fits(writer.dims, reader.dims) && !fits(written, read)) {
-    throw inconsistent("shape", showShape(written), showShape(read));
-  }
-}
-
-function fullShape({ batches, dims }: Terminal): Shape {
-  return batches ? [-1, ...dims] : dims;
+  const [mismatch] = mismatches(writer, reader);
+  if (!mismatch) return;
+  const { what, written, read } = mismatch;
+  throw broken(
+    ensemble,
+    `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.port}' of ` +
+      `${writer.owner}, but ${read} as '${reader.port}' of ${reader.owner}. Make the two agree.`,
+  );
 }
 
 /** A step can pair its inputs only if they come equally often: from the same decoupled step, or from none. */

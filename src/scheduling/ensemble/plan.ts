@@ -1,5 +1,6 @@
 import type { Shape } from "../../tensor/tensor.ts";
-import { fits, type Graph, type Step, type Terminal } from "./graph.ts";
+import type { Graph, Step, Terminal } from "./graph.ts";
+import { fits } from "./wiring.ts";
 
 /** How a reader gets one tensor. */
 export interface Feed {
