@@ -1,6 +1,6 @@
-import { readdir, readFile } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { quote } from "../base/status.ts";
+import { messageOf, quote } from "../base/status.ts";
 import { sourceProblems } from "../config/checks/source.ts";
 import { nameProblems, withDefaultsUnchecked } from "../config/defaults.ts";
 import { ignoredSettings } from "../config/ignored.ts";
@@ -10,7 +10,8 @@ import { type ParsedConfig, parseConfig } from "../config/read.ts";
 import { closest } from "../config/suggest.ts";
 import { configProblems } from "../config/validate.ts";
 import { selectVersions } from "../config/versions.ts";
-import { CONFIG_FILE, configChoices, entriesOf, versionsIn } from "../repository/store.ts";
+import { CONFIG_FILE, configChoices, readIfThere } from "../repository/config-file.ts";
+import { entriesOf, versionsIn } from "../repository/store.ts";
 import { ImplicitState } from "../scheduling/sequence/state.ts";
 import { type Completion, checkBackend } from "./backends.ts";
 import { checkDataFiles, checkVersions } from "./files.ts";
@@ -89,12 +90,11 @@ async function readModel(
   };
   for (const file of configChoices(configName).map((choice) => join(directory, choice))) {
     try {
-      return read(file, await readFile(file));
+      const bytes = await readIfThere(file);
+      if (bytes) return read(file, bytes);
     } catch (error) {
-      const { code, message } = error as NodeJS.ErrnoException;
-      if (code === "ENOENT" || code === "ENOTDIR") continue;
       const unreadable = read(file);
-      unreadable.findings.error("", `the file cannot be read: ${message}`);
+      unreadable.findings.error("", `the file cannot be read: ${messageOf(error)}`);
       return { ...unreadable, parsed: { ...unreadable.parsed, unread: new Set([""]) } };
     }
   }

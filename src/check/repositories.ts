@@ -1,8 +1,9 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { invalid, messageOf, quote } from "../base/status.ts";
+import { CONFIG_FILE } from "../repository/config-file.ts";
 import { LocalRepository } from "../repository/repository.ts";
-import { CONFIG_FILE, entriesOf, versionsIn } from "../repository/store.ts";
+import { entriesOf, versionsIn } from "../repository/store.ts";
 import { checkSteps } from "./ensembles.ts";
 import { type CheckedModel, checkModel, type ModelOptions } from "./model.ts";
 

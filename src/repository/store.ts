@@ -1,15 +1,15 @@
-import { readdir, readFile } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { invalid, quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { configFromJson } from "../config/json.ts";
 import { isEnsemble } from "../config/ports.ts";
-import { readConfig } from "../config/read.ts";
 import { selectVersions } from "../config/versions.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { type ModelConfig, ModelConfigSchema } from "../generated/model_config_pb.ts";
 import type { ScratchFolder } from "../worker/janitor.ts";
+import { CONFIG_FILE, CONFIGS_FOLDER, configIn } from "./config-file.ts";
 import { Fingerprints, touchedSince } from "./fingerprints.ts";
 import type { ModelFolder } from "./folder.ts";
 import { foldersIn, isFolder, type Repository } from "./repository.ts";
@@ -46,8 +46,6 @@ export interface StoreOptions {
   scratchFolder(): Promise<ScratchFolder>;
 }
 
-export const CONFIG_FILE = "config.pbtxt";
-const CONFIGS_FOLDER = "configs";
 /** As in Triton, `01` is no version. */
 const VERSION = /^(0|[1-9]\d{0,14})$/;
 
@@ -112,13 +110,8 @@ export class RepositoryStore implements Store {
     const shown = (file: string): string =>
       contents ? `${contents.address}/${file}` : join(directory, file);
     const { configName, autoComplete } = this.#options;
-    for (const choice of configChoices(configName)) {
-      try {
-        return readConfig(await readFile(join(directory, choice)), shown(choice));
-      } catch (error) {
-        if (!["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
-      }
-    }
+    const config = await configIn(directory, configName, shown);
+    if (config) return config;
     if (autoComplete) return create(ModelConfigSchema);
     throw invalid(`${shown(CONFIG_FILE)} is missing. Add it, or drop --disable-auto-complete-config.`);
   }
@@ -179,11 +172,6 @@ async function sharedFiles(directory: string): Promise<string[]> {
     ...shared.filter((name) => name !== CONFIGS_FOLDER),
     ...others.filter((name) => !name.endsWith(".pbtxt")).map((name) => join(CONFIGS_FOLDER, name)),
   ];
-}
-
-/** The files that may hold a model's configuration. The first that exists counts. */
-export function configChoices(configName: string | undefined): string[] {
-  return configName ? [join(CONFIGS_FOLDER, `${configName}.pbtxt`), CONFIG_FILE] : [CONFIG_FILE];
 }
 
 export async function versionsIn(directory: string): Promise<number[]> {

@@ -5,10 +5,10 @@ import type { Log } from "../base/log.ts";
 import { configToJson } from "../config/json.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { ModelConfigSchema } from "../generated/model_config_pb.ts";
+import { configIn } from "../repository/config-file.ts";
 import { Fingerprints, touchedSince } from "../repository/fingerprints.ts";
 import { LocalRepository } from "../repository/repository.ts";
 import { RepositoryStore, type Snapshot, type Store, type StoreOptions } from "../repository/store.ts";
-import { configIn } from "./lone-config.ts";
 import type { LoneModel } from "./options.ts";
 import { watchedFiles } from "./watched-files.ts";
 

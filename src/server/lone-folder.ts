@@ -1,7 +1,8 @@
 import { basename, dirname, join } from "node:path";
+import { configIn } from "../repository/config-file.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";
-import { configIn, stepsOf } from "./lone-config.ts";
+import { stepsOf } from "./lone-config.ts";
 
 /** One model's folder as a repository. An ensemble brings its steps, from the folders beside it. */
 export class LoneFolder implements Repository {
