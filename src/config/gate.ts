@@ -1,21 +1,19 @@
 import { quote } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
-import { stringParameter } from "./parameters.ts";
-import { keyPath } from "./paths.ts";
+import { type Complain, complainTo, type Limit, limitParameter, stringParameter } from "./parameters.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 
 export const TOLERANCE = OWN_PARAMETERS.gateTolerance;
 export const ACCEPT = OWN_PARAMETERS.gateAccept;
 const FOR_OUTPUT = prefixOf(OWN_PARAMETERS.gateOutputTolerance);
 
-/** Whole numbers, each with its default and its range. */
 const LIMITS = {
   gateMaxDriftedPercent: [0, 0, 100],
   gateMaxRequests: [32, 1, 10_000],
   gateMaxBytes: [16 * 2 ** 20, 1024, 2 ** 30],
   gateTimeoutSecs: [60, 1, 86_400],
-} as const;
+} satisfies Record<string, Limit>;
 
 const KEYS: readonly string[] = Object.values(OWN_PARAMETERS).filter((key) => key.includes(".gate."));
 
@@ -34,8 +32,6 @@ export interface Gate {
   readonly accept: string;
 }
 
-type Complain = (key: string, message: string) => void;
-
 /** Undefined for a model whose updates are not gated. Throws an InvalidConfigError. */
 export function gateOf(config: ModelConfig): Gate | undefined {
   const problems: Problem[] = [];
@@ -51,7 +47,7 @@ export function gateProblems(config: ModelConfig): Problem[] {
 }
 
 function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
-  const complain: Complain = (key, message) => problems.push({ path: keyPath("parameters", key), message });
+  const complain = complainTo(problems);
   const keys = Object.keys(config.parameters);
   const own = keys.filter((key) => KEYS.includes(key) || key.startsWith(FOR_OUTPUT));
   const [first] = own;
@@ -81,12 +77,14 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
       complain(key, `the model has no output ${quote(name)}. It has ${outputs.map(quote).join(", ")}.`);
     byOutput.set(name, toleranceIn(config, key, complain));
   }
+  const limit = (name: keyof typeof LIMITS): number =>
+    limitParameter(config, OWN_PARAMETERS[name], LIMITS[name], complain);
   return {
     toleranceOf: (output) => (byOutput.has(output) ? byOutput.get(output) : general),
-    maxDriftedPercent: limitIn(config, "gateMaxDriftedPercent", complain),
-    maxRequests: limitIn(config, "gateMaxRequests", complain),
-    maxBytes: limitIn(config, "gateMaxBytes", complain),
-    timeoutSecs: limitIn(config, "gateTimeoutSecs", complain),
+    maxDriftedPercent: limit("gateMaxDriftedPercent"),
+    maxRequests: limit("gateMaxRequests"),
+    maxBytes: limit("gateMaxBytes"),
+    timeoutSecs: limit("gateTimeoutSecs"),
     accept: stringParameter(config, ACCEPT)?.trim() ?? "",
   };
 }
@@ -109,12 +107,4 @@ function toleranceIn(config: ModelConfig, key: string, complain: Complain): Tole
     else tolerance.absolute += amount;
   }
   return tolerance;
-}
-
-function limitIn(config: ModelConfig, name: keyof typeof LIMITS, complain: Complain): number {
-  const [otherwise, least, most] = LIMITS[name];
-  const text = stringParameter(config, OWN_PARAMETERS[name])?.trim() ?? `${otherwise}`;
-  if (!/^\d+$/.test(text) || Number(text) < least || Number(text) > most)
-    complain(OWN_PARAMETERS[name], `must be a whole number from ${least} to ${most}, not ${quote(text)}`);
-  return Number(text);
 }

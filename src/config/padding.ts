@@ -3,17 +3,15 @@ import { DataType, type ModelConfig } from "../generated/model_config_pb.ts";
 import { elementOf } from "../tensor/json/literal.ts";
 import { packStrings } from "../tensor/strings.ts";
 import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
-import { stringParameter } from "./parameters.ts";
-import { keyPath } from "./paths.ts";
+import { type Complain, complainTo, type Limit, limitParameter, stringParameter } from "./parameters.ts";
 import { inputPorts, outputPorts, type Port } from "./ports.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 
 const PAD = prefixOf(OWN_PARAMETERS.pad);
 const TRIM = prefixOf(OWN_PARAMETERS.trim);
 const MAX_PERCENT = OWN_PARAMETERS.maxPaddingPercent;
-const DEFAULT_PERCENT = 25;
-/** So that padding cannot make a batch more than ten times the size of what clients sent. */
-const HIGHEST_PERCENT = 90;
+/** At the most, padding makes a batch ten times the size of what clients sent. */
+const PERCENT: Limit = [25, 0, 90];
 
 /** An axis of an output that is as long as an axis of a padded input. The batch dimension is axis 0. */
 export interface Cut {
@@ -32,8 +30,6 @@ export interface Padding {
   readonly maxPercent: number;
 }
 
-type Complain = (key: string, message: string) => void;
-
 /** Undefined for a model that does not pad. Throws an InvalidConfigError. */
 export function paddingOf(config: ModelConfig): Padding | undefined {
   const { padding, problems } = read(config);
@@ -51,7 +47,7 @@ export function paddingProblems(config: ModelConfig): Problem[] {
 
 function read(config: ModelConfig): { padding: Padding | undefined; problems: Problem[] } {
   const problems: Problem[] = [];
-  const complain: Complain = (key, message) => problems.push({ path: keyPath("parameters", key), message });
+  const complain = complainTo(problems);
   const keys = Object.keys(config.parameters);
   const own = keys.filter((key) => key.startsWith(PAD) || key.startsWith(TRIM) || key === MAX_PERCENT);
   const [first] = own;
@@ -74,7 +70,8 @@ function read(config: ModelConfig): { padding: Padding | undefined; problems: Pr
   const cuts = new Map(
     padded.length > 0 ? outputs.map((output) => [output.name, cutsOf(config, output, padded, complain)]) : [],
   );
-  return { padding: { fills, cuts, maxPercent: maxPercentOf(config, complain) }, problems };
+  const maxPercent = limitParameter(config, MAX_PERCENT, PERCENT, complain);
+  return { padding: { fills, cuts, maxPercent }, problems };
 }
 
 function checkNames(
@@ -137,14 +134,6 @@ function cutsOf(config: ModelConfig, output: Port, padded: readonly Port[], comp
     );
   }
   return sources.map((source, index) => ({ axis: axes[index] ?? 0, ...source }));
-}
-
-function maxPercentOf(config: ModelConfig, complain: Complain): number {
-  const text = stringParameter(config, MAX_PERCENT)?.trim() ?? `${DEFAULT_PERCENT}`;
-  if (!/^\d+$/.test(text) || Number(text) > HIGHEST_PERCENT) {
-    complain(MAX_PERCENT, `must be a whole number from 0 to ${HIGHEST_PERCENT}, not ${quote(text)}`);
-  }
-  return Number(text);
 }
 
 function variableAxes({ dims, reshape }: Port): number[] {

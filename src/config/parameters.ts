@@ -1,5 +1,7 @@
 import { invalid, quote } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { keyPath } from "./paths.ts";
+import type { Problem } from "./problems.ts";
 
 export function stringParameter(config: ModelConfig, key: string): string | undefined {
   return Object.hasOwn(config.parameters, key) ? config.parameters[key]?.stringValue : undefined;
@@ -18,6 +20,24 @@ export function booleanParameter(config: ModelConfig, key: string): boolean | un
   if (/^(true|yes|on|1)$/i.test(text.trim())) return true;
   if (/^(false|no|off|0)$/i.test(text.trim())) return false;
   throw badValue(config, key, text, '"true" or "false"');
+}
+
+/** Notes what is wrong with a parameter. */
+export type Complain = (key: string, message: string) => void;
+
+export function complainTo(problems: Problem[]): Complain {
+  return (key, message) => problems.push({ path: keyPath("parameters", key), message });
+}
+
+/** A whole number's default and its range. */
+export type Limit = readonly [otherwise: number, least: number, most: number];
+
+export function limitParameter(config: ModelConfig, key: string, limit: Limit, complain: Complain): number {
+  const [otherwise, least, most] = limit;
+  const text = stringParameter(config, key)?.trim() ?? `${otherwise}`;
+  if (!/^\d+$/.test(text) || Number(text) < least || Number(text) > most)
+    complain(key, `must be a whole number from ${least} to ${most}, not ${quote(text)}`);
+  return Number(text);
 }
 
 function badValue(config: ModelConfig, key: string, text: string, expected: string): Error {
