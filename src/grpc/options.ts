@@ -29,3 +29,14 @@ export interface KeepaliveOptions {
   /** How long its calls may then go on; 0 is until they end. */
   readonly maxConnectionAgeGraceMs: number;
 }
+
+export const DEFAULT_KEEPALIVE_OPTIONS: KeepaliveOptions = {
+  timeMs: 7_200_000,
+  timeoutMs: 20_000,
+  permitWithoutCalls: false,
+  maxPingsWithoutData: 2,
+  minPingIntervalMs: 300_000,
+  maxPingStrikes: 2,
+  maxConnectionAgeMs: 0,
+  maxConnectionAgeGraceMs: 0,
+};

@@ -1,5 +1,5 @@
 import { DEFAULT_LOG_OPTIONS, type LogOptions } from "../base/server-log.ts";
-import type { GrpcOptions } from "../grpc/options.ts";
+import { DEFAULT_KEEPALIVE_OPTIONS, type GrpcOptions } from "../grpc/options.ts";
 import type { HttpOptions } from "../http/frontend.ts";
 import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
@@ -144,16 +144,7 @@ export function defaultOptions(): DefaultOptions {
       forwardPattern: undefined,
       responseCompression: "none",
       tls: undefined,
-      keepalive: {
-        timeMs: 7_200_000,
-        timeoutMs: 20_000,
-        permitWithoutCalls: false,
-        maxPingsWithoutData: 2,
-        minPingIntervalMs: 300_000,
-        maxPingStrikes: 2,
-        maxConnectionAgeMs: 0,
-        maxConnectionAgeGraceMs: 0,
-      },
+      keepalive: DEFAULT_KEEPALIVE_OPTIONS,
       restrictions: new Map(),
     },
   };

@@ -6,7 +6,7 @@ import { MemoryLog } from "../../base/testing/memory-log.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { Access } from "../../service/access.ts";
 import { startGrpc } from "../frontend.ts";
-import type { GrpcOptions } from "../options.ts";
+import { DEFAULT_KEEPALIVE_OPTIONS, type GrpcOptions } from "../options.ts";
 import { ClientCall, until } from "./client.ts";
 import { FakeService } from "./fake-service.ts";
 
@@ -21,16 +21,7 @@ const OPTIONS: GrpcOptions = {
   forwardPattern: undefined,
   responseCompression: "none",
   tls: undefined,
-  keepalive: {
-    timeMs: 7_200_000,
-    timeoutMs: 20_000,
-    permitWithoutCalls: false,
-    maxPingsWithoutData: 2,
-    minPingIntervalMs: 300_000,
-    maxPingStrikes: 0,
-    maxConnectionAgeMs: 0,
-    maxConnectionAgeGraceMs: 0,
-  },
+  keepalive: { ...DEFAULT_KEEPALIVE_OPTIONS, maxPingStrikes: 0 },
 };
 
 export function request(modelName: string, id = "", data = Buffer.from([1, 2, 3])) {
