@@ -32,6 +32,15 @@ def tarball(tmp_path_factory, env):
     return file
 
 
+@pytest.fixture(scope="module")
+def git_url(tmp_path_factory):
+    clone = copy_sources(tmp_path_factory.mktemp("despina"))
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--message=All"]):
+        run("git", *author, *arguments, cwd=clone)
+    return f"git+{clone.as_uri()}"
+
+
 @pytest.fixture
 def project(tmp_path):
     folder = tmp_path / "my project"
@@ -52,6 +61,7 @@ def test_a_global_install_of_the_tarball_serves_and_can_fetch_cuda(tarball, tmp_
 
     installed = tmp_path / "lib/node_modules/despina"
     assert "MIT License" in (installed / "vendor/onnxruntime-node/LICENSE").read_text()
+    assert "ThirdPartyNotices.txt" in (installed / "vendor/onnxruntime-node/NOTICE").read_text()
     # The downloader has all that it imports, and gets as far as the network.
     said = run("npm", "run", "install-cuda", "--prefix", installed, env=env, status=1)
     assert f"ECONNREFUSED {env['GLOBAL_AGENT_HTTPS_PROXY'].removeprefix('http://')}" in said
@@ -62,13 +72,15 @@ def test_npm_10_installs_the_tarball_into_a_project(npm10, tarball, project, rep
     assert_works(project / "node_modules/.bin/despina", repository)
 
 
-def test_npm_10_installs_from_a_git_url(npm10, tmp_path, project, repository, env):
-    clone = copy_sources(tmp_path / "despina")
-    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    for arguments in (["init"], ["add", "."], ["commit", "--message=All"]):
-        run("git", *author, *arguments, cwd=clone)
-    run(npm10, "install", "--prefer-offline", f"git+{clone.as_uri()}", cwd=project, env=env)
+def test_npm_10_installs_from_a_git_url(npm10, git_url, project, repository, env):
+    run(npm10, "install", "--prefer-offline", git_url, cwd=project, env=env)
     assert_works(project / "node_modules/.bin/despina", repository)
+
+
+def test_a_global_install_from_a_git_url_serves(git_url, tmp_path, repository, env):
+    options = ["--prefer-offline", "--global", "--install-links", "--prefix", tmp_path]
+    run("npm", "install", *options, git_url, env=env)
+    assert_works(tmp_path / "bin/despina", repository)
 
 
 def test_the_downloaders_dependencies_are_ours():
