@@ -1,5 +1,8 @@
 """`despina serve hf:...` against tokenizers and onnxruntime in Python."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnxruntime
 import openai
@@ -8,6 +11,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, Truncation
 
 from kit.command import finish, serving, start
+from kit.server import CHECKOUT
 
 SOURCE = "Xenova/all-MiniLM-L6-v2"
 # Not in that repository, but in the sentence_bert_config.json of the model that it was converted from.
@@ -74,6 +78,14 @@ def test_many_texts_in_one_request(client, reference):
     difference = np.abs([item.embedding for item in answer.data] - np.tile(reference[0], (6, 1))).max()
     print(f"largest difference from the reference: {difference:.1e}")
     assert difference < 1e-4
+
+
+def test_the_example_finds_the_text_that_answers_its_question(client):
+    command = [sys.executable, CHECKOUT / "examples/hub/similarity.py", client.base_url.netloc.decode()]
+    assert subprocess.check_output(command, text=True).splitlines() == [
+        " 0.06 The bread needs ten more minutes.",
+        " 0.44 Despina is a moon of Neptune.",
+    ]
 
 
 def test_only_the_pipeline_is_listed(client):

@@ -1,6 +1,8 @@
 """The chat example: SmolLM2-135M-Instruct behind the OpenAI routes."""
 
 import shutil
+import subprocess
+import sys
 
 import openai
 import pytest
@@ -21,13 +23,23 @@ def install(repository):
 
 
 @pytest.fixture(scope="module")
-def chat(tmp_path_factory):
+def server(tmp_path_factory):
     repository = tmp_path_factory.mktemp("chat") / "models"
     install(repository)
     # NumPy's threads spin while they wait for each other, which is slow on a busy machine.
     with Server(repository, env={"OPENBLAS_NUM_THREADS": "1"}) as server:
-        server.wait()
-        yield openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0).chat.completions
+        yield server.wait()
+
+
+@pytest.fixture(scope="module")
+def chat(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0).chat.completions
+
+
+def test_the_example_client_completes_and_chats(server):
+    command = [sys.executable, CHECKOUT / "examples/chat/ask.py", server.http]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert lines == ["One, two, three, four, five", "The capital of France is Paris."]
 
 
 def test_it_answers_and_counts_its_tokens(chat):
