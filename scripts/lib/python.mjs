@@ -38,7 +38,9 @@ export function findPython(minor) {
  * @returns {NodeJS.ProcessEnv}
  */
 export function activated(folder) {
-  return { ...process.env, PATH: `${join(ROOT, folder, "bin")}:${process.env.PATH}` };
+  // Packages are installed without bytecode, so with this set every start would compile them again.
+  const { PYTHONDONTWRITEBYTECODE: _, ...env } = process.env;
+  return { ...env, PATH: `${join(ROOT, folder, "bin")}:${process.env.PATH}` };
 }
 
 /**

@@ -63,9 +63,8 @@ async function placesIn(directory: string): Promise<Place[]> {
   if (/^[a-z][a-z\d]+:\/\//i.test(directory))
     throw invalid("check reads local folders only. Copy the repository to one.");
   const isModel = await isModelFolder(directory).catch((error: unknown) => {
-    throw invalid(
-      `cannot read ${quote(directory)}: ${messageOf(error)}. Name a model repository, or a model's folder.`,
-    );
+    const cause = (error as NodeJS.ErrnoException).code === "ENOTDIR" ? "it is no folder" : messageOf(error);
+    throw invalid(`cannot read ${quote(directory)}: ${cause}. Name a model repository, or a model's folder.`);
   });
   const root = isModel ? join(directory, "..") : directory;
   const own = isModel ? [basename(resolve(directory))] : [];

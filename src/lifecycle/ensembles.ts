@@ -1,13 +1,13 @@
 import { invalid, messageOf, quote, toStatus } from "../base/status.ts";
+import { ensembleSteps } from "../config/ports.ts";
 import { EnsembleRunner, startEnsemble } from "../model/ensemble.ts";
 import type { Generation } from "../model/generation.ts";
 import type { ModelParts } from "../model/parts.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Blueprint, Entry, Serving } from "./entry.ts";
 
-export function stepNames({ config: { schedulingChoice } }: Blueprint): string[] {
-  const steps = schedulingChoice.case === "ensembleScheduling" ? schedulingChoice.value.step : [];
-  return [...new Set(steps.map((step) => step.modelName))];
+export function stepNames({ config }: Blueprint): string[] {
+  return [...new Set(ensembleSteps(config).map((step) => step.modelName))];
 }
 
 /** Keeps each ensemble bound to the generations that serve its steps. Nothing here waits. */
@@ -75,8 +75,7 @@ export class Ensembles {
   #link(entry: Entry, blueprint: Blueprint): Serving[] {
     const { name, namespace } = entry;
     const resolve = (step: string, version: number): Generation => this.#step(step, version, entry);
-    const { schedulingChoice: scheduling } = blueprint.config;
-    const steps = scheduling.case === "ensembleScheduling" ? scheduling.value.step : [];
+    const steps = ensembleSteps(blueprint.config);
     const members = [...new Set(steps.map((step) => resolve(step.modelName, Number(step.modelVersion))))];
     return blueprint.versions.map((version) => {
       const current = entry.serving.get(version);

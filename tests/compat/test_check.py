@@ -225,8 +225,11 @@ def test_a_name_cannot_forge_a_line(repository):
     assert "'a\\x0a\\x1b[2Jb'" in check(repository).stdout
 
 
-@pytest.mark.parametrize(("folder", "words"), [("absent", "cannot read"), (".", "holds no models")])
+@pytest.mark.parametrize(
+    ("folder", "words"), [("absent", "cannot read"), (".", "holds no models"), ("a.ts", "it is no folder")]
+)
 def test_nothing_to_check_is_an_error(tmp_path, folder, words):
+    (tmp_path / "a.ts").touch()
     result = check(folder, cwd=tmp_path)
     assert result.returncode == 1 and words in result.stderr
 

@@ -25,20 +25,21 @@ def npm10(tmp_path_factory, env):
 
 
 @pytest.fixture(scope="module")
-def tarball(tmp_path_factory, env):
-    folder = tmp_path_factory.mktemp("pack")
-    run("npm", "pack", "--pack-destination", folder, cwd=CHECKOUT, env=env)
-    (file,) = folder.iterdir()
-    return file
-
-
-@pytest.fixture(scope="module")
 def git_url(tmp_path_factory):
     clone = copy_sources(tmp_path_factory.mktemp("despina"))
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     for arguments in (["init"], ["add", "."], ["commit", "--message=All"]):
         run("git", *author, *arguments, cwd=clone)
     return f"git+{clone.as_uri()}"
+
+
+@pytest.fixture(scope="module")
+def tarball(tmp_path_factory, git_url, env):
+    """From Git, which is the way to a global install with no clone. The image's tests pack a folder."""
+    folder = tmp_path_factory.mktemp("pack")
+    run("npm", "pack", "--prefer-offline", git_url, cwd=folder, env=env)
+    (file,) = folder.iterdir()
+    return file
 
 
 @pytest.fixture
@@ -75,12 +76,6 @@ def test_npm_10_installs_the_tarball_into_a_project(npm10, tarball, project, rep
 def test_npm_10_installs_from_a_git_url(npm10, git_url, project, repository, env):
     run(npm10, "install", "--prefer-offline", git_url, cwd=project, env=env)
     assert_works(project / "node_modules/.bin/despina", repository)
-
-
-def test_a_global_install_from_a_git_url_serves(git_url, tmp_path, repository, env):
-    options = ["--prefer-offline", "--global", "--install-links", "--prefix", tmp_path]
-    run("npm", "install", *options, git_url, env=env)
-    assert_works(tmp_path / "bin/despina", repository)
 
 
 def test_the_downloaders_dependencies_are_ours():

@@ -1,6 +1,7 @@
 """Repositories in S3, against a real store."""
 
 import base64
+import glob
 import io
 import json
 import random
@@ -86,7 +87,8 @@ def start(serve, bucket, proxy, mount):
 
 
 def copies(mount, name="*"):
-    return list(mount.glob(f"despina-*/*/{name}/config.pbtxt"))
+    """Unlike Path.glob, this passes over a folder that the server removes meanwhile."""
+    return [mount / path for path in glob.glob(f"despina-*/*/{name}/config.pbtxt", root_dir=mount)]
 
 
 def test_a_model_of_over_a_thousand_objects_arrives_whole_and_leaves_nothing(start, bucket, mount):
