@@ -33,11 +33,9 @@ def git_url(tmp_path_factory):
     return f"git+{clone.as_uri()}"
 
 
-@pytest.fixture(scope="module")
-def tarball(tmp_path_factory, git_url, env):
-    """From Git, which is the way to a global install with no clone. The image's tests pack a folder."""
-    folder = tmp_path_factory.mktemp("pack")
-    run("npm", "pack", "--prefer-offline", git_url, cwd=folder, env=env)
+def pack(source, folder, env):
+    folder.mkdir()
+    run("npm", "pack", "--prefer-offline", source, cwd=folder, env=env)
     (file,) = folder.iterdir()
     return file
 
@@ -56,7 +54,8 @@ def assert_works(program, repository):
         assert server.stop() == 0
 
 
-def test_a_global_install_of_the_tarball_serves_and_can_fetch_cuda(tarball, tmp_path, repository, env):
+def test_a_global_install_of_a_tarball_from_git_serves_and_can_fetch_cuda(git_url, tmp_path, repository, env):
+    tarball = pack(git_url, tmp_path / "pack", env)
     run("npm", "install", "--prefer-offline", "--global", "--prefix", tmp_path, tarball, env=env)
     assert_works(tmp_path / "bin/despina", repository)
 
@@ -68,7 +67,8 @@ def test_a_global_install_of_the_tarball_serves_and_can_fetch_cuda(tarball, tmp_
     assert f"ECONNREFUSED {env['GLOBAL_AGENT_HTTPS_PROXY'].removeprefix('http://')}" in said
 
 
-def test_npm_10_installs_the_tarball_into_a_project(npm10, tarball, project, repository, env):
+def test_npm_10_installs_the_checkouts_tarball_into_a_project(npm10, tmp_path, project, repository, env):
+    tarball = pack(CHECKOUT, tmp_path / "pack", env)
     run(npm10, "install", "--prefer-offline", tarball, cwd=project, env=env)
     assert_works(project / "node_modules/.bin/despina", repository)
 
