@@ -83,16 +83,20 @@ def overload(server: Server) -> Iterator[Row]:
     yield at_most("memory at its end over halfway", end / middle, 1.2, f"{end:.0f} and {middle:.0f} MiB")
 
 
-def slow_reader(server: Server, seconds: int, scratch: Path) -> Iterator[Row]:
+def slow_reader(server: Server, settings: Settings, scratch: Path) -> Iterator[Row]:
     def produced() -> int:
         return sum(
             each["success"]["count"] for each in statistics(server, "stream")["response_stats"].values()
         )
 
     def rate_of_others() -> float:
-        return measure(server, WORKLOADS["stream"], seconds, scratch)[0]
+        _, *rounds = (
+            measure(server, WORKLOADS["stream"], seconds, scratch)[0] for _ in range(1 + settings.rounds)
+        )
+        return float(np.median(rounds))
 
-    alone = [rate_of_others() for _ in range(2)][-1]
+    seconds = settings.seconds
+    alone = rate_of_others()
     with Wire(server) as stalled:
         stalled.send(Wire.post("/v2/models/stream/generate_stream", {"IN": 2**31 - 1}))
         time.sleep(2 * seconds)  # The sockets' buffers fill first.
@@ -111,7 +115,7 @@ def run(settings: Settings) -> Iterator[Row]:
         write_model(scratch / "models", "slow", PYTHON, SLOW)
         write_model(scratch / "models", "stream", STREAM_CONFIG, THREADED_STREAM)
         with Server(scratch / "models").wait() as server:
-            yield from slow_reader(server, settings.seconds, scratch)
+            yield from slow_reader(server, settings, scratch)
             yield fairness(server)
         with Server(scratch / "models").wait() as server:
             yield from overload(server)

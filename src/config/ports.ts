@@ -79,3 +79,8 @@ export function isEnsemble(config: ModelConfig): boolean {
 export function ensembleSteps({ schedulingChoice }: ModelConfig): readonly ModelEnsembling_Step[] {
   return schedulingChoice.case === "ensembleScheduling" ? schedulingChoice.value.step : [];
 }
+
+/** The models that an ensemble's steps run, each once. */
+export function stepModels(config: ModelConfig): string[] {
+  return [...new Set(ensembleSteps(config).map((step) => step.modelName))];
+}

@@ -1,5 +1,5 @@
 import { invalid, messageOf, quote, toStatus } from "../base/status.ts";
-import { ensembleSteps } from "../config/ports.ts";
+import { ensembleSteps, stepModels } from "../config/ports.ts";
 import { EnsembleRunner, startEnsemble } from "../model/ensemble.ts";
 import type { Generation } from "../model/generation.ts";
 import type { ModelParts } from "../model/parts.ts";
@@ -7,7 +7,7 @@ import type { Catalog } from "./catalog.ts";
 import type { Blueprint, Entry, Serving } from "./entry.ts";
 
 export function stepNames({ config }: Blueprint): string[] {
-  return [...new Set(ensembleSteps(config).map((step) => step.modelName))];
+  return stepModels(config);
 }
 
 /** Keeps each ensemble bound to the generations that serve its steps. Nothing here waits. */

@@ -1,8 +1,8 @@
 import { basename, dirname, join } from "node:path";
+import { stepModels } from "../config/ports.ts";
 import { configIn } from "../repository/config-file.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";
-import { stepsOf } from "./lone-config.ts";
 
 /** One model's folder as a repository. An ensemble brings its steps, from the folders beside it. */
 export class LoneFolder implements Repository {
@@ -23,7 +23,7 @@ export class LoneFolder implements Repository {
     const names = new Set([basename(this.location)]);
     for (const name of names) {
       const config = await configIn(join(this.#parent.location, name), this.#configName).catch(() => {});
-      if (config) this.#steps.set(name, stepsOf(config));
+      if (config) this.#steps.set(name, stepModels(config));
       for (const step of this.#steps.get(name) ?? []) {
         if (step === basename(step) && !/^\.*$/.test(step) && (await this.#parent.has(step))) names.add(step);
       }

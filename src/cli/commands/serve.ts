@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { Scope } from "../../base/scope.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { quote } from "../../base/status.ts";
-import { stepsOf } from "../../server/lone-config.ts";
+import { stepModels } from "../../config/ports.ts";
 import type { ServerOptions } from "../../server/options.ts";
 import type { Server } from "../../server/server.ts";
 import { Janitor } from "../../worker/janitor.ts";
@@ -71,7 +71,7 @@ async function printSample(server: Server, options: ServerOptions, name: string 
       return []; // It has just gone, or its name is in several namespaces.
     }
   });
-  const steps = new Set(configs.flatMap(stepsOf));
+  const steps = new Set(configs.flatMap(stepModels));
   const config = configs.find((each) => (name === undefined ? !steps.has(each.name) : each.name === name));
   if (!address || !config) return;
   if (config.input.length === 0 && options.loneModel?.kind === "file") {
