@@ -30,6 +30,9 @@ from workloads import (
 
 CAPACITY = 200
 OVERLOAD_SECS = 12
+FILL_SECS = 6  # For the buffers of a socket that nobody reads.
+# A threaded model's rate swings twofold, so this takes many short turns. The first quarter is warm-up.
+STREAM_ROUNDS = 16
 SLOW = ADD_ONE.replace("        arrays", f"        import time; time.sleep(1 / {CAPACITY})\n        arrays")
 THREADED_STREAM = """
 from concurrent.futures import ThreadPoolExecutor
@@ -83,39 +86,38 @@ def overload(server: Server) -> Iterator[Row]:
     yield at_most("memory at its end over halfway", end / middle, 1.2, f"{end:.0f} and {middle:.0f} MiB")
 
 
-def slow_reader(server: Server, settings: Settings, scratch: Path) -> Iterator[Row]:
+def slow_reader(server: Server, twin: Server, scratch: Path) -> Iterator[Row]:
+    """The twin has no stalled reader."""
+
     def produced() -> int:
         return sum(
             each["success"]["count"] for each in statistics(server, "stream")["response_stats"].values()
         )
 
-    def rate_of_others() -> float:
-        _, *rounds = (
-            measure(server, WORKLOADS["stream"], seconds, scratch)[0] for _ in range(1 + settings.rounds)
-        )
-        return float(np.median(rounds))
-
-    seconds = settings.seconds
-    alone = rate_of_others()
     with Wire(server) as stalled:
         stalled.send(Wire.post("/v2/models/stream/generate_stream", {"IN": 2**31 - 1}))
-        time.sleep(2 * seconds)  # The sockets' buffers fill first.
+        time.sleep(FILL_SECS)
         before = produced()
         time.sleep(1)
         yield at_most("responses made in a second for a stalled reader", produced() - before, 0)
-        beside = rate_of_others()
+        rounds = [
+            [measure(each, WORKLOADS["stream"], 1, scratch)[0] for each in (server, twin)]
+            for _ in range(STREAM_ROUNDS)
+        ]
+    beside, alone = np.median(rounds[STREAM_ROUNDS // 4 :], axis=0)
     yield at_least(
         "other streams beside it over alone", beside / alone, 0.9, f"{beside:.0f} and {alone:.0f}/s"
     )
 
 
-def run(settings: Settings) -> Iterator[Row]:
+def run(_: Settings) -> Iterator[Row]:
     with scratch_folder() as scratch:
         write_model(scratch / "models", "plain", PYTHON, ADD_ONE)
         write_model(scratch / "models", "slow", PYTHON, SLOW)
         write_model(scratch / "models", "stream", STREAM_CONFIG, THREADED_STREAM)
         with Server(scratch / "models").wait() as server:
-            yield from slow_reader(server, settings, scratch)
+            with Server(scratch / "models").wait() as twin:
+                yield from slow_reader(server, twin, scratch)
             yield fairness(server)
         with Server(scratch / "models").wait() as server:
             yield from overload(server)
