@@ -225,11 +225,14 @@ def test_a_name_cannot_forge_a_line(repository):
     assert "'a\\x0a\\x1b[2Jb'" in check(repository).stdout
 
 
-@pytest.mark.parametrize(
-    ("folder", "words"), [("absent", "cannot read"), (".", "holds no models"), ("a.ts", "it is no folder")]
-)
-def test_nothing_to_check_is_an_error(tmp_path, folder, words):
+def test_a_file_is_said_to_be_no_folder(tmp_path):
     (tmp_path / "a.ts").touch()
+    result = check("a.ts", cwd=tmp_path)
+    assert result.returncode == 1 and "it is no folder" in result.stderr
+
+
+@pytest.mark.parametrize(("folder", "words"), [("absent", "cannot read"), (".", "holds no models")])
+def test_nothing_to_check_is_an_error(tmp_path, folder, words):
     result = check(folder, cwd=tmp_path)
     assert result.returncode == 1 and words in result.stderr
 
