@@ -1,9 +1,9 @@
 import { Leases } from "../base/lease.ts";
 import { once } from "../base/scope.ts";
 import { invalid, quote } from "../base/status.ts";
+import { stepModels } from "../config/ports.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { checkModelName } from "../repository/repository.ts";
-import { stepNames } from "./ensembles.ts";
 import type { Blueprint, Entry } from "./entry.ts";
 import { Loader, type LoaderHost, type Order } from "./loader.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
@@ -170,7 +170,9 @@ export class Control {
 
     if (blueprint) {
       // Outside the turn, which therefore never waits for another.
-      const steps = stepNames(blueprint).map((step) => this.#loadStep(step, order, round, [...above, id]));
+      const steps = stepModels(blueprint.config).map((step) =>
+        this.#loadStep(step, order, round, [...above, id]),
+      );
       const failure = await allSettled(steps).catch((error: unknown) => error);
       await this.#turns.take(order.name, round.chain, async () => {
         if (entry().ticket > round.ticket) return; // A later load or unload has had its way meanwhile.

@@ -6,10 +6,6 @@ import type { ModelParts } from "../model/parts.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Blueprint, Entry, Serving } from "./entry.ts";
 
-export function stepNames({ config }: Blueprint): string[] {
-  return stepModels(config);
-}
-
 /** Keeps each ensemble bound to the generations that serve its steps. Nothing here waits. */
 export class Ensembles {
   readonly #catalog: Catalog;
@@ -46,7 +42,7 @@ export class Ensembles {
   }
 
   membersOf({ blueprint, namespace }: Pick<Entry, "blueprint" | "namespace">): Entry[] {
-    return (blueprint ? stepNames(blueprint) : []).flatMap((name) => {
+    return (blueprint ? stepModels(blueprint.config) : []).flatMap((name) => {
       const entries = this.#catalog.named(name).filter((entry) => !entry.isDormant);
       const own = entries.filter((entry) => entry.namespace === namespace);
       return own.length > 0 ? own : entries;
@@ -63,7 +59,7 @@ export class Ensembles {
       if (!wasServing) return;
       entry.failure = toStatus(error);
       // A step that was unloaded on purpose takes its ensembles along. That is no fault of the server.
-      entry.expected &&= stepNames(blueprint).every((name) =>
+      entry.expected &&= stepModels(blueprint.config).every((name) =>
         this.#catalog.named(name).some((each) => each.expected),
       );
       this.#catalog.replace(entry, [], entry.failure.message);

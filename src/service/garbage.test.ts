@@ -7,7 +7,7 @@ import { BURST_BYTES, Garbage, QUIET_US, YOUNG_AFTER_BYTES, YOUNG_AFTER_REQUESTS
 function rig() {
   const clock = new FakeClock();
   const done = [];
-  const heap = { keepFreed() {}, collectYoung: () => done.push("young"), collectAll: () => done.push("all") };
+  const heap = { keepFreed() {}, collectYoung: () => done.push("young"), afterBurst: () => done.push("all") };
   return { clock, done, garbage: new Garbage(clock, heap) };
 }
 
@@ -34,7 +34,7 @@ test("a young collection also follows enough small requests, at a moment when no
   assert.deepEqual(done, ["young"]);
 });
 
-test("a full collection comes once, when a burst is over", () => {
+test("the heap is cleaned up once, when a burst is over", () => {
   const { clock, garbage, done } = rig();
   garbage.released(BURST_BYTES, 0);
   garbage.released(BURST_BYTES, 0);

@@ -8,7 +8,7 @@ export interface Heap {
   /** Fresh pages cost more than the copy into them, so a burst reuses its own. */
   keepFreed(): void;
   /** Frees what a burst has left, and gives the memory back to the system. */
-  collectAll(): void;
+  afterBurst(): void;
 }
 
 const MIB = 1024 * 1024;
@@ -66,7 +66,7 @@ export class Garbage implements Disposable {
     this.#quiet = this.#clock.after(QUIET_US, () => {
       this.#quiet = undefined;
       if (this.#recentBytes >= BURST_BYTES) this.#awaitQuiet();
-      else this.#heap.collectAll();
+      else this.#heap.afterBurst();
     });
   }
 }
@@ -85,7 +85,7 @@ class V8Heap implements Heap {
     loadLibc()?.keepHeap();
   }
 
-  collectAll(): void {
+  afterBurst(): void {
     // Another thread frees the buffers that a collection finds, and the next collection waits for it.
     this.collectYoung();
     this.collectYoung();

@@ -1,11 +1,11 @@
 import { type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
 import { quote, type StatusError, unavailable } from "../../base/status.ts";
+import { stepModels } from "../../config/ports.ts";
 import { EnsembleRunner } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Control } from "../control.ts";
-import { stepNames } from "../ensembles.ts";
 import type { Entry } from "../entry.ts";
 import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
 import { Footprints } from "./footprints.ts";
@@ -184,7 +184,7 @@ export class Evictor implements Disposable {
     }
     const kept = new Set(this.#byLastUse().filter(isKept));
     for (const { blueprint } of kept) {
-      for (const name of blueprint ? stepNames(blueprint) : [])
+      for (const name of blueprint ? stepModels(blueprint.config) : [])
         for (const step of this.#catalog.named(name)) kept.add(step);
     }
     return this.#retiring().length > 0 || this.#byLastUse().some((entry) => !kept.has(entry));
