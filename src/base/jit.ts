@@ -11,7 +11,7 @@ const EARLY_FLAGS: readonly string[] = process.versions.node.startsWith("20.")
 
 /**
  * For a process that does nothing but serve. Most of a request's functions run once, so by default V8 takes
- * some 20,000 requests to optimise them, and a model that answers 100 a second would wait minutes for that.
+ * many thousands of requests to optimise them: a minute or more, for a model that answers 100 a second.
  */
 export function optimizeEarly(): void {
   for (const flag of EARLY_FLAGS) setFlagsFromString(flag);
