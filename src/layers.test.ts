@@ -7,10 +7,10 @@ import { fileURLToPath } from "node:url";
 /** A folder imports only from itself and from the rows above it. */
 const ROWS = [
   ["base"],
-  ["generated", "tensor", "metrics"],
+  ["generated", "tensor", "metrics", "v8", "network"],
   ["config"],
-  ["contract"],
-  ["worker", "api"],
+  ["contract", "access"],
+  ["worker", "api", "tracing"],
   ["limiter", "scheduling", "backends", "repository"],
   ["model"],
   ["lifecycle", "check"],

@@ -5,7 +5,7 @@ export type {
   InstanceActivity,
   VersionActivity,
   VersionFailure,
-} from "../../src/service/insight/documents.ts";
+} from "../../src/service/console/documents.ts";
 
 export interface IndexEntry {
   readonly name: string;

@@ -24,7 +24,7 @@ export async function runTool(
   abort: AbortSignal,
   notice?: (text: string) => void,
 ): Promise<Outcome> {
-  await using scratch = await parts.janitor.scratchFolder();
+  await using scratch = await parts.reaper.scratchFolder();
   const tool = await start({ ...command, env: { ...command.env, TMPDIR: scratch.path } }, parts);
   let text = "";
   tool.control.setEncoding("utf8").on("data", (more: string) => {
@@ -39,10 +39,10 @@ export async function runTool(
   return { text, failure: how === "exited with status 0" ? undefined : how };
 }
 
-async function start(command: Command, { janitor, clock }: WorkerParts): Promise<ProcessGroup> {
+async function start(command: Command, { reaper, clock }: WorkerParts): Promise<ProcessGroup> {
   const noMemory = openSync(devNull, "r");
   try {
-    return await ProcessGroup.start(command, noMemory, janitor, clock);
+    return await ProcessGroup.start(command, noMemory, reaper, clock);
   } finally {
     closeSync(noMemory);
   }

@@ -1,10 +1,10 @@
 /** An item's place in a queue, by which it can leave from the middle. */
-export interface Place<T> {
+export interface QueueNode<T> {
   readonly item: T;
-  readonly next: Place<T> | undefined;
+  readonly next: QueueNode<T> | undefined;
 }
 
-interface Link<T> extends Place<T> {
+interface Link<T> extends QueueNode<T> {
   next: Link<T> | undefined;
   previous: Link<T> | undefined;
   queue: Queue<T> | undefined;
@@ -20,15 +20,15 @@ export class Queue<T> {
     return this.#size;
   }
 
-  get first(): Place<T> | undefined {
+  get first(): QueueNode<T> | undefined {
     return this.#first;
   }
 
-  push(item: T): Place<T> {
+  push(item: T): QueueNode<T> {
     return this.#insert({ item, previous: this.#last, next: undefined, queue: this });
   }
 
-  unshift(item: T): Place<T> {
+  unshift(item: T): QueueNode<T> {
     return this.#insert({ item, previous: undefined, next: this.#first, queue: this });
   }
 
@@ -39,8 +39,8 @@ export class Queue<T> {
   }
 
   /** False if the item has already left. */
-  remove(place: Place<T>): boolean {
-    const link = place as Link<T>;
+  remove(node: QueueNode<T>): boolean {
+    const link = node as Link<T>;
     if (link.queue !== this) return false;
     if (link.previous) link.previous.next = link.next;
     else this.#first = link.next;

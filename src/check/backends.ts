@@ -9,8 +9,8 @@ import { findBackendFile, isFile } from "../backends/python/code.ts";
 import { BUILT_IN, missingBackend } from "../backends/table.ts";
 import { quote } from "../base/status.ts";
 import { MODEL_FORMATS } from "../config/formats.ts";
-import { isEnsemble } from "../config/ports.ts";
 import { suggestName } from "../config/suggest.ts";
+import { isEnsemble } from "../config/tensor-specs.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Findings } from "./findings.ts";
 

@@ -1,7 +1,7 @@
 import { quote } from "../base/status.ts";
 import { keyPath } from "../config/paths.ts";
-import { ensembleSteps } from "../config/ports.ts";
 import { suggestName } from "../config/suggest.ts";
+import { ensembleSteps } from "../config/tensor-specs.ts";
 import type { Target } from "../contract/models.ts";
 import {
   DataType,
@@ -149,9 +149,9 @@ function checkDemands(
 }
 
 function ownEnds(config: ModelConfig, side: Side): End[] {
-  return config[side].map((port, index) => ({
-    ...describe({ ...port, dims: port.reshape?.shape ?? port.dims }, config),
-    tensor: port.name,
+  return config[side].map((spec, index) => ({
+    ...describe({ ...spec, dims: spec.reshape?.shape ?? spec.dims }, config),
+    tensor: spec.name,
     path: `${side}[${index}]`,
     title: `the ensemble's ${side}`,
   }));
@@ -164,14 +164,14 @@ function stepEnds(
   member: Completion,
   findings: Findings,
 ): End[] {
-  const ports: readonly (ModelInput | ModelOutput)[] = member.config[side];
+  const specs: readonly (ModelInput | ModelOutput)[] = member.config[side];
   return Object.entries(step[`${side}Map`]).flatMap(([name, tensor]) => {
     const path = keyPath(`${parent}.${side}_map`, name);
-    const port = ports.find((candidate) => candidate.name === name);
+    const spec = specs.find((candidate) => candidate.name === name);
     const title = `${side} ${quote(name)} of ${quote(step.modelName)}`;
-    if (port) return [{ ...describe(port, member.config), tensor, path, title }];
+    if (spec) return [{ ...describe(spec, member.config), tensor, path, title }];
     if (member.isOpen) return [];
-    const names = ports.map((known) => known.name);
+    const names = specs.map((known) => known.name);
     const fix = names.includes(tensor)
       ? "Swap 'key' and 'value': the key is the name in the step's model."
       : `Use one of its ${side}s: ${names.map(quote).join(", ") || "it has none"}.`;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { isFile } from "../backends/python/code.ts";
 import { quote } from "../base/status.ts";
 import { keyPath } from "../config/paths.ts";
-import { isEnsemble } from "../config/ports.ts";
+import { isEnsemble } from "../config/tensor-specs.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { readLabels } from "../model/labels.ts";
 import { foldersIn } from "../repository/repository.ts";

@@ -1,5 +1,5 @@
+import { API_GROUPS, type ApiGroup, type Restriction } from "../access/access.ts";
 import { quote } from "../base/status.ts";
-import { API_GROUPS, type ApiGroup, type Restriction } from "../service/access.ts";
 import type { Use } from "./given.ts";
 import { UsageError } from "./usage-error.ts";
 import { cut, type ValueType } from "./values.ts";

@@ -1,10 +1,10 @@
 import { Deferred } from "../base/deferred.ts";
-import { optimizeEarly } from "../base/jit.ts";
 import { ServerLog } from "../base/server-log.ts";
 import { messageOf } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
 import { Server } from "../server/server.ts";
-import { shrinkHeap, tuneCollector } from "../service/garbage.ts";
+import { shrinkHeap, tuneCollector } from "../v8/gc-pacer.ts";
+import { optimizeEarly } from "../v8/jit.ts";
 
 /** Runs a server until a signal or a failed start, and returns the exit status. */
 export async function runServer(

@@ -9,8 +9,8 @@ import {
 } from "../generated/model_config_pb.ts";
 import { sourceProblems } from "./checks/source.ts";
 import { MODEL_FORMATS, type ModelFormat, PYTHON_FILE } from "./formats.ts";
-import { isEnsemble } from "./ports.ts";
 import { type Problem, refuseAny } from "./problems.ts";
+import { isEnsemble } from "./tensor-specs.ts";
 
 export interface ModelFolder {
   readonly name: string;

@@ -1,8 +1,8 @@
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { OWN_PARAMETERS } from "./own-parameters.ts";
 import { keyPath } from "./paths.ts";
-import { isEnsemble } from "./ports.ts";
 import type { Problem } from "./problems.ts";
+import { isEnsemble } from "./tensor-specs.ts";
 
 /** These join a batch's tensors. Any other backend hands its model the requests one by one. */
 const JOINING_BACKENDS = ["onnxruntime", "pytorch"];

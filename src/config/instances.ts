@@ -8,8 +8,8 @@ import {
   ModelInstanceGroupSchema,
 } from "../generated/model_config_pb.ts";
 import { TENSORRT_PLATFORM } from "./formats.ts";
-import { isEnsemble } from "./ports.ts";
 import { type Problems, refuseAny } from "./problems.ts";
+import { isEnsemble } from "./tensor-specs.ts";
 
 export interface Devices {
   readonly gpus: readonly number[];

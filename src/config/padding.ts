@@ -4,8 +4,8 @@ import { elementOf } from "../tensor/json/literal.ts";
 import { packStrings } from "../tensor/strings.ts";
 import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
 import { type Complain, complainTo, type Limit, limitParameter, stringParameter } from "./parameters.ts";
-import { inputPorts, outputPorts, type Port } from "./ports.ts";
 import { type Problem, refuseAny } from "./problems.ts";
+import { inputSpecs, outputSpecs, type TensorSpec } from "./tensor-specs.ts";
 
 const PAD = prefixOf(OWN_PARAMETERS.pad);
 const TRIM = prefixOf(OWN_PARAMETERS.trim);
@@ -53,7 +53,7 @@ function read(config: ModelConfig): { padding: Padding | undefined; problems: Pr
   const [first] = own;
   if (first === undefined) return { padding: undefined, problems };
 
-  const inputs = inputPorts(config);
+  const inputs = inputSpecs(config);
   const padded = inputs.filter(({ name }) => own.includes(PAD + name));
   if (config.schedulingChoice.case !== "dynamicBatching" || config.maxBatchSize < 2) {
     complain(
@@ -63,7 +63,7 @@ function read(config: ModelConfig): { padding: Padding | undefined; problems: Pr
   } else if (!own.some((key) => key.startsWith(PAD))) {
     complain(first, `no input is padded. Set '${PAD}INPUT' to the value to pad with, for each such input.`);
   }
-  const outputs = outputPorts(config);
+  const outputs = outputSpecs(config);
   checkNames(own, PAD, "input", inputs, complain);
   checkNames(own, TRIM, "output", outputs, complain);
   const fills = new Map(padded.map((input) => [input.name, fillOf(config, input, complain)]));
@@ -78,17 +78,17 @@ function checkNames(
   keys: readonly string[],
   prefix: string,
   side: string,
-  ports: readonly Port[],
+  specs: readonly TensorSpec[],
   complain: Complain,
 ): void {
   for (const key of keys.filter((each) => each.startsWith(prefix))) {
     const name = key.slice(prefix.length);
-    if (ports.some((port) => port.name === name)) continue;
-    complain(key, `the model has no ${side} ${quote(name)}. It has ${listed(ports)}.`);
+    if (specs.some((spec) => spec.name === name)) continue;
+    complain(key, `the model has no ${side} ${quote(name)}. It has ${listed(specs)}.`);
   }
 }
 
-function fillOf(config: ModelConfig, input: Port, complain: Complain): Buffer {
+function fillOf(config: ModelConfig, input: TensorSpec, complain: Complain): Buffer {
   const key = PAD + input.name;
   const text = stringParameter(config, key) ?? "";
   if (variableAxes(input).length === 0) {
@@ -107,7 +107,12 @@ function fillOf(config: ModelConfig, input: Port, complain: Complain): Buffer {
 }
 
 /** The variable axes of the output pair up, in order, with those of the inputs that its parameter lists. */
-function cutsOf(config: ModelConfig, output: Port, padded: readonly Port[], complain: Complain): Cut[] {
+function cutsOf(
+  config: ModelConfig,
+  output: TensorSpec,
+  padded: readonly TensorSpec[],
+  complain: Complain,
+): Cut[] {
   const key = TRIM + output.name;
   const text = stringParameter(config, key);
   const axes = variableAxes(output);
@@ -136,10 +141,10 @@ function cutsOf(config: ModelConfig, output: Port, padded: readonly Port[], comp
   return sources.map((source, index) => ({ axis: axes[index] ?? 0, ...source }));
 }
 
-function variableAxes({ dims, reshape }: Port): number[] {
+function variableAxes({ dims, reshape }: TensorSpec): number[] {
   return (reshape ?? dims).flatMap((size, index) => (size === -1 ? [index + 1] : []));
 }
 
-function listed(ports: readonly Port[]): string {
-  return ports.map(({ name }) => quote(name)).join(", ") || "none";
+function listed(specs: readonly TensorSpec[]): string {
+  return specs.map(({ name }) => quote(name)).join(", ") || "none";
 }

@@ -9,8 +9,8 @@ import { warmupProblems } from "./checks/warmup.ts";
 import { gateProblems } from "./gate.ts";
 import { ownParameterProblems } from "./own-parameters.ts";
 import { paddingProblems } from "./padding.ts";
-import { isDecoupled } from "./ports.ts";
 import { type Problem, type Problems, refuseAny } from "./problems.ts";
+import { isDecoupled } from "./tensor-specs.ts";
 
 export type { Problem };
 

@@ -1,4 +1,4 @@
-import type { Place } from "../base/queue.ts";
+import type { QueueNode } from "../base/queue.ts";
 import { cancellation, type StatusError } from "../base/status.ts";
 import {
   type CallControl,
@@ -65,7 +65,7 @@ export class Call implements CallControl {
   readonly queuedUs: number;
   holder: CallHolder | undefined;
   /** For a runner that lists its open calls. A Set would cost what `IdTable` says. */
-  place: Place<Call> | undefined;
+  node: QueueNode<Call> | undefined;
   /** Set when an instance starts on the call. */
   times: ExecutionTimes | undefined;
   #cancelled = false;

@@ -1,8 +1,9 @@
 import { createServer, type Socket } from "node:net";
 import { Scope } from "../base/scope.ts";
-import type { Frontend, FrontendParts, TlsOptions } from "../service/frontend.ts";
-import { listen } from "../service/listen.ts";
-import { type Secured, secure } from "../service/tls.ts";
+import type { Frontend, TlsOptions } from "../network/frontend.ts";
+import { listen } from "../network/listen.ts";
+import { type Secured, secure } from "../network/tls.ts";
+import type { FrontendParts } from "../service/frontend-parts.ts";
 import type { GrpcOptions } from "./options.ts";
 import { createRouter } from "./router.ts";
 import { shuttingDown } from "./status.ts";

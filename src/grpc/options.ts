@@ -1,4 +1,4 @@
-import type { ListenOptions, TlsOptions } from "../service/frontend.ts";
+import type { ListenOptions, TlsOptions } from "../network/frontend.ts";
 
 export interface GrpcOptions extends ListenOptions {
   /** Of one message from a client, both as sent and as inflated. */

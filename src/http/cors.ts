@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { needOf } from "../access/access.ts";
 import { quote } from "../base/status.ts";
-import { needOf } from "../service/access.ts";
 import type { Route } from "./routes/route.ts";
 import type { Exchange } from "./transport/exchange.ts";
 

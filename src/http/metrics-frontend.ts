@@ -1,10 +1,10 @@
 import { ByteBudget } from "../base/budget.ts";
 import { systemClock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
-import type { Frontend, ListenOptions } from "../service/frontend.ts";
+import type { Frontend, ListenOptions } from "../network/frontend.ts";
 import { sendNegotiated } from "./transport/compression.ts";
 import type { Exchange } from "./transport/exchange.ts";
-import { openPort, PATIENCE } from "./transport/port.ts";
+import { HTTP_TIMEOUTS, openPort } from "./transport/port.ts";
 
 const METRICS_PATH = /^\/metrics\/?(?:$|\?)/;
 const TEXT = ["Content-Type", "text/plain; version=0.0.4; charset=utf-8"];
@@ -27,5 +27,5 @@ export function startMetrics(
     }
   }
   const budget = new ByteBudget(0); // No body is kept.
-  return openPort("metrics", options, { budget, clock: systemClock, log, handle, patience: PATIENCE });
+  return openPort("metrics", options, { budget, clock: systemClock, log, handle, timeouts: HTTP_TIMEOUTS });
 }

@@ -1,9 +1,9 @@
+import type { Access } from "../access/access.ts";
+import type { Arrival } from "../access/sites.ts";
 import { invalid, quote } from "../base/status.ts";
-import type { Access } from "../service/access.ts";
-import type { Arrival } from "../service/access-sites.ts";
 import { type Cors, isPreflight } from "./cors.ts";
 import { openAiError } from "./openai/errors.ts";
-import type { Place, Route } from "./routes/route.ts";
+import type { PathParams, Route } from "./routes/route.ts";
 import { readBody } from "./transport/body.ts";
 import type { Handler } from "./transport/connection.ts";
 
@@ -42,9 +42,9 @@ export function createRouter(
       const refusal = access.refusal(route, headers, arrival);
       if (refusal?.code === "UNAUTHENTICATED") return exchange.refuse(401, refusal.message, CHALLENGE);
       if (refusal) return exchange.refuse(403, refusal.message);
-      const place = placeOf(match);
-      if (exchange.record && route.path.includes("/models")) exchange.record.model = place.name;
-      return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, place, body));
+      const params = paramsOf(match);
+      if (exchange.record && route.path.includes("/models")) exchange.record.model = params.name;
+      return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, params, body));
     }
     if (OPENAI_PATH.test(url)) exchange.errorFormat = openAiError;
     const others = entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);
@@ -65,7 +65,7 @@ function patternOf(path: string): RegExp {
   return new RegExp(`^${PROXY_ORIGIN}${source}(?:$|\\?)`);
 }
 
-function placeOf({ groups = {} }: RegExpExecArray): Place {
+function paramsOf({ groups = {} }: RegExpExecArray): PathParams {
   return {
     name: decoded(groups.name),
     version: groups.version ?? "",

@@ -1,13 +1,13 @@
 import { Leases } from "../base/lease.ts";
 import { once } from "../base/scope.ts";
 import { invalid, quote } from "../base/status.ts";
-import { stepModels } from "../config/ports.ts";
+import { stepModels } from "../config/tensor-specs.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { checkModelName } from "../repository/repository.ts";
 import type { Blueprint, Entry } from "./entry.ts";
 import { Loader, type LoaderHost, type Order } from "./loader.ts";
+import { ModelLocks, tooManyLoads } from "./model-locks.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
-import { Turns, tooManyLoads } from "./turns.ts";
 
 /** Loads that belong together. A model that several of them need is loaded once. */
 interface Round extends Pick<Order, "cause" | "chain">, Disposable {
@@ -27,7 +27,7 @@ export class Control {
   readonly #parts: LifecycleParts;
   readonly #namespacing: boolean;
   readonly #loader: Loader;
-  readonly #turns = new Turns();
+  readonly #turns = new ModelLocks();
   readonly #rounds = new Set<Round>();
   #lastTicket = 0;
 

@@ -1,5 +1,5 @@
 import { invalid, messageOf, quote, toStatus } from "../base/status.ts";
-import { ensembleSteps, stepModels } from "../config/ports.ts";
+import { ensembleSteps, stepModels } from "../config/tensor-specs.ts";
 import { EnsembleRunner, startEnsemble } from "../model/ensemble.ts";
 import type { Generation } from "../model/generation.ts";
 import type { ModelParts } from "../model/parts.ts";

@@ -2,7 +2,7 @@ import { US_PER_SECOND } from "../base/clock.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { ignoredSettings } from "../config/ignored.ts";
-import { isEnsemble } from "../config/ports.ts";
+import { isEnsemble } from "../config/tensor-specs.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
 import { readChatTemplate } from "../model/chat-template.ts";

@@ -10,7 +10,7 @@ class Runner {
 
   constructor(limiter, counts, { priority = 1, deviceId = 0, global = false } = {}) {
     const resources = Object.entries(counts).map(([name, count]) => ({ name, count, global }));
-    this.seat = limiter.join({ resources, deviceId, priority }, this);
+    this.entry = limiter.join({ resources, deviceId, priority }, this);
   }
 
   hasWork = () => this.batches > 0;
@@ -23,8 +23,8 @@ class Runner {
   /** Whether it runs at once. */
   ask(batches = 1) {
     this.batches += batches;
-    this.seat.request();
-    return this.seat.isHolding;
+    this.entry.request();
+    return this.entry.isHolding;
   }
 }
 
@@ -34,9 +34,9 @@ test("an instance gets all its resources or none, and blocks nobody who needs ot
   const limiter = new RateLimiter([]);
   const [holder, both, other] = [{ R: 1 }, { R: 1, S: 1 }, { S: 1 }].map((each) => new Runner(limiter, each));
   assert.deepEqual([holder.ask(), both.ask(), other.ask()], [true, false, true]);
-  holder.seat.release();
+  holder.entry.release();
   assert.equal(both.ran, 0);
-  other.seat.release();
+  other.entry.release();
   assert.equal(both.ran, 1);
 });
 
@@ -44,8 +44,8 @@ test("small demands do not starve a large one", () => {
   const limiter = new RateLimiter([]);
   const [first, second, large] = [1, 1, 2].map((R) => new Runner(limiter, { R }));
   assert.deepEqual([first.ask(9), second.ask(9), large.ask()], [true, true, false]);
-  first.seat.release();
-  second.seat.release();
+  first.entry.release();
+  second.entry.release();
   assert.deepEqual([first.ran, second.ran, large.ran], [1, 1, 1]);
 });
 
@@ -54,7 +54,7 @@ test("priority is a share of the turns, and idling saves none up", () => {
   const runners = [1, 3].map((priority) => new Runner(limiter, { R: 1 }, { priority }));
   const [often, seldom] = runners;
   const runTurns = (count) => {
-    for (let turn = 0; turn < count; turn++) runners.find(({ seat }) => seat.isHolding).seat.release();
+    for (let turn = 0; turn < count; turn++) runners.find(({ entry }) => entry.isHolding).entry.release();
   };
   often.ask(1000);
   runTurns(99);
@@ -69,8 +69,8 @@ test("without a flag, the supply is the largest demand of the instances that are
   assert.deepEqual([first.ask(), second.ask(2)], [true, false]);
   const large = new Runner(limiter, { R: 2 });
   assert.equal(second.ran, 1);
-  large.seat[Symbol.dispose]();
-  second.seat.release();
+  large.entry[Symbol.dispose]();
+  second.entry.release();
   assert.equal(second.ran, 1);
 });
 
@@ -98,13 +98,13 @@ test("a caller lends to a model that is called, ahead of those that wait, and to
   const limiter = new RateLimiter([]);
   const [caller, bystander, callee] = [1, 1, 1].map((R) => new Runner(limiter, { R }));
   caller.ask();
-  const loan = caller.seat.lend();
+  const loan = caller.entry.lend();
   callee.called = true;
   assert.deepEqual([bystander.ask(), callee.ask(2)], [false, true]);
-  caller.seat.release(); // It has died, and its loan with it.
+  caller.entry.release(); // It has died, and its loan with it.
   loan[Symbol.dispose]();
   assert.equal(bystander.ran, 0);
-  callee.seat.release();
+  callee.entry.release();
   assert.deepEqual([bystander.ran, callee.ran], [1, 1]);
 });
 
@@ -112,9 +112,9 @@ test("a seat that leaves gives back what it holds, and cannot be used again", ()
   const limiter = new RateLimiter([]);
   const [holder, gone, next] = [1, 1, 1].map((R) => new Runner(limiter, { R }));
   for (const runner of [holder, gone, next]) runner.ask();
-  for (const { seat } of [gone, holder, holder]) seat[Symbol.dispose]();
+  for (const { entry } of [gone, holder, holder]) entry[Symbol.dispose]();
   assert.deepEqual([gone.ran, next.ran], [0, 1]);
-  assert.throws(() => holder.seat.release(), /after the entry had gone/);
-  next.seat[Symbol.dispose]();
+  assert.throws(() => holder.entry.release(), /after the entry had gone/);
+  next.entry[Symbol.dispose]();
   assert.ok(limiter.isEmpty);
 });

@@ -1,7 +1,7 @@
 import { invalid, quote } from "../base/status.ts";
 import type { InstancePlan } from "../config/instances.ts";
-import { type Claimant, type Need, Seat, type SeatOwner } from "./seat.ts";
-import { Stock } from "./stock.ts";
+import { type Claimant, type EntryOwner, LimiterEntry, type Need } from "./entry.ts";
+import { ResourcePool } from "./resource-pool.ts";
 
 export interface ResourceSupply {
   readonly name: string;
@@ -10,7 +10,7 @@ export interface ResourceSupply {
   readonly device: number | undefined;
 }
 
-export type Demand = Pick<InstancePlan, "resources" | "deviceId" | "priority">;
+export type ResourceRequest = Pick<InstancePlan, "resources" | "deviceId" | "priority">;
 
 const EVERY_DEVICE = -1;
 
@@ -18,11 +18,11 @@ const EVERY_DEVICE = -1;
 export class RateLimiter {
   readonly #supplies: readonly ResourceSupply[];
   /** By name, then by device. */
-  readonly #stocks = new Map<string, Map<number, Stock>>();
-  readonly #waiting = new Set<Seat>();
-  readonly #owner: SeatOwner = {
-    review: (seat) => this.#review(seat),
-    leave: (seat) => this.#leave(seat),
+  readonly #stocks = new Map<string, Map<number, ResourcePool>>();
+  readonly #waiting = new Set<LimiterEntry>();
+  readonly #owner: EntryOwner = {
+    review: (entry) => this.#review(entry),
+    leave: (entry) => this.#leave(entry),
   };
   /** The turn of the latest grant. A seat that has been idle resumes here, not where it stopped. */
   #turn = 0;
@@ -39,19 +39,19 @@ export class RateLimiter {
   }
 
   /** Undefined for an instance that needs nothing. Throws if its demand could never be met. */
-  join(demand: Demand, claimant: Claimant): Seat | undefined {
+  join(demand: ResourceRequest, claimant: Claimant): LimiterEntry | undefined {
     if (demand.resources.length === 0) return undefined;
     this.#check(demand);
     const needs = demand.resources.map(({ name, count, global }): Need => {
-      const stock = this.#stockOf(name, global ? EVERY_DEVICE : demand.deviceId);
-      stock.addDemand(count);
-      return { stock, count };
+      const pool = this.#stockOf(name, global ? EVERY_DEVICE : demand.deviceId);
+      pool.addDemand(count);
+      return { pool, count };
     });
     this.#grant(); // The supply may have grown.
-    return new Seat(claimant, needs, demand.priority, this.#owner);
+    return new LimiterEntry(claimant, needs, demand.priority, this.#owner);
   }
 
-  #check({ resources, deviceId }: Demand): void {
+  #check({ resources, deviceId }: ResourceRequest): void {
     for (const [index, { name, count, global }] of resources.entries()) {
       if (resources.findIndex((other) => other.name === name) < index) {
         throw invalid(`an instance group lists the resource ${quote(name)} twice. Keep one entry.`);
@@ -79,26 +79,27 @@ export class RateLimiter {
       ?.count;
   }
 
-  #stockOf(name: string, device: number): Stock {
-    const byDevice = this.#stocks.get(name) ?? new Map<number, Stock>();
-    const stock = byDevice.get(device) ?? new Stock(device === EVERY_DEVICE, this.#fixedSupply(name, device));
-    this.#stocks.set(name, byDevice.set(device, stock));
-    return stock;
+  #stockOf(name: string, device: number): ResourcePool {
+    const byDevice = this.#stocks.get(name) ?? new Map<number, ResourcePool>();
+    const pool =
+      byDevice.get(device) ?? new ResourcePool(device === EVERY_DEVICE, this.#fixedSupply(name, device));
+    this.#stocks.set(name, byDevice.set(device, pool));
+    return pool;
   }
 
-  #review(seat: Seat): void {
-    if (!seat.isHolding && !this.#waiting.has(seat)) {
-      seat.turn = Math.max(seat.turn, this.#turn);
-      this.#waiting.add(seat);
+  #review(entry: LimiterEntry): void {
+    if (!entry.isHolding && !this.#waiting.has(entry)) {
+      entry.turn = Math.max(entry.turn, this.#turn);
+      this.#waiting.add(entry);
     }
     this.#grant();
   }
 
-  #leave(seat: Seat): void {
-    this.#waiting.delete(seat);
-    for (const { stock, count } of seat.needs) stock.removeDemand(count);
+  #leave(entry: LimiterEntry): void {
+    this.#waiting.delete(entry);
+    for (const { pool, count } of entry.needs) pool.removeDemand(count);
     for (const [name, byDevice] of this.#stocks) {
-      for (const [device, stock] of byDevice) if (!stock.isWanted) byDevice.delete(device);
+      for (const [device, pool] of byDevice) if (!pool.isWanted) byDevice.delete(device);
       if (byDevice.size === 0) this.#stocks.delete(name);
     }
     this.#grant();
@@ -120,28 +121,28 @@ export class RateLimiter {
   }
 
   #grantInOrder(): void {
-    const reserved = new Set<Stock>();
-    for (const seat of [...this.#waiting].sort((a, b) => a.turn - b.turn)) {
-      if (!this.#waiting.has(seat)) continue;
-      if (!seat.claimant.hasWork()) {
-        this.#waiting.delete(seat);
-        seat.reserved.clear();
+    const reserved = new Set<ResourcePool>();
+    for (const entry of [...this.#waiting].sort((a, b) => a.turn - b.turn)) {
+      if (!this.#waiting.has(entry)) continue;
+      if (!entry.claimant.hasWork()) {
+        this.#waiting.delete(entry);
+        entry.reserved.clear();
         continue;
       }
       // A caller may hold what those ahead wait for, so its callee must not wait behind them.
-      const borrows = seat.claimant.servesCaller();
-      const short = seat.needs.filter(({ stock, count }) =>
-        borrows ? stock.free + stock.lent < count : stock.free < count || reserved.has(stock),
+      const borrows = entry.claimant.servesCaller();
+      const short = entry.needs.filter(({ pool, count }) =>
+        borrows ? pool.free + pool.lent < count : pool.free < count || reserved.has(pool),
       );
-      for (const { stock } of short) seat.reserved.add(stock);
+      for (const { pool } of short) entry.reserved.add(pool);
       if (short.length > 0) {
-        for (const stock of seat.reserved) reserved.add(stock);
+        for (const pool of entry.reserved) reserved.add(pool);
         continue;
       }
-      this.#waiting.delete(seat);
-      this.#turn = Math.max(this.#turn, seat.turn);
-      seat.take();
-      seat.claimant.granted();
+      this.#waiting.delete(entry);
+      this.#turn = Math.max(this.#turn, entry.turn);
+      entry.take();
+      entry.claimant.granted();
     }
   }
 }

@@ -11,7 +11,7 @@ const ROOM_FOR_TWO = 1200;
 
 test("the least recently used response goes first, whichever model it is of", () => {
   const cache = new ResponseCache(ROOM_FOR_TWO);
-  const [a, b] = [cache.openShelf(), cache.openShelf()];
+  const [a, b] = [cache.openModelCache(), cache.openModelCache()];
   a.put("key", answer(1));
   b.put("key", answer(2));
   a.get("key");
@@ -23,20 +23,20 @@ test("the least recently used response goes first, whichever model it is of", ()
 });
 
 test("a cached response does not depend on its worker's memory", () => {
-  const shelf = new ResponseCache(ROOM_FOR_TWO).openShelf();
+  const modelCache = new ResponseCache(ROOM_FOR_TWO).openModelCache();
   const response = answer(7);
-  shelf.put("key", response);
+  modelCache.put("key", response);
   discard(response);
-  assert.deepEqual(valuesOf(shelf.get("key").outputs), { Y: 7 });
-  assert.equal(shelf.get("key").lease, undefined);
+  assert.deepEqual(valuesOf(modelCache.get("key").outputs), { Y: 7 });
+  assert.equal(modelCache.get("key").lease, undefined);
 });
 
 test("a failure or a response larger than the cache is not kept, and evicts nothing", () => {
-  const shelf = new ResponseCache(ROOM_FOR_TWO).openShelf();
-  shelf.put("small", answer(1));
-  shelf.put("failed", errorResponse(invalid("no")));
-  shelf.put("large", answer(tensor("Y", 1, [ROOM_FOR_TWO])));
-  assert.deepEqual(["small", "failed", "large"].filter(shelf.get), ["small"]);
+  const modelCache = new ResponseCache(ROOM_FOR_TWO).openModelCache();
+  modelCache.put("small", answer(1));
+  modelCache.put("failed", errorResponse(invalid("no")));
+  modelCache.put("large", answer(tensor("Y", 1, [ROOM_FOR_TWO])));
+  assert.deepEqual(["small", "failed", "large"].filter(modelCache.get), ["small"]);
 });
 
 test("the key covers all that decides an answer, and no order or id", () => {

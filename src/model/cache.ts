@@ -7,13 +7,13 @@ const OVERHEAD_BYTES = 256;
 
 interface Entry {
   readonly key: string;
-  readonly shelf: Map<string, Entry>;
+  readonly entries: Map<string, Entry>;
   readonly response: InferResponse;
   readonly bytes: number;
 }
 
 /** One generation's part of the cache. Disposing it empties it. */
-export interface Shelf extends Disposable {
+export interface ModelCache extends Disposable {
   get(key: string): InferResponse | undefined;
   /** Keeps a copy, unless the response is a failure. */
   put(key: string, response: InferResponse): void;
@@ -34,24 +34,24 @@ export class ResponseCache {
     return this.#bytes;
   }
 
-  openShelf(): Shelf {
-    const shelf = new Map<string, Entry>();
+  openModelCache(): ModelCache {
+    const entries = new Map<string, Entry>();
     return {
       get: (key) => {
-        const entry = shelf.get(key);
+        const entry = entries.get(key);
         if (entry && this.#entries.delete(entry)) this.#entries.add(entry);
         return entry?.response;
       },
       put: (key, response) => {
-        if (!response.error && !shelf.has(key)) this.#add(shelf, key, response);
+        if (!response.error && !entries.has(key)) this.#add(entries, key, response);
       },
       [Symbol.dispose]: () => {
-        for (const entry of shelf.values()) this.#remove(entry);
+        for (const entry of entries.values()) this.#remove(entry);
       },
     };
   }
 
-  #add(shelf: Entry["shelf"], key: string, { outputs, parameters }: InferResponse): void {
+  #add(entries: Entry["entries"], key: string, { outputs, parameters }: InferResponse): void {
     let bytes = OVERHEAD_BYTES;
     for (const { data } of outputs) bytes += OVERHEAD_BYTES + data.length;
     for (const [name, value] of parameters) bytes += name.length + String(value).length;
@@ -62,14 +62,14 @@ export class ResponseCache {
     }
     const copies = outputs.map((output) => ({ ...output, data: copyOf(output.data) }));
     const response = { outputs: copies, parameters, error: undefined, lease: undefined };
-    const entry = { key, shelf, response, bytes };
-    shelf.set(key, entry);
+    const entry = { key, entries, response, bytes };
+    entries.set(key, entry);
     this.#entries.add(entry);
     this.#bytes += bytes;
   }
 
   #remove(entry: Entry): void {
-    entry.shelf.delete(entry.key);
+    entry.entries.delete(entry.key);
     this.#entries.delete(entry);
     this.#bytes -= entry.bytes;
   }

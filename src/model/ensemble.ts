@@ -2,11 +2,11 @@ import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
 import { Queue } from "../base/queue.ts";
 import { Scope } from "../base/scope.ts";
 import { invalid, quote, type StatusError } from "../base/status.ts";
-import { isDecoupled } from "../config/ports.ts";
+import { isDecoupled } from "../config/tensor-specs.ts";
 import type { Call } from "../contract/call.ts";
 import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/inference.ts";
 import { type Ensemble, linkEnsemble } from "../scheduling/ensemble/link.ts";
-import { type Assembly, Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
+import { type Assembly, Borrowers, Generation, openMeter, openModelCache } from "./generation.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 import type { Runner } from "./runner.ts";
 
@@ -47,12 +47,12 @@ export class EnsembleRunner implements Runner, Disposable {
       if (flags & SEQUENCE_END) this.#closeSequence(sequenceId);
       else if (flags & SEQUENCE_START) this.#openSequence(sequenceId);
     }
-    call.place = this.#calls.push(call);
+    call.node = this.#calls.push(call);
     this.ensemble.run(call);
   }
 
   ended(call: Call): void {
-    if (call.place) this.#calls.remove(call.place);
+    if (call.node) this.#calls.remove(call.node);
   }
 
   hasOpenSequence(id: SequenceId): boolean {
@@ -121,9 +121,12 @@ export function startEnsemble(
   }
   const owned = new Scope();
   const meter = owned.use(openMeter(id, config, parts));
-  const shelf = openShelf(config, parts, owned);
+  const modelCache = openModelCache(config, parts, owned);
   for (const member of runner.members) owned.use(member.borrowers.all.take());
   owned.use(runner);
   meter.loaded(0);
-  return new Generation({ id, config, labels, chatTemplate, meter, shelf, runner, borrowers, owned }, parts);
+  return new Generation(
+    { id, config, labels, chatTemplate, meter, modelCache, runner, borrowers, owned },
+    parts,
+  );
 }

@@ -2,23 +2,23 @@ import { US_PER_SECOND, within } from "../base/clock.ts";
 import { Leases } from "../base/lease.ts";
 import { once, type Scope } from "../base/scope.ts";
 import { quote, type StatusError, unavailable } from "../base/status.ts";
-import { isDecoupled, isEnsemble } from "../config/ports.ts";
+import { isDecoupled, isEnsemble } from "../config/tensor-specs.ts";
 import type { CallContext } from "../contract/call.ts";
 import type { CallControl, InferRequest, Responder, SequenceId } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ModelMeter } from "../metrics/model-meter.ts";
-import type { Shelf } from "./cache.ts";
+import type { ModelCache } from "./cache.ts";
 import type { ChatTemplate } from "./chat-template.ts";
 import type { MutedMeter } from "./gate/muted-meter.ts";
 import type { Sample } from "./gate/sample.ts";
-import { Journal } from "./journal.ts";
 import type { Labels } from "./labels.ts";
 import { OutputCheck } from "./output-check.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
+import { RecentFailures } from "./recent-failures.ts";
 import type { Runner } from "./runner.ts";
 import { Signature } from "./signature.ts";
-import { Visit, type VisitHost } from "./visit.ts";
+import { TrackedRequest, type TrackingParts } from "./tracked-request.ts";
 
 /** Whoever needs a generation to stay: requests, open sequences, and ensembles that have it as a step. */
 export class Borrowers {
@@ -48,7 +48,7 @@ export interface Assembly<R extends Runner> {
   readonly chatTemplate?: ChatTemplate | undefined;
   readonly meter: ModelMeter;
   readonly gating?: Gating | undefined;
-  readonly shelf: Shelf | undefined;
+  readonly modelCache: ModelCache | undefined;
   readonly runner: R;
   readonly borrowers: Borrowers;
   /** Owns all of the above, in the order in which they were set up. */
@@ -68,15 +68,15 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   readonly runner: R;
   readonly borrowers: Borrowers;
   readonly gating: Gating | undefined;
-  readonly journal = new Journal();
+  readonly recentFailures = new RecentFailures();
   readonly #parts: ModelParts;
   readonly #owned: Scope;
-  readonly #host: VisitHost;
+  readonly #host: TrackingParts;
   #refusal: StatusError | undefined;
   #gone: Promise<void> | undefined;
 
   constructor(
-    { id, config, labels, chatTemplate, meter, gating, shelf, runner, borrowers, owned }: Assembly<R>,
+    { id, config, labels, chatTemplate, meter, gating, modelCache, runner, borrowers, owned }: Assembly<R>,
     parts: ModelParts,
   ) {
     this.name = id.name;
@@ -99,9 +99,9 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       signature: this.signature,
       outputCheck: new OutputCheck(this.signature, rules, parts.log),
       meter,
-      journal: this.journal,
+      recentFailures: this.recentFailures,
       runner,
-      shelf,
+      modelCache,
       usage: borrowers,
       decoupled,
       isEnsemble: isEnsemble(config),
@@ -111,10 +111,10 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   submit(request: InferRequest, context: CallContext, responder: Responder): CallControl {
     this.refuseIfCutShort();
     const admitted = this.signature.admit(request);
-    const visit = new Visit(this.#host, admitted, context, responder, this.borrowers.all.take());
-    visit.recorder = this.gating?.sample.recorderFor(request);
-    visit.begin();
-    return visit.call;
+    const tracked = new TrackedRequest(this.#host, admitted, context, responder, this.borrowers.all.take());
+    tracked.recorder = this.gating?.sample.recorderFor(request);
+    tracked.begin();
+    return tracked.call;
   }
 
   refuseIfCutShort(): void {
@@ -170,9 +170,13 @@ export function openMeter(id: ModelId, config: ModelConfig, parts: ModelParts): 
 }
 
 /** The generation's part of the response cache, if it asks for one and the server has one. */
-export function openShelf(config: ModelConfig, { cache, log }: ModelParts, owner: Scope): Shelf | undefined {
+export function openModelCache(
+  config: ModelConfig,
+  { cache, log }: ModelParts,
+  owner: Scope,
+): ModelCache | undefined {
   if (!config.responseCache?.enable) return undefined;
-  if (cache) return owner.use(cache.openShelf());
+  if (cache) return owner.use(cache.openModelCache());
   log.warn(
     `model ${quote(config.name)} asks for the response cache, which is off. Turn it on with --cache-config.`,
   );

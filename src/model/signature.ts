@@ -1,5 +1,5 @@
 import { invalid, quote, type StatusError } from "../base/status.ts";
-import { inputPorts, outputPorts, type Port } from "../config/ports.ts";
+import { inputSpecs, outputSpecs, type TensorSpec } from "../config/tensor-specs.ts";
 import type { InferRequest, InferResponse } from "../contract/inference.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { ELEMENT_BYTES } from "../tensor/datatype.ts";
@@ -8,8 +8,8 @@ import { elementCount, type Shape, showShape, type Tensor } from "../tensor/tens
 
 /** A model's inputs and outputs: checks requests against them, and converts between `dims` and `reshape`. */
 export class Signature {
-  readonly inputs: ReadonlyMap<string, Port>;
-  readonly outputs: ReadonlyMap<string, Port>;
+  readonly inputs: ReadonlyMap<string, TensorSpec>;
+  readonly outputs: ReadonlyMap<string, TensorSpec>;
   readonly outputNames: readonly string[];
   readonly #model: string;
   readonly #maxBatchSize: number;
@@ -18,16 +18,16 @@ export class Signature {
   readonly #reshapesOutputs: boolean;
 
   constructor(config: ModelConfig) {
-    const inputs = inputPorts(config);
-    const outputs = outputPorts(config);
-    this.inputs = new Map(inputs.map((port) => [port.name, port]));
-    this.outputs = new Map(outputs.map((port) => [port.name, port]));
+    const inputs = inputSpecs(config);
+    const outputs = outputSpecs(config);
+    this.inputs = new Map(inputs.map((spec) => [spec.name, spec]));
+    this.outputs = new Map(outputs.map((spec) => [spec.name, spec]));
     this.outputNames = outputs.map(({ name }) => name);
     this.#model = `model ${quote(config.name)}`;
     this.#maxBatchSize = config.maxBatchSize;
-    this.#requiredCount = inputs.filter((port) => !port.optional).length;
-    this.#reshapesInputs = inputs.some((port) => port.reshape);
-    this.#reshapesOutputs = outputs.some((port) => port.reshape);
+    this.#requiredCount = inputs.filter((spec) => !spec.optional).length;
+    this.#reshapesInputs = inputs.some((spec) => spec.reshape);
+    this.#reshapesOutputs = outputs.some((spec) => spec.reshape);
   }
 
   /** The request as the model sees it. Throws if it does not fit. */
@@ -52,17 +52,17 @@ export class Signature {
   }
 
   /** Throws if the model has none of that name. */
-  output(name: string): Port {
-    const port = this.outputs.get(name);
-    if (port) return port;
+  output(name: string): TensorSpec {
+    const spec = this.outputs.get(name);
+    if (spec) return spec;
     throw invalid(
       `unexpected inference output ${quote(name)} for ${this.#model}. It has ${names(this.outputs)}.`,
     );
   }
 
   asModelSees(input: Tensor): Tensor {
-    const port = this.inputs.get(input.name);
-    return port?.reshape ? this.#reshaped(input, port.dims, port.reshape) : input;
+    const spec = this.inputs.get(input.name);
+    return spec?.reshape ? this.#reshaped(input, spec.dims, spec.reshape) : input;
   }
 
   /** The response as its client sees it. */
@@ -89,8 +89,8 @@ export class Signature {
     let required = 0;
     for (let index = 0; index < inputs.length; index++) {
       const input = inputs[index] as Tensor;
-      const port = this.inputs.get(input.name);
-      if (!port) {
+      const spec = this.inputs.get(input.name);
+      if (!spec) {
         throw invalid(
           `unexpected inference input ${quote(input.name)} for ${this.#model}. It takes ${names(this.inputs)}.`,
         );
@@ -99,27 +99,27 @@ export class Signature {
         if (inputs[earlier]?.name === input.name)
           throw invalid(`input ${quote(input.name)} already exists in request`);
       }
-      if (!port.optional) required += 1;
-      this.#checkForm(input, port);
+      if (!spec.optional) required += 1;
+      this.#checkForm(input, spec);
       if (this.#maxBatchSize > 0) this.#checkRows(input, inputs[0] as Tensor);
       this.#checkData(input);
     }
     if (required < this.#requiredCount) throw this.#missing(inputs);
   }
 
-  #checkForm({ name, datatype, shape }: Tensor, port: Port): void {
-    if (datatype !== port.datatype) {
+  #checkForm({ name, datatype, shape }: Tensor, spec: TensorSpec): void {
+    if (datatype !== spec.datatype) {
       throw invalid(
-        `inference input ${quote(name)} data-type is '${datatype}', but ${this.#model} expects '${port.datatype}'`,
+        `inference input ${quote(name)} data-type is '${datatype}', but ${this.#model} expects '${spec.datatype}'`,
       );
     }
-    if (fits(shape, port.shape)) return;
+    if (fits(shape, spec.shape)) return;
     const hint =
       this.#maxBatchSize > 0
         ? ". The first dimension is the batch size, because max_batch_size is above 0"
         : "";
     throw invalid(
-      `unexpected shape for input ${quote(name)} for ${this.#model}. Expected ${showShape(port.shape)}, ` +
+      `unexpected shape for input ${quote(name)} for ${this.#model}. Expected ${showShape(spec.shape)}, ` +
         `got ${showShape(shape.slice(0, 64))}${hint}.`,
     );
   }
@@ -156,7 +156,7 @@ export class Signature {
 
   #missing(inputs: readonly Tensor[]): StatusError {
     const missing = [...this.inputs.values()].filter(
-      (port) => !port.optional && !inputs.some(({ name }) => name === port.name),
+      (spec) => !spec.optional && !inputs.some(({ name }) => name === spec.name),
     );
     const { size } = this.inputs;
     const expected =
@@ -189,6 +189,6 @@ function list(named: readonly { readonly name: string }[]): string {
   return `[${named.map(({ name }) => quote(name)).join(",")}]`;
 }
 
-function names(ports: ReadonlyMap<string, Port>): string {
-  return [...ports.keys()].map(quote).join(", ") || "none";
+function names(specs: ReadonlyMap<string, TensorSpec>): string {
+  return [...specs.keys()].map(quote).join(", ") || "none";
 }

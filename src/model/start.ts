@@ -11,14 +11,14 @@ import { createScheduler } from "../scheduling/create.ts";
 import { readChatTemplate } from "./chat-template.ts";
 import { MutedMeter } from "./gate/muted-meter.ts";
 import { Sample } from "./gate/sample.ts";
-import { Borrowers, Generation, openMeter, openShelf } from "./generation.ts";
+import { Borrowers, Generation, openMeter, openModelCache } from "./generation.ts";
 import { Launcher } from "./instances/launcher.ts";
 import { InstancePool } from "./instances/pool.ts";
 import { readLabels } from "./labels.ts";
 import { withinLoadLimit } from "./load-limit.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 
-export interface Recipe extends Pick<ModelSource, "config" | "models"> {
+export interface ModelSetup extends Pick<ModelSource, "config" | "models"> {
   readonly id: ModelId;
   readonly folder: ModelFolder;
   readonly backend: Backend;
@@ -31,7 +31,7 @@ export interface Recipe extends Pick<ModelSource, "config" | "models"> {
  * from the bottom up, and a start that fails halfway unwinds by the same path.
  */
 export async function startModel(
-  { id, folder, backend, config: given, models, filesChanged }: Recipe,
+  { id, folder, backend, config: given, models, filesChanged }: ModelSetup,
   parts: ModelParts,
   abort: AbortSignal,
 ): Promise<Generation<InstancePool>> {
@@ -54,7 +54,7 @@ export async function startModel(
 
   // Before the instances, because they report until their last moment.
   const meter = starting.use(openMeter(id, config, parts));
-  const shelf = openShelf(config, parts, starting);
+  const modelCache = openModelCache(config, parts, starting);
   const gate = gateOf(config);
   const gating = gate && { sample: new Sample(gate, parts.clock), meter: new MutedMeter(meter) };
   const workMeter = gating?.meter ?? meter;
@@ -87,7 +87,7 @@ export async function startModel(
       chatTemplate,
       meter,
       gating,
-      shelf,
+      modelCache,
       runner: pool,
       borrowers,
       owned: starting.move(),

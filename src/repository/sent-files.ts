@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { invalid, messageOf, quote } from "../base/status.ts";
-import type { ScratchFolder } from "../worker/janitor.ts";
+import type { ScratchFolder } from "../worker/reaper.ts";
 import { ModelFolder } from "./folder.ts";
 
 /** Writes the files that came with a load request, as a model's folder. Takes the scratch folder over. */

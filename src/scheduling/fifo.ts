@@ -1,19 +1,19 @@
-import { type Place, Queue } from "../base/queue.ts";
+import { Queue, type QueueNode } from "../base/queue.ts";
 import type { Call, CallHolder } from "../contract/call.ts";
 import { queueIsFull } from "./errors.ts";
 import { StatelessScheduler } from "./stateless.ts";
 
 class QueuedCall implements CallHolder {
   readonly #queue: Queue<Call>;
-  readonly #place: Place<Call>;
+  readonly #node: QueueNode<Call>;
 
-  constructor(queue: Queue<Call>, place: Place<Call>) {
+  constructor(queue: Queue<Call>, node: QueueNode<Call>) {
     this.#queue = queue;
-    this.#place = place;
+    this.#node = node;
   }
 
   cancelled(call: Call): void {
-    this.#queue.remove(this.#place);
+    this.#queue.remove(this.#node);
     call.abandon();
   }
 }

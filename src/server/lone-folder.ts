@@ -1,5 +1,5 @@
 import { basename, dirname, join } from "node:path";
-import { stepModels } from "../config/ports.ts";
+import { stepModels } from "../config/tensor-specs.ts";
 import { configIn } from "../repository/config-file.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";

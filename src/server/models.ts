@@ -1,14 +1,14 @@
 import { findGpus } from "../backends/gpus.ts";
 import { createBackends } from "../backends/table.ts";
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
+import { loadLibc } from "../base/libc.ts";
 import type { Log } from "../base/log.ts";
 import { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { RateLimiter } from "../limiter/limiter.ts";
 import type { Registry } from "../metrics/registry.ts";
 import { ResponseCache } from "../model/cache.ts";
 import { CallCycles } from "../model/call-cycles.ts";
-import type { Janitor } from "../worker/janitor.ts";
-import { loadLibc } from "../worker/libc.ts";
+import type { Reaper } from "../worker/reaper.ts";
 import type { WorkerParts } from "../worker/worker.ts";
 import type { ServerOptions } from "./options.ts";
 import { openStore } from "./store.ts";
@@ -17,16 +17,16 @@ export interface Foundation {
   readonly clock: Clock;
   readonly log: Log;
   readonly registry: Registry;
-  readonly janitor: Janitor;
+  readonly reaper: Reaper;
 }
 
 const LEAST_FINALIZE_TIMEOUT_SECS = 30;
 
 /** Wires repositories, backends and the lifecycle. It holds nothing until it is started. */
 export async function createLifecycle(options: ServerOptions, foundation: Foundation): Promise<Lifecycle> {
-  const { clock, registry, janitor } = foundation;
+  const { clock, registry, reaper } = foundation;
   const { autoComplete, backendDirectory, backendConfig, rateLimit, cacheBytes } = options;
-  const { store, log } = await openStore(options, janitor, foundation.log);
+  const { store, log } = await openStore(options, reaper, foundation.log);
   const workers = workerParts(options, { ...foundation, log });
   const { installRequirements } = options;
   const backendParts = { workers, autoComplete, backendDirectory, backendConfig, installRequirements };
@@ -44,19 +44,19 @@ export async function createLifecycle(options: ServerOptions, foundation: Founda
     loadTimeoutUs: options.loadTimeoutSecs * US_PER_SECOND,
     openMeter: registry.openModel.bind(registry),
     backend: createBackends(backendParts),
-    killWorkers: (): void => void janitor[Symbol.asyncDispose](),
+    killWorkers: (): void => void reaper[Symbol.asyncDispose](),
   };
   return new Lifecycle(parts, options);
 }
 
 function workerParts(
   { exitTimeoutSecs }: ServerOptions,
-  { clock, log, registry, janitor }: Foundation,
+  { clock, log, registry, reaper }: Foundation,
 ): WorkerParts {
   return {
     clock,
     log,
-    janitor,
+    reaper,
     finalizeTimeoutUs: Math.max(exitTimeoutSecs, LEAST_FINALIZE_TIMEOUT_SECS) * US_PER_SECOND,
     libc: loadLibc,
     openMetrics: () => registry.openOwner(),

@@ -1,12 +1,12 @@
+import type { ApiGroup, Restriction } from "../access/access.ts";
+import type { Role } from "../access/keys.ts";
 import { DEFAULT_LOG_OPTIONS, type LogOptions } from "../base/server-log.ts";
 import { DEFAULT_KEEPALIVE_OPTIONS, type GrpcOptions } from "../grpc/options.ts";
 import type { HttpOptions } from "../http/frontend.ts";
 import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
-import type { ApiGroup, Restriction } from "../service/access.ts";
-import type { Role } from "../service/access-keys.ts";
-import type { ListenOptions } from "../service/frontend.ts";
-import { DEFAULT_TRACE_OPTIONS, type TraceOptions } from "../service/trace/options.ts";
+import type { ListenOptions } from "../network/frontend.ts";
+import { DEFAULT_TRACE_OPTIONS, type TraceOptions } from "../tracing/options.ts";
 
 const MIB = 1024 * 1024;
 const EVERY_ADDRESS = "0.0.0.0";

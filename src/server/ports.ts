@@ -1,18 +1,19 @@
+import { Access } from "../access/access.ts";
+import { KEY_FLAGS, type KeyRing } from "../access/keys.ts";
+import { isLoopback } from "../access/sites.ts";
 import { KEY_VARIABLES } from "../base/key-variables.ts";
 import { startGrpc } from "../grpc/frontend.ts";
 import { startHttp } from "../http/frontend.ts";
 import { startMetrics } from "../http/metrics-frontend.ts";
-import { Access } from "../service/access.ts";
-import { KEY_FLAGS, type KeyRing } from "../service/access-keys.ts";
-import { isLoopback } from "../service/access-sites.ts";
-import type { Frontend, FrontendParts, ListenOptions, TlsOptions } from "../service/frontend.ts";
-import type { Subject } from "../service/insight/subject.ts";
+import type { Frontend, ListenOptions, TlsOptions } from "../network/frontend.ts";
+import type { ConsoleSource } from "../service/console/source.ts";
+import type { FrontendParts } from "../service/frontend-parts.ts";
 import { type Restricted, type ServerOptions, takesLoadRequests } from "./options.ts";
 
 export interface PortParts extends Omit<FrontendParts, "access"> {
   readonly keys: KeyRing;
   /** Undefined if there is no console. */
-  readonly subject: Subject | undefined;
+  readonly consoleSource: ConsoleSource | undefined;
   renderMetrics(): Promise<string>;
 }
 
@@ -36,7 +37,7 @@ export class Ports implements AsyncDisposable {
     const { http, grpc, metricsListener } = options;
     this.#options = options;
     this.#parts = parts;
-    if (http) this.#add("HTTP", http, (given, endpoint) => startHttp(given, endpoint, parts.subject));
+    if (http) this.#add("HTTP", http, (given, endpoint) => startHttp(given, endpoint, parts.consoleSource));
     if (grpc) this.#add("gRPC", grpc, startGrpc);
     if (metricsListener) {
       const start = (): Promise<Frontend> => startMetrics(parts.renderMetrics, metricsListener, parts.log);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { KeyRing } from "../access/keys.ts";
 import { ByteBudget } from "../base/budget.ts";
 import { systemClock as clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { Scope } from "../base/scope.ts";
@@ -6,14 +7,13 @@ import type { ServerLog } from "../base/server-log.ts";
 import { invalid } from "../base/status.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { Registry } from "../metrics/registry.ts";
-import { KeyRing } from "../service/access-keys.ts";
 import type { Service } from "../service/api.ts";
 import { ClientMemory } from "../service/client-memory.ts";
-import { Garbage } from "../service/garbage.ts";
 import { logSettingsService } from "../service/logging.ts";
 import { ModelService } from "../service/service.ts";
-import { Tracer } from "../service/trace/tracer.ts";
-import { Janitor } from "../worker/janitor.ts";
+import { Tracer } from "../tracing/tracer.ts";
+import { GcPacer } from "../v8/gc-pacer.ts";
+import { Reaper } from "../worker/reaper.ts";
 import { createLifecycle } from "./models.ts";
 import { type ServerOptions, takesLoadRequests } from "./options.ts";
 import { Ports } from "./ports.ts";
@@ -53,17 +53,19 @@ export class Server {
   static async listen(options: ServerOptions, log: ServerLog, { ownsProcess = false } = {}): Promise<Server> {
     await using starting = new Scope();
     const keys = starting.use(await KeyRing.open(options.keyFiles, process.env, { clock, log }));
-    const janitor = starting.use(new Janitor(log, scratchParent(options)));
+    const reaper = starting.use(new Reaper(log, scratchParent(options)));
     const registry = new Registry(options.metrics, clock);
-    const lifecycle = await createLifecycle(options, { clock, log, registry, janitor });
+    const lifecycle = await createLifecycle(options, { clock, log, registry, reaper });
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
     const memory = starting.use(new ClientMemory(options.allowClientShm));
-    const garbage = ownsProcess ? starting.use(new Garbage(clock)) : undefined;
-    const budget = new ByteBudget(options.maxQueuedBytes, garbage);
+    const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
+    const budget = new ByteBudget(options.maxQueuedBytes, gcPacer);
     const controllable = takesLoadRequests(options);
-    const subject = options.allowConsole ? { catalog: lifecycle.catalog, clock, controllable } : undefined;
+    const consoleSource = options.allowConsole
+      ? { catalog: lifecycle.catalog, clock, controllable }
+      : undefined;
     const service = new ModelService({ lifecycle, memory, tracer, budget, clock }, logSettingsService(log), {
       name: options.id,
       version: VERSION,
@@ -74,7 +76,7 @@ export class Server {
     // Until the last port is bound, an earlier one could let a model load that a failure here would orphan.
     starting.defer(async () => void (await lifecycle.shutDown(service.edge.accepted, 0)));
     const ports = starting.use(
-      new Ports(options, { service, keys, budget, clock, log, subject, renderMetrics }),
+      new Ports(options, { service, keys, budget, clock, log, consoleSource, renderMetrics }),
     );
     await ports.open("own");
     return new Server(options, log, { lifecycle, service, ports, owned: starting.move() });

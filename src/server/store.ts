@@ -3,7 +3,7 @@ import type { Log } from "../base/log.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";
 import { isS3, parseS3Location } from "../repository/s3/location.ts";
 import { RepositoryStore, type Store, type StoreOptions } from "../repository/store.ts";
-import type { Janitor } from "../worker/janitor.ts";
+import type { Reaper } from "../worker/reaper.ts";
 import { LoneFileStore } from "./lone-file.ts";
 import { LoneFolder } from "./lone-folder.ts";
 import type { ServerOptions } from "./options.ts";
@@ -11,7 +11,7 @@ import type { ServerOptions } from "./options.ts";
 /** Where the models come from, and the log that their loads and workers should write to. */
 export async function openStore(
   options: ServerOptions,
-  janitor: Janitor,
+  reaper: Reaper,
   log: Log,
 ): Promise<{ store: Store; log: Log }> {
   const { loneModel, autoComplete, configName } = options;
@@ -19,16 +19,16 @@ export async function openStore(
     autoComplete,
     configName,
     tracksChanges: options.controlMode !== "none",
-    scratchFolder: () => janitor.scratchFolder(),
+    scratchFolder: () => reaper.scratchFolder(),
   };
   const repositories = await Promise.all(
-    options.repositories.map((location) => repositoryAt(location, options, janitor)),
+    options.repositories.map((location) => repositoryAt(location, options, reaper)),
   );
   if (loneModel?.kind === "folder") repositories.push(new LoneFolder(loneModel.path, configName));
   const store = new RepositoryStore(repositories, storeOptions);
   if (loneModel?.kind !== "file") return { store, log };
-  // The janitor removes the folder when the server ends.
-  const withFile = new LoneFileStore(loneModel, (await janitor.scratchFolder()).path, store, storeOptions);
+  // The reaper removes the folder when the server ends.
+  const withFile = new LoneFileStore(loneModel, (await reaper.scratchFolder()).path, store, storeOptions);
   return { store: withFile, log: withFile.namingRealFiles(log) };
 }
 
@@ -37,7 +37,7 @@ export function scratchParent({ repositories }: ServerOptions): string | undefin
   return (repositories.some(isS3) && process.env.TRITON_AWS_MOUNT_DIRECTORY) || undefined;
 }
 
-async function repositoryAt(location: string, options: ServerOptions, janitor: Janitor): Promise<Repository> {
+async function repositoryAt(location: string, options: ServerOptions, reaper: Reaper): Promise<Repository> {
   if (!isS3(location)) return new LocalRepository(location);
   const place = parseS3Location(location);
   const { SdkBucket } = await import("../repository/s3/bucket.ts");
@@ -46,6 +46,6 @@ async function repositoryAt(location: string, options: ServerOptions, janitor: J
     clock: systemClock,
     downloadTimeoutSecs: options.loadTimeoutSecs,
     isPolled: options.controlMode === "poll",
-    scratchFolder: () => janitor.scratchFolder(),
+    scratchFolder: () => reaper.scratchFolder(),
   });
 }

@@ -5,6 +5,7 @@ import type { Duration, ModelStatistics } from "../metrics/statistics.ts";
 import type { ChatTemplate } from "../model/chat-template.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
+import type { TraceSettingsService } from "../tracing/settings.ts";
 
 /**
  * Every operation of the server, once, with no protocol in it. A failure is thrown as a StatusError.
@@ -157,16 +158,6 @@ export interface SharedMemoryService {
   cudaStatus(name: string): never[];
   registerCuda(name: string): never;
   unregisterCuda(name: string): void;
-}
-
-/** `trace_level` is a list; every other value is one string. */
-export type TraceSettings = Readonly<Record<string, string | readonly string[]>>;
-
-/** A model of "" means the global settings. */
-export interface TraceSettingsService {
-  get(model: string): TraceSettings;
-  /** Null clears a setting. A list of one stands for its string. The values are checked here. */
-  update(model: string, changes: Readonly<Record<string, unknown>>): TraceSettings;
 }
 
 export type LogSettings = Readonly<Record<string, boolean | number | string>>;

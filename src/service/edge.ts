@@ -2,7 +2,7 @@ import type { ByteBudget } from "../base/budget.ts";
 import type { Clock } from "../base/clock.ts";
 import { Leases } from "../base/lease.ts";
 import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
-import { isDecoupled } from "../config/ports.ts";
+import { isDecoupled } from "../config/tensor-specs.ts";
 import type { Trace } from "../contract/call.ts";
 import { NO_CONTEXT } from "../contract/call.ts";
 import {
@@ -18,11 +18,11 @@ import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import type { Demand } from "../lifecycle/on-demand/demand.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
+import type { Tracer } from "../tracing/tracer.ts";
 import type { Admission, ClientRequest, DeliveredOutput, Receiver } from "./api.ts";
 import type { ClientMemory, RegionSlice } from "./client-memory.ts";
 import { Delivery } from "./delivery.ts";
 import { toInferRequest, versionOf } from "./request.ts";
-import type { Tracer } from "./trace/tracer.ts";
 
 export interface InferenceParts {
   readonly lifecycle: Lifecycle;

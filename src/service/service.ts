@@ -1,10 +1,11 @@
 import { invalid, quote } from "../base/status.ts";
-import type { Port } from "../config/ports.ts";
+import type { TensorSpec } from "../config/tensor-specs.ts";
 import type { CallControl } from "../contract/inference.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
+import type { TraceSettingsService } from "../tracing/settings.ts";
 import type {
   ChatTemplate,
   ClientRequest,
@@ -19,7 +20,6 @@ import type {
   Service,
   SharedMemoryService,
   TensorMetadata,
-  TraceSettingsService,
 } from "./api.ts";
 import { Edge, type InferenceParts } from "./edge.ts";
 import { overridesOf, unloadsDependents } from "./model-control.ts";
@@ -100,7 +100,7 @@ export class ModelService implements Service {
 
   modelMetadata(name: string, version: string): ModelMetadata {
     const { config, signature } = this.#model(name, version);
-    const describe = ({ name, datatype, shape }: Port): TensorMetadata => ({ name, datatype, shape });
+    const describe = ({ name, datatype, shape }: TensorSpec): TensorMetadata => ({ name, datatype, shape });
     return {
       name,
       versions: this.#versions(name, version).map((each) => String(each.version)),

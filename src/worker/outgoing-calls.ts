@@ -1,7 +1,7 @@
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
-import { isDecoupled } from "../config/ports.ts";
+import { isDecoupled } from "../config/tensor-specs.ts";
 import type { Caller, Trace } from "../contract/call.ts";
 import { type CallControl, discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";

@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { withoutKeys } from "../base/key-variables.ts";
 import { Descriptor } from "./frame.ts";
-import type { Janitor } from "./janitor.ts";
+import type { Reaper } from "./reaper.ts";
 
 export interface Command {
   readonly program: string;
@@ -25,7 +25,7 @@ export class ProcessGroup {
   readonly ended: Promise<string>;
   #reaped = false;
 
-  private constructor(child: ChildProcess, pid: number, janitor: Janitor, clock: Clock) {
+  private constructor(child: ChildProcess, pid: number, reaper: Reaper, clock: Clock) {
     this.pid = pid;
     const sockets = child.stdio as readonly unknown[];
     this.work = sockets[Descriptor.WORK] as Socket;
@@ -33,14 +33,14 @@ export class ProcessGroup {
     this.reply = sockets[Descriptor.REPLY] as Socket;
     // A broken socket means that the process is ending, and `ended` reports that.
     for (const socket of [this.work, this.control, this.reply]) socket.on("error", () => {});
-    this.ended = this.#reap(child, janitor.watchGroup(pid), clock);
+    this.ended = this.#reap(child, reaper.watchGroup(pid), clock);
   }
 
   /** Rejects with the system's error if the program cannot be run. */
   static async start(
     command: Command,
     memoryFd: number,
-    janitor: Janitor,
+    reaper: Reaper,
     clock: Clock,
   ): Promise<ProcessGroup> {
     const child = spawn(command.program, command.args, {
@@ -49,7 +49,7 @@ export class ProcessGroup {
       detached: true, // Its own group: a Ctrl-C at the terminal is for the server alone.
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
-    return new ProcessGroup(child, child.pid, janitor, clock);
+    return new ProcessGroup(child, child.pid, reaper, clock);
   }
 
   signalLeader(signal: NodeJS.Signals): void {

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { closeSync, ftruncateSync, openSync, readSync, unlinkSync, writeSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type { Libc } from "../base/libc.ts";
 import { copyInto, type Payload, piecesOf } from "../tensor/payload.ts";
 import { readId, writeId } from "./frame.ts";
-import type { Libc } from "./libc.ts";
 
 /** The file is sparse: only pages that are written take memory. */
 export const FILE_BYTES = 2 ** 32;

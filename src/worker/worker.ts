@@ -2,6 +2,7 @@ import { onAbort } from "../base/abort.ts";
 import { type Clock, type Timer, US_PER_SECOND, within } from "../base/clock.ts";
 import { Deferred } from "../base/deferred.ts";
 import { Leases } from "../base/lease.ts";
+import type { Libc } from "../base/libc.ts";
 import type { Log } from "../base/log.ts";
 import { messageOf, StatusError, toStatus } from "../base/status.ts";
 import type { Models } from "../contract/models.ts";
@@ -9,11 +10,10 @@ import type { MetricOwner } from "../metrics/custom.ts";
 import { Kind, type ReceivedFrame } from "./frame.ts";
 import { FrameReader } from "./frame-reader.ts";
 import { FrameWriter } from "./frame-writer.ts";
-import type { Janitor } from "./janitor.ts";
-import type { Libc } from "./libc.ts";
 import { type Command, ProcessGroup } from "./process-group.ts";
 import { Progress } from "./progress.ts";
 import { answer, OpenQuestions, type Question } from "./questions.ts";
+import type { Reaper } from "./reaper.ts";
 import { type ServiceQuestion, type Services, serve } from "./services.ts";
 import { SharedFile } from "./shared-file.ts";
 import { TensorMemory } from "./tensor-memory.ts";
@@ -22,7 +22,7 @@ import { TensorMemory } from "./tensor-memory.ts";
 export interface WorkerParts {
   readonly clock: Clock;
   readonly log: Log;
-  readonly janitor: Janitor;
+  readonly reaper: Reaper;
   readonly finalizeTimeoutUs: number;
   libc(): Libc | undefined;
   openMetrics(): MetricOwner;
@@ -117,7 +117,7 @@ export class Worker implements AsyncDisposable {
         launch,
         parts,
         file,
-        await ProcessGroup.start(launch, file.fd, parts.janitor, parts.clock),
+        await ProcessGroup.start(launch, file.fd, parts.reaper, parts.clock),
       );
     } catch (error) {
       file[Symbol.dispose]();

@@ -1,7 +1,7 @@
 import { quote } from "../../base/status.ts";
-import { dataTypeNumber, isDecoupled } from "../../config/ports.ts";
 import type { Problem, Problems } from "../../config/problems.ts";
 import { suggestName } from "../../config/suggest.ts";
+import { dataTypeNumber, isDecoupled } from "../../config/tensor-specs.ts";
 import { DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
 import { type Shape, showShape } from "../../tensor/tensor.ts";
 import { type Claim, claimedInputs, claimedOutputs } from "../claims.ts";
@@ -34,33 +34,33 @@ function* claimProblems(
   config: ModelConfig,
   { name, path, nameField, dataType, shape }: Claim,
   side: "input" | "output",
-  ports: readonly GraphPort[],
+  specs: readonly GraphPort[],
 ): Problems {
   const subject = `${side} ${quote(name)}`;
-  const port = ports.find((candidate) => candidate.name === name);
-  if (!port) {
+  const spec = specs.find((candidate) => candidate.name === name);
+  if (!spec) {
     const fix = suggestName(
       name,
-      ports.map((known) => known.name),
+      specs.map((known) => known.name),
       "Use the graph's name.",
     );
-    const message = `unexpected inference ${subject}, allowed ${side}s are: ${namesOf(ports)}. ${fix}`;
+    const message = `unexpected inference ${subject}, allowed ${side}s are: ${namesOf(specs)}. ${fix}`;
     yield { path: `${path}.${nameField}`, message };
     return;
   }
-  if (!port.datatype) {
+  if (!spec.datatype) {
     const message = `the graph's ${subject} ${UNSERVABLE}. Export the model with a plain tensor there.`;
     yield { path: `${path}.${nameField}`, message };
     return;
   }
-  const actual = dataTypeNumber(port.datatype);
+  const actual = dataTypeNumber(spec.datatype);
   if (actual !== dataType) {
     const message =
       `configuration expects datatype ${DataType[dataType]} for ${subject}, model provides ` +
       `${DataType[actual]}. Write data_type: ${DataType[actual]}.`;
     yield { path: `${path}.data_type`, message };
   }
-  const fault = shape && port.shape && faultOfShape(shape, port.shape, config.maxBatchSize > 0);
+  const fault = shape && spec.shape && faultOfShape(shape, spec.shape, config.maxBatchSize > 0);
   if (fault) yield { path: `${path}.dims`, message: `${subject} ${fault}` };
 }
 
@@ -99,7 +99,7 @@ function* unfedProblems(claims: readonly Claim[], graph: Graph): Problems {
   }
 }
 
-function namesOf(ports: readonly GraphPort[]): string {
-  const names = ports.slice(0, NAMES_SHOWN).map(({ name }) => quote(name));
-  return [...names, ...(ports.length > NAMES_SHOWN ? ["..."] : [])].join(", ") || "none";
+function namesOf(specs: readonly GraphPort[]): string {
+  const names = specs.slice(0, NAMES_SHOWN).map(({ name }) => quote(name));
+  return [...names, ...(specs.length > NAMES_SHOWN ? ["..."] : [])].join(", ") || "none";
 }

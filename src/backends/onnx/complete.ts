@@ -1,6 +1,6 @@
 import { clone, create } from "@bufbuild/protobuf";
 import { invalid, quote } from "../../base/status.ts";
-import { dataTypeNumber } from "../../config/ports.ts";
+import { dataTypeNumber } from "../../config/tensor-specs.ts";
 import {
   type DataType,
   type ModelConfig,
@@ -33,16 +33,16 @@ export function completed(given: ModelConfig, graph: Graph, defaultMaxBatchSize:
   if (lacksInputs) {
     config.input = inputs
       .filter(open)
-      .map((port) => create(ModelInputSchema, { ...describe(config, port), optional: port.optional }));
+      .map((spec) => create(ModelInputSchema, { ...describe(config, spec), optional: spec.optional }));
   }
   if (lacksOutputs) {
-    config.output = outputs.filter(open).map((port) => create(ModelOutputSchema, describe(config, port)));
+    config.output = outputs.filter(open).map((spec) => create(ModelOutputSchema, describe(config, spec)));
   }
   return config;
 }
 
-function completeBatching(config: ModelConfig, ports: readonly GraphPort[], defaultSize: number): void {
-  const fixed = ports.find(({ shape }) => shape && shape[0] !== -1);
+function completeBatching(config: ModelConfig, specs: readonly GraphPort[], defaultSize: number): void {
+  const fixed = specs.find(({ shape }) => shape && shape[0] !== -1);
   if (fixed?.shape && config.maxBatchSize !== 0) {
     throw invalid(
       `autofill failed for model ${quote(config.name)}: model does not support batching while non-zero ` +
@@ -70,7 +70,7 @@ function describe(
   const batches = config.maxBatchSize > 0;
   // A configuration cannot say 0, which some exporters write for "any size".
   const dims = shape.slice(batches ? 1 : 0).map((size) => BigInt(size || -1));
-  const port = { name, dataType: dataTypeNumber(datatype), dims };
-  if (dims.length > 0) return port;
-  return batches ? { ...port, dims: [1n], reshape: { shape: [] } } : { ...port, dims: [1n] };
+  const spec = { name, dataType: dataTypeNumber(datatype), dims };
+  if (dims.length > 0) return spec;
+  return batches ? { ...spec, dims: [1n], reshape: { shape: [] } } : { ...spec, dims: [1n] };
 }

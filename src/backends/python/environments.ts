@@ -3,8 +3,8 @@ import { delimiter, join, resolve } from "node:path";
 import { invalid, messageOf, quote } from "../../base/status.ts";
 import { stringParameter } from "../../config/parameters.ts";
 import type { ModelSource } from "../../contract/backend.ts";
-import type { ScratchFolder } from "../../worker/janitor.ts";
 import type { Command } from "../../worker/process-group.ts";
+import type { ScratchFolder } from "../../worker/reaper.ts";
 import type { BackendParts } from "../parts.ts";
 import { firstFile, isFile, type ModelCode } from "./code.ts";
 import { type Interpreter, PYTHON_ON_PATH } from "./launch.ts";
@@ -40,7 +40,7 @@ export class Environments {
 
   constructor(parts: BackendParts) {
     this.#parts = parts;
-    this.#archives = new UnpackedArchives(parts.workers.janitor);
+    this.#archives = new UnpackedArchives(parts.workers.reaper);
   }
 
   async open(source: ModelSource, code: ModelCode, abort: AbortSignal): Promise<Interpreter> {

@@ -1,6 +1,6 @@
 import type { Stats } from "node:fs";
 import { unlessAborted } from "../../base/abort.ts";
-import type { Janitor, ScratchFolder } from "../../worker/janitor.ts";
+import type { Reaper, ScratchFolder } from "../../worker/reaper.ts";
 import { unpack } from "./unpack.ts";
 
 interface Copy {
@@ -11,11 +11,11 @@ interface Copy {
 
 /** One unpacked copy of each archive, for as long as it has a user. An archive that changes is another. */
 export class UnpackedArchives {
-  readonly #janitor: Janitor;
+  readonly #reaper: Reaper;
   readonly #copies = new Map<string, Copy>();
 
-  constructor(janitor: Janitor) {
-    this.#janitor = janitor;
+  constructor(reaper: Reaper) {
+    this.#reaper = reaper;
   }
 
   async open(
@@ -42,7 +42,7 @@ export class UnpackedArchives {
 
   #begin(archive: string): Copy {
     const stop = new AbortController();
-    const folder = this.#janitor.scratchFolder().then(async (scratch) => {
+    const folder = this.#reaper.scratchFolder().then(async (scratch) => {
       try {
         await unpack(archive, scratch.path, stop.signal);
         return scratch;

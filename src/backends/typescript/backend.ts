@@ -73,7 +73,7 @@ export class TypeScriptBackend implements Backend {
     abort: AbortSignal,
   ): Promise<Worker> {
     await using starting = new Scope();
-    const scratch = starting.use(await this.#parts.workers.janitor.scratchFolder());
+    const scratch = starting.use(await this.#parts.workers.reaper.scratchFolder());
     const bundle = join(scratch.path, "model.mjs");
     await writeFile(bundle, code);
     const launch = { ...nodeCommand(WORKER, WORKER_FLAGS), label: `model ${quote(name)}`, models };

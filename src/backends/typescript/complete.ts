@@ -2,8 +2,8 @@ import { clone, create } from "@bufbuild/protobuf";
 import { wireDatatype } from "../../api/convert.ts";
 import type { InputSpecs, OutputSpec } from "../../api/model.ts";
 import { quote } from "../../base/status.ts";
-import { dataTypeNumber, isDecoupled } from "../../config/ports.ts";
 import type { Problem } from "../../config/problems.ts";
+import { dataTypeNumber, isDecoupled } from "../../config/tensor-specs.ts";
 import {
   DataType,
   type ModelConfig,
@@ -28,10 +28,12 @@ export function completed(given: ModelConfig, declared: Declaration): ModelConfi
     config.modelTransactionPolicy ??= create(ModelTransactionPolicySchema, { decoupled: true });
   }
   for (const [name, spec] of unclaimed(declared.inputs, claimedInputs(given))) {
-    config.input.push(create(ModelInputSchema, { ...port(name, spec), optional: spec.optional === true }));
+    config.input.push(
+      create(ModelInputSchema, { ...tensorFields(name, spec), optional: spec.optional === true }),
+    );
   }
   for (const [name, spec] of unclaimed(declared.outputs, claimedOutputs(given))) {
-    config.output.push(create(ModelOutputSchema, port(name, spec)));
+    config.output.push(create(ModelOutputSchema, tensorFields(name, spec)));
   }
   return config;
 }
@@ -70,7 +72,7 @@ function unclaimed(specs: InputSpecs, claims: readonly Claim[]): [string, InputS
   return Object.entries(specs).filter(([name]) => !claims.some((claim) => claim.name === name));
 }
 
-function port(name: string, spec: OutputSpec): { name: string; dataType: DataType; dims: bigint[] } {
+function tensorFields(name: string, spec: OutputSpec): { name: string; dataType: DataType; dims: bigint[] } {
   return { name, dataType: dataTypeNumber(wireDatatype(spec.datatype)), dims: spec.dims.map(BigInt) };
 }
 
@@ -84,7 +86,7 @@ function claimProblems(config: ModelConfig, claim: Claim, specs: InputSpecs, rol
   ];
   const spec = Object.hasOwn(specs, name) ? specs[name] : undefined;
   if (!spec) return differs("listed", "not");
-  if (dataType !== port(name, spec).dataType) return differs(DataType[dataType], spec.datatype);
+  if (dataType !== tensorFields(name, spec).dataType) return differs(DataType[dataType], spec.datatype);
   if (optional && !spec.optional) return differs("optional", "required");
   // A ragged input claims one dimension, which a batching model's other tensors never do.
   const dims = config.maxBatchSize > 0 ? shape?.slice(1) : shape;

@@ -1,6 +1,6 @@
 import { KEY_VARIABLES } from "../../base/key-variables.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
-import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/ports.ts";
+import { inputSpecs, isDecoupled, outputSpecs, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { ServerOptions } from "../../server/options.ts";
 
@@ -31,7 +31,7 @@ export function curlLine(config: ModelConfig, address: string, { http, keyFiles 
 }
 
 function sampleRequest(config: ModelConfig): { path: string; body: object } {
-  const all = inputPorts(config);
+  const all = inputSpecs(config);
   const required = all.filter(({ optional }) => !optional);
   const inputs = required.length > 0 ? required : all.slice(0, 1);
   if (embeds(config, inputs)) {
@@ -41,41 +41,41 @@ function sampleRequest(config: ModelConfig): { path: string; body: object } {
   const sequence = config.schedulingChoice.case === "sequenceBatching" && {
     parameters: { sequence_id: 1, sequence_start: true, sequence_end: true },
   };
-  if (isDecoupled(config) || inputs.every((port) => countOf(port) === 1)) {
-    const values = inputs.map((port) => [port.name, countOf(port) === 1 ? sample(port) : elements(port)]);
+  if (isDecoupled(config) || inputs.every((spec) => countOf(spec) === 1)) {
+    const values = inputs.map((spec) => [spec.name, countOf(spec) === 1 ? sample(spec) : elements(spec)]);
     const route = isDecoupled(config) ? "generate_stream" : "generate";
     return { path: `${model}/${route}`, body: { ...Object.fromEntries(values), ...sequence } };
   }
-  const tensors = inputs.map((port) => ({
-    name: port.name,
-    datatype: port.datatype,
-    shape: shapeOf(port),
-    data: elements(port),
+  const tensors = inputs.map((spec) => ({
+    name: spec.name,
+    datatype: spec.datatype,
+    shape: shapeOf(spec),
+    data: elements(spec),
   }));
   return { path: `${model}/infer`, body: { inputs: tensors, ...sequence } };
 }
 
-function embeds(config: ModelConfig, [input, ...others]: readonly Port[]): boolean {
+function embeds(config: ModelConfig, [input, ...others]: readonly TensorSpec[]): boolean {
   const takesText = input?.name === "text" && input.datatype === "BYTES" && others.length === 0;
-  const gives = outputPorts(config).some(({ name, datatype }) => name === "embedding" && datatype === "FP32");
+  const gives = outputSpecs(config).some(({ name, datatype }) => name === "embedding" && datatype === "FP32");
   return takesText && gives && !isDecoupled(config);
 }
 
-function shapeOf({ shape }: Port): number[] {
+function shapeOf({ shape }: TensorSpec): number[] {
   return shape.map((size) => (size < 0 ? 1 : size));
 }
 
-function countOf(port: Port): number {
-  return shapeOf(port).reduce((product, size) => product * size, 1);
+function countOf(spec: TensorSpec): number {
+  return shapeOf(spec).reduce((product, size) => product * size, 1);
 }
 
-function sample({ datatype }: Port): string | boolean | number {
+function sample({ datatype }: TensorSpec): string | boolean | number {
   if (datatype === "BYTES") return SAMPLE_TEXT;
   return datatype === "BOOL" ? true : 1;
 }
 
-function elements(port: Port): unknown[] {
-  const count = countOf(port);
-  const isListed = count <= MAX_LISTED_ELEMENTS || port.datatype === "BYTES";
-  return isListed ? Array(count).fill(sample(port)) : [`\0${count} ${sample(port)}`];
+function elements(spec: TensorSpec): unknown[] {
+  const count = countOf(spec);
+  const isListed = count <= MAX_LISTED_ELEMENTS || spec.datatype === "BYTES";
+  return isListed ? Array(count).fill(sample(spec)) : [`\0${count} ${sample(spec)}`];
 }

@@ -2,10 +2,10 @@ import { resolve } from "node:path";
 import { Scope } from "../../base/scope.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { quote } from "../../base/status.ts";
-import { stepModels } from "../../config/ports.ts";
+import { stepModels } from "../../config/tensor-specs.ts";
 import type { ServerOptions } from "../../server/options.ts";
 import type { Server } from "../../server/server.ts";
-import { Janitor } from "../../worker/janitor.ts";
+import { Reaper } from "../../worker/reaper.ts";
 import { print } from "../print.ts";
 import { runServer } from "../run.ts";
 import { TerminalReport } from "../terminal-report.ts";
@@ -24,7 +24,7 @@ export async function serveTarget(order: ServeOrder): Promise<number> {
   if (target.kind === "hub") {
     const report = new TerminalReport();
     const { writePipeline } = await import("../../hub/pipeline.ts");
-    const scratch = await owned.use(new Janitor(report)).scratchFolder();
+    const scratch = await owned.use(new Reaper(report)).scratchFolder();
     name = await writePipeline(order.target, scratch.path, { ...order.choices, weights: "link" }, report);
     options = withRepository(options, scratch.path);
   } else if (target.kind === "repository") {

@@ -1,7 +1,7 @@
+import { KEY_FLAGS } from "../../access/keys.ts";
 import { KEY_VARIABLES } from "../../base/key-variables.ts";
+import type { TlsOptions } from "../../network/frontend.ts";
 import type { ServerOptions } from "../../server/options.ts";
-import { KEY_FLAGS } from "../../service/access-keys.ts";
-import type { TlsOptions } from "../../service/frontend.ts";
 import { works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";

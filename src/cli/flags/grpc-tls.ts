@@ -1,4 +1,4 @@
-import type { TlsOptions } from "../../service/frontend.ts";
+import type { TlsOptions } from "../../network/frontend.ts";
 import { works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";

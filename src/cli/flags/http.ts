@@ -1,5 +1,5 @@
+import { API_GROUPS } from "../../access/access.ts";
 import { defaultOptions, type ServerOptions } from "../../server/options.ts";
-import { API_GROUPS } from "../../service/access.ts";
 import { ignored, works } from "../flag.ts";
 import { forwardPattern } from "../forward-pattern.ts";
 import type { Given } from "../given.ts";

@@ -1,6 +1,6 @@
 import type { MetricsOptions } from "../../metrics/options.ts";
+import type { ListenOptions } from "../../network/frontend.ts";
 import { defaultOptions } from "../../server/options.ts";
-import type { ListenOptions } from "../../service/frontend.ts";
 import { ignored, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { withSettings } from "../settings.ts";

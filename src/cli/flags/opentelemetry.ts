@@ -1,4 +1,4 @@
-import { BATCH_SETTINGS, type BatchSetting, type OpenTelemetryOptions } from "../../service/trace/options.ts";
+import { BATCH_SETTINGS, type BatchSetting, type OpenTelemetryOptions } from "../../tracing/options.ts";
 import { type Flag, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";

@@ -1,4 +1,4 @@
-import { DEFAULT_TRACE_OPTIONS as DEFAULTS, type TraceOptions } from "../../service/trace/options.ts";
+import { DEFAULT_TRACE_OPTIONS as DEFAULTS, type TraceOptions } from "../../tracing/options.ts";
 import { type Flag, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { withSettings } from "../settings.ts";

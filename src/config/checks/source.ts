@@ -3,8 +3,8 @@ import { quote } from "../../base/status.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import { AOTI_PLATFORM, ENSEMBLE_PLATFORM, MODEL_FORMATS, PYTHON_FILE } from "../formats.ts";
 import { keyPath } from "../paths.ts";
-import { isEnsemble } from "../ports.ts";
 import type { Problems } from "../problems.ts";
+import { isEnsemble } from "../tensor-specs.ts";
 
 /** Checks what runs the model and which files it reads. These hold before auto-complete as well as after. */
 export function* sourceProblems(config: ModelConfig): Problems {

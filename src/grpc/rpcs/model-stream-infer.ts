@@ -1,6 +1,6 @@
-import { type Place, Queue } from "../../base/queue.ts";
+import { Queue, type QueueNode } from "../../base/queue.ts";
 import { invalid, messageOf } from "../../base/status.ts";
-import { isDecoupled } from "../../config/ports.ts";
+import { isDecoupled } from "../../config/tensor-specs.ts";
 import { type CallControl, discard, type InferResponse, NO_PARAMETERS } from "../../contract/inference.ts";
 import type { ModelIdentity, Receiver, Service } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
@@ -33,9 +33,9 @@ class Job implements Receiver {
   /** Its model had yet to load, so it is not known whether that is decoupled. */
   awaitsLoad = false;
   control: CallControl | undefined;
-  running: Place<Job> | undefined;
+  running: QueueNode<Job> | undefined;
   /** Its place among the requests that are answered in order, if it is one of them. */
-  turn: Place<Job> | undefined;
+  turn: QueueNode<Job> | undefined;
   /** The answer that waits for its turn. */
   reply: Reply | undefined;
 

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { toJson } from "@bufbuild/protobuf";
+import { API_GROUPS } from "../../access/access.ts";
 import { invalid } from "../../base/status.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { Health, HealthCheckResponse_ServingStatus as Serving } from "../../generated/health_pb.ts";
-import { API_GROUPS } from "../../service/access.ts";
 import { MAX_SMALL_MESSAGE_BYTES } from "../router.ts";
 import { framed, until } from "../testing/client.ts";
 import { method, serve } from "../testing/serve.ts";

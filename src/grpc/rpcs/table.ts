@@ -1,7 +1,7 @@
 import type { DescMessage, DescMethod } from "@bufbuild/protobuf";
+import type { ApiGroup } from "../../access/access.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { Health } from "../../generated/health_pb.ts";
-import type { ApiGroup } from "../../service/access.ts";
 import { onceLoaded } from "../../service/once-loaded.ts";
 import type { HandlerFactory } from "./context.ts";
 import { type Method, type Operation, unary } from "./generated.ts";

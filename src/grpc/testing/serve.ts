@@ -1,10 +1,10 @@
 import { connect } from "node:http2";
 import type { TestContext } from "node:test";
+import { Access } from "../../access/access.ts";
 import { ByteBudget } from "../../base/budget.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
 import { MemoryLog } from "../../base/testing/memory-log.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
-import { Access } from "../../service/access.ts";
 import { startGrpc } from "../frontend.ts";
 import { DEFAULT_KEEPALIVE_OPTIONS, type GrpcOptions } from "../options.ts";
 import { ClientCall, until } from "./client.ts";

@@ -128,7 +128,7 @@ export class Connection implements ExchangeOwner, Pinged {
   }
 
   remove(exchange: Exchange): void {
-    if (exchange.place) this.#exchanges.remove(exchange.place);
+    if (exchange.node) this.#exchanges.remove(exchange.node);
     this.wrote();
     this.#closeIfDone();
   }
@@ -144,7 +144,7 @@ export class Connection implements ExchangeOwner, Pinged {
       this.#parts.log.access && recordCall(stream, headers, this.#socket.remoteAddress, this.#parts);
     try {
       const exchange = new Exchange(stream, headers, this.#parts.route(headers), this, record);
-      exchange.place = this.#exchanges.push(exchange);
+      exchange.node = this.#exchanges.push(exchange);
     } catch (refusal) {
       respondWithStatus(stream, trailersOf(refusal), refusal instanceof NotGrpc ? refusal.httpStatus : 200);
       this.wrote();

@@ -10,7 +10,7 @@ function framesIn(chunks: Buffer[], deframer = new Deframer(10_000)) {
   const frames = [];
   for (const chunk of chunks) {
     deframer.push(chunk);
-    for (let frame = deframer.next(); frame; frame = deframer.next()) frames.push(frame);
+    for (let message = deframer.next(); message; message = deframer.next()) frames.push(message);
   }
   return frames;
 }

@@ -5,7 +5,7 @@ import { PREFIX_BYTES } from "../wire/writer.ts";
 /** Smaller neighbours are joined, so that a client's tiny frames cannot cost an object for each byte. */
 const SMALL_PIECE_BYTES = 1024;
 
-export interface Frame {
+export interface Message {
   readonly bytes: Payload;
   readonly compressed: boolean;
 }
@@ -36,7 +36,7 @@ export class Deframer {
   }
 
   /** The next whole message. Throws as soon as a prefix is bad or announces too much. */
-  next(): Frame | undefined {
+  next(): Message | undefined {
     while (this.#prefixRead < PREFIX_BYTES || this.#missing > 0) {
       const chunk = this.#chunks[0];
       if (!chunk) return undefined;

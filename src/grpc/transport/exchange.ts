@@ -1,7 +1,7 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import type { Timer } from "../../base/clock.ts";
 import type { AccessRecord } from "../../base/log-access.ts";
-import type { Place } from "../../base/queue.ts";
+import type { QueueNode } from "../../base/queue.ts";
 import { quote } from "../../base/status.ts";
 import { RpcError, trailersOf } from "../status.ts";
 import type { Compression } from "./compression.ts";
@@ -51,7 +51,7 @@ export class Exchange implements OutboxOwner {
   readonly inbox: Inbox;
   readonly outbox: Outbox;
   /** Its owner's. */
-  place: Place<Exchange> | undefined;
+  node: QueueNode<Exchange> | undefined;
   readonly #stream: ServerHttp2Stream;
   readonly #owner: ExchangeOwner;
   #handler: Handler | undefined;

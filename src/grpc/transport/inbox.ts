@@ -134,16 +134,16 @@ export class Inbox {
   }
 
   #handOverNext(): boolean {
-    const frame = this.#deframer.next();
-    if (!frame) return false;
-    const wireBytes = PREFIX_BYTES + frame.bytes.length;
+    const message = this.#deframer.next();
+    if (!message) return false;
+    const wireBytes = PREFIX_BYTES + message.bytes.length;
     const charge = new Charge(this.#limits, wireBytes);
     this.#heldBytes -= wireBytes;
     this.#busy = true;
-    if (frame.compressed) {
-      void this.#handOverInflated(frame.bytes, charge);
+    if (message.compressed) {
+      void this.#handOverInflated(message.bytes, charge);
     } else {
-      this.#listener.message(frame.bytes, charge, this.#arrivedUs);
+      this.#listener.message(message.bytes, charge, this.#arrivedUs);
       this.#busy = false;
     }
     return true;

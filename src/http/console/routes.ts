@@ -1,6 +1,6 @@
 import { configToJson } from "../../config/json.ts";
-import type { Insight } from "../../service/insight/insight.ts";
-import type { Subject } from "../../service/insight/subject.ts";
+import type { ConsoleQueries } from "../../service/console/queries.ts";
+import type { ConsoleSource } from "../../service/console/source.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
 
 const file: RouteHandler = (exchange, { name }) => {
@@ -10,11 +10,13 @@ const file: RouteHandler = (exchange, { name }) => {
 };
 
 /** The page holds no data, so it needs no key. The code behind these routes loads on first use. */
-export function consoleRoutes(subject: Subject | undefined): Route[] {
-  if (!subject) return [];
-  let loaded: Promise<Insight> | undefined;
-  const insight = (): Promise<Insight> =>
-    (loaded ??= import("../../service/insight/insight.ts").then(({ Insight }) => new Insight(subject)));
+export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
+  if (!source) return [];
+  let loaded: Promise<ConsoleQueries> | undefined;
+  const queries = (): Promise<ConsoleQueries> =>
+    (loaded ??= import("../../service/console/queries.ts").then(
+      ({ ConsoleQueries }) => new ConsoleQueries(source),
+    ));
 
   return [
     { method: "GET", path: "/", group: "health", handle: file },
@@ -23,19 +25,19 @@ export function consoleRoutes(subject: Subject | undefined): Route[] {
       method: "GET",
       path: "/console/internal/activity",
       group: "statistics",
-      handle: operation(async () => (await insight()).activity()),
+      handle: operation(async () => (await queries()).activity()),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/versions/{version}/config",
       group: "model-config",
-      handle: operation(async ({ name, version }) => configToJson((await insight()).config(name, version))),
+      handle: operation(async ({ name, version }) => configToJson((await queries()).config(name, version))),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/failures",
       group: "model-repository",
-      handle: operation(async ({ name }) => (await insight()).failures(name)),
+      handle: operation(async ({ name }) => (await queries()).failures(name)),
     },
   ];
 }

@@ -1,6 +1,6 @@
+import type { Steps } from "../../base/steps.ts";
 import { type CallControl, discard, type InferResponse } from "../../contract/inference.ts";
 import type { DeliveredOutput, ModelIdentity } from "../../service/api.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { JsonWriter } from "../../tensor/json/writer.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { errorJson, HTTP_STATUS } from "../transport/status.ts";

@@ -1,13 +1,13 @@
 import { invalid, quote } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import type { ParameterValue } from "../../contract/inference.ts";
 import type { ClientInput, TensorMetadata } from "../../service/api.ts";
 import { measure } from "../../tensor/json/measure.ts";
 import { type Allocator, readTensorData } from "../../tensor/json/read-tensor.ts";
 import type { JsonReader } from "../../tensor/json/reader.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { showShape } from "../../tensor/tensor.ts";
 import { asParameter, asString } from "../fields.ts";
-import { ALL_OUTPUTS, type Asked } from "./infer-request.ts";
+import { ALL_OUTPUTS, type ParsedBody } from "./infer-request.ts";
 import { fitShape, variableAxes } from "./shapes.ts";
 
 /** A key that names an input is that input, and any other is a parameter, at the top or in `parameters`. */
@@ -15,7 +15,7 @@ export function* readGenerateRequest(
   reader: JsonReader,
   declared: readonly TensorMetadata[],
   allocator: Allocator,
-): Steps<Asked> {
+): Steps<ParsedBody> {
   let id = "";
   const inputs: ClientInput[] = [];
   const parameters = new Map<string, ParameterValue>();

@@ -1,16 +1,16 @@
 import { invalid, quote } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import type { Service } from "../../service/api.ts";
 import { JsonReader } from "../../tensor/json/reader.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import { type Payload, slice } from "../../tensor/payload.ts";
-import type { Place, RouteHandler } from "../routes/route.ts";
+import type { PathParams, RouteHandler } from "../routes/route.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { Allowance } from "./allowance.ts";
 import { EventStream } from "./event-stream.ts";
 import { readGenerateRequest } from "./generate-request.ts";
 import { BinaryData } from "./infer-input.ts";
-import { type Asked, type AskedInference, readInferRequest } from "./infer-request.ts";
+import { type AskedInference, type ParsedBody, readInferRequest } from "./infer-request.ts";
 import { rawRequest } from "./raw-request.ts";
 import { JSON_LENGTH_HEADER, sendGenerateResponse, sendInferResponse } from "./responses.ts";
 import { type Relay, SingleAnswer } from "./single-answer.ts";
@@ -36,24 +36,24 @@ export class Inference {
     this.#maxInputBytes = options.maxInputBytes;
   }
 
-  readonly infer: RouteHandler = (exchange, place, body) => {
-    const steps = this.#infer(exchange, place, body);
+  readonly infer: RouteHandler = (exchange, params, body) => {
+    const steps = this.#infer(exchange, params, body);
     // A raw body is read by the model's description. Any other request waits for a load in the service.
     const needsModel = this.#service.onDemand && Number(exchange.request.headers[JSON_LENGTH_KEY]) === 0;
-    exchange.run(needsModel ? withModel(this.#service, exchange, place.name, steps) : steps);
+    exchange.run(needsModel ? withModel(this.#service, exchange, params.name, steps) : steps);
   };
 
-  readonly generate: RouteHandler = (exchange, place, body) =>
+  readonly generate: RouteHandler = (exchange, params, body) =>
     exchange.run(
-      this.#generate(exchange, place, body, (id) => new SingleAnswer(exchange, id, sendGenerateResponse)),
+      this.#generate(exchange, params, body, (id) => new SingleAnswer(exchange, id, sendGenerateResponse)),
     );
 
-  readonly generateStream: RouteHandler = (exchange, place, body) =>
-    exchange.run(this.#generate(exchange, place, body, (id) => new EventStream(exchange, id)));
+  readonly generateStream: RouteHandler = (exchange, params, body) =>
+    exchange.run(this.#generate(exchange, params, body, (id) => new EventStream(exchange, id)));
 
-  *#infer(exchange: Exchange, place: Place, body: Payload): Steps<void> {
+  *#infer(exchange: Exchange, params: PathParams, body: Payload): Steps<void> {
     const service = this.#service;
-    const { name, version } = place;
+    const { name, version } = params;
     let asked: AskedInference;
     try {
       const jsonBytes = declaredJsonBytes(exchange, body);
@@ -71,27 +71,37 @@ export class Inference {
       if (!service.onDemand?.mustLoad(name)) service.modelMetadata(name, version);
       throw thrown;
     }
-    this.#submit(exchange, place, asked, false, inferAnswer(exchange, asked));
+    this.#submit(exchange, params, asked, false, inferAnswer(exchange, asked));
   }
 
-  #generate(exchange: Exchange, place: Place, body: Payload, relayFor: (id: string) => Relay): Steps<void> {
-    return withModel(this.#service, exchange, place.name, this.#generateNow(exchange, place, body, relayFor));
+  #generate(
+    exchange: Exchange,
+    params: PathParams,
+    body: Payload,
+    relayFor: (id: string) => Relay,
+  ): Steps<void> {
+    return withModel(
+      this.#service,
+      exchange,
+      params.name,
+      this.#generateNow(exchange, params, body, relayFor),
+    );
   }
 
   *#generateNow(
     exchange: Exchange,
-    place: Place,
+    params: PathParams,
     body: Payload,
     relayFor: (id: string) => Relay,
   ): Steps<void> {
-    const { inputs } = this.#service.modelMetadata(place.name, place.version);
+    const { inputs } = this.#service.modelMetadata(params.name, params.version);
     const allowance = new Allowance(exchange, body.length, this.#maxInputBytes);
     const asked = yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allowance);
-    this.#submit(exchange, place, asked, true, relayFor(asked.id));
+    this.#submit(exchange, params, asked, true, relayFor(asked.id));
   }
 
-  #submit(exchange: Exchange, place: Place, asked: Asked, streaming: boolean, relay: Relay): void {
-    relay.started(submit(this.#parts, exchange, place, asked, streaming, relay));
+  #submit(exchange: Exchange, params: PathParams, asked: ParsedBody, streaming: boolean, relay: Relay): void {
+    relay.started(submit(this.#parts, exchange, params, asked, streaming, relay));
   }
 }
 

@@ -1,11 +1,11 @@
 import { invalid, quote, type StatusError } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import type { Parameters } from "../../contract/inference.ts";
 import type { ClientInput } from "../../service/api.ts";
 import { DATATYPES, isDatatype } from "../../tensor/datatype.ts";
 import { type Extent, measure } from "../../tensor/json/measure.ts";
 import { type Allocator, readTensorData, type TensorHead } from "../../tensor/json/read-tensor.ts";
 import type { JsonReader } from "../../tensor/json/reader.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { EMPTY, type Payload, slice } from "../../tensor/payload.ts";
 import { MAX_RANK, type Shape } from "../../tensor/tensor.ts";
 import { asByteCount, asParameters, asString, unparsable } from "../fields.ts";

@@ -1,16 +1,16 @@
 import { invalid, quote } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import { NO_PARAMETERS, type Parameters, type ParameterValue } from "../../contract/inference.ts";
 import type { ClientInput, ClientOutput, ClientRequest } from "../../service/api.ts";
 import type { Allocator } from "../../tensor/json/read-tensor.ts";
 import type { JsonReader } from "../../tensor/json/reader.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { asBoolean, asParameters, asString, unparsable } from "../fields.ts";
 import { type BinaryData, readInput } from "./infer-input.ts";
 
 /** The part of a request that its body holds. */
-export type Asked = Pick<ClientRequest, "id" | "inputs" | "outputs" | "parameters">;
+export type ParsedBody = Pick<ClientRequest, "id" | "inputs" | "outputs" | "parameters">;
 
-export interface AskedInference extends Asked {
+export interface AskedInference extends ParsedBody {
   /** The outputs to send as bytes after the JSON: all, none, or those named. */
   readonly binaryOutputs: boolean | ReadonlySet<string>;
 }

@@ -1,7 +1,7 @@
+import type { Steps } from "../../base/steps.ts";
 import type { InferResponse, Parameters, ParameterValue } from "../../contract/inference.ts";
 import type { DeliveredOutput, ModelIdentity } from "../../service/api.ts";
 import { COMMA } from "../../tensor/json/characters.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { doubleToJson } from "../../tensor/json/write-number.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
 import { JsonWriter } from "../../tensor/json/writer.ts";

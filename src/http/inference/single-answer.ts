@@ -1,7 +1,7 @@
 import { invalid } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import { type CallControl, discard, type InferResponse } from "../../contract/inference.ts";
 import type { DeliveredOutput, ModelIdentity, Receiver } from "../../service/api.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import type { Answer } from "./responses.ts";
 

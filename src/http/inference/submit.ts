@@ -1,8 +1,8 @@
 import type { CallControl } from "../../contract/inference.ts";
 import type { ClientRequest, Receiver, Service } from "../../service/api.ts";
-import type { Place } from "../routes/route.ts";
+import type { PathParams } from "../routes/route.ts";
 import type { Exchange } from "../transport/exchange.ts";
-import type { Asked } from "./infer-request.ts";
+import type { ParsedBody } from "./infer-request.ts";
 
 export interface SubmitParts {
   readonly service: Service;
@@ -17,8 +17,8 @@ export interface SubmitParts {
 export function submit(
   { service, forwardPattern }: SubmitParts,
   exchange: Exchange,
-  { name, version }: Pick<Place, "name" | "version">,
-  { id, inputs, outputs, parameters }: Asked,
+  { name, version }: Pick<PathParams, "name" | "version">,
+  { id, inputs, outputs, parameters }: ParsedBody,
   streaming: boolean,
   receiver: Receiver,
 ): CallControl {

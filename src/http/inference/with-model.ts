@@ -1,5 +1,5 @@
+import type { Steps } from "../../base/steps.ts";
 import type { Admission, Service } from "../../service/api.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import type { Exchange } from "../transport/exchange.ts";
 
 /** For steps that begin by reading a model's description. In on-demand mode they wait for its load. */

@@ -1,5 +1,5 @@
 import { quote } from "../../base/status.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
+import type { Steps } from "../../base/steps.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import type { SubmitParts } from "../inference/submit.ts";
 import type { Exchange } from "../transport/exchange.ts";

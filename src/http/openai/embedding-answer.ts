@@ -1,7 +1,7 @@
 import { quote } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import { type CallControl, discard, type InferResponse } from "../../contract/inference.ts";
 import type { Receiver } from "../../service/api.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
 import { JsonWriter } from "../../tensor/json/writer.ts";
 import { copyOf } from "../../tensor/payload.ts";

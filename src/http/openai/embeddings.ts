@@ -1,7 +1,7 @@
+import type { Steps } from "../../base/steps.ts";
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { booleanParameter } from "../../config/parameters.ts";
-import { isEnsemble, type Port } from "../../config/ports.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
+import { isEnsemble, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import type { SubmitParts } from "../inference/submit.ts";
@@ -48,7 +48,7 @@ function start(parts: SubmitParts, exchange: Exchange, fields: Fields, model: Se
     dimensions: dimensions === undefined ? undefined : Number(dimensions),
     mayShorten: booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false,
   });
-  const { dims } = model.inputs.get("text") as Port;
+  const { dims } = model.inputs.get("text") as TensorSpec;
   const outputs = model.wanted("embedding", "token_count");
   // All in one step, so that neither a reload nor a shutdown can come between the texts of one request.
   for (const places of groupsOf(texts, textsPerRequest(model, texts.length))) {

@@ -1,5 +1,5 @@
+import type { Steps } from "../../base/steps.ts";
 import { type JsonObject, JsonReader, type JsonValue } from "../../tensor/json/reader.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { FieldError } from "./errors.ts";

@@ -1,5 +1,5 @@
 import { quote } from "../../base/status.ts";
-import { isDecoupled, type Port } from "../../config/ports.ts";
+import { isDecoupled, type TensorSpec } from "../../config/tensor-specs.ts";
 import { elementOf } from "../../tensor/json/literal.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
@@ -47,22 +47,22 @@ export function promptInputs(
   const inputs: Tensor[] = [];
   const json: string[] = [];
   const offer = (name: string, texts: readonly string[], field = "model"): void => {
-    const port = model.inputs.get(name);
-    if (port) inputs.push(tensorOf(port, texts, field, model));
+    const spec = model.inputs.get(name);
+    if (spec) inputs.push(tensorOf(spec, texts, field, model));
   };
   let maxTokens: number | undefined;
   for (const setting of SETTINGS) {
-    const port = setting.inputs.map((name) => model.inputs.get(name)).find(Boolean);
+    const spec = setting.inputs.map((name) => model.inputs.get(name)).find(Boolean);
     const given = settings.get(setting);
-    if (!port && !model.inputs.has(AS_JSON)) {
+    if (!spec && !model.inputs.has(AS_JSON)) {
       if (given !== undefined && given !== setting.usual) throw notTaken(setting, model);
       continue;
     }
-    const usual = port && !port.optional ? setting.usual : undefined;
+    const usual = spec && !spec.optional ? setting.usual : undefined;
     const value = given ?? (setting === MAX_TOKENS ? usualMaxTokens : usual);
     if (value === undefined) continue;
     if (setting === MAX_TOKENS) maxTokens = Number(value);
-    if (port) offer(port.name, [`${value}`], setting.name);
+    if (spec) offer(spec.name, [`${value}`], setting.name);
     else json.push(`"${setting.name}":${value}`);
   }
   if (stops.length > 0) {
@@ -78,15 +78,15 @@ export function promptInputs(
 }
 
 /** `texts` are the strings of a BYTES input, or one number or boolean as in JSON. */
-function tensorOf(port: Port, texts: readonly string[], field: string, model: ServedModel): Tensor {
-  const { name, datatype } = port;
-  const shape = fitShape(port.shape, texts.length);
+function tensorOf(spec: TensorSpec, texts: readonly string[], field: string, model: ServedModel): Tensor {
+  const { name, datatype } = spec;
+  const shape = fitShape(spec.shape, texts.length);
   const data = datatype === "BYTES" ? packStrings(texts) : elementOf(texts.join(), datatype);
   if (shape && data) return { name, datatype, shape, data };
   throw new FieldError(
     field,
     `does not fit: input ${quote(name)} of model ${quote(model.name)} is ${datatype} with dims ` +
-      `[${port.dims.join(",")}], and cannot hold ${quote(texts.join())}`,
+      `[${spec.dims.join(",")}], and cannot hold ${quote(texts.join())}`,
   );
 }
 

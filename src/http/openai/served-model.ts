@@ -1,9 +1,9 @@
 import { quote } from "../../base/status.ts";
-import { inputPorts, outputPorts, type Port } from "../../config/ports.ts";
+import type { Steps } from "../../base/steps.ts";
+import { inputSpecs, outputSpecs, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Service } from "../../service/api.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { fitShape } from "../inference/shapes.ts";
 import { withModel } from "../inference/with-model.ts";
 import type { Exchange } from "../transport/exchange.ts";
@@ -30,14 +30,14 @@ export function modelNameOf(id: string): string {
 export class ServedModel {
   readonly name: string;
   readonly config: ModelConfig;
-  readonly inputs: ReadonlyMap<string, Port>;
-  readonly outputs: ReadonlyMap<string, Port>;
+  readonly inputs: ReadonlyMap<string, TensorSpec>;
+  readonly outputs: ReadonlyMap<string, TensorSpec>;
 
   constructor(service: Service, id: string) {
     this.name = modelNameOf(id);
     this.config = service.modelConfig(this.name, "");
-    this.inputs = new Map(inputPorts(this.config).map((port) => [port.name, port]));
-    this.outputs = new Map(outputPorts(this.config).map((port) => [port.name, port]));
+    this.inputs = new Map(inputSpecs(this.config).map((spec) => [spec.name, spec]));
+    this.outputs = new Map(outputSpecs(this.config).map((spec) => [spec.name, spec]));
   }
 
   /** Passes on the one that a request names, once it has loaded. Throws unless it follows the convention. */
@@ -70,7 +70,7 @@ export class ServedModel {
       return `it needs an output ${quote(output)} of TYPE_${outputType.replace("BYTES", "STRING")}`;
     }
     const other = [...this.inputs.values()].find(
-      (port) => port !== text && !port.optional && !fills(port.name),
+      (spec) => spec !== text && !spec.optional && !fills(spec.name),
     );
     if (other) return `its input ${quote(other.name)} would get no value, so it must be optional`;
     return this.config.schedulingChoice.case === "sequenceBatching" ? "it takes only sequences" : undefined;

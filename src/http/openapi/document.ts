@@ -1,4 +1,4 @@
-import { needOf } from "../../service/access.ts";
+import { needOf } from "../../access/access.ts";
 import type { Route } from "../routes/route.ts";
 import { KSERVE } from "./kserve.ts";
 import { OPENAI } from "./openai.ts";

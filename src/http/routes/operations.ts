@@ -2,11 +2,11 @@ import { invalid, quote, StatusError } from "../../base/status.ts";
 import type { ControlParameters, IndexEntry, RegionStatus, Service } from "../../service/api.ts";
 import type { JsonObject, JsonValue } from "../../tensor/json/reader.ts";
 import { asBoolean, asByteCount, asParameters, asString, unparsable } from "../fields.ts";
-import type { Place } from "./route.ts";
+import type { PathParams } from "./route.ts";
 
 // The operations whose documents need more than a line to translate.
 
-export async function requireReady(service: Service, { name, version }: Place): Promise<void> {
+export async function requireReady(service: Service, { name, version }: PathParams): Promise<void> {
   if (!(await service.isModelReady(name, version))) throw invalid("Model version not ready");
 }
 
@@ -14,15 +14,15 @@ export function repositoryIndex(service: Service, request: JsonObject): Promise<
   return service.repositoryIndex(asBoolean(request.get("ready") ?? false, "ready"));
 }
 
-export function loadModel(service: Service, place: Place, request: JsonObject): Promise<void> {
-  return service.loadModel(place.name, controlParameters(place, request));
+export function loadModel(service: Service, params: PathParams, request: JsonObject): Promise<void> {
+  return service.loadModel(params.name, controlParameters(params, request));
 }
 
-export function unloadModel(service: Service, place: Place, request: JsonObject): Promise<void> {
-  return service.unloadModel(place.name, controlParameters(place, request));
+export function unloadModel(service: Service, params: PathParams, request: JsonObject): Promise<void> {
+  return service.unloadModel(params.name, controlParameters(params, request));
 }
 
-function controlParameters({ repository }: Place, request: JsonObject): ControlParameters {
+function controlParameters({ repository }: PathParams, request: JsonObject): ControlParameters {
   if (repository !== "") {
     throw new StatusError("UNSUPPORTED", "'repository_name' specification is not supported. Leave it out.");
   }

@@ -1,12 +1,12 @@
-import type { Rule } from "../../service/access.ts";
+import type { Rule } from "../../access/access.ts";
+import type { Steps } from "../../base/steps.ts";
 import { type JsonObject, JsonReader } from "../../tensor/json/reader.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import type { ErrorFormat, Exchange } from "../transport/exchange.ts";
 
 /** The variable parts of a path, decoded. One that is absent is "". */
-export interface Place {
+export interface PathParams {
   /** Of a model or a region. */
   readonly name: string;
   readonly version: string;
@@ -14,7 +14,7 @@ export interface Place {
 }
 
 /** Answers the exchange, now or later. Whatever it throws becomes the answer. */
-export type RouteHandler = (exchange: Exchange, place: Place, body: Payload) => void;
+export type RouteHandler = (exchange: Exchange, params: PathParams, body: Payload) => void;
 
 export interface Route extends Rule {
   readonly method: "GET" | "POST";
@@ -29,12 +29,12 @@ export interface Route extends Rule {
  * For an operation on a small JSON object, which may be left out. Its result is the answer: nothing,
  * text that is JSON already, or a value to write as JSON.
  */
-export function operation(operate: (place: Place, request: JsonObject) => unknown): RouteHandler {
-  function* answer(exchange: Exchange, place: Place, body: Payload): Steps<void> {
+export function operation(operate: (params: PathParams, request: JsonObject) => unknown): RouteHandler {
+  function* answer(exchange: Exchange, params: PathParams, body: Payload): Steps<void> {
     const reader = new JsonReader(yield* utf8Of(body));
     const request: JsonObject = reader.atEnd() ? new Map() : reader.object("the request");
     reader.finish();
-    const result = operate(place, request);
+    const result = operate(params, request);
     exchange.hold();
     Promise.resolve(result)
       .then((value) => {
@@ -44,7 +44,7 @@ export function operation(operate: (place: Place, request: JsonObject) => unknow
       .catch((thrown) => exchange.fail(thrown))
       .finally(() => exchange.letGo());
   }
-  return (exchange, place, body) => exchange.run(answer(exchange, place, body));
+  return (exchange, params, body) => exchange.run(answer(exchange, params, body));
 }
 
 /** For a question that is answered by a status alone. */

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { create } from "@bufbuild/protobuf";
+import { API_GROUPS } from "../../access/access.ts";
 import { ModelConfigSchema } from "../../generated/model_config_pb.ts";
-import { API_GROUPS } from "../../service/access.ts";
 import { refusal, start } from "../testing/rig.ts";
 
 const region = { key: "/k", byte_size: 8 };

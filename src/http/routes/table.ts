@@ -31,7 +31,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
     ...group("health", [
       ["GET", "/v2/health/live", probe(() => service.isLive())],
       ["GET", "/v2/health/ready", probe(() => service.isReady())],
-      ["GET", `${MODEL}/ready`, operation((place) => requireReady(service, place))],
+      ["GET", `${MODEL}/ready`, operation((params) => requireReady(service, params))],
     ]),
     ...group("statistics", [
       ["GET", "/v2/models/stats", statistics],

@@ -1,14 +1,14 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { Access } from "../../access/access.ts";
 import { ByteBudget } from "../../base/budget.ts";
 import { systemClock } from "../../base/clock.ts";
 import { StatusError } from "../../base/status.ts";
-import { Access } from "../../service/access.ts";
 import { Cors } from "../cors.ts";
 import { createRouter } from "../router.ts";
 import { protocolRoutes } from "../routes/table.ts";
-import { openPort, PATIENCE } from "../transport/port.ts";
+import { HTTP_TIMEOUTS, openPort } from "../transport/port.ts";
 
 export const MIB = 1024 * 1024;
 export const INFER = "/v2/models/m/infer";
@@ -128,7 +128,7 @@ export function message(path, document = { inputs: [X] }, ...headers) {
 
 /** A frontend on a free port. After the test, every lease and every byte of the budget must be back. */
 export async function start(t, given = {}) {
-  const { budgetBytes = 256 * MIB, restrictions = [], patience, ...rest } = given;
+  const { budgetBytes = 256 * MIB, restrictions = [], timeouts, ...rest } = given;
   const options = { address: "127.0.0.1", port: 0, reusePort: false, maxInputBytes: 64 * MIB, ...rest };
   const service = new FakeService();
   const budget = new ByteBudget(budgetBytes);
@@ -139,7 +139,7 @@ export async function start(t, given = {}) {
     clock: systemClock,
     log: { error: (line) => errors.push(line) },
     handle: createRouter(protocolRoutes(service, options), access, new Cors(), options),
-    patience: { ...PATIENCE, ...patience },
+    timeouts: { ...HTTP_TIMEOUTS, ...timeouts },
   });
   const sockets = [];
   t.after(async () => {

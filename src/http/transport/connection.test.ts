@@ -65,13 +65,13 @@ test("a client that leaves in the middle of an answer gives up its lease", async
 });
 
 test("a client that stops reading is dropped", async (t) => {
-  const rig = await start(t, { patience: { stallMs: 100 } });
+  const rig = await start(t, { timeouts: { stallMs: 100 } });
   await stuck(rig);
   await until(() => rig.service.leases === 0);
 });
 
 test("a stalled body gets 408 and an idle connection is closed, but a slow model is waited for", async (t) => {
-  const { service, wire } = await start(t, { patience: { stallMs: 100, idleMs: 50 } });
+  const { service, wire } = await start(t, { timeouts: { stallMs: 100, idleMs: 50 } });
   service.holdCalls();
   const waiting = await wire(message(INFER));
   const [stalled, idle] = [await wire(head(INFER, "Content-Length: 9"), "{"), await wire(LIVE)];
@@ -83,7 +83,7 @@ test("a stalled body gets 408 and an idle connection is closed, but a slow model
 });
 
 test("a request that never ends its head, or its body, is dropped", async (t) => {
-  const { wire } = await start(t, { patience: { headMs: 40, requestMs: 80 } });
+  const { wire } = await start(t, { timeouts: { headMs: 40, requestMs: 80 } });
   const clients = [await wire("POST /v2 HT"), await wire(head(INFER, "Content-Length: 9"), "{")];
   await Promise.all(clients.map((client) => client.closed));
   assert.deepEqual(

@@ -5,7 +5,7 @@ import { Exchange, type ExchangeParts } from "./exchange.ts";
 export type Handler = (exchange: Exchange) => void;
 
 /** How long a client may keep the server waiting. A model may take as long as it likes. */
-export interface Patience {
+export interface HttpTimeouts {
   /** With no byte of a request arriving, or no byte of an answer leaving. */
   readonly stallMs: number;
   /** Between requests, once `stallMs` has passed. */
@@ -18,7 +18,7 @@ export interface Patience {
 
 export interface ConnectionParts extends ExchangeParts {
   readonly handle: Handler;
-  readonly patience: Patience;
+  readonly timeouts: HttpTimeouts;
 }
 
 /** Beyond this, requests are refused, and Node stops reading once the refusals pile up. */
@@ -37,7 +37,7 @@ export class Connection {
   constructor(socket: Socket, parts: ConnectionParts) {
     this.#socket = socket;
     this.#parts = parts;
-    socket.setTimeout(parts.patience.stallMs);
+    socket.setTimeout(parts.timeouts.stallMs);
     // Node tells a response that waits behind another nothing about the end of the socket.
     this.gone = new Promise((resolve) => {
       socket.on("close", () => {
@@ -79,7 +79,7 @@ export class Connection {
       this.#setIdle(true);
     } else if (!oldest.arrived) {
       oldest.makeLast();
-      oldest.refuse(408, `no more of the request arrived for ${this.#parts.patience.stallMs / 1000} seconds`);
+      oldest.refuse(408, `no more of the request arrived for ${this.#parts.timeouts.stallMs / 1000} seconds`);
       this.drain();
     }
   }
@@ -98,7 +98,7 @@ export class Connection {
   }
 
   #setIdle(idle: boolean): void {
-    const { idleMs, stallMs } = this.#parts.patience;
+    const { idleMs, stallMs } = this.#parts.timeouts;
     this.#idle = idle;
     this.#socket.setTimeout(idle ? idleMs : stallMs);
   }

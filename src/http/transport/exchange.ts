@@ -3,16 +3,16 @@ import type { ByteBudget } from "../../base/budget.ts";
 import type { Clock } from "../../base/clock.ts";
 import { type AccessLog, AccessRecord, loggedPath } from "../../base/log-access.ts";
 import { StatusError, toStatus } from "../../base/status.ts";
-import type { Steps } from "../../tensor/json/steps.ts";
+import type { Steps } from "../../base/steps.ts";
 import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
-import type { Departures } from "./departures.ts";
+import type { ResponseFlusher } from "./response-flusher.ts";
 import { errorJson, HTTP_STATUS } from "./status.ts";
 
 export interface ExchangeParts {
   readonly budget: ByteBudget;
   readonly clock: Clock;
   readonly log: AccessLog;
-  readonly departures: Departures;
+  readonly flusher: ResponseFlusher;
 }
 
 /** Names and values in turn. */
@@ -145,7 +145,7 @@ export class Exchange {
     response.writeHead(status, headers);
     this.#state = "ANSWERED";
     if (this.arrived && (!(body instanceof Rope) || body.length < JOINED_BELOW_BYTES)) {
-      this.#parts.departures.end(response, flatten(body));
+      this.#parts.flusher.end(response, flatten(body));
       return;
     }
     for (const piece of piecesOf(body)) response.write(piece);

@@ -1,17 +1,22 @@
 import type { IncomingMessage, ServerOptions, ServerResponse } from "node:http";
 import type { Server as NetServer, Socket } from "node:net";
 import { Scope } from "../../base/scope.ts";
-import type { Frontend, ListenOptions, TlsOptions } from "../../service/frontend.ts";
-import { listen } from "../../service/listen.ts";
-import { type Secured, secure } from "../../service/tls.ts";
-import { Connection, type ConnectionParts, type Patience } from "./connection.ts";
-import { Departures } from "./departures.ts";
+import type { Frontend, ListenOptions, TlsOptions } from "../../network/frontend.ts";
+import { listen } from "../../network/listen.ts";
+import { type Secured, secure } from "../../network/tls.ts";
+import { Connection, type ConnectionParts, type HttpTimeouts } from "./connection.ts";
+import { ResponseFlusher } from "./response-flusher.ts";
 
 // An import would read every export, and the getter of WebSocket loads megabytes of code.
 const { Server } = process.getBuiltinModule("node:http");
 
 /** A balancer must be the one to close an idle connection, and the most patient wait ten minutes. */
-export const PATIENCE: Patience = { stallMs: 60_000, idleMs: 600_000, headMs: 60_000, requestMs: 600_000 };
+export const HTTP_TIMEOUTS: HttpTimeouts = {
+  stallMs: 60_000,
+  idleMs: 600_000,
+  headMs: 60_000,
+  requestMs: 600_000,
+};
 
 const MAX_HEAD_BYTES = 64 * 1024;
 
@@ -19,7 +24,7 @@ export interface PortOptions extends ListenOptions {
   readonly tls?: TlsOptions | undefined;
 }
 
-export interface PortParts extends Omit<ConnectionParts, "departures"> {
+export interface PortParts extends Omit<ConnectionParts, "flusher"> {
   /** Sets the headers that every answer has. */
   readonly mark?: ((request: IncomingMessage, response: ServerResponse) => void) | undefined;
 }
@@ -30,8 +35,8 @@ export async function openPort(
   options: PortOptions,
   given: PortParts,
 ): Promise<Frontend> {
-  const parts = { ...given, departures: new Departures() };
-  const { headMs, requestMs } = parts.patience;
+  const parts = { ...given, flusher: new ResponseFlusher() };
+  const { headMs, requestMs } = parts.timeouts;
   const connections = new Map<Socket, Connection>();
   let dismissing = false;
 

@@ -4,8 +4,8 @@ import { quote, type StatusError, toStatus, unavailable } from "../../base/statu
 import type { CallControl, InferRequest } from "../../contract/inference.ts";
 import { type Catalog, unknownModel } from "../catalog.ts";
 import type { Control } from "../control.ts";
+import { LockUnavailable, tooManyLoads } from "../model-locks.ts";
 import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
-import { NoTurn, tooManyLoads } from "../turns.ts";
 import { type Claim, Evictor } from "./evictor.ts";
 import { Listing } from "./listing.ts";
 import { Postponed } from "./postponed.ts";
@@ -166,7 +166,7 @@ export class Demand {
       closed.throwIfAborted();
       // An ensemble also fails if one of its steps is unloaded meanwhile.
       if (catalog.serves(name) || control.unloads !== unloads) return;
-      if (error instanceof NoTurn) throw error;
+      if (error instanceof LockUnavailable) throw error;
       const entry = catalog.entry(name, undefined);
       if (!entry.failure || entry.failure === earlier) {
         // The loader, which records its own failures, was never reached: the repositories could not be asked.

@@ -1,7 +1,7 @@
 import { type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
 import { quote, type StatusError, unavailable } from "../../base/status.ts";
-import { stepModels } from "../../config/ports.ts";
+import { stepModels } from "../../config/tensor-specs.ts";
 import { EnsembleRunner } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import type { Catalog } from "../catalog.ts";

@@ -185,9 +185,9 @@ export class Rig {
     const limiter = new RateLimiter([{ name: "R", count: SUPPLY, device: undefined }]);
     const join = limiter.join.bind(limiter);
     limiter.join = (demand, claimant) => {
-      const seat = join(demand, claimant);
-      this.#seats.set(seat, this.ledger.follow(`the limiter entry of ${demand.name}`, seat));
-      return seat;
+      const limiterEntry = join(demand, claimant);
+      this.#seats.set(limiterEntry, this.ledger.follow(`the limiter entry of ${demand.name}`, limiterEntry));
+      return limiterEntry;
     };
     return limiter;
   }
@@ -215,7 +215,7 @@ export class Rig {
     return {
       config: { ...source.config, metricTags: { serial } },
       start: async (_config, { name, siblings }, host, abortStart) => {
-        const needs = [prepared, this.#meters.get(serial), this.#seats.get(host.seat)];
+        const needs = [prepared, this.#meters.get(serial), this.#seats.get(host.limiterEntry)];
         const item = ledger.acquire(`instance ${name}`, needs);
         const pid = -1 - this.instances.length;
         const instance = new FakeInstance({ name, pid, source, files, host, item, chores, ledger });

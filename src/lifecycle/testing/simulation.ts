@@ -158,7 +158,8 @@ export class Simulation {
     const current = Array.from(entry.serving.values(), ({ generation }) => generation.runner);
     const busy = current.some(
       (runner) =>
-        runner.dispatcher?.pending() || runner.dispatcher?.lives.some((life) => life.instance.openCalls),
+        runner.dispatcher?.pending() ||
+        runner.dispatcher?.active.some((running) => running.instance.openCalls),
     );
     const inSequence = this.#sequences.some(
       ({ id }) => entry.latest.hasOpenSequence(id) && !this.#rig.shutdown && name === "stateful",

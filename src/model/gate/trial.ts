@@ -2,7 +2,7 @@ import { onAbort } from "../../base/abort.ts";
 import { US_PER_SECOND, within } from "../../base/clock.ts";
 import { messageOf, quote, StatusError, toStatus } from "../../base/status.ts";
 import { ACCEPT, TOLERANCE } from "../../config/gate.ts";
-import { isDecoupled } from "../../config/ports.ts";
+import { isDecoupled } from "../../config/tensor-specs.ts";
 import { Call, NO_CONTEXT } from "../../contract/call.ts";
 import { discard, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
@@ -87,7 +87,7 @@ class Trial {
       await this.#judge(examples);
     } finally {
       // An answer may come before its `execute` has returned and been counted.
-      await Promise.all(this.#candidate.runner.dispatcher.lives.map((life) => life.idle()));
+      await Promise.all(this.#candidate.runner.dispatcher.active.map((running) => running.idle()));
     }
   }
 

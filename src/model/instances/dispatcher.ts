@@ -4,7 +4,7 @@ import type { Scheduler } from "../../contract/scheduler.ts";
 import type { ModelMeter } from "../../metrics/model-meter.ts";
 import type { Callee } from "../call-cycles.ts";
 import type { ModelParts } from "../parts.ts";
-import type { Life } from "./life.ts";
+import type { RunningInstance } from "./running-instance.ts";
 import { MAX_BATCHES_SENT, SendAhead, type SendAheadHost } from "./send-ahead.ts";
 
 /** Fewer calls than this can wait for the end of the event loop's turn. */
@@ -18,7 +18,7 @@ export class Dispatcher implements Callee, SendAheadHost {
   readonly #parts: ModelParts;
   readonly #sendAhead: SendAhead;
   /** The instances that take batches. */
-  #lives: readonly Life[] = [];
+  #active: readonly RunningInstance[] = [];
   #next = 0;
   #callsFromModels = 0;
   /** An instance has as many open calls as it may, so the end of one can let a batch go. */
@@ -34,8 +34,8 @@ export class Dispatcher implements Callee, SendAheadHost {
     this.#sendAhead = new SendAhead(this, parts.clock);
   }
 
-  get lives(): readonly Life[] {
-    return this.#lives;
+  get active(): readonly RunningInstance[] {
+    return this.#active;
   }
 
   get servesCaller(): boolean {
@@ -45,38 +45,39 @@ export class Dispatcher implements Callee, SendAheadHost {
   /** Calls that no instance has started, those sent ahead included. */
   pending(): number {
     // A call that was recalled is still listed where it was, and may be somewhere else too.
-    const given = new Set(this.#lives.flatMap((life) => [...life.batches].flat()));
-    for (const life of this.#lives) for (const call of life.batches.first?.item ?? []) given.delete(call);
+    const given = new Set(this.#active.flatMap((running) => [...running.batches].flat()));
+    for (const running of this.#active)
+      for (const call of running.batches.first?.item ?? []) given.delete(call);
     return this.#scheduler.size + [...given].filter((call) => call.times && !call.ended).length;
   }
 
   instances(call: Call): readonly object[] {
     const bound = this.#scheduler.instanceFor?.(call);
-    return this.#lives.filter((life) => !bound || life === bound).map((life) => life.instance);
+    return this.#active.filter((running) => !bound || running === bound).map((running) => running.instance);
   }
 
   runnerOf(call: Call): object | undefined {
-    return this.#lives.find((life) => life.batches.first?.item.includes(call))?.instance;
+    return this.#active.find((running) => running.batches.first?.item.includes(call))?.instance;
   }
 
-  add(life: Life): void {
-    this.#lives = [...this.#lives, life];
-    this.#scheduler.addInstance(life);
+  add(running: RunningInstance): void {
+    this.#active = [...this.#active, running];
+    this.#scheduler.addInstance(running);
     this.#sendAhead.watch();
     this.pump();
   }
 
   /** It gets no more batches. What it has been given goes on. */
-  withhold(life: Life): void {
-    this.#lives = this.#lives.filter((each) => each !== life);
+  withhold(running: RunningInstance): void {
+    this.#active = this.#active.filter((each) => each !== running);
     this.#sendAhead.watch();
   }
 
   /** The instance has ended, or has no work left. */
-  remove(life: Life, cause: StatusError, unstarted: readonly (readonly Call[])[]): void {
-    this.withhold(life);
+  remove(running: RunningInstance, cause: StatusError, unstarted: readonly (readonly Call[])[]): void {
+    this.withhold(running);
     for (const batch of unstarted.toReversed()) this.#scheduler.putBack(batch);
-    this.#scheduler.removeInstance(life, cause);
+    this.#scheduler.removeInstance(running, cause);
     this.pump();
   }
 
@@ -106,11 +107,11 @@ export class Dispatcher implements Callee, SendAheadHost {
     queueMicrotask(() => this.pump());
   }
 
-  executed(life: Life, batch: readonly Call[], times: ExecutionTimes | undefined): void {
+  executed(running: RunningInstance, batch: readonly Call[], times: ExecutionTimes | undefined): void {
     if (times) this.#measure(batch, times);
     else this.#putBackUnheld(batch);
-    this.#scheduler.executed(life, batch);
-    life.seat?.release();
+    this.#scheduler.executed(running, batch);
+    running.limiterEntry?.release();
     this.pump();
   }
 
@@ -127,13 +128,13 @@ export class Dispatcher implements Callee, SendAheadHost {
     }
   }
 
-  hasWork(life: Life): boolean {
-    return this.#lives.includes(life) && this.#hasRoom(life) && this.#scheduler.hasBatch(life);
+  hasWork(running: RunningInstance): boolean {
+    return this.#active.includes(running) && this.#hasRoom(running) && this.#scheduler.hasBatch(running);
   }
 
   /** Only right after `hasWork` said so. */
-  feed(life: Life): void {
-    life.execute(this.#scheduler.takeBatch(life));
+  feed(running: RunningInstance): void {
+    running.execute(this.#scheduler.takeBatch(running));
   }
 
   /** Starts every batch that can start. Doing so runs other people's code, which may come back here. */
@@ -158,18 +159,18 @@ export class Dispatcher implements Callee, SendAheadHost {
    * however much it has.
    */
   #offerInTurn(): boolean {
-    const lives = this.#lives;
+    const active = this.#active;
     const first = this.#next;
     let fed = false;
-    for (let step = 0; step < lives.length; step++) {
-      const index = (first + step) % lives.length;
-      const life = lives[index] as Life;
-      if (!this.#hasRoom(life) || !this.#scheduler.hasBatch(life)) continue;
+    for (let step = 0; step < active.length; step++) {
+      const index = (first + step) % active.length;
+      const running = active[index] as RunningInstance;
+      if (!this.#hasRoom(running) || !this.#scheduler.hasBatch(running)) continue;
       this.#next = index + 1;
-      if (life.seat) {
-        life.seat.request();
+      if (running.limiterEntry) {
+        running.limiterEntry.request();
       } else {
-        this.feed(life);
+        this.feed(running);
         this.#pumpAgain = fed = true;
       }
     }
@@ -179,10 +180,10 @@ export class Dispatcher implements Callee, SendAheadHost {
   /** To the instance with the least to do, and only where nothing could overtake the batch. */
   #offerAhead(): void {
     if (this.#scheduler.size === 0 || this.servesCaller) return;
-    let best: Life | undefined;
-    for (const life of this.#lives) {
-      if (life.seat || (best && best.batches.size <= life.batches.size)) continue;
-      if (this.#sendAhead.allows(life) && this.#takesMoreCalls(life)) best = life;
+    let best: RunningInstance | undefined;
+    for (const running of this.#active) {
+      if (running.limiterEntry || (best && best.batches.size <= running.batches.size)) continue;
+      if (this.#sendAhead.allows(running) && this.#takesMoreCalls(running)) best = running;
     }
     if (!best || !this.#scheduler.hasBatch(best)) return;
     this.feed(best);
@@ -196,19 +197,20 @@ export class Dispatcher implements Callee, SendAheadHost {
    */
   #offerEarly(): void {
     if (!this.#scheduler.stateless || this.#scheduler.size < EARLY_BATCH_CALLS) return;
-    for (const life of this.#lives) {
-      if (life.seat || life.batches.size === 0 || life.batches.size >= MAX_BATCHES_SENT) continue;
-      if (!life.instance.hasFinished?.() || !this.#takesMoreCalls(life)) continue;
-      if (this.#scheduler.hasBatch(life)) this.feed(life);
+    for (const running of this.#active) {
+      if (running.limiterEntry || running.batches.size === 0 || running.batches.size >= MAX_BATCHES_SENT)
+        continue;
+      if (!running.instance.hasFinished?.() || !this.#takesMoreCalls(running)) continue;
+      if (this.#scheduler.hasBatch(running)) this.feed(running);
     }
   }
 
-  #hasRoom(life: Life): boolean {
-    return life.batches.size === 0 && this.#takesMoreCalls(life);
+  #hasRoom(running: RunningInstance): boolean {
+    return running.batches.size === 0 && this.#takesMoreCalls(running);
   }
 
-  #takesMoreCalls(life: Life): boolean {
-    if (life.instance.openCalls < this.#parts.maxQueuedCalls) return true;
+  #takesMoreCalls(running: RunningInstance): boolean {
+    if (running.instance.openCalls < this.#parts.maxQueuedCalls) return true;
     this.#throttled = true;
     return false;
   }

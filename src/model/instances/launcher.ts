@@ -4,9 +4,9 @@ import { type InstancePlan, instancePlans } from "../../config/instances.ts";
 import { executeTimeoutSecs } from "../../config/own-parameters.ts";
 import type { PreparedModel } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import type { Seat } from "../../limiter/seat.ts";
+import type { LimiterEntry } from "../../limiter/entry.ts";
 import type { ModelParts } from "../parts.ts";
-import { Life } from "./life.ts";
+import { RunningInstance } from "./running-instance.ts";
 import { warmupSamples } from "./warmup.ts";
 
 /** Where instances read their model from. */
@@ -30,16 +30,27 @@ export class Launcher {
   async start(
     config: ModelConfig,
     plan: InstancePlan,
-    seat: Seat | undefined,
+    limiterEntry: LimiterEntry | undefined,
     abort: AbortSignal,
-  ): Promise<Life> {
+  ): Promise<RunningInstance> {
     const { clock, log } = this.#parts;
     const { name, kind, deviceId } = plan;
     const spec = { name, kind, deviceId, siblings: instancePlans(config).length };
     const label = `instance ${quote(name)} of model ${quote(config.name)}`;
-    const parts = { clock, log, label, seat, executeTimeoutUs: executeTimeoutSecs(config) * US_PER_SECOND };
+    const parts = {
+      clock,
+      log,
+      label,
+      limiterEntry,
+      executeTimeoutUs: executeTimeoutSecs(config) * US_PER_SECOND,
+    };
     // Made anew each time, so that a model does not keep its samples in memory.
     const samples = plan.passive ? [] : await warmupSamples(config, this.files.directory);
-    return Life.start((host) => this.#prepared.start(config, spec, host, abort), samples, parts, abort);
+    return RunningInstance.start(
+      (host) => this.#prepared.start(config, spec, host, abort),
+      samples,
+      parts,
+      abort,
+    );
   }
 }

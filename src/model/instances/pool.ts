@@ -12,8 +12,8 @@ import type { Runner } from "../runner.ts";
 import { allOrNone, type Staged } from "../staged.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import type { Launcher } from "./launcher.ts";
-import type { Life } from "./life.ts";
-import { Station, type StationHost } from "./station.ts";
+import type { RunningInstance } from "./running-instance.ts";
+import { InstanceSupervisor, type SupervisorHost } from "./supervisor.ts";
 
 /** The instances of one generation. */
 export class InstancePool implements Runner, AsyncDisposable {
@@ -25,9 +25,9 @@ export class InstancePool implements Runner, AsyncDisposable {
   readonly #scheduler: Scheduler;
   readonly #meter: WorkMeter;
   readonly #parts: ModelParts;
-  readonly #stations = new Set<Station>();
+  readonly #supervisors = new Set<InstanceSupervisor>();
   /** Those that a resize has dropped, until they are gone. */
-  readonly #leaving = new Map<Station, Promise<void>>();
+  readonly #leaving = new Map<InstanceSupervisor, Promise<void>>();
   #cutShortFor: StatusError | undefined;
 
   constructor(name: string, launcher: Launcher, scheduler: Scheduler, meter: WorkMeter, parts: ModelParts) {
@@ -40,48 +40,50 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   get fault(): string | undefined {
-    if (this.dispatcher.lives.length > 0) return undefined;
+    if (this.dispatcher.active.length > 0) return undefined;
     return this.#outage()?.message ?? "its instances have died, and are being replaced";
   }
 
   /** The pid is undefined between an instance's death and its replacement. */
   instances(): { readonly plan: InstancePlan; readonly pid: number | undefined }[] {
-    return this.#allStations().map(({ plan, life }) => ({ plan, pid: life?.instance.pid }));
+    return this.#allSupervisors().map(({ plan, running }) => ({ plan, pid: running?.instance.pid }));
   }
 
   pids(): number[] {
-    return this.#allStations().flatMap(({ life }) => (life ? [life.instance.pid] : []));
+    return this.#allSupervisors().flatMap(({ running }) => (running ? [running.instance.pid] : []));
   }
 
   /** Starts the instances that the configuration adds. Nothing else changes until the commit. */
   async resize(config: ModelConfig, abort: AbortSignal): Promise<Staged> {
-    const { added, dropped } = compare([...this.#stations], instancePlans(config));
+    const { added, dropped } = compare([...this.#supervisors], instancePlans(config));
     const host = this.#hostFor(config);
-    const started = await allOrNone(added.map((plan) => Station.start(plan, host, this.#parts, abort)));
+    const started = await allOrNone(
+      added.map((plan) => InstanceSupervisor.start(plan, host, this.#parts, abort)),
+    );
     return {
       commit: () => {
-        for (const station of started.splice(0)) {
-          this.#stations.add(station);
-          this.#enlist(station);
+        for (const supervisor of started.splice(0)) {
+          this.#supervisors.add(supervisor);
+          this.#enlist(supervisor);
         }
-        for (const station of dropped) this.#stations.delete(station);
-        for (const station of dropped) this.#leaving.set(station, this.#retire(station));
+        for (const supervisor of dropped) this.#supervisors.delete(supervisor);
+        for (const supervisor of dropped) this.#leaving.set(supervisor, this.#retire(supervisor));
       },
       [Symbol.asyncDispose]: async () => {
-        await Promise.all(started.splice(0).map((station) => station[Symbol.asyncDispose]()));
+        await Promise.all(started.splice(0).map((supervisor) => supervisor[Symbol.asyncDispose]()));
       },
     };
   }
 
   run(call: Call): void {
-    const outage = this.dispatcher.lives.length === 0 ? this.#outage() : undefined;
+    const outage = this.dispatcher.active.length === 0 ? this.#outage() : undefined;
     if (outage) throw outage;
     this.dispatcher.enqueue(call);
   }
 
   ended(call: Call): void {
     this.dispatcher.ended(call);
-    if (this.#leaving.size > 0) for (const { life } of this.#leaving.keys()) life?.progressed();
+    if (this.#leaving.size > 0) for (const { running } of this.#leaving.keys()) running?.progressed();
   }
 
   hasOpenSequence(id: SequenceId): boolean {
@@ -89,16 +91,16 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   async isReady(): Promise<boolean> {
-    const opinions = await Promise.all(this.dispatcher.lives.map(({ instance }) => instance.isReady()));
+    const opinions = await Promise.all(this.dispatcher.active.map(({ instance }) => instance.isReady()));
     return opinions.length > 0 && opinions.every(Boolean);
   }
 
   cutShort(cause: StatusError): void {
-    for (const station of this.#allStations()) {
-      station.stopRestarting();
-      if (!station.life) continue;
-      this.dispatcher.withhold(station.life);
-      if (station.life.isBusy) station.life.instance.kill(cause);
+    for (const supervisor of this.#allSupervisors()) {
+      supervisor.stopRestarting();
+      if (!supervisor.running) continue;
+      this.dispatcher.withhold(supervisor.running);
+      if (supervisor.running.isBusy) supervisor.running.instance.kill(cause);
     }
     this.#cutShortFor = cause;
     this.#scheduler.failAll(cause);
@@ -106,59 +108,59 @@ export class InstancePool implements Runner, AsyncDisposable {
 
   /** The scheduler stops; then each instance finalizes, is reaped, and only then leaves the rate limiter. */
   async [Symbol.asyncDispose](): Promise<void> {
-    for (const life of this.dispatcher.lives) this.dispatcher.withhold(life);
+    for (const running of this.dispatcher.active) this.dispatcher.withhold(running);
     this.#scheduler[Symbol.dispose]();
-    const ending = [...this.#stations].map((station) => station[Symbol.asyncDispose]());
+    const ending = [...this.#supervisors].map((supervisor) => supervisor[Symbol.asyncDispose]());
     await Promise.all([...ending, ...this.#leaving.values()]);
   }
 
-  #allStations(): Station[] {
-    return [...this.#stations, ...this.#leaving.keys()];
+  #allSupervisors(): InstanceSupervisor[] {
+    return [...this.#supervisors, ...this.#leaving.keys()];
   }
 
-  #hostFor(config: ModelConfig): StationHost {
+  #hostFor(config: ModelConfig): SupervisorHost {
     const { dispatcher } = this;
     return {
       modelName: this.#name,
-      startLife: (plan, seat, abort) => this.#launcher.start(config, plan, seat, abort),
-      hasWork: (life) => dispatcher.hasWork(life),
+      startInstance: (plan, limiterEntry, abort) => this.#launcher.start(config, plan, limiterEntry, abort),
+      hasWork: (running) => dispatcher.hasWork(running),
       servesCaller: () => dispatcher.servesCaller,
-      feed: (life) => dispatcher.feed(life),
-      restarted: (station, failure) => this.#restarted(station, failure),
+      feed: (running) => dispatcher.feed(running),
+      restarted: (supervisor, failure) => this.#restarted(supervisor, failure),
     };
   }
 
-  #enlist(station: Station): void {
-    const life = station.life as Life;
+  #enlist(supervisor: InstanceSupervisor): void {
+    const running = supervisor.running as RunningInstance;
     const { dispatcher } = this;
-    life.events = {
-      executed: (_, batch, times) => dispatcher.executed(life, batch, times),
+    running.events = {
+      executed: (_, batch, times) => dispatcher.executed(running, batch, times),
       reschedule: (call) => dispatcher.reschedule(call),
       died: (_, cause, unstarted) => {
-        this.#died(station, cause);
-        dispatcher.remove(life, cause, unstarted);
+        this.#died(supervisor, cause);
+        dispatcher.remove(running, cause, unstarted);
         this.#failIfHopeless();
       },
     };
-    if (life.death)
-      this.#died(station, life.death); // It died while its siblings were starting.
-    else if (!station.plan.passive) dispatcher.add(life);
+    if (running.death)
+      this.#died(supervisor, running.death); // It died while its siblings were starting.
+    else if (!supervisor.plan.passive) dispatcher.add(running);
   }
 
-  #died(station: Station, cause: StatusError): void {
+  #died(supervisor: InstanceSupervisor, cause: StatusError): void {
     if (!this.#cutShortFor)
-      this.#parts.log.error(`instance ${quote(station.plan.name)} has ended: ${cause.message}`);
-    station.replace(cause);
+      this.#parts.log.error(`instance ${quote(supervisor.plan.name)} has ended: ${cause.message}`);
+    supervisor.replace(cause);
   }
 
-  #restarted(station: Station, failure: StatusError | undefined): void {
-    const instance = `instance ${quote(station.plan.name)} of model ${quote(this.#name)}`;
+  #restarted(supervisor: InstanceSupervisor, failure: StatusError | undefined): void {
+    const instance = `instance ${quote(supervisor.plan.name)} of model ${quote(this.#name)}`;
     if (failure) {
       this.#parts.log.error(`${instance} could not be replaced, and will be tried again: ${failure.message}`);
     } else {
       this.#parts.log.info(`${instance} has been replaced`);
       this.#meter.restarted();
-      this.#enlist(station);
+      this.#enlist(supervisor);
       void this.#checkFiles(instance);
     }
     this.#failIfHopeless();
@@ -175,13 +177,13 @@ export class InstancePool implements Runner, AsyncDisposable {
 
   /** Requests wait for a replacement, but not for one that is unlikely to come. */
   #failIfHopeless(): void {
-    const outage = this.#cutShortFor ?? (this.dispatcher.lives.length === 0 ? this.#outage() : undefined);
+    const outage = this.#cutShortFor ?? (this.dispatcher.active.length === 0 ? this.#outage() : undefined);
     if (outage) this.#scheduler.failAll(outage);
   }
 
   /** Why no instance can be expected soon, if none can. */
   #outage(): StatusError | undefined {
-    const active = [...this.#stations].filter(({ plan }) => !plan.passive);
+    const active = [...this.#supervisors].filter(({ plan }) => !plan.passive);
     if (active.some(({ crashLoop }) => !crashLoop)) return undefined;
     const cause = active[0]?.crashLoop;
     const model = `model ${quote(this.#name)}`;
@@ -193,43 +195,43 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   /** A dropped instance keeps its sequences and finishes its work. */
-  async #retire(station: Station): Promise<void> {
+  async #retire(supervisor: InstanceSupervisor): Promise<void> {
     const { clock, drainTimeoutUs } = this.#parts;
-    const { life } = station;
-    station.stopRestarting();
-    if (life) {
+    const { running } = supervisor;
+    supervisor.stopRestarting();
+    if (running) {
       const cause = unavailable(
-        `instance ${quote(station.plan.name)} was removed before its work had ended. Retry.`,
+        `instance ${quote(supervisor.plan.name)} was removed before its work had ended. Retry.`,
       );
-      const drained = this.#scheduler.drainInstance(life).then(() => {
-        this.dispatcher.withhold(life);
-        return life.idle();
+      const drained = this.#scheduler.drainInstance(running).then(() => {
+        this.dispatcher.withhold(running);
+        return running.idle();
       });
-      if (!(await within(clock, drainTimeoutUs, drained)) && life.isBusy) {
-        this.dispatcher.withhold(life);
-        life.instance.kill(cause);
-        await life.idle();
+      if (!(await within(clock, drainTimeoutUs, drained)) && running.isBusy) {
+        this.dispatcher.withhold(running);
+        running.instance.kill(cause);
+        await running.idle();
       }
-      this.dispatcher.remove(life, cause, []);
+      this.dispatcher.remove(running, cause, []);
     }
     this.#failIfHopeless(); // It may have been the last that could serve.
-    await station[Symbol.asyncDispose]();
-    this.#leaving.delete(station);
+    await supervisor[Symbol.asyncDispose]();
+    this.#leaving.delete(supervisor);
   }
 }
 
 /** A station stays if a plan differs from its own in name at most. */
 function compare(
-  stations: Station[],
+  supervisors: InstanceSupervisor[],
   plans: readonly InstancePlan[],
-): { added: InstancePlan[]; dropped: Station[] } {
+): { added: InstancePlan[]; dropped: InstanceSupervisor[] } {
   const claim = (plan: InstancePlan, anyName: boolean): boolean => {
-    const index = stations.findIndex((each) =>
+    const index = supervisors.findIndex((each) =>
       isDeepStrictEqual(anyName ? { ...each.plan, name: plan.name } : each.plan, plan),
     );
-    if (index >= 0) stations.splice(index, 1);
+    if (index >= 0) supervisors.splice(index, 1);
     return index >= 0;
   };
   const added = plans.filter((plan) => !claim(plan, false)).filter((plan) => !claim(plan, true));
-  return { added, dropped: stations };
+  return { added, dropped: supervisors };
 }

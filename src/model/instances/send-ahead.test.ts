@@ -7,15 +7,15 @@ import { MAX_BATCHES_SENT, SendAhead, SHORT_EXECUTION_US, STALL_CHECK_US } from 
 function lifeWith(count) {
   const batches = new Queue();
   for (let each = 0; each < count; each++) batches.push([each]);
-  const life = { batches, recalls: 0 };
-  life.instance = { recall: () => (++life.recalls === 2 ? [...batches].slice(1) : []) };
-  return life;
+  const running = { batches, recalls: 0 };
+  running.instance = { recall: () => (++running.recalls === 2 ? [...batches].slice(1) : []) };
+  return running;
 }
 
-function rig(lives, tookUs = 10) {
+function rig(active, tookUs = 10) {
   const clock = new FakeClock();
   const recalled = [];
-  const sendAhead = new SendAhead({ lives, recalled: (batches) => recalled.push(...batches) }, clock);
+  const sendAhead = new SendAhead({ active, recalled: (batches) => recalled.push(...batches) }, clock);
   sendAhead.measure({ inputUs: 0, inferUs: tookUs, outputUs: 0 });
   sendAhead.watch();
   return { clock, recalled, sendAhead };
@@ -23,8 +23,8 @@ function rig(lives, tookUs = 10) {
 
 test("only short executions are sent ahead, and only so many", () => {
   const allows = (sent, tookUs) => {
-    const life = lifeWith(sent);
-    return rig([life], tookUs).sendAhead.allows(life);
+    const running = lifeWith(sent);
+    return rig([running], tookUs).sendAhead.allows(running);
   };
   assert.equal(allows(MAX_BATCHES_SENT - 1, SHORT_EXECUTION_US - 1), true);
   assert.equal(allows(MAX_BATCHES_SENT, 10), false);

@@ -1,6 +1,6 @@
 import type { Clock, Timer } from "../../base/clock.ts";
 import type { Call, ExecutionTimes } from "../../contract/call.ts";
-import type { Life } from "./life.ts";
+import type { RunningInstance } from "./running-instance.ts";
 
 type Batch = readonly Call[];
 
@@ -14,7 +14,7 @@ const LATEST_WEIGHT = 1 / 8;
 const CHECKS_TO_RECALL = 3;
 
 export interface SendAheadHost {
-  readonly lives: readonly Life[];
+  readonly active: readonly RunningInstance[];
   /** These never started, oldest first. */
   recalled(batches: readonly Batch[]): void;
 }
@@ -42,18 +42,20 @@ export class SendAhead {
     this.#meanExecutionUs = meanUs + (tookUs - meanUs) * LATEST_WEIGHT;
   }
 
-  allows(life: Life): boolean {
-    if (this.#meanExecutionUs >= SHORT_EXECUTION_US || life.batches.size >= MAX_BATCHES_SENT) return false;
-    return this.#host.lives.length === 1 || (life.instance.recall !== undefined && this.#seen(life) < 2);
+  allows(running: RunningInstance): boolean {
+    if (this.#meanExecutionUs >= SHORT_EXECUTION_US || running.batches.size >= MAX_BATCHES_SENT) return false;
+    return (
+      this.#host.active.length === 1 || (running.instance.recall !== undefined && this.#seen(running) < 2)
+    );
   }
 
   /** Call it when a batch has been sent ahead, and when the instances have changed. */
   watch(): void {
-    const { lives } = this.#host;
-    if (lives.length < 2) {
+    const { active } = this.#host;
+    if (active.length < 2) {
       this.#timer?.cancel();
       this.#timer = undefined;
-    } else if (!this.#timer && lives.some((life) => this.#mayStrand(life))) {
+    } else if (!this.#timer && active.some((running) => this.#mayStrand(running))) {
       this.#timer = this.#clock.after(STALL_CHECK_US, () => this.#check());
     }
   }
@@ -61,22 +63,22 @@ export class SendAhead {
   #check(): void {
     this.#timer = undefined;
     const recalled: Batch[] = [];
-    for (const life of this.#host.lives) {
-      if (!this.#mayStrand(life)) continue;
-      const seen = this.#seen(life) + 1;
-      this.#sightings.set(life.batches.first?.item as Batch, seen);
-      if (seen > 1) recalled.push(...(life.instance.recall?.() ?? []));
+    for (const running of this.#host.active) {
+      if (!this.#mayStrand(running)) continue;
+      const seen = this.#seen(running) + 1;
+      this.#sightings.set(running.batches.first?.item as Batch, seen);
+      if (seen > 1) recalled.push(...(running.instance.recall?.() ?? []));
     }
     if (recalled.length > 0) this.#host.recalled(recalled);
     this.watch();
   }
 
-  #mayStrand(life: Life): boolean {
-    return life.batches.size > 1 && this.#seen(life) < CHECKS_TO_RECALL;
+  #mayStrand(running: RunningInstance): boolean {
+    return running.batches.size > 1 && this.#seen(running) < CHECKS_TO_RECALL;
   }
 
-  #seen(life: Life): number {
-    const running = life.batches.first?.item;
-    return (running && this.#sightings.get(running)) ?? 0;
+  #seen(running: RunningInstance): number {
+    const batch = running.batches.first?.item;
+    return (batch && this.#sightings.get(batch)) ?? 0;
   }
 }

@@ -2,7 +2,7 @@ import { randomFillSync } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { invalid, messageOf, quote } from "../../base/status.ts";
-import { datatypeOf } from "../../config/ports.ts";
+import { datatypeOf } from "../../config/tensor-specs.ts";
 import { BLANK_REQUEST, type InferRequest } from "../../contract/inference.ts";
 import type { ModelConfig, ModelWarmup_Input } from "../../generated/model_config_pb.ts";
 import { type Datatype, ELEMENT_BYTES } from "../../tensor/datatype.ts";

@@ -5,7 +5,7 @@ import { type Clock, US_PER_SECOND } from "../../base/clock.ts";
 import { Scope } from "../../base/scope.ts";
 import { Semaphore } from "../../base/semaphore.ts";
 import { invalid, quote, StatusError, unavailable } from "../../base/status.ts";
-import type { ScratchFolder } from "../../worker/janitor.ts";
+import type { ScratchFolder } from "../../worker/reaper.ts";
 import { ModelFolder } from "../folder.ts";
 import { isClutter, isModelName, type Repository } from "../repository.ts";
 import type { Bucket, Listing } from "./bucket.ts";
@@ -84,7 +84,7 @@ export class S3Repository implements Repository {
     return folder;
   }
 
-  /** What is kept for polls goes with the janitor's other folders. */
+  /** What is kept for polls goes with the reaper's other folders. */
   close(reason: Error): void {
     this.#closing.abort(reason);
     this.#bucket[Symbol.dispose]();

@@ -1,5 +1,5 @@
 import type { Timer } from "../../base/clock.ts";
-import type { Place } from "../../base/queue.ts";
+import type { QueueNode } from "../../base/queue.ts";
 import { unavailable } from "../../base/status.ts";
 import type { Padding } from "../../config/padding.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
@@ -19,7 +19,7 @@ class Ticket implements RankedCandidate, Ranked<Ticket>, CallHolder {
   readonly call: Call;
   readonly level: number;
   readonly #withdraw: (ticket: Ticket) => void;
-  place: Place<Ticket> | undefined;
+  node: QueueNode<Ticket> | undefined;
   expiry: Timer | undefined;
   delayed = false;
 

@@ -1,10 +1,10 @@
-import { type Place, Queue } from "../../base/queue.ts";
+import { Queue, type QueueNode } from "../../base/queue.ts";
 
 export interface Ranked<T> {
   /** The lowest goes first. */
   readonly level: number;
   /** Belongs to the queue. */
-  place: Place<T> | undefined;
+  node: QueueNode<T> | undefined;
 }
 
 class Level<T> {
@@ -37,27 +37,27 @@ export class PriorityQueue<T extends Ranked<T>> {
   /** True if nothing comes after the item. */
   push(item: T): boolean {
     const level = this.#open(item.level);
-    item.place = level.punctual.push(item);
+    item.node = level.punctual.push(item);
     this.#size += 1;
     return level.delayed.size === 0 && level === this.#levels.at(-1);
   }
 
   unshift(item: T): void {
-    item.place = this.#open(item.level).punctual.unshift(item);
+    item.node = this.#open(item.level).punctual.unshift(item);
     this.#size += 1;
   }
 
   /** Moves the item behind the rest of its level, later arrivals included. */
   delay(item: T): void {
     const level = this.#find(item.level);
-    if (item.place && level?.punctual.remove(item.place)) item.place = level.delayed.push(item);
+    if (item.node && level?.punctual.remove(item.node)) item.node = level.delayed.push(item);
   }
 
   remove(item: T): void {
     const level = this.#find(item.level);
-    if (!level || !item.place) return;
-    if (!level.punctual.remove(item.place)) level.delayed.remove(item.place);
-    item.place = undefined;
+    if (!level || !item.node) return;
+    if (!level.punctual.remove(item.node)) level.delayed.remove(item.node);
+    item.node = undefined;
     this.#size -= 1;
     // The last one stays, because most models use a single level that empties all the time.
     if (level.size === 0 && this.#levels.length > 1) this.#levels.splice(this.#indexOf(item.level), 1);
@@ -65,8 +65,8 @@ export class PriorityQueue<T extends Ranked<T>> {
 
   *[Symbol.iterator](): Generator<T, void, undefined> {
     for (const { punctual, delayed } of this.#levels) {
-      for (let place = punctual.first; place; place = place.next) yield place.item;
-      for (let place = delayed.first; place; place = place.next) yield place.item;
+      for (let node = punctual.first; node; node = node.next) yield node.item;
+      for (let node = delayed.first; node; node = node.next) yield node.item;
     }
   }
 

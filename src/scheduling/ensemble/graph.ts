@@ -1,5 +1,5 @@
 import { invalid, type StatusError } from "../../base/status.ts";
-import { inputPorts, isDecoupled, outputPorts, type Port } from "../../config/ports.ts";
+import { inputSpecs, isDecoupled, outputSpecs, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { Target } from "../../contract/models.ts";
 import type { ModelConfig, ModelEnsembling_Step } from "../../generated/model_config_pb.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
@@ -8,7 +8,7 @@ import { type Declared, mismatches, takesBatches, unfedInputs } from "./wiring.t
 /** Where a tensor of the ensemble meets an input or an output, of a step's model or of the ensemble. */
 export interface Terminal extends Declared {
   readonly tensor: string;
-  readonly port: string;
+  readonly spec: string;
   readonly datatype: Datatype;
   /** For messages. */
   readonly owner: string;
@@ -45,18 +45,18 @@ export function buildGraph(
 ): Graph {
   const steps = entries.map((entry, index) => buildStep(config, entry, index, targets[index] as Target));
   // Calls reach an ensemble reshaped, and its outputs are reshaped after it.
-  const own = (port: Port): Terminal => ({
-    ...terminalOf(port.name, port, config, "the ensemble"),
-    dims: port.reshape ?? port.dims,
+  const own = (spec: TensorSpec): Terminal => ({
+    ...terminalOf(spec.name, spec, config, "the ensemble"),
+    dims: spec.reshape ?? spec.dims,
   });
   const sources = new Map<string, Source>();
-  for (const terminal of inputPorts(config).map(own))
+  for (const terminal of inputSpecs(config).map(own))
     sources.set(terminal.tensor, { terminal, step: undefined });
   for (const step of steps)
     for (const terminal of step.outputs) sources.set(terminal.tensor, { terminal, step });
 
   const sourceOf = (reader: Terminal): Source => sources.get(reader.tensor) as Source;
-  const outputs = outputPorts(config).map(own);
+  const outputs = outputSpecs(config).map(own);
   for (const reader of [...steps.flatMap((step) => step.inputs), ...outputs]) {
     checkConnection(config.name, sourceOf(reader).terminal, reader);
   }
@@ -67,9 +67,9 @@ export function broken(ensemble: string, problem: string): StatusError {
   return invalid(`in ensemble '${ensemble}', ${problem}`);
 }
 
-function terminalOf(tensor: string, port: Port, config: ModelConfig, owner: string): Terminal {
-  const { name, datatype, dims } = port;
-  return { tensor, port: name, datatype, dims, batches: config.maxBatchSize > 0, owner };
+function terminalOf(tensor: string, spec: TensorSpec, config: ModelConfig, owner: string): Terminal {
+  const { name, datatype, dims } = spec;
+  return { tensor, spec: name, datatype, dims, batches: config.maxBatchSize > 0, owner };
 }
 
 function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: number, target: Target): Step {
@@ -82,18 +82,18 @@ function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: nu
         `${ensemble.maxBatchSize}. Lower the ensemble's max_batch_size, or raise the model's.`,
     );
   }
-  const connect = (kind: string, map: Record<string, string>, ports: readonly Port[]): Terminal[] =>
+  const connect = (kind: string, map: Record<string, string>, specs: readonly TensorSpec[]): Terminal[] =>
     Object.entries(map).map(([name, tensor]) => {
-      const port = ports.find((candidate) => candidate.name === name);
-      if (port) return terminalOf(tensor, port, model, label);
+      const spec = specs.find((candidate) => candidate.name === name);
+      if (spec) return terminalOf(tensor, spec, model, label);
       throw broken(
         ensemble.name,
         `${label} maps ensemble tensor '${tensor}' to non-existing ${kind} '${name}'. The key of an ` +
-          `${kind}_map must be one of: ${ports.map((known) => `'${known.name}'`).join(", ")}.`,
+          `${kind}_map must be one of: ${specs.map((known) => `'${known.name}'`).join(", ")}.`,
       );
     });
 
-  const inputs = connect("input", entry.inputMap, inputPorts(model));
+  const inputs = connect("input", entry.inputMap, inputSpecs(model));
   const [unfed] = unfedInputs(model, entry);
   if (unfed !== undefined) {
     throw broken(
@@ -101,7 +101,7 @@ function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: nu
       `input '${unfed}' of ${label} is not mapped to any ensemble tensors. Add it to the input_map.`,
     );
   }
-  const outputs = connect("output", entry.outputMap, outputPorts(model));
+  const outputs = connect("output", entry.outputMap, outputSpecs(model));
   return { label, target, decoupled: isDecoupled(model), inputs, outputs };
 }
 
@@ -111,8 +111,8 @@ function checkConnection(ensemble: string, writer: Terminal, reader: Terminal): 
   const { what, written, read } = mismatch;
   throw broken(
     ensemble,
-    `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.port}' of ` +
-      `${writer.owner}, but ${read} as '${reader.port}' of ${reader.owner}. Make the two agree.`,
+    `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.spec}' of ` +
+      `${writer.owner}, but ${read} as '${reader.spec}' of ${reader.owner}. Make the two agree.`,
   );
 }
 

@@ -8,8 +8,8 @@ import {
   ModelConfigSchema,
   ModelTransactionPolicySchema,
 } from "../../generated/model_config_pb.ts";
-import { Gate } from "./gate.ts";
 import { broken, buildGraph, type Step } from "./graph.ts";
+import { InflightLimit } from "./inflight-limit.ts";
 import { Plans } from "./plan.ts";
 import { Run, type RunHost } from "./run.ts";
 import { SplitRun, splitsBatches } from "./split.ts";
@@ -93,5 +93,7 @@ function throttlesOf(steps: readonly Step[], limit: number): Map<Step, Throttle>
   if (limit === 0) return new Map();
   const isAlone = (step: Step): boolean =>
     steps.every((other) => other === step || other.target.name !== step.target.name);
-  return new Map(steps.map((step) => [step, { gate: new Gate(limit), pausable: isAlone(step) }]));
+  return new Map(
+    steps.map((step) => [step, { inflight: new InflightLimit(limit), pausable: isAlone(step) }]),
+  );
 }

@@ -80,13 +80,13 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
       if (source.step) {
         const producer = readers.get(source.step) ?? addReader(source.step, source.step.inputs);
         producers.add(producer);
-        if (!producer.outputSlots.has(source.terminal.port)) producer.outputNames.push(source.terminal.port);
-        producer.outputSlots.set(source.terminal.port, slot);
+        if (!producer.outputSlots.has(source.terminal.spec)) producer.outputNames.push(source.terminal.spec);
+        producer.outputSlots.set(source.terminal.spec, slot);
       } else {
         inputSlots.set(terminal.tensor, slot);
       }
       const adapt = adapterBetween(source.terminal, terminal);
-      return { name: terminal.port, slot, adapt, copies: !step && !source.step };
+      return { name: terminal.spec, slot, adapt, copies: !step && !source.step };
     });
     const reader = {
       index: waits.length,
@@ -104,7 +104,7 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
   }
 
   // Outputs that do not come equally often cannot share a response.
-  const wanted = outputs.flatMap((name) => graph.outputs.find(({ port }) => port === name) ?? []);
+  const wanted = outputs.flatMap((name) => graph.outputs.find(({ spec }) => spec === name) ?? []);
   for (const stream of new Set(wanted.map(graph.streamOf))) {
     addReader(
       undefined,

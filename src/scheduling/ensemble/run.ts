@@ -2,11 +2,11 @@ import { Queue } from "../../base/queue.ts";
 import { cancellation, invalid, StatusError, toStatus } from "../../base/status.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
 import { discard, type InferResponse } from "../../contract/inference.ts";
-import { Frame } from "./frame.ts";
 import type { Step } from "./graph.ts";
 import type { Plan, Reader } from "./plan.ts";
 import { markAfter, parametersOf, type SequenceMark } from "./sequence-mark.ts";
 import { StepCall, type StepOwner, type Throttle } from "./step-call.ts";
+import { TensorSet } from "./tensor-set.ts";
 
 /** What the runs of one ensemble share. */
 export interface RunHost {
@@ -47,9 +47,9 @@ export class Run implements CallHolder, StepOwner {
     this.call.holder = this;
     this.#depth += 1;
     if (this.call.cancelled) this.cancelled();
-    const frame = new Frame(this.#plan);
-    frame.put(this.call.request.inputs, this.#plan.inputSlots);
-    for (const reader of this.#plan.starters) this.#fire(reader, frame, undefined);
+    const tensorSet = new TensorSet(this.#plan);
+    tensorSet.put(this.call.request.inputs, this.#plan.inputSlots);
+    for (const reader of this.#plan.starters) this.#fire(reader, tensorSet, undefined);
     this.#leave();
   }
 
@@ -65,18 +65,18 @@ export class Run implements CallHolder, StepOwner {
 
   stepResponded(step: StepCall, response: InferResponse | undefined, final: boolean): void {
     this.#depth += 1;
-    if (final && step.place) this.#steps.remove(step.place);
+    if (final && step.node) this.#steps.remove(step.node);
     if (response?.error) this.#fail(response.error);
     if (step.step.decoupled) {
       if (response && response.outputs.length > 0 && !this.failed) {
-        this.#pass(step, response, new Frame(this.#plan), step);
+        this.#pass(step, response, new TensorSet(this.#plan), step);
       } else discard(response);
     } else if (step.answered) {
       discard(response);
     } else {
       step.answered = true;
       if (!response && !this.failed) this.#fail(invalid(`${step.step.label} ended without a response`));
-      this.#pass(step, response, step.frame, step.producer);
+      this.#pass(step, response, step.tensorSet, step.producer);
     }
     this.#leave();
   }
@@ -84,12 +84,12 @@ export class Run implements CallHolder, StepOwner {
   #pass(
     from: StepCall,
     response: InferResponse | undefined,
-    frame: Frame,
+    tensorSet: TensorSet,
     producer: StepCall | undefined,
   ): void {
     let mark: SequenceMark = from.mark;
     if (response) {
-      frame.store(from.reader, response);
+      tensorSet.store(from.reader, response);
       try {
         mark = markAfter(mark, response.parameters);
       } catch (error) {
@@ -98,25 +98,25 @@ export class Run implements CallHolder, StepOwner {
     }
     const changedMark = mark === this.call.request ? undefined : mark;
     for (const consumer of from.reader.consumers) {
-      if (frame.arrive(consumer, changedMark)) this.#fire(consumer, frame, producer);
+      if (tensorSet.arrive(consumer, changedMark)) this.#fire(consumer, tensorSet, producer);
     }
   }
 
-  #fire(reader: Reader, frame: Frame, producer: StepCall | undefined): void {
+  #fire(reader: Reader, tensorSet: TensorSet, producer: StepCall | undefined): void {
     if (reader.step) {
       const throttle = this.failed ? undefined : this.#host.throttles.get(reader.step);
-      const step = new StepCall(this, reader, frame, producer, throttle);
-      step.place = this.#steps.push(step);
+      const step = new StepCall(this, reader, tensorSet, producer, throttle);
+      step.node = this.#steps.push(step);
       step.start();
     } else if (this.failed) {
-      frame.leaseFor(reader)?.[Symbol.dispose]();
+      tensorSet.leaseFor(reader)?.[Symbol.dispose]();
     } else {
       const earlier = this.#response;
       this.#response = {
-        outputs: frame.tensorsFor(reader),
-        parameters: parametersOf(frame.markFor(reader) ?? this.call.request),
+        outputs: tensorSet.tensorsFor(reader),
+        parameters: parametersOf(tensorSet.markFor(reader) ?? this.call.request),
         error: undefined,
-        lease: frame.leaseFor(reader),
+        lease: tensorSet.leaseFor(reader),
       };
       if (earlier) this.call.respond(earlier, false);
     }

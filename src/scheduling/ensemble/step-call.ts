@@ -1,4 +1,4 @@
-import type { Place } from "../../base/queue.ts";
+import type { QueueNode } from "../../base/queue.ts";
 import { toStatus, unavailable } from "../../base/status.ts";
 import type { Call, Trace } from "../../contract/call.ts";
 import {
@@ -7,11 +7,11 @@ import {
   type InferResponse,
   type Responder,
 } from "../../contract/inference.ts";
-import type { Frame } from "./frame.ts";
-import { type Gate, MAX_WAITING_AT_GATE, type Waiter } from "./gate.ts";
 import type { Step } from "./graph.ts";
+import { type InflightLimit, MAX_WAITING_CALLS, type Waiter } from "./inflight-limit.ts";
 import type { Reader } from "./plan.ts";
 import type { SequenceMark } from "./sequence-mark.ts";
+import type { TensorSet } from "./tensor-set.ts";
 
 /** The request to the ensemble that a step call works for. */
 export interface StepOwner {
@@ -23,7 +23,7 @@ export interface StepOwner {
 
 /** How `max_inflight_requests` applies to one step. */
 export interface Throttle {
-  readonly gate: Gate;
+  readonly inflight: InflightLimit;
   /** False if its model also serves another step, which a pause could then keep from ever catching up. */
   readonly pausable: boolean;
 }
@@ -32,17 +32,17 @@ export interface Throttle {
 export class StepCall implements Responder, Waiter {
   readonly reader: Reader;
   readonly step: Step;
-  readonly frame: Frame;
+  readonly tensorSet: TensorSet;
   /** The decoupled call whose response began the frame. */
   readonly producer: StepCall | undefined;
   readonly mark: SequenceMark;
   /** These two belong to the owner. */
-  place: Place<StepCall> | undefined;
+  node: QueueNode<StepCall> | undefined;
   answered = false;
   readonly #owner: StepOwner;
   readonly #throttle: Throttle | undefined;
-  #placeAtGate: Place<Waiter> | undefined;
-  #passedGate = false;
+  #waitNode: QueueNode<Waiter> | undefined;
+  #counted = false;
   #control: CallControl | undefined;
   #trace: Trace | undefined;
   #stopped = false;
@@ -52,36 +52,36 @@ export class StepCall implements Responder, Waiter {
   constructor(
     owner: StepOwner,
     reader: Reader,
-    frame: Frame,
+    tensorSet: TensorSet,
     producer: StepCall | undefined,
     throttle: Throttle | undefined,
   ) {
     this.#owner = owner;
     this.reader = reader;
     this.step = reader.step as Step;
-    this.frame = frame;
+    this.tensorSet = tensorSet;
     this.producer = producer;
-    this.mark = frame.markFor(reader) ?? owner.call.request;
+    this.mark = tensorSet.markFor(reader) ?? owner.call.request;
     this.#throttle = throttle;
   }
 
   start(): void {
-    const gate = this.#throttle?.gate;
-    if (!gate) this.#submit();
-    else if (gate.tryEnter()) this.admitted();
-    else if (gate.isOverrun) {
+    const inflight = this.#throttle?.inflight;
+    if (!inflight) this.#submit();
+    else if (inflight.tryEnter()) this.admitted();
+    else if (inflight.isOverrun) {
       const problem =
-        `Exceeds maximum queue size: ${MAX_WAITING_AT_GATE} requests wait for ${this.step.label}. ` +
+        `Exceeds maximum queue size: ${MAX_WAITING_CALLS} requests wait for ${this.step.label}. ` +
         "Retry later, give that model more instances, or raise max_inflight_requests.";
       this.respond(errorResponse(unavailable(problem)), true);
     } else {
-      this.#placeAtGate = gate.wait(this);
+      this.#waitNode = inflight.wait(this);
       if (this.producer) this.producer.#addBacklog(1);
     }
   }
 
   admitted(): void {
-    this.#passedGate = true;
+    this.#counted = true;
     this.#stopWaiting();
     this.#submit();
   }
@@ -91,17 +91,17 @@ export class StepCall implements Responder, Waiter {
     if (final) {
       this.#control = undefined;
       this.#trace?.end();
-      this.frame.leaseFor(this.reader)?.[Symbol.dispose]();
+      this.tensorSet.leaseFor(this.reader)?.[Symbol.dispose]();
     }
     this.#owner.stepResponded(this, response, final);
-    if (final && this.#passedGate) this.#throttle?.gate.leave();
+    if (final && this.#counted) this.#throttle?.inflight.leave();
   }
 
   /** The owner has failed or was cancelled, so nobody will read the result. */
   stop(): void {
     this.#stopped = true;
-    if (this.#placeAtGate) {
-      this.#throttle?.gate.withdraw(this.#placeAtGate);
+    if (this.#waitNode) {
+      this.#throttle?.inflight.withdraw(this.#waitNode);
       this.#stopWaiting();
       this.respond(undefined, true);
       return;
@@ -130,7 +130,7 @@ export class StepCall implements Responder, Waiter {
       this.#control = target.submit(
         {
           id: request.id,
-          inputs: this.frame.tensorsFor(this.reader),
+          inputs: this.tensorSet.tensorsFor(this.reader),
           outputs: this.reader.outputNames,
           parameters: request.parameters,
           priority: request.priority,
@@ -151,8 +151,8 @@ export class StepCall implements Responder, Waiter {
   }
 
   #stopWaiting(): void {
-    if (!this.#placeAtGate) return;
-    this.#placeAtGate = undefined;
+    if (!this.#waitNode) return;
+    this.#waitNode = undefined;
     if (this.producer) this.producer.#addBacklog(-1);
   }
 

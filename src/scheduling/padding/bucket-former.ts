@@ -4,7 +4,7 @@ import type { ModelConfig, ModelDynamicBatching } from "../../generated/model_co
 import type { CloseReason } from "../../metrics/batch-meter.ts";
 import { BatchFormer, type Candidate } from "../batching/batch-former.ts";
 import { type BatchRule, batchRuleOf } from "../batching/batch-rule.ts";
-import { Outline } from "./outline.ts";
+import { PaddedShapes } from "./padded-shapes.ts";
 
 /** How far into the queue a batch looks for company, so that drafting one takes bounded time. */
 const BATCHES_IN_VIEW = 8;
@@ -59,18 +59,18 @@ export class BucketFormer<T extends RankedCandidate> extends BatchFormer<T> {
     const view = this.#view();
     const [first] = view;
     if (!first) return;
-    let outline = Outline.EMPTY;
+    let target = PaddedShapes.EMPTY;
     let misfit: { item: T; reason: CloseReason } | undefined;
     for (const item of this.#keepsOrder ? view : this.#nearestFirst(view, first)) {
       // Only an equal may overtake a call.
       if (misfit && (this.#keepsOrder || byRank(misfit.item, item) !== 0)) break;
       const reason = this.#mayShare(first.call.request, item.call.request) ? undefined : "shape";
-      const grown = reason ? outline : outline.with(item.call.request, this.#padding);
+      const grown = reason ? target : target.with(item.call.request, this.#padding);
       if (reason || !grown.isWithin(this.#padding)) {
         misfit ??= { item, reason: reason ?? "padding" };
         continue;
       }
-      outline = grown;
+      target = grown;
       yield item;
     }
     const rows = view.reduce((total, { call }) => total + call.batchSize, 0);
@@ -89,7 +89,7 @@ export class BucketFormer<T extends RankedCandidate> extends BatchFormer<T> {
   /** The sort is stable, so the front stays first and equals keep their order. */
   #nearestFirst(view: readonly T[], first: T): T[] {
     const sizeOf = ({ call }: T): number =>
-      Outline.EMPTY.with(call.request, this.#padding).elements / call.batchSize;
+      PaddedShapes.EMPTY.with(call.request, this.#padding).elements / call.batchSize;
     const wanted = sizeOf(first);
     return view
       .map((item) => ({ item, gap: Math.abs(sizeOf(item) - wanted) }))

@@ -10,7 +10,7 @@ import {
 } from "../../contract/inference.ts";
 import type { BatchMeter } from "../../metrics/batch-meter.ts";
 import { type Shape, showShape, type Tensor } from "../../tensor/tensor.ts";
-import { Outline } from "./outline.ts";
+import { PaddedShapes } from "./padded-shapes.ts";
 import { resize } from "./resize.ts";
 
 /** Cuts the outputs of one call back to the lengths that it was sent with. */
@@ -86,10 +86,13 @@ export class Padder {
   }
 
   pad(batch: readonly Call[]): void {
-    const outline = batch.reduce((grown, { request }) => grown.with(request, this.#padding), Outline.EMPTY);
-    this.#meter.padded(outline.elements, outline.padding);
+    const target = batch.reduce(
+      (grown, { request }) => grown.with(request, this.#padding),
+      PaddedShapes.EMPTY,
+    );
+    this.#meter.padded(target.elements, target.padding);
     for (const call of batch) {
-      const inputs = call.request.inputs.map((input) => this.#padded(input, outline.shapes.get(input.name)));
+      const inputs = call.request.inputs.map((input) => this.#padded(input, target.shapes.get(input.name)));
       call.request = this.#trimmerOf(call).padded = { ...call.request, inputs };
     }
   }

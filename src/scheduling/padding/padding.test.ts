@@ -185,11 +185,11 @@ test("whatever the lengths, each batch is within the bound and no call waits for
   const lengths = fc.array(fc.integer({ min: 1, max: 60 }), { maxLength: 50 });
   const property = fc.asyncProperty(lengths, fc.nat(90), async (all, percent) => {
     const host = await start("", { percent, instances: 0 });
-    for (const [place, length] of all.entries()) host.send(place, { shape: [1, length] });
+    for (const [node, length] of all.entries()) host.send(node, { shape: [1, length] });
     host.addInstance();
     host.finishAll(copy);
     for (const [turn, places] of host.batches.entries()) {
-      const sizes = places.map((place) => all[place]);
+      const sizes = places.map((node) => all[node]);
       const padded = Math.max(...sizes) * sizes.length;
       assert.ok(sizes.length <= 4 && Math.min(...places) >= turn);
       assert.ok(100 * (padded - sizes.reduce((a, b) => a + b)) <= percent * padded);

@@ -1,5 +1,5 @@
 import { invalid } from "../../base/status.ts";
-import { datatypeOf } from "../../config/ports.ts";
+import { datatypeOf } from "../../config/tensor-specs.ts";
 import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../../contract/inference.ts";
 import {
   type ModelSequenceBatching_Control as Control,

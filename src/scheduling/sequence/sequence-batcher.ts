@@ -1,4 +1,4 @@
-import type { Place } from "../../base/queue.ts";
+import type { QueueNode } from "../../base/queue.ts";
 import type { StatusError } from "../../base/status.ts";
 import type { Call } from "../../contract/call.ts";
 import {
@@ -12,13 +12,13 @@ import type { InstanceKey, Scheduler, SchedulerHost } from "../../contract/sched
 import type { ModelConfig, ModelSequenceBatching } from "../../generated/model_config_pb.ts";
 import { cannotReschedule, hasStopped, queueIsFull } from "../errors.ts";
 import { ControlInputs } from "./controls.ts";
-import { DirectLane } from "./direct-lane.ts";
+import { DirectStrategy } from "./direct-strategy.ts";
 import { foundNoSlot, needsId, needsOneRow, needsStart, wasCancelled } from "./errors.ts";
-import type { Lane } from "./lane.ts";
-import { OldestLane } from "./oldest-lane.ts";
-import { Seating } from "./seating.ts";
-import { Sequence, type SequenceEvents, Turn } from "./sequence.ts";
+import { OldestStrategy } from "./oldest-strategy.ts";
+import { Sequence, SequenceCall, type SequenceEvents } from "./sequence.ts";
+import { Slots } from "./slots.ts";
 import type { ImplicitState } from "./state.ts";
+import type { Strategy } from "./strategy.ts";
 
 /**
  * Keeps each sequence on one instance and runs its calls in order. A sequence waits in the backlog for a
@@ -31,14 +31,14 @@ export class SequenceBatcher implements Scheduler {
   readonly #state: ImplicitState | undefined;
   readonly #iterative: boolean;
   readonly #maxIdleUs: number;
-  readonly #newLane: () => Lane;
-  readonly #seating = new Seating();
+  readonly #newStrategy: () => Strategy;
+  readonly #slots = new Slots();
   /** The sequences that still take requests. */
   readonly #open = new Map<SequenceId, Sequence>();
-  readonly #running = new Map<Call, Turn>();
+  readonly #running = new Map<Call, SequenceCall>();
   readonly #events: SequenceEvents = {
-    cancelled: (turn) => this.#cancelled(turn),
-    responded: (turn, response, final) => this.#responded(turn, response, final),
+    cancelled: (entry) => this.#cancelled(entry),
+    responded: (entry, response, final) => this.#responded(entry, response, final),
     alarmed: (sequence) => this.#alarmed(sequence),
   };
   #size = 0;
@@ -55,11 +55,11 @@ export class SequenceBatcher implements Scheduler {
     this.#state = state;
     this.#iterative = settings.iterativeSequence;
     this.#maxIdleUs = Number(settings.maxSequenceIdleMicroseconds);
-    const strategy = settings.strategyChoice;
-    this.#newLane = () =>
-      strategy.case === "oldest"
-        ? new OldestLane(config, strategy.value, host)
-        : new DirectLane(config, strategy.value, this.#controls.notReady, host);
+    const choice = settings.strategyChoice;
+    this.#newStrategy = () =>
+      choice.case === "oldest"
+        ? new OldestStrategy(config, choice.value, host)
+        : new DirectStrategy(config, choice.value, this.#controls.notReady, host);
   }
 
   get size(): number {
@@ -67,8 +67,11 @@ export class SequenceBatcher implements Scheduler {
   }
 
   instanceFor(call: Call): InstanceKey | undefined {
-    const lane = call.holder instanceof Turn ? this.#seating.laneOf(call.holder.sequence) : undefined;
-    return lane && this.#seating.instances.find((instance) => this.#seating.laneAt(instance) === lane);
+    const strategy =
+      call.holder instanceof SequenceCall ? this.#slots.strategyOf(call.holder.sequence) : undefined;
+    return (
+      strategy && this.#slots.instances.find((instance) => this.#slots.strategyAt(instance) === strategy)
+    );
   }
 
   isOpen(id: SequenceId): boolean {
@@ -80,83 +83,85 @@ export class SequenceBatcher implements Scheduler {
     const request = this.#iterative && !call.request.sequenceId ? this.#named(call.request) : call.request;
     const sequence = this.#admit(request);
     if (request.flags & SEQUENCE_END) this.#close(sequence);
-    const turn = new Turn(sequence, call, request);
-    call.responder = turn;
-    this.#hold(turn, sequence.waiting.push(turn));
+    const entry = new SequenceCall(sequence, call, request);
+    call.responder = entry;
+    this.#hold(entry, sequence.waiting.push(entry));
     this.#advance(sequence);
     this.#fillSlots();
-    if (!this.#seating.laneOf(sequence)) this.#limitBacklogWait(turn);
+    if (!this.#slots.strategyOf(sequence)) this.#limitBacklogWait(entry);
   }
 
   hasBatch(instance: InstanceKey): boolean {
-    return this.#seating.laneAt(instance)?.hasBatch() ?? false;
+    return this.#slots.strategyAt(instance)?.hasBatch() ?? false;
   }
 
   takeBatch(instance: InstanceKey): readonly Call[] {
-    const { turns, calls } = (this.#seating.laneAt(instance) as Lane).takeBatch();
-    for (const turn of turns) {
-      this.#release(turn);
-      turn.sequence.running = turn;
-      this.#running.set(turn.call, turn);
+    const { entries, calls } = (this.#slots.strategyAt(instance) as Strategy).takeBatch();
+    for (const entry of entries) {
+      this.#release(entry);
+      entry.sequence.running = entry;
+      this.#running.set(entry.call, entry);
     }
     return calls;
   }
 
   reschedule(call: Call): void {
     if (!this.#iterative) throw cannotReschedule(this.#host);
-    const turn = this.#running.get(call);
-    if (!turn) {
+    const entry = this.#running.get(call);
+    if (!entry) {
       call.respond(undefined, true); // Padding, or a call that has had its final response.
       return;
     }
     call.holder = undefined;
-    turn.rescheduled = true;
-    turn.request = { ...turn.request, flags: 0 };
+    entry.rescheduled = true;
+    entry.request = { ...entry.request, flags: 0 };
   }
 
   executed(_instance: InstanceKey, batch: readonly Call[]): void {
     for (const call of batch) {
-      const turn = this.#running.get(call);
-      if (turn?.rescheduled) this.#runAgain(turn);
-      else if (turn && !this.#state) this.#complete(turn); // State comes only with the response.
+      const entry = this.#running.get(call);
+      if (entry?.rescheduled) this.#runAgain(entry);
+      else if (entry && !this.#state) this.#complete(entry); // State comes only with the response.
     }
   }
 
   putBack(batch: readonly Call[]): void {
     for (const call of batch) {
-      const turn = this.#running.get(call);
-      if (turn) this.#runAgain(turn);
+      const entry = this.#running.get(call);
+      if (entry) this.#runAgain(entry);
     }
   }
 
   addInstance(instance: InstanceKey): void {
-    this.#seating.addLane(instance, this.#newLane());
+    this.#slots.addInstance(instance, this.#newStrategy());
     this.#fillSlots();
   }
 
   async drainInstance(instance: InstanceKey): Promise<void> {
-    const lane = this.#seating.laneAt(instance);
-    if (lane) await this.#seating.drain(lane);
+    const strategy = this.#slots.strategyAt(instance);
+    if (strategy) await this.#slots.drain(strategy);
   }
 
   removeInstance(instance: InstanceKey, error: StatusError): void {
-    const lane = this.#seating.laneAt(instance);
-    if (!lane) return;
-    this.#seating.removeLane(instance, lane);
-    const doomed = [...lane.sequences].reverse().flatMap((sequence) => this.#evict(sequence, lane, error));
+    const strategy = this.#slots.strategyAt(instance);
+    if (!strategy) return;
+    this.#slots.removeInstance(instance, strategy);
+    const doomed = [...strategy.sequences]
+      .reverse()
+      .flatMap((sequence) => this.#evict(sequence, strategy, error));
     this.#fillSlots();
     for (const call of doomed) call.fail(error);
   }
 
   failAll(error: StatusError): void {
-    const doomed = this.#seating.sequences.flatMap((sequence) => this.#abort(sequence, error));
+    const doomed = this.#slots.sequences.flatMap((sequence) => this.#abort(sequence, error));
     for (const call of doomed) call.fail(error);
   }
 
   [Symbol.dispose](): void {
     const error = hasStopped(this.#host);
     this.failAll(error);
-    for (const instance of this.#seating.instances) this.removeInstance(instance, error);
+    for (const instance of this.#slots.instances) this.removeInstance(instance, error);
   }
 
   /** A request to an iterative model is a whole sequence, and need not say so. */
@@ -177,7 +182,7 @@ export class SequenceBatcher implements Scheduler {
     if (known) return known;
     const sequence = new Sequence(id, this.#controls.identify(id), host.lease(), host.clock, this.#events);
     this.#open.set(id, sequence);
-    this.#seating.join(sequence);
+    this.#slots.join(sequence);
     return sequence;
   }
 
@@ -185,88 +190,88 @@ export class SequenceBatcher implements Scheduler {
     if (this.#open.get(sequence.id) === sequence) this.#open.delete(sequence.id);
   }
 
-  #hold(turn: Turn, place: Place<Turn>): void {
-    turn.place = place;
-    turn.call.holder = turn;
+  #hold(entry: SequenceCall, node: QueueNode<SequenceCall>): void {
+    entry.node = node;
+    entry.call.holder = entry;
     this.#size += 1;
   }
 
-  #release(turn: Turn): void {
-    if (turn.offer) this.#seating.laneOf(turn.sequence)?.withdraw(turn);
-    turn.sequence.waiting.remove(turn.place as Place<Turn>);
-    turn.place = turn.call.holder = undefined;
+  #release(entry: SequenceCall): void {
+    if (entry.offer) this.#slots.strategyOf(entry.sequence)?.withdraw(entry);
+    entry.sequence.waiting.remove(entry.node as QueueNode<SequenceCall>);
+    entry.node = entry.call.holder = undefined;
     this.#size -= 1;
   }
 
-  #limitBacklogWait({ sequence, call, request }: Turn): void {
+  #limitBacklogWait({ sequence, call, request }: SequenceCall): void {
     if (request.timeoutUs > 0) sequence.alarm.ringBy(call.queuedUs + request.timeoutUs);
   }
 
   #fillSlots(): void {
-    for (let next = this.#seating.seatNext(); next; next = this.#seating.seatNext()) this.#advance(next);
+    for (let next = this.#slots.assignNext(); next; next = this.#slots.assignNext()) this.#advance(next);
   }
 
   /** Follows every change to a sequence: offers its next turn, lets it idle, or gives up its slot. */
   #advance(sequence: Sequence): void {
     if (sequence.running) return;
-    const turn = sequence.waiting.first?.item;
-    if (turn) {
-      const lane = this.#seating.laneOf(sequence);
-      if (lane && !turn.offer) this.#offer(turn, lane);
+    const entry = sequence.waiting.first?.item;
+    if (entry) {
+      const strategy = this.#slots.strategyOf(sequence);
+      if (strategy && !entry.offer) this.#offer(entry, strategy);
     } else if (this.#open.get(sequence.id) === sequence && !this.#iterative) {
       sequence.alarm.ringBy(this.#host.clock.nowUs() + this.#maxIdleUs);
     } else {
       this.#close(sequence);
       sequence.alarm.clear();
-      this.#seating.leave(sequence);
+      this.#slots.leave(sequence);
       sequence.lease[Symbol.dispose]();
       this.#fillSlots();
     }
   }
 
-  #offer(turn: Turn, lane: Lane): void {
-    const { sequence, request } = turn;
+  #offer(entry: SequenceCall, strategy: Strategy): void {
+    const { sequence, request } = entry;
     sequence.alarm.clear();
     if (this.#state && request.flags & SEQUENCE_START) sequence.state = this.#state.initial;
-    turn.call.request = {
+    entry.call.request = {
       ...request,
       inputs: request.inputs.concat(this.#controls.signals(request.flags), sequence.idInputs, sequence.state),
       outputs: this.#state?.withOutputs(request.outputs) ?? request.outputs,
     };
-    turn.sinceUs = this.#host.clock.nowUs();
-    lane.offer(turn);
+    entry.sinceUs = this.#host.clock.nowUs();
+    strategy.offer(entry);
   }
 
-  #stopRunning(turn: Turn): void {
-    this.#running.delete(turn.call);
-    turn.sequence.running = undefined;
-    turn.rescheduled = false;
+  #stopRunning(entry: SequenceCall): void {
+    this.#running.delete(entry.call);
+    entry.sequence.running = undefined;
+    entry.rescheduled = false;
   }
 
-  #complete(turn: Turn): void {
-    if (turn.place)
-      this.#release(turn); // Its model ended it while it waited to run again.
-    else this.#stopRunning(turn);
-    this.#advance(turn.sequence);
+  #complete(entry: SequenceCall): void {
+    if (entry.node)
+      this.#release(entry); // Its model ended it while it waited to run again.
+    else this.#stopRunning(entry);
+    this.#advance(entry.sequence);
   }
 
-  #runAgain(turn: Turn): void {
-    const { sequence, call } = turn;
-    this.#stopRunning(turn);
-    this.#hold(turn, sequence.waiting.unshift(turn));
+  #runAgain(entry: SequenceCall): void {
+    const { sequence, call } = entry;
+    this.#stopRunning(entry);
+    this.#hold(entry, sequence.waiting.unshift(entry));
     const error = call.cancelled ? wasCancelled(sequence.id) : sequence.failure;
     if (error) for (const doomed of this.#abort(sequence, error)) doomed.fail(error);
     else this.#advance(sequence);
   }
 
   /** Closes the sequence and takes out its waiting calls from `first` on, for the caller to fail. */
-  #cut(sequence: Sequence, first: Turn | undefined): Call[] {
-    const turns: Turn[] = [];
-    for (let place = first?.place; place; place = place.next) turns.push(place.item);
-    for (const turn of turns) this.#release(turn);
+  #cut(sequence: Sequence, first: SequenceCall | undefined): Call[] {
+    const entries: SequenceCall[] = [];
+    for (let node = first?.node; node; node = node.next) entries.push(node.item);
+    for (const entry of entries) this.#release(entry);
     this.#close(sequence);
     this.#advance(sequence);
-    return turns.map((turn) => turn.call);
+    return entries.map((entry) => entry.call);
   }
 
   #abort(sequence: Sequence, error: StatusError): Call[] {
@@ -275,22 +280,22 @@ export class SequenceBatcher implements Scheduler {
   }
 
   /** A sequence that is about to start has nothing to lose with its instance, so it moves to another. */
-  #evict(sequence: Sequence, lane: Lane, error: StatusError): Call[] {
+  #evict(sequence: Sequence, strategy: Strategy, error: StatusError): Call[] {
     const { running } = sequence;
     const stranded = running?.rescheduled ? [running.call] : [];
     if (running) this.#stopRunning(running);
     const next = sequence.waiting.first?.item;
     if (!next || !(next.request.flags & SEQUENCE_START)) return stranded.concat(this.#abort(sequence, error));
-    lane.withdraw(next);
-    this.#seating.rejoin(sequence);
-    for (const turn of sequence.waiting) this.#limitBacklogWait(turn);
+    strategy.withdraw(next);
+    this.#slots.rejoin(sequence);
+    for (const entry of sequence.waiting) this.#limitBacklogWait(entry);
     return stranded;
   }
 
   /** The calls before the cancelled one still run; those after it would see a gap. */
-  #cancelled(turn: Turn): void {
-    const error = wasCancelled(turn.sequence.id);
-    for (const call of this.#cut(turn.sequence, turn)) call.fail(error);
+  #cancelled(entry: SequenceCall): void {
+    const error = wasCancelled(entry.sequence.id);
+    for (const call of this.#cut(entry.sequence, entry)) call.fail(error);
     this.#host.wake();
   }
 
@@ -301,17 +306,17 @@ export class SequenceBatcher implements Scheduler {
     this.#host.wake();
   }
 
-  #responded(turn: Turn, response: InferResponse | undefined, final: boolean): void {
-    const { sequence } = turn;
-    const running = sequence.running === turn;
+  #responded(entry: SequenceCall, response: InferResponse | undefined, final: boolean): void {
+    const { sequence } = entry;
+    const running = sequence.running === entry;
     let visible = response;
     if (this.#state && response) {
       if (running) sequence.state = this.#state.updated(sequence.state, response);
-      visible = this.#state.stripped(response, turn.request.outputs);
+      visible = this.#state.stripped(response, entry.request.outputs);
     }
-    const makesWay = final && (running || turn.place !== undefined);
-    if (makesWay) this.#complete(turn);
-    turn.responder.respond(visible, final);
+    const makesWay = final && (running || entry.node !== undefined);
+    if (makesWay) this.#complete(entry);
+    entry.responder.respond(visible, final);
     if (makesWay) this.#host.wake();
   }
 }

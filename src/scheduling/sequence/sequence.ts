@@ -1,5 +1,5 @@
 import type { Clock } from "../../base/clock.ts";
-import { type Place, Queue } from "../../base/queue.ts";
+import { Queue, type QueueNode } from "../../base/queue.ts";
 import type { StatusError } from "../../base/status.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
 import type { InferRequest, InferResponse, Responder, SequenceId } from "../../contract/inference.ts";
@@ -8,8 +8,8 @@ import { Alarm } from "../alarm.ts";
 import type { Candidate } from "../batching/batch-former.ts";
 
 export interface SequenceEvents {
-  cancelled(turn: Turn): void;
-  responded(turn: Turn, response: InferResponse | undefined, final: boolean): void;
+  cancelled(entry: SequenceCall): void;
+  responded(entry: SequenceCall, response: InferResponse | undefined, final: boolean): void;
   alarmed(sequence: Sequence): void;
 }
 
@@ -20,10 +20,10 @@ export class Sequence {
   readonly idInputs: readonly Tensor[];
   readonly lease: Disposable;
   readonly events: SequenceEvents;
-  readonly waiting = new Queue<Turn>();
+  readonly waiting = new Queue<SequenceCall>();
   /** In the backlog, the earliest timeout of its requests. In a slot, the idle limit. */
   readonly alarm: Alarm;
-  running: Turn | undefined;
+  running: SequenceCall | undefined;
   state: readonly Tensor[] = [];
   /** Why it was cut short. The running turn fails with this if it comes back. */
   failure: StatusError | undefined;
@@ -44,16 +44,16 @@ export class Sequence {
 }
 
 /** One call of a sequence. It stands between the model and the call's responder. */
-export class Turn implements Candidate, CallHolder, Responder {
+export class SequenceCall implements Candidate, CallHolder, Responder {
   readonly sequence: Sequence;
   readonly call: Call;
   /** As the client sent it, without the control and state tensors that `call.request` gains. */
   request: InferRequest;
   responder: Responder;
   /** Among the waiting turns of its sequence. */
-  place: Place<Turn> | undefined;
+  node: QueueNode<SequenceCall> | undefined;
   /** Among the turns that its lane may batch. Only the first of a sequence gets there. */
-  offer: Place<Turn> | undefined;
+  offer: QueueNode<SequenceCall> | undefined;
   sinceUs = 0;
   /** The model wants to see the call again once this execution has returned. */
   rescheduled = false;

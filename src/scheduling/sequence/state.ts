@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import path from "node:path";
 import { invalid, messageOf, type StatusError } from "../../base/status.ts";
-import { datatypeOf } from "../../config/ports.ts";
+import { datatypeOf } from "../../config/tensor-specs.ts";
 import type { InferResponse } from "../../contract/inference.ts";
 import type {
   ModelConfig,

@@ -1,7 +1,7 @@
+import { SLICE_BYTES, type Steps } from "../../base/steps.ts";
 import { MAX_RANK } from "../tensor.ts";
 import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACKET, QUOTE, SPACE } from "./characters.ts";
 import type { JsonReader } from "./reader.ts";
-import { SLICE_BYTES, type Steps } from "./steps.ts";
 
 /** What tensor data holds, if it turns out to be well formed. */
 export interface Extent {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { SLICE_BYTES } from "../../base/steps.ts";
 import { DATATYPES } from "../datatype.ts";
 import { bfloatToFloat, halfToFloat } from "../float16.ts";
 import { packStrings } from "../strings.ts";
-import { SLICE_BYTES } from "./steps.ts";
 import { bytesOf, decode, finish, reading, SEEDED } from "./testing/codec.ts";
 
 const float32 = (bits) => new Float32Array(Uint32Array.of(bits).buffer)[0];

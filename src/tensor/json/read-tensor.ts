@@ -1,4 +1,5 @@
 import { invalid, quote, type StatusError } from "../../base/status.ts";
+import { SLICE_BYTES, type Steps } from "../../base/steps.ts";
 import { ELEMENT_BYTES } from "../datatype.ts";
 import { elementCount, MAX_RANK, showShape, type Tensor } from "../tensor.ts";
 import { CLOSE_BRACKET, COMMA, OPEN_BRACKET, skipSpace } from "./characters.ts";
@@ -6,7 +7,6 @@ import { type Elements, fixedElements, REFUSED } from "./elements.ts";
 import { type Extent, measure, TOO_DEEP } from "./measure.ts";
 import type { Cursor } from "./plain-floats.ts";
 import type { JsonReader } from "./reader.ts";
-import { SLICE_BYTES, type Steps } from "./steps.ts";
 import { LENGTH_BYTES, Strings } from "./string-elements.ts";
 
 export type TensorHead = Omit<Tensor, "data">;

@@ -1,4 +1,5 @@
 import { invalid, quote, type StatusError } from "../../base/status.ts";
+import { Pace } from "../../base/steps.ts";
 import { textOf } from "../short-text.ts";
 import {
   BACKSLASH,
@@ -15,7 +16,6 @@ import {
   skipSpace,
 } from "./characters.ts";
 import { Decimal } from "./decimal.ts";
-import { Pace } from "./steps.ts";
 
 /** An integer that fits 64 bits is a bigint; every other number is a double. */
 export type JsonValue = null | boolean | bigint | number | string | JsonValue[] | JsonObject;

@@ -1,6 +1,6 @@
+import { SLICE_BYTES } from "../../base/steps.ts";
 import { BACKSLASH, LOWER_U, QUOTE, SPACE } from "./characters.ts";
 import { type Elements, REFUSED } from "./elements.ts";
-import { SLICE_BYTES } from "./steps.ts";
 
 export const LENGTH_BYTES = 4;
 

@@ -1,6 +1,6 @@
 import { invalid } from "../../base/status.ts";
+import { Pace, SLICE_BYTES, type Steps } from "../../base/steps.ts";
 import { type Payload, payloadOf, piecesOf, Rope } from "../payload.ts";
-import { Pace, SLICE_BYTES, type Steps } from "./steps.ts";
 
 /** As `flatten`, in slices. */
 export function* joined(payload: Payload): Steps<Buffer> {

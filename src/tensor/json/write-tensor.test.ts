@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { SLICE_BYTES } from "../../base/steps.ts";
 import { DATATYPES, ELEMENT_BYTES } from "../datatype.ts";
 import { bfloatToFloat, halfToFloat } from "../float16.ts";
 import { payloadOf } from "../payload.ts";
 import { packStrings } from "../strings.ts";
-import { SLICE_BYTES } from "./steps.ts";
 import { bytesOf, decode, encode, finish, SEEDED, writing } from "./testing/codec.ts";
 
 function assertRoundTrip(datatype, array) {

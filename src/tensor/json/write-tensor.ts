@@ -1,9 +1,9 @@
+import type { Steps } from "../../base/steps.ts";
 import { type Datatype, ELEMENT_BYTES } from "../datatype.ts";
 import { halfToFloat } from "../float16.ts";
 import { Rope } from "../payload.ts";
 import type { Tensor } from "../tensor.ts";
 import { BACKSLASH, COMMA, QUOTE, SPACE, viewOf } from "./characters.ts";
-import type { Steps } from "./steps.ts";
 import { LENGTH_BYTES } from "./string-elements.ts";
 import { joined } from "./text.ts";
 import { doubleToJson, MAX_WRITTEN_BYTES, writeAscii, writeFloat32, writeInteger } from "./write-number.ts";

@@ -1,7 +1,7 @@
+import { Pace } from "../../base/steps.ts";
 import { EMPTY, type Payload, payloadOf } from "../payload.ts";
 import { SHORT_TEXT_BYTES } from "../short-text.ts";
 import { BACKSLASH, QUOTE, SPACE, viewOf } from "./characters.ts";
-import { Pace } from "./steps.ts";
 import { MAX_WRITTEN_BYTES, writeAscii, writeInteger } from "./write-number.ts";
 
 /** Small enough to come from Node's pool, and large enough for most answers. */

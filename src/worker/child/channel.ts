@@ -1,10 +1,10 @@
 import { Socket } from "node:net";
+import { loadLibc } from "../../base/libc.ts";
 import { once } from "../../base/scope.ts";
 import { EMPTY } from "../../tensor/payload.ts";
 import { Descriptor, type ReceivedFrame } from "../frame.ts";
 import { FrameReader } from "../frame-reader.ts";
 import { FrameWriter } from "../frame-writer.ts";
-import { loadLibc } from "../libc.ts";
 import { Progress } from "../progress.ts";
 import { SharedFile } from "../shared-file.ts";
 import { type MemoryOwner, TensorMemory } from "../tensor-memory.ts";

@@ -1,6 +1,6 @@
 import { systemClock } from "../../base/clock.ts";
-import { optimizeEarly } from "../../base/jit.ts";
 import { Queue } from "../../base/queue.ts";
+import { optimizeEarly } from "../../v8/jit.ts";
 import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
 import { answer, type Question } from "../questions.ts";
 import { Channel, type ChannelListener } from "./channel.ts";

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { systemClock } from "../../../base/clock.ts";
 import { Deferred } from "../../../base/deferred.ts";
+import { loadLibc } from "../../../base/libc.ts";
 import { once, Scope } from "../../../base/scope.ts";
 import { StatusError } from "../../../base/status.ts";
 import { MemoryLog } from "../../../base/testing/memory-log.ts";
@@ -13,8 +14,7 @@ import { BLANK_REQUEST } from "../../../contract/inference.ts";
 import { CustomMetricOwner } from "../../../metrics/custom.ts";
 import { CustomFamilies } from "../../../metrics/custom-families.ts";
 import { copyOf } from "../../../tensor/payload.ts";
-import { Janitor } from "../../../worker/janitor.ts";
-import { loadLibc } from "../../../worker/libc.ts";
+import { Reaper } from "../../../worker/reaper.ts";
 import { PythonBackend } from "../backend.ts";
 
 export const NEVER = new AbortController().signal;
@@ -97,7 +97,7 @@ export class Bench {
     const workers = {
       clock,
       log,
-      janitor: this.scope.use(new Janitor(log)),
+      reaper: this.scope.use(new Reaper(log)),
       finalizeTimeoutUs: 30_000_000,
       libc: () => libc || undefined,
       openMetrics: () => new CustomMetricOwner(families),

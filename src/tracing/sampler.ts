@@ -1,0 +1,52 @@
+import type { Trace } from "../contract/call.ts";
+import type { TraceOptions } from "./options.ts";
+import { isOn, obstacle } from "./settings.ts";
+import type { Arrival, TraceChannel, TraceSink } from "./sink.ts";
+
+const MAX_REQUEST_ID_CHARACTERS = 1024;
+
+/** Picks requests under one set of settings. A change of settings makes a new sampler. */
+export class Sampler {
+  readonly #settings: TraceOptions;
+  /** Undefined while tracing is off. */
+  #channel: TraceChannel | undefined;
+  #count: number;
+  #seen = 0;
+
+  constructor(settings: TraceOptions, sink: TraceSink) {
+    this.#settings = settings;
+    this.#count = settings.count;
+    this.#channel = isOn(settings) && obstacle(settings) === undefined ? sink.open(settings) : undefined;
+  }
+
+  /** With the count that is left. */
+  get settings(): TraceOptions {
+    return { ...this.#settings, count: this.#count };
+  }
+
+  /** The caller ends the trace. */
+  sample(model: string, version: number, id: string, arrival: Arrival | undefined): Trace | undefined {
+    const channel = this.#channel;
+    if (!channel) return undefined;
+    const isAskedFor = arrival !== undefined && channel.isAskedFor(arrival);
+    if (!isAskedFor && !this.#picks()) return undefined;
+    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), arrival });
+    if (!isAskedFor && this.#count === 0) channel.close(true);
+    return trace;
+  }
+
+  retire(): void {
+    this.#channel?.close(this.#count === 0);
+    this.#channel = undefined;
+  }
+
+  #picks(): boolean {
+    const { rate } = this.#settings;
+    if (rate === 0 || this.#count === 0) return false;
+    this.#seen += 1;
+    if (this.#seen < rate) return false;
+    this.#seen = 0;
+    if (this.#count > 0) this.#count -= 1;
+    return true;
+  }
+}

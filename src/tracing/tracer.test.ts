@@ -1,0 +1,160 @@
+import assert from "node:assert/strict";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { FakeClock } from "../base/testing/fake-clock.ts";
+import { MemoryLog } from "../base/testing/memory-log.ts";
+import { MAX_HELD_CHARACTERS } from "./file-sink.ts";
+import { DEFAULT_TRACE_OPTIONS } from "./options.ts";
+import { MAX_ENTRIES } from "./recording.ts";
+import { MAX_UNWRITTEN_CHARACTERS } from "./trace-files.ts";
+import { Tracer } from "./tracer.ts";
+
+function start(t, options = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "despina-"));
+  t.after(() => rmSync(folder, { recursive: true, force: true }));
+  const log = new MemoryLog();
+  const tracer = new Tracer(
+    { ...DEFAULT_TRACE_OPTIONS, levels: ["TIMESTAMPS"], rate: 1, file: join(folder, "t"), ...options },
+    { clock: new FakeClock(), log, modelExists: (name) => name !== "absent" },
+  );
+  /** Disposes the tracer, and gives what `pick` makes of each file's records. */
+  async function files(pick = (records) => records.map((record) => record.request_id).join("")) {
+    await tracer[Symbol.asyncDispose]();
+    return Object.fromEntries(
+      readdirSync(folder).map((name) => [name, pick(JSON.parse(readFileSync(join(folder, name), "utf8")))]),
+    );
+  }
+  function send(ids, model = "m") {
+    for (const id of ids) tracer.sample(model, 1, id)?.end();
+  }
+  return { tracer, log, folder, files, send };
+}
+
+test("a trace is written in Triton's form once it and its children have ended", async (t) => {
+  const { tracer, files } = start(t);
+  const root = tracer.sample('a"b', 2, "");
+  const child = root.child("step", 1);
+  root.mark("REQUEST_START", 1.5);
+  root.end();
+  root.end();
+  child.mark("COMPUTE_END", 7);
+  child.end();
+  root.child("late", 1).end();
+  tracer.sample("unfinished", 1, "");
+  assert.deepEqual(await files((records) => records), {
+    t: [
+      { id: 1, model_name: 'a"b', model_version: 2 },
+      { id: 1, timestamps: [{ name: "REQUEST_START", ns: 1500 }] },
+      { id: 2, model_name: "step", model_version: 1, parent_id: 1 },
+      { id: 2, timestamps: [{ name: "COMPUTE_END", ns: 7000 }] },
+    ],
+  });
+});
+
+for (const [rule, options, expected] of [
+  ["off writes nothing", { levels: ["OFF"] }, {}],
+  ["every third request is traced", { rate: 3 }, { t: "cf" }],
+  [
+    "files rotate, and the rest gets one of its own",
+    { logFrequency: 3 },
+    { "t.0": "abc", "t.1": "def", "t.2": "g" },
+  ],
+  ["a count that runs out fills a numbered file", { count: 2, rate: 2 }, { "t.0": "bd" }],
+  ["a count that does not run out leaves its traces in the main file", { count: 9 }, { t: "abcdefg" }],
+]) {
+  test(rule, async (t) => {
+    const { files, send } = start(t, options);
+    send("abcdefg");
+    assert.deepEqual(await files(), expected);
+  });
+}
+
+test("a trace ends under the settings that it began with", async (t) => {
+  const { tracer, files, send } = start(t, { logFrequency: 5 });
+  const slow = tracer.sample("m", 1, "s");
+  send("a");
+  tracer.update("", { log_frequency: "0" });
+  send("b");
+  slow.end();
+  assert.deepEqual(await files(), { "t.0": "as", t: "b" });
+});
+
+test("a model follows the global settings except where it has its own", async (t) => {
+  const { tracer, files, send } = start(t, { levels: ["OFF"], count: 9 });
+  tracer.update("own", { trace_rate: "2" });
+  tracer.update("", { trace_level: ["TIMESTAMPS"], trace_count: ["-1"], trace_rate: 3n });
+  send("abcd", "own");
+  send("efgh");
+  assert.equal(tracer.update("own", { trace_rate: null }).trace_rate, "3");
+  assert.equal(tracer.update("", { trace_count: [] }).trace_count, "9");
+  assert.deepEqual(await files(), { t: "bdg" });
+});
+
+test("a spent count stays spent through other changes, and reading changes nothing", async (t) => {
+  const { tracer, files, send } = start(t, { count: 5, rate: 2 });
+  tracer.update("own", { trace_count: "3" });
+  send("ab", "own");
+  send("c");
+  tracer.update("", {});
+  send("d");
+  assert.equal(tracer.update("", { trace_rate: "7" }).trace_count, "4");
+  assert.equal(tracer.get("own").trace_count, "2");
+  assert.deepEqual(await files(), { t: "db" });
+});
+
+test("a bad change is refused whole, with its reason", (t) => {
+  const { tracer } = start(t);
+  const before = tracer.get("");
+  for (const [change, code, message] of [
+    [{ trace_rate: "often" }, "INVALID_ARG", /trace_rate/],
+    [{ trace_rate: ["1", "2"] }, "INVALID_ARG", /trace_rate/],
+    [{ trace_rate: "0" }, "INVALID_ARG", /non-zero/],
+    [{ trace_count: "-2" }, "INVALID_ARG", /trace_count/],
+    [{ trace_level: ["OFF", "TIMESTAMPS"] }, "INVALID_ARG", /OFF/],
+    [{ trace_level: ["ALL"] }, "INVALID_ARG", /trace_level/],
+    [{ constructor: "1" }, "INVALID_ARG", /no trace setting/],
+    [{ trace_level: ["TENSORS"] }, "UNSUPPORTED", /Use TIMESTAMPS/],
+    [{ trace_file: "chosen" }, "UNSUPPORTED", /file/],
+  ]) {
+    for (const model of ["", "m"])
+      assert.throws(() => tracer.update(model, { log_frequency: "4", ...change }), { code, message });
+  }
+  assert.deepEqual(tracer.get("m"), before);
+  assert.deepEqual(tracer.update("", before), before);
+  assert.throws(() => tracer.get("absent"), { code: "INVALID_ARG", message: /absent/ });
+  assert.throws(() => start(t, { levels: ["TIMESTAMPS", "TENSORS"] }), { code: "UNSUPPORTED" });
+});
+
+test("a file that is missing from the flags, or cannot be written, is reported once", async (t) => {
+  const unnamed = start(t, { file: "" });
+  assert.equal(unnamed.tracer.sample("m", 1, ""), undefined);
+  assert.match(unnamed.log.lines.join(), /trace file name is not given/);
+
+  const { tracer, log, folder, send } = start(t, { logFrequency: 1 });
+  rmSync(folder, { recursive: true });
+  send("abc");
+  await tracer[Symbol.asyncDispose]();
+  assert.equal(log.lines.length, 1);
+  assert.match(log.lines[0], /traces are being lost: ENOENT/);
+});
+
+test("an endless stream makes a bounded trace that still shows its end", async (t) => {
+  const { tracer, files } = start(t);
+  const trace = tracer.sample("m", 1, "");
+  for (let count = 0; count < 2 * MAX_ENTRIES; count++) trace.mark("GRPC_SEND_START", count);
+  trace.child("step", 1).end();
+  trace.mark("REQUEST_END", 0);
+  trace.end();
+  assert.deepEqual(await files((records) => [records.length, records.at(-1).timestamps[0].name]), {
+    t: [MAX_ENTRIES + 1, "REQUEST_END"],
+  });
+});
+
+test("traces that outrun the disk are cut into bounded files, then dropped", async (t) => {
+  const { log, files, send } = start(t, { logFrequency: 1000 });
+  send("abcdef", "m".repeat(MAX_HELD_CHARACTERS));
+  assert.equal(Object.keys(await files()).length, MAX_UNWRITTEN_CHARACTERS / MAX_HELD_CHARACTERS);
+  assert.match(log.lines.join(), /faster than the disk/);
+});

@@ -1,0 +1,75 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate as turn } from "node:timers/promises";
+import { FakeClock } from "../base/testing/fake-clock.ts";
+import { BURST_BYTES, GcPacer, QUIET_US, YOUNG_AFTER_BYTES, YOUNG_AFTER_REQUESTS } from "./gc-pacer.ts";
+
+function rig() {
+  const clock = new FakeClock();
+  const done = [];
+  const heap = { keepFreed() {}, collectYoung: () => done.push("young"), afterBurst: () => done.push("all") };
+  return { clock, done, gcPacer: new GcPacer(clock, heap) };
+}
+
+test("a young collection follows enough released bytes, and twice what is still held", async () => {
+  const { gcPacer, done } = rig();
+  gcPacer.released(YOUNG_AFTER_BYTES - 1, 0);
+  gcPacer.released(1, YOUNG_AFTER_BYTES);
+  await turn();
+  assert.deepEqual(done, []);
+  gcPacer.released(1, YOUNG_AFTER_BYTES / 2);
+  await turn();
+  assert.deepEqual(done, ["young"]);
+});
+
+test("a young collection also follows enough small requests, at a moment when none is under way", async () => {
+  const { gcPacer, done } = rig();
+  for (let each = 1; each < YOUNG_AFTER_REQUESTS; each++) gcPacer.released(100, 0);
+  gcPacer.released(0, 0);
+  gcPacer.released(100, 100);
+  await turn();
+  assert.deepEqual(done, []);
+  gcPacer.released(100, 0);
+  await turn();
+  assert.deepEqual(done, ["young"]);
+});
+
+test("the heap is cleaned up once, when a burst is over", () => {
+  const { clock, gcPacer, done } = rig();
+  gcPacer.released(BURST_BYTES, 0);
+  gcPacer.released(BURST_BYTES, 0);
+  clock.advanceUs(QUIET_US);
+  assert.deepEqual(done, []);
+  clock.advanceUs(QUIET_US);
+  assert.deepEqual(done, ["all"]);
+  assert.equal(clock.pendingTimers, 0);
+});
+
+test("once disposed, it keeps no timer", () => {
+  const { clock, gcPacer } = rig();
+  gcPacer.released(BURST_BYTES, 0);
+  gcPacer[Symbol.dispose]();
+  gcPacer.released(BURST_BYTES, 0);
+  assert.equal(clock.pendingTimers, 0);
+});
+
+test("a burst that leaves no large buffers is not followed by a full collection", async () => {
+  const clock = new FakeClock();
+  const gcPacer = new GcPacer(clock);
+  // Only a full collection clears a weak reference.
+  const witness = new WeakRef({});
+  gcPacer.released(BURST_BYTES, 0);
+  await turn();
+  clock.advanceUs(QUIET_US);
+  assert.notEqual(witness.deref(), undefined);
+});
+
+test("the real heap frees a released buffer, and leaves no gc() in other contexts", async () => {
+  const clock = new FakeClock();
+  const buffer = new WeakRef(Buffer.alloc(BURST_BYTES));
+  new GcPacer(clock).released(BURST_BYTES, 0);
+  await turn();
+  clock.advanceUs(QUIET_US);
+  assert.equal(buffer.deref(), undefined);
+  assert.equal((await import("node:vm")).runInNewContext("typeof gc"), "undefined");
+});
