@@ -63,7 +63,7 @@ def test_typescript_cycles_with_crashes_lose_only_the_culprit_and_leave_nothing(
 
     ask(server, "m")
     unload(server, "m")
-    until(lambda: len(server.processes()) == 2, what="only the server and its janitor")
+    until(lambda: len(server.processes()) == 2, what="only the server and its reaper")
     before = held()
     for cycle in range(2):
         os.kill(ask(server, "m"), signal.SIGKILL)  # While it is idle.
