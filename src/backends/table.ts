@@ -1,47 +1,67 @@
 import { quote, StatusError } from "../base/status.ts";
+import { TENSORRT_PLATFORM } from "../config/backend-traits.ts";
 import type { Backend } from "../contract/backend.ts";
+import type { BackendDescriptor } from "./descriptor.ts";
+import { ONNX } from "./onnx/descriptor.ts";
 import type { BackendParts } from "./parts.ts";
+import { findBackendFile } from "./python/code.ts";
+import { PYTHON } from "./python/descriptor.ts";
+import { PYTORCH } from "./pytorch.ts";
+import { TYPESCRIPT } from "./typescript/descriptor.ts";
 
 const TO_ONNX = "Export the model to ONNX, or call it from a Python model.";
 
-/** For Triton's backends that Despina lacks. */
-const WAYS_OUT: ReadonlyMap<string, string> = new Map([
-  ["tensorrt", "Serve the ONNX file that the plan was built from, or call TensorRT from a Python model."],
-  ["tensorflow", TO_ONNX],
-  ["openvino", TO_ONNX],
-  ["fil", TO_ONNX],
-]);
+/**
+ * In the order in which Triton prefers their files. Those that Despina lacks are here too, so that their
+ * models are refused under their own names.
+ */
+export const BACKENDS: readonly BackendDescriptor[] = [
+  {
+    name: "tensorflow",
+    formats: [
+      { filename: "model.graphdef", platform: "tensorflow_graphdef", isDirectory: false },
+      { filename: "model.savedmodel", platform: "tensorflow_savedmodel", isDirectory: true },
+    ],
+    cpuInstances: 2,
+    alternative: TO_ONNX,
+  },
+  {
+    name: "tensorrt",
+    formats: [{ filename: "model.plan", platform: TENSORRT_PLATFORM, isDirectory: false }],
+    alternative: "Serve the ONNX file that the plan was built from, or call TensorRT from a Python model.",
+  },
+  ONNX,
+  { name: "openvino", formats: [{ filename: "model.xml" }], alternative: TO_ONNX },
+  { name: "fil", formats: [], alternative: TO_ONNX },
+  PYTORCH,
+  PYTHON,
+  TYPESCRIPT,
+];
 
-const IN_GENERAL =
-  "It has python, typescript, onnxruntime and pytorch, and runs a Python-based backend from --backend-directory. " +
-  "Backends that are shared libraries are not supported.";
+export const BUILT_IN: readonly string[] = BACKENDS.filter(({ check }) => check).map(({ name }) => name);
 
-/** The backends that need no file of a Python-based backend. */
-export const BUILT_IN: readonly string[] = ["onnxruntime", "python", "typescript"];
-
-export function missingBackend(name: string): StatusError {
-  return new StatusError(
-    "UNSUPPORTED",
-    `Despina has no backend ${quote(name)}. ${WAYS_OUT.get(name) ?? IN_GENERAL}`,
-  );
+/** Any other name may be that of a user's Python-based backend. */
+export function backendNamed(name: string): BackendDescriptor {
+  return BACKENDS.find((backend) => backend.name === name) ?? { name, formats: [] };
 }
 
-/** Returns the function that finds a backend by name. Each is imported at its first use, to spare memory. */
+export function missingBackend({ name, alternative }: BackendDescriptor): StatusError {
+  const inGeneral =
+    `It has ${BUILT_IN.join(", ")}, and runs a Python-based backend from --backend-directory. ` +
+    "Backends that are shared libraries are not supported.";
+  return new StatusError("UNSUPPORTED", `Despina has no backend ${quote(name)}. ${alternative ?? inGeneral}`);
+}
+
+/** Returns the function that finds a backend by name. Each is created at its first use, to spare memory. */
 export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
-  const onnx = lazily(async () => new (await import("./onnx/backend.ts")).OnnxBackend(parts));
-  const python = lazily(async () => new (await import("./python/backend.ts")).PythonBackend(parts));
-  const typescript = lazily(
-    async () => new (await import("./typescript/backend.ts")).TypeScriptBackend(parts),
-  );
+  const created = new Map<unknown, Promise<Backend>>();
   return async (name) => {
-    if (name === "onnxruntime") return onnx();
-    if (name === "typescript") return typescript();
-    if (await (await python()).canServe(name)) return python();
-    throw missingBackend(name);
+    const descriptor = backendNamed(name);
+    if (!descriptor.create && !(await findBackendFile(name, parts.backendDirectory)))
+      throw missingBackend(descriptor);
+    const { create = PYTHON.create } = descriptor;
+    const backend = created.get(create) ?? create(parts);
+    created.set(create, backend);
+    return backend;
   };
-}
-
-function lazily<T>(make: () => Promise<T>): () => Promise<T> {
-  let made: Promise<T> | undefined;
-  return () => (made ??= make());
 }

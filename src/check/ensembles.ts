@@ -1,4 +1,6 @@
+import type { CompletedConfig } from "../backends/descriptor.ts";
 import { quote } from "../base/status.ts";
+import type { Findings } from "../config/findings.ts";
 import { keyPath } from "../config/paths.ts";
 import { suggestName } from "../config/suggest.ts";
 import { ensembleSteps } from "../config/tensor-specs.ts";
@@ -13,8 +15,6 @@ import {
 import { linkEnsemble } from "../scheduling/ensemble/link.ts";
 import { splitsBatches } from "../scheduling/ensemble/split.ts";
 import { type Declared, mismatches, takesBatches, unfedInputs } from "../scheduling/ensemble/wiring.ts";
-import type { Completion } from "./backends.ts";
-import type { Findings } from "./findings.ts";
 import type { CheckedModel } from "./model.ts";
 
 /** The models that an ensemble can reach. */
@@ -73,7 +73,7 @@ export async function checkSteps(model: CheckedModel, neighbours: Neighbours): P
   );
 }
 
-function versionOf({ versions }: CheckedModel, version: number): Completion | undefined {
+function versionOf({ versions }: CheckedModel, version: number): CompletedConfig | undefined {
   return version < 0 ? [...versions.values()].at(-1) : versions.get(version);
 }
 
@@ -87,7 +87,7 @@ async function findMember(
   path: string,
   neighbours: Neighbours,
   findings: Findings,
-): Promise<Completion | undefined> {
+): Promise<CompletedConfig | undefined> {
   const member = await neighbours.find(modelName);
   if (!member && modelName !== "") {
     const fix = suggestName(
@@ -161,7 +161,7 @@ function stepEnds(
   step: ModelEnsembling_Step,
   parent: string,
   side: Side,
-  member: Completion,
+  member: CompletedConfig,
   findings: Findings,
 ): End[] {
   const specs: readonly (ModelInput | ModelOutput)[] = member.config[side];

@@ -1,13 +1,13 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { isFile } from "../backends/python/code.ts";
+import { isFile } from "../backends/model-file.ts";
 import { quote } from "../base/status.ts";
+import type { Findings } from "../config/findings.ts";
 import { keyPath } from "../config/paths.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { readLabels } from "../model/labels.ts";
 import { foldersIn } from "../repository/repository.ts";
-import type { Findings } from "./findings.ts";
 
 const MODEL_FILE = /^model\.|\.(onnx|pt|py|ts)$/;
 /** Such as v1, 01 and version_2. */

@@ -1,8 +1,11 @@
 import { readdir } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
+import type { CompletedConfig } from "../backends/descriptor.ts";
+import { BACKENDS, backendNamed } from "../backends/table.ts";
 import { messageOf, quote } from "../base/status.ts";
 import { sourceProblems } from "../config/checks/source.ts";
 import { nameProblems, withDefaultsUnchecked } from "../config/defaults.ts";
+import { Findings } from "../config/findings.ts";
 import { ignoredSettings } from "../config/ignored.ts";
 import { withInstanceGroups } from "../config/instances.ts";
 import { type ParsedConfig, parseConfig } from "../config/read.ts";
@@ -13,9 +16,8 @@ import { selectVersions } from "../config/versions.ts";
 import { CONFIG_FILE, configChoices, readIfThere } from "../repository/config-file.ts";
 import { entriesOf, versionsIn } from "../repository/store.ts";
 import { ImplicitState } from "../scheduling/sequence/state.ts";
-import { type Completion, checkBackend } from "./backends.ts";
+import { checkBackend } from "./backends.ts";
 import { checkDataFiles, checkVersions } from "./files.ts";
-import { Findings } from "./findings.ts";
 
 export interface ModelOptions {
   readonly backendDirectory: string | undefined;
@@ -26,7 +28,7 @@ export interface CheckedModel {
   readonly name: string;
   readonly findings: Findings;
   /** Those that it would serve, each with what is known of its configuration. */
-  readonly versions: ReadonlyMap<number, Completion>;
+  readonly versions: ReadonlyMap<number, CompletedConfig>;
 }
 
 /** With one of these unread, most that follows would be a false alarm. */
@@ -37,7 +39,7 @@ const ANY_DEVICES = { gpus: [], gpuFallback: true };
 /** Follows a load as far as it can go without running the model's code, and goes on after each problem. */
 export async function checkModel(directory: string, options: ModelOptions): Promise<CheckedModel> {
   const name = basename(resolve(directory));
-  const versions = new Map<number, Completion>();
+  const versions = new Map<number, CompletedConfig>();
   const { parsed, findings } = await readModel(name, directory, options.configName);
   await findings.attempt("", async () => {
     const available = await versionsIn(directory);
@@ -57,22 +59,23 @@ export async function checkModel(directory: string, options: ModelOptions): Prom
       newest === undefined ? directory : join(directory, String(newest)),
     );
     const folder = { name, versionEntries };
-    const config = withDefaultsUnchecked(parsed.config, folder);
-    const unusable = [...sourceProblems(config)];
+    const config = withDefaultsUnchecked(parsed.config, folder, BACKENDS);
+    const backend = backendNamed(config.backend);
+    const unusable = [...sourceProblems(config, backend)];
     findings.add([...nameProblems(config, folder), ...unusable]);
-    findings.add(ignoredSettings(config), "warning");
-    await findings.attempt("instance_group", () => withInstanceGroups(config, ANY_DEVICES));
+    findings.add(ignoredSettings(config, backend), "warning");
+    await findings.attempt("instance_group", () => withInstanceGroups(config, backend, ANY_DEVICES));
     // A name that leads out of the folder is not followed.
     const readsFiles = !unusable.some(({ path }) => /file|^backend$/.test(path));
     if (readsFiles) await checkDataFiles(directory, config, findings);
 
     const completions = readsFiles
       ? await checkBackend({ directory, config, versions: served }, options.backendDirectory, findings)
-      : new Map<number, Completion>();
+      : new Map<number, CompletedConfig>();
     for (const version of served.length > 0 ? served : [1]) {
       const found = completions.get(version) ?? { config, isOpen: false };
-      const completion = { ...found, config: withDefaultsUnchecked(found.config, folder) };
-      await checkCompleted(completion, directory, findings);
+      const completion = { ...found, config: withDefaultsUnchecked(found.config, folder, BACKENDS) };
+      await checkCompleted(completion, unusable.length === 0 ? directory : undefined, findings);
       if (served.length > 0) versions.set(version, completion);
     }
   });
@@ -105,9 +108,10 @@ async function readModel(
   return bare;
 }
 
+/** Without a `directory`, no file is read. */
 async function checkCompleted(
-  { config, isOpen }: Completion,
-  directory: string,
+  { config, isOpen }: CompletedConfig,
+  directory: string | undefined,
   findings: Findings,
 ): Promise<void> {
   const problems = configProblems(config);
@@ -118,6 +122,6 @@ async function checkCompleted(
   findings.add(mendable, "warning");
   findings.add(problems.filter((problem) => !mendable.includes(problem)));
   const { case: scheduling, value } = config.schedulingChoice;
-  if (problems.length > 0 || scheduling !== "sequenceBatching") return;
+  if (!directory || problems.length > 0 || scheduling !== "sequenceBatching") return;
   await findings.attempt("sequence_batching.state", () => ImplicitState.load(config, value, directory));
 }

@@ -1,4 +1,4 @@
-import type { Finding } from "./findings.ts";
+import type { Finding } from "../config/findings.ts";
 import type { ModelOptions } from "./model.ts";
 import { checkAll } from "./repositories.ts";
 

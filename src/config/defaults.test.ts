@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { BACKENDS } from "../backends/table.ts";
 import { withDefaults } from "./defaults.ts";
 import { ensemble, filled, parse, step } from "./testing/configs.ts";
 
@@ -43,8 +44,8 @@ test("filling leaves the original alone, and filling again changes nothing", () 
   const text = 'backend: "python" max_batch_size: 2 dynamic_batching {}';
   const folder = { name: "m", versionEntries: [] };
   const given = parse(text);
-  const once = withDefaults(given, folder);
-  assert.deepEqual([given, withDefaults(once, folder)], [parse(text), once]);
+  const once = withDefaults(given, folder, BACKENDS);
+  assert.deepEqual([given, withDefaults(once, folder, BACKENDS)], [parse(text), once]);
 });
 
 test("what a backend must never open is refused first", () => {

@@ -7,8 +7,8 @@ import {
   ModelOptimizationPolicySchema,
   ModelVersionPolicySchema,
 } from "../generated/model_config_pb.ts";
+import type { BackendTraits, ModelFormat } from "./backend-traits.ts";
 import { sourceProblems } from "./checks/source.ts";
-import { MODEL_FORMATS, type ModelFormat, PYTHON_FILE } from "./formats.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
 
@@ -18,23 +18,34 @@ export interface ModelFolder {
   readonly versionEntries: readonly { readonly name: string; readonly isDirectory: boolean }[];
 }
 
+type BackendFormat = ModelFormat & { readonly backend: BackendTraits };
+
 const SEQUENCE_IDLE_US = 1_000_000n;
 
 /**
  * A copy with Triton's defaults. Applying it again changes nothing. It throws for whatever must be
  * refused before a backend opens the model's files.
  */
-export function withDefaults(given: ModelConfig, folder: ModelFolder): ModelConfig {
-  const config = withDefaultsUnchecked(given, folder);
-  refuseAny(folder.name, [...nameProblems(config, folder), ...sourceProblems(config)]);
+export function withDefaults(
+  given: ModelConfig,
+  folder: ModelFolder,
+  backends: readonly BackendTraits[],
+): ModelConfig {
+  const config = withDefaultsUnchecked(given, folder, backends);
+  const backend = backends.find(({ name }) => name === config.backend);
+  refuseAny(folder.name, [...nameProblems(config, folder), ...sourceProblems(config, backend)]);
   return config;
 }
 
-export function withDefaultsUnchecked(given: ModelConfig, folder: ModelFolder): ModelConfig {
+export function withDefaultsUnchecked(
+  given: ModelConfig,
+  folder: ModelFolder,
+  backends: readonly BackendTraits[],
+): ModelConfig {
   const config = clone(ModelConfigSchema, given);
   config.name ||= folder.name;
   if (!isEnsemble(config)) {
-    fillBackend(config, folder);
+    fillBackend(config, folder, backends);
     fillOptimization(config);
   }
   config.versionPolicy ??= create(ModelVersionPolicySchema, {
@@ -52,31 +63,31 @@ export function nameProblems({ name }: ModelConfig, folder: ModelFolder): Proble
   return [{ path: "name", message }];
 }
 
-function fillBackend(config: ModelConfig, folder: ModelFolder): void {
-  const format = findFormat(config, folder);
+function fillBackend(config: ModelConfig, folder: ModelFolder, backends: readonly BackendTraits[]): void {
+  const formats = backends
+    .filter(({ name }) => config.backend === "" || name === config.backend)
+    .flatMap((backend) => backend.formats.map((format) => ({ ...format, backend })));
+  const format = findFormat(config, folder, formats);
   if (!format) return;
-  config.backend ||= format.backend;
-  config.platform ||= format.platform;
-  config.defaultModelFilename ||= isPyTorchClass(config, folder) ? PYTHON_FILE : format.filename;
+  const has = (file: string): boolean => folder.versionEntries.some(({ name }) => name === file);
+  config.backend ||= format.backend.name;
+  config.platform ||= format.platform ?? "";
+  config.defaultModelFilename ||= format.backend.defaultFile?.(config, has) ?? format.filename;
 }
 
-/** A PyTorch model may be a class in model.py. A model.pt beside it holds its weights if `runtime` says so. */
-function isPyTorchClass({ backend, runtime }: ModelConfig, { versionEntries }: ModelFolder): boolean {
-  const has = (file: string): boolean => versionEntries.some(({ name }) => name === file);
-  return backend === "pytorch" && has(PYTHON_FILE) && (runtime === PYTHON_FILE || !has("model.pt"));
-}
-
-function findFormat(config: ModelConfig, folder: ModelFolder): ModelFormat | undefined {
-  const { backend, platform, defaultModelFilename } = config;
-  const formats = MODEL_FORMATS.filter((format) => backend === "" || format.backend === backend);
+function findFormat(
+  { backend, platform, defaultModelFilename }: ModelConfig,
+  folder: ModelFolder,
+  formats: readonly BackendFormat[],
+): BackendFormat | undefined {
   const named =
-    formats.find((format) => platform !== "" && format.platform === platform) ??
+    formats.find((format) => format.platform === platform) ??
     formats.find((format) => format.filename === defaultModelFilename);
   if (named) return named;
   const present = formats.find((format) => isPresent(format, folder));
   if (backend !== "") return present ?? formats[0];
   if (platform !== "" || defaultModelFilename !== "") return undefined;
-  return present ?? formatFromName(folder.name);
+  return present ?? formatFromName(folder.name, formats);
 }
 
 function isPresent(format: ModelFormat, { versionEntries }: ModelFolder): boolean {
@@ -87,12 +98,11 @@ function isPresent(format: ModelFormat, { versionEntries }: ModelFolder): boolea
 }
 
 /** A model called `x.abacus` is the file `model.abacus` of the backend `abacus`. */
-function formatFromName(model: string): ModelFormat | undefined {
-  const dot = model.indexOf(".");
-  const backend = dot < 0 ? "" : model.slice(dot + 1);
-  if (backend === "") return undefined;
-  const platform = MODEL_FORMATS.find((format) => format.backend === backend)?.platform ?? "";
-  return { backend, platform, filename: `model.${backend}` };
+function formatFromName(model: string, formats: readonly BackendFormat[]): BackendFormat | undefined {
+  const name = /\.(.+)/s.exec(model)?.[1];
+  if (!name) return undefined;
+  const known = formats.find(({ backend }) => backend.name === name);
+  return { backend: { name, formats: [] }, ...known, filename: `model.${name}` };
 }
 
 function fillOptimization(config: ModelConfig): void {

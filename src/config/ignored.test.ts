@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ignoredSettings } from "./ignored.ts";
-import { filled } from "./testing/configs.ts";
+import { filled, ignoredPaths } from "./testing/configs.ts";
 
-const ignored = (text, file) => ignoredSettings(filled(text, [file])).map(({ path }) => path);
+const ignored = (text, file) => ignoredPaths(filled(text, [file]));
 
 test("defaults are not warned of", () => {
   for (const file of ["model.py", "model.onnx", "model.pt"]) assert.deepEqual(ignored("", file), []);

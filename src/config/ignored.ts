@@ -1,37 +1,33 @@
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { BackendTraits } from "./backend-traits.ts";
 import { OWN_PARAMETERS } from "./own-parameters.ts";
 import { keyPath } from "./paths.ts";
 import type { Problem } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
 
-/** These join a batch's tensors. Any other backend hands its model the requests one by one. */
-const JOINING_BACKENDS = ["onnxruntime", "pytorch"];
-
 type Rule = readonly [path: string, isSet: unknown, reason: string];
 
 /** Settings that a valid configuration has, and that do nothing here. Each is worth a warning. */
-export function ignoredSettings(config: ModelConfig): Problem[] {
-  return [...backendRules(config), ...deviceRules(config), ...parameterRules(config)]
+export function ignoredSettings(config: ModelConfig, backend: BackendTraits): Problem[] {
+  return [...backendRules(config, backend), ...deviceRules(config), ...parameterRules(config)]
     .filter(([, isSet]) => isSet)
     .map(([path, , reason]) => ({ path, message: `'${path}' has no effect: ${reason}` }));
 }
 
-function backendRules(config: ModelConfig): Rule[] {
-  const { backend, optimization } = config;
-  const joins = JOINING_BACKENDS.includes(backend);
-  const isOnnx = backend === "onnxruntime";
+function backendRules(config: ModelConfig, { joinsBatches, optimizesGraph }: BackendTraits): Rule[] {
+  const { optimization } = config;
   const separate = "this model is given each request by itself. Work it out from their shapes.";
   const onnxOnly = "only ONNX models read it.";
   return [
-    ["batch_input", !joins && config.batchInput.length, separate],
-    ["batch_output", !joins && config.batchOutput.length, separate],
+    ["batch_input", !joinsBatches && config.batchInput.length, separate],
+    ["batch_output", !joinsBatches && config.batchOutput.length, separate],
     [
       "model_operations",
-      !joins && config.modelOperations?.opLibraryFilename.length,
+      !joinsBatches && config.modelOperations?.opLibraryFilename.length,
       "load the library in the model's code.",
     ],
-    ["optimization.graph", !isOnnx && optimization?.graph?.level, onnxOnly],
-    ["optimization.execution_accelerators", !isOnnx && optimization?.executionAccelerators, onnxOnly],
+    ["optimization.graph", !optimizesGraph && optimization?.graph?.level, onnxOnly],
+    ["optimization.execution_accelerators", !optimizesGraph && optimization?.executionAccelerators, onnxOnly],
   ];
 }
 

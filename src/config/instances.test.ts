@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { instancePlans, withInstanceGroups } from "./instances.ts";
-import { filled } from "./testing/configs.ts";
+import { instancePlans } from "./instances.ts";
+import { filled, withGroups } from "./testing/configs.ts";
 
 function plans(text, gpus = [], gpuFallback = false) {
-  const config = withInstanceGroups(filled(text), { gpus, gpuFallback });
-  assert.deepEqual(withInstanceGroups(config, { gpus, gpuFallback }), config);
+  const config = withGroups(filled(text), { gpus, gpuFallback });
+  assert.deepEqual(withGroups(config, { gpus, gpuFallback }), config);
   return instancePlans(config);
 }
 

@@ -7,7 +7,7 @@ import {
   type ModelInstanceGroup,
   ModelInstanceGroupSchema,
 } from "../generated/model_config_pb.ts";
-import { TENSORRT_PLATFORM } from "./formats.ts";
+import { type BackendTraits, TENSORRT_PLATFORM } from "./backend-traits.ts";
 import { type Problems, refuseAny } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
 
@@ -31,10 +31,12 @@ export interface InstancePlan {
 /** Each is a process, so a slip of the finger must not start a million. */
 export const MAX_INSTANCES = 1024;
 
-const TWO_ON_THE_CPU = ["onnxruntime", "tensorflow"];
-
 /** A copy in which every group has a name, a count and its devices. Applying it again changes nothing. */
-export function withInstanceGroups(given: ModelConfig, devices: Devices): ModelConfig {
+export function withInstanceGroups(
+  given: ModelConfig,
+  backend: BackendTraits,
+  devices: Devices,
+): ModelConfig {
   const config = clone(ModelConfigSchema, given);
   if (isEnsemble(config)) return config;
   if (config.instanceGroup.length === 0) {
@@ -42,18 +44,22 @@ export function withInstanceGroups(given: ModelConfig, devices: Devices): ModelC
   }
   for (const [index, group] of config.instanceGroup.entries()) {
     group.name ||= `${config.name}_${index}`;
-    fillGroup(group, config.backend, devices);
+    fillGroup(group, backend, devices);
   }
   refuseAny(config.name, [...groupProblems(config, devices)]);
   return config;
 }
 
-function fillGroup(group: ModelInstanceGroup, backend: string, { gpus, gpuFallback }: Devices): void {
+function fillGroup(
+  group: ModelInstanceGroup,
+  { cpuInstances = 1 }: BackendTraits,
+  { gpus, gpuFallback }: Devices,
+): void {
   if (group.kind === Kind.AUTO) {
     if (gpus.length > 0 && group.gpus.every((id) => gpus.includes(id))) group.kind = Kind.GPU;
     else moveToCpu(group);
   }
-  if (group.count < 1) group.count = group.kind === Kind.CPU && TWO_ON_THE_CPU.includes(backend) ? 2 : 1;
+  if (group.count < 1) group.count = group.kind === Kind.CPU ? cpuInstances : 1;
   if (group.kind !== Kind.GPU) return;
   if (gpus.length === 0 && gpuFallback) moveToCpu(group);
   else if (group.gpus.length === 0) group.gpus = [...gpus];

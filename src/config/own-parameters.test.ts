@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ignoredSettings } from "./ignored.ts";
-import { ensemble, filled, step, X_TO_Y } from "./testing/configs.ts";
+import { ensemble, filled, ignoredPaths, step, X_TO_Y } from "./testing/configs.ts";
 import { configProblems } from "./validate.ts";
 
 const parameter = (key, value = "1") => `parameters { key: "${key}" value { string_value: "${value}" } }`;
@@ -51,7 +50,7 @@ test("a bad value fails the load, and not a later request", () => {
 
 test("a parameter on the wrong kind of model is said to have no effect", () => {
   const both = X_TO_Y + parameter("despina.split_batches") + parameter("despina.execute_timeout_secs");
-  const ignored = (text) => ignoredSettings(filled(text, [])).map(({ path }) => path);
+  const ignored = (text) => ignoredPaths(filled(text, []));
   const steps = [step("a", "X", "Y")];
   assert.deepEqual(ignored(`backend: "python" ${both}`), ['parameters["despina.split_batches"]']);
   assert.deepEqual(ignored(ensemble(steps, `max_batch_size: 8 ${both}`)), [

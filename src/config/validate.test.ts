@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { BACKENDS, backendNamed } from "../backends/table.ts";
 import { StatusError } from "../base/status.ts";
 import { withDefaults } from "./defaults.ts";
 import { withInstanceGroups } from "./instances.ts";
@@ -141,8 +142,8 @@ test("the error names the model and lists every problem", () => {
 test("whatever the schema can hold is accepted or refused, and never crashes a check", () => {
   const property = fc.property(anyConfig, (config) => {
     for (const check of [
-      () => withDefaults(config, { name: config.name, versionEntries: [] }),
-      () => withInstanceGroups(config, { gpus: [0], gpuFallback: false }),
+      () => withDefaults(config, { name: config.name, versionEntries: [] }, BACKENDS),
+      () => withInstanceGroups(config, backendNamed(config.backend), { gpus: [0], gpuFallback: false }),
     ]) {
       try {
         check();

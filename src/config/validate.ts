@@ -3,7 +3,6 @@ import { dynamicBatchingProblems } from "./checks/batching.ts";
 import { ensembleProblems } from "./checks/ensemble.ts";
 import { metricProblems } from "./checks/metrics.ts";
 import { sequenceProblems } from "./checks/sequences.ts";
-import { sourceProblems } from "./checks/source.ts";
 import { tensorProblems } from "./checks/tensors.ts";
 import { warmupProblems } from "./checks/warmup.ts";
 import { gateProblems } from "./gate.ts";
@@ -17,7 +16,6 @@ export type { Problem };
 /** What is wrong with a configuration that has its defaults and has been completed by its backend. */
 export function configProblems(config: ModelConfig): Problem[] {
   return [
-    ...sourceProblems(config),
     ...generalProblems(config),
     ...tensorProblems(config),
     ...schedulingProblems(config),

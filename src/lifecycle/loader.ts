@@ -1,3 +1,4 @@
+import { backendNamed } from "../backends/table.ts";
 import { US_PER_SECOND } from "../base/clock.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
@@ -103,7 +104,7 @@ export class Loader {
     this.#succeeded(entry, order);
     if (entry.latest === before) return;
     const { log } = this.#parts;
-    for (const { message } of ignoredSettings(blueprint.config))
+    for (const { message } of ignoredSettings(blueprint.config, backendNamed(blueprint.config.backend)))
       log.warn(`model ${quote(entry.name)}: ${message}`);
     log.info(`loaded ensemble ${quote(entry.name)}`);
   }

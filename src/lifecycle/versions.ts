@@ -1,3 +1,4 @@
+import { backendNamed } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
 import { messageOf, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
@@ -27,7 +28,7 @@ export async function stageVersions(
   abort: AbortSignal,
 ): Promise<StagedVersion[]> {
   const backend = await parts.backend(snapshot.config.backend);
-  const config = withInstanceGroups(snapshot.config, parts.devices);
+  const config = withInstanceGroups(snapshot.config, backendNamed(snapshot.config.backend), parts.devices);
 
   async function stage(version: number, filesDigest: string): Promise<StagedVersion> {
     const key = generationKey(config, filesDigest);

@@ -1,3 +1,4 @@
+import { BACKENDS, backendNamed } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
 import { quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
@@ -46,9 +47,10 @@ export async function startModel(
       backend.prepare({ name, version, directory, config: given, models }, signal),
     ),
   );
-  const config = withDefaults(prepared.config, { name, versionEntries: [] });
+  const config = withDefaults(prepared.config, { name, versionEntries: [] }, BACKENDS);
   validateConfig(config);
-  for (const { message } of ignoredSettings(config)) parts.log.warn(`model ${quote(name)}: ${message}`);
+  for (const { message } of ignoredSettings(config, backendNamed(config.backend)))
+    parts.log.warn(`model ${quote(name)}: ${message}`);
   const labels = await readLabels(config, directory);
   const chatTemplate = await readChatTemplate(config, directory, version);
 

@@ -1,6 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import { BACKENDS } from "../backends/table.ts";
 import { invalid, quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { configFromJson } from "../config/json.ts";
@@ -90,7 +91,7 @@ export class RepositoryStore implements Store {
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);
-      const config = withDefaults(given, { name, versionEntries });
+      const config = withDefaults(given, { name, versionEntries }, BACKENDS);
       // An ensemble has no files, and Git does not keep its empty folder.
       const versions = selectVersions(config, available.length > 0 ? available : [1]);
       if (versions.length === 0) throw noVersionSelected(name, available);

@@ -1,12 +1,8 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { backendNamed } from "../backends/table.ts";
 import { isClutter } from "../repository/repository.ts";
 
-/** What a model of each backend can import. */
-const SOURCES: ReadonlyMap<string, RegExp> = new Map([
-  ["python", /\.py$|^requirements\.txt$/],
-  ["typescript", /\.[cm]?[jt]sx?$/],
-]);
 /** The file may lie in a home folder. The nearest files are watched. */
 const MAX_FILES = 500;
 const MAX_FOLDERS = 50;
@@ -15,8 +11,8 @@ const MAX_FOLDERS = 50;
 export async function watchedFiles(file: string, backend: string): Promise<string[]> {
   const root = dirname(file);
   const own = basename(file);
-  const sources = SOURCES.get(backend);
-  if (!sources) return [own, `${own}_data`, `${own}.data`];
+  const { sources, suffixes = [] } = backendNamed(backend).loneFile ?? {};
+  if (!sources) return [own, ...suffixes.map((suffix) => own + suffix)];
 
   const files = new Set([own]);
   const folders = [""];

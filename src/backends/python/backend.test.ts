@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { StatusError } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
 import { SPARE_LIFE_US } from "../spares.ts";
+import { createBackends } from "../table.ts";
 import { findBackendFile, PYTHON_FOLDER } from "./code.ts";
 import { Bench, ECHO, isAlive } from "./testing/bench.ts";
 import { setEnv } from "./testing/set-env.ts";
@@ -103,13 +104,12 @@ test("a backend is served if its folder holds a model.py", async (t) => {
   const bench = new Bench(t, { backendDirectory: "backends" });
   for (const folder of ["backends/homemade", "backends", "outside"]) bench.write(`${folder}/model.py`, "");
   const names = ["python", "homemade", "tensorrt", "", "../outside"];
-  assert.deepEqual(await Promise.all(names.map((name) => bench.backend.canServe(name))), [
-    true,
-    true,
-    false,
-    false,
-    false,
-  ]);
+  const backendFor = createBackends({ workers: {}, backendDirectory: `${bench.folder}/backends` });
+  const outcomes = await Promise.allSettled(names.map(backendFor));
+  assert.deepEqual(
+    outcomes.map(({ status }) => status === "fulfilled"),
+    [true, true, false, false, false],
+  );
 });
 
 test("our pytorch backend gives way to a user's, but not to the one in Triton's own folder", async (t) => {

@@ -8,7 +8,7 @@ import { WorkerInstance } from "../../worker/instance.ts";
 import type { Worker } from "../../worker/worker.ts";
 import type { BackendParts } from "../parts.ts";
 import { Spares } from "../spares.ts";
-import { findBackendFile, findCode } from "./code.ts";
+import { findCode } from "./code.ts";
 import { Environments } from "./environments.ts";
 import { startWorker, withRemedy } from "./launch.ts";
 
@@ -20,12 +20,6 @@ export class PythonBackend implements Backend {
   constructor(parts: BackendParts) {
     this.#parts = parts;
     this.#environments = new Environments(parts);
-  }
-
-  async canServe(backend: string): Promise<boolean> {
-    return (
-      backend === "python" || (await findBackendFile(backend, this.#parts.backendDirectory)) !== undefined
-    );
   }
 
   async prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel> {

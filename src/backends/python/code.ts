@@ -1,13 +1,12 @@
-import { stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { invalid, quote } from "../../base/status.ts";
+import { PYTHON_FILE } from "../../config/backend-traits.ts";
 import type { ModelSource } from "../../contract/backend.ts";
+import { isFile } from "../model-file.ts";
 
 /** The package's python/ folder, which is as far from dist/ as from src/. */
 export const PYTHON_FOLDER: string = fileURLToPath(new URL("../../../python", import.meta.url));
-
-const MODEL_FILE = "model.py";
 
 /** The Python code that runs a model. */
 export interface ModelCode {
@@ -33,11 +32,11 @@ export async function findBackendFile(
   runtime = "",
 ): Promise<string | undefined> {
   if (backend !== basename(backend) || /^\.*$/.test(backend)) return undefined;
-  const ours = join(PYTHON_FOLDER, "backends", backend, MODEL_FILE);
+  const ours = join(PYTHON_FOLDER, "backends", backend, PYTHON_FILE);
   if (!directory) return firstFile(ours);
-  const theirs = resolve(directory, backend, MODEL_FILE);
+  const theirs = resolve(directory, backend, PYTHON_FILE);
   const isLibrary =
-    runtime !== MODEL_FILE && (await isFile(join(dirname(theirs), `libtriton_${backend}.so`)));
+    runtime !== PYTHON_FILE && (await isFile(join(dirname(theirs), `libtriton_${backend}.so`)));
   return isLibrary ? firstFile(ours, theirs) : firstFile(theirs, ours);
 }
 
@@ -50,13 +49,13 @@ export async function findCode(
     const file = await findBackendFile(backend, backendDirectory, source.config.runtime);
     if (!file)
       throw invalid(
-        `unable to find backend ${quote(backend)}. Put its ${MODEL_FILE} under --backend-directory.`,
+        `unable to find backend ${quote(backend)}. Put its ${PYTHON_FILE} under --backend-directory.`,
       );
-    return { file, module: "model", folders: [dirname(file)], runtime: MODEL_FILE };
+    return { file, module: "model", folders: [dirname(file)], runtime: PYTHON_FILE };
   }
 
   const folder = versionFolder(source);
-  const file = join(folder, defaultModelFilename || MODEL_FILE);
+  const file = join(folder, defaultModelFilename || PYTHON_FILE);
   if (!file.endsWith(".py")) {
     throw invalid(
       `Model name must end with '.py', but default_model_filename is ${quote(defaultModelFilename)}.`,
@@ -72,11 +71,4 @@ export async function findCode(
 export async function firstFile(...paths: string[]): Promise<string | undefined> {
   for (const path of paths) if (await isFile(path)) return path;
   return undefined;
-}
-
-export function isFile(path: string): Promise<boolean> {
-  return stat(path).then(
-    (found) => found.isFile(),
-    () => false,
-  );
 }

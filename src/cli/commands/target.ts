@@ -1,5 +1,6 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, extname, join, resolve } from "node:path";
+import { BACKENDS } from "../../backends/table.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
 import { foldersIn, isClutter } from "../../repository/repository.ts";
@@ -11,11 +12,14 @@ import { UsageError } from "../usage-error.ts";
 
 export type Target = LoneModel | { readonly kind: "repository" } | { readonly kind: "hub" };
 
-const BACKENDS: ReadonlyMap<string, string> = new Map([
-  [".onnx", "onnxruntime"],
-  [".py", "python"],
-  ...[".ts", ".mts", ".js", ".mjs"].map((extension) => [extension, "typescript"] as const),
-]);
+const BY_EXTENSION = new Map(
+  BACKENDS.filter(({ loneFile }) => loneFile).flatMap((backend) =>
+    backend.formats.map(({ filename }) => [extname(filename), backend] as const),
+  ),
+);
+const SERVABLE = [...BY_EXTENSION].flatMap(([extension, { loneFile }]) =>
+  loneFile?.refusal ? [] : extension,
+);
 const KINDS = "a repository, a model's folder, a .onnx, .py, .ts or .js file, or hf:OWNER/NAME";
 const HUB_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"];
 const VERSION = /^\d+$/;
@@ -45,17 +49,12 @@ async function fileTarget(
   named = basename(path, extname(path)),
 ): Promise<Target> {
   if (basename(path) === "config.pbtxt") return folderTarget(dirname(path), dirname(text));
-  const extension = extname(path);
-  const backend = BACKENDS.get(extension);
-  if (extension === ".pt") {
-    throw new UsageError(
-      "a PyTorch file does not describe its tensors. Save it as NAME/1/model.pt, list them in NAME/config.pbtxt, and serve NAME.",
-    );
-  }
+  const backend = BY_EXTENSION.get(extname(path));
+  if (backend?.loneFile?.refusal) throw new UsageError(backend.loneFile.refusal);
   if (!backend) throw new UsageError(`${quote(text)} is no kind of model that serve knows. Give ${KINDS}.`);
   const inVersionFolder = homeOf(path) !== dirname(path);
   const name = (inVersionFolder && basename(homeOf(path))) || named;
-  return { kind: "file", name, path, backend };
+  return { kind: "file", name, path, backend: backend.name };
 }
 
 async function folderTarget(path: string, text: string): Promise<Target> {
@@ -67,10 +66,10 @@ async function folderTarget(path: string, text: string): Promise<Target> {
   if (!isConfigured && entries.includes("config.json") && HUB_FILES.some((name) => entries.includes(name))) {
     return { kind: "hub" };
   }
-  const file = [...BACKENDS.keys()].map((end) => `model${end}`).find((name) => entries.includes(name));
+  const file = SERVABLE.map((end) => `model${end}`).find((name) => entries.includes(name));
   if (file) return fileTarget(join(path, file), join(text, file), lone.name || "model");
   if (isConfigured) return lone; // An ensemble needs no version folder.
-  const model = folders.length === 0 && entries.find((name) => BACKENDS.has(extname(name)));
+  const model = folders.length === 0 && entries.find((name) => SERVABLE.includes(extname(name)));
   if (model) {
     throw new UsageError(
       `${quote(text)} holds no model folders. Did you mean despina serve ${shellQuoted(join(text, model))}?`,

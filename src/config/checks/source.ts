@@ -1,14 +1,14 @@
 import { posix } from "node:path";
 import { quote } from "../../base/status.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import { AOTI_PLATFORM, ENSEMBLE_PLATFORM, MODEL_FORMATS, PYTHON_FILE } from "../formats.ts";
+import { type BackendTraits, ENSEMBLE_PLATFORM, PYTHON_FILE } from "../backend-traits.ts";
 import { keyPath } from "../paths.ts";
 import type { Problems } from "../problems.ts";
 import { isEnsemble } from "../tensor-specs.ts";
 
 /** Checks what runs the model and which files it reads. These hold before auto-complete as well as after. */
-export function* sourceProblems(config: ModelConfig): Problems {
-  yield* backendProblems(config);
+export function* sourceProblems(config: ModelConfig, traits: BackendTraits | undefined): Problems {
+  yield* backendProblems(config, traits);
   yield* fileProblems(config);
   const agents = config.modelRepositoryAgents?.agents ?? [];
   if (agents.length > 0) {
@@ -20,11 +20,11 @@ export function* sourceProblems(config: ModelConfig): Problems {
   }
 }
 
-function* backendProblems(config: ModelConfig): Problems {
+function* backendProblems(config: ModelConfig, traits: BackendTraits | undefined): Problems {
   const { backend, platform } = config;
-  const platforms = MODEL_FORMATS.filter(
-    (format) => format.backend === backend && format.platform !== "",
-  ).map((format) => format.platform);
+  const formats = traits?.formats ?? [];
+  const platforms = formats.flatMap((format) => format.platform ?? []);
+  const refusal = formats.find((format) => format.platform === platform)?.refusal;
   if (isEnsemble(config)) {
     if (platform !== ENSEMBLE_PLATFORM) {
       yield {
@@ -48,16 +48,11 @@ function* backendProblems(config: ModelConfig): Problems {
       `unexpected 'platform' and 'backend' pair: ${quote(backend)} goes with ` +
       `${platforms.map(quote).join(" or ")}, not ${quote(platform)}`;
     yield { path: "platform", message };
-  } else if (platform === AOTI_PLATFORM) {
-    const message =
-      "Despina's pytorch backend does not run AOT Inductor packages. Save the model as TorchScript, or " +
-      "load the package from a Python model with torch._inductor.aoti_load_package.";
-    yield { path: "platform", message };
-  }
+  } else if (refusal) yield { path: "platform", message: refusal };
   for (const path of ["backend", "runtime"] as const) {
     if (/[/\\\0]|^\.\.?$/.test(config[path])) {
       yield { path, message: `${quote(config[path])} must be a plain name, not a path` };
-    } else if (path === "runtime" && !isUsualRuntime(config)) {
+    } else if (path === "runtime" && !isUsualRuntime(config, traits)) {
       const message = `Despina cannot run the backend's own build ${quote(config.runtime)}. Remove 'runtime'.`;
       yield { path, message };
     }
@@ -65,8 +60,8 @@ function* backendProblems(config: ModelConfig): Problems {
 }
 
 /** Any other names code of the user's, which may well give other results than ours. */
-function isUsualRuntime({ backend, runtime }: ModelConfig): boolean {
-  if (runtime === PYTHON_FILE) return backend !== "onnxruntime";
+function isUsualRuntime({ backend, runtime }: ModelConfig, traits: BackendTraits | undefined): boolean {
+  if (runtime === PYTHON_FILE) return !traits?.refusesPythonRuntime;
   return runtime === "" || runtime === `libtriton_${backend}.so`;
 }
 

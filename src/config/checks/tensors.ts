@@ -8,7 +8,7 @@ import {
   ModelInput_Format,
   type ModelOutput,
 } from "../../generated/model_config_pb.ts";
-import { TENSORRT_PLATFORM } from "../formats.ts";
+import { TENSORRT_PLATFORM } from "../backend-traits.ts";
 import type { Problems } from "../problems.ts";
 
 type Dims = readonly bigint[];

@@ -1,4 +1,7 @@
+import { BACKENDS, backendNamed } from "../../backends/table.ts";
 import { withDefaults } from "../defaults.ts";
+import { ignoredSettings } from "../ignored.ts";
+import { withInstanceGroups } from "../instances.ts";
 import { readConfig } from "../read.ts";
 import { validateConfig } from "../validate.ts";
 
@@ -12,8 +15,14 @@ export function filled(text, files = ["model.py"], name = "m") {
     name: file.replace(/\/$/, ""),
     isDirectory: file.endsWith("/"),
   }));
-  return withDefaults(parse(text), { name, versionEntries });
+  return withDefaults(parse(text), { name, versionEntries }, BACKENDS);
 }
+
+export const withGroups = (config, devices) =>
+  withInstanceGroups(config, backendNamed(config.backend), devices);
+
+export const ignoredPaths = (config) =>
+  ignoredSettings(config, backendNamed(config.backend)).map(({ path }) => path);
 
 /** As a scheduler receives it. */
 export function validated(text, name = "m") {

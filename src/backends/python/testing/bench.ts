@@ -7,8 +7,7 @@ import { loadLibc } from "../../../base/libc.ts";
 import { once, Scope } from "../../../base/scope.ts";
 import { StatusError } from "../../../base/status.ts";
 import { MemoryLog } from "../../../base/testing/memory-log.ts";
-import { withInstanceGroups } from "../../../config/instances.ts";
-import { filled, X_TO_Y } from "../../../config/testing/configs.ts";
+import { filled, withGroups, X_TO_Y } from "../../../config/testing/configs.ts";
 import { Call, NO_CONTEXT } from "../../../contract/call.ts";
 import { BLANK_REQUEST } from "../../../contract/inference.ts";
 import { CustomMetricOwner } from "../../../metrics/custom.ts";
@@ -136,7 +135,7 @@ export class Bench {
 
   async prepare(code, settings = "", abort = NEVER) {
     this.write("m/1/model.py", PRELUDE + code);
-    const config = withInstanceGroups(filled(X_TO_Y + settings), { gpus: [], gpuFallback: false });
+    const config = withGroups(filled(X_TO_Y + settings), { gpus: [], gpuFallback: false });
     const find = () => {
       throw new StatusError("NOT_FOUND", "there is no other model");
     };

@@ -1,8 +1,8 @@
 import { messageOf } from "../base/status.ts";
-import type { Diagnostic } from "../config/diagnostics.ts";
-import { keyPath } from "../config/paths.ts";
-import { InvalidConfigError, type Problem } from "../config/problems.ts";
-import { type ParsedConfig, positionOf } from "../config/read.ts";
+import type { Diagnostic } from "./diagnostics.ts";
+import { keyPath } from "./paths.ts";
+import { InvalidConfigError, type Problem } from "./problems.ts";
+import { type ParsedConfig, positionOf } from "./read.ts";
 
 /** An error stops the model from loading. A warning does not, or not for certain. */
 export type Severity = "error" | "warning";

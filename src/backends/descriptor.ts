@@ -1,0 +1,37 @@
+import type { BackendTraits } from "../config/backend-traits.ts";
+import type { Findings } from "../config/findings.ts";
+import type { Backend, ModelSource } from "../contract/backend.ts";
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { BackendParts } from "./parts.ts";
+
+/** One version of a model, for code that only looks at its files. */
+export type VersionFiles = Pick<ModelSource, "directory" | "version" | "config">;
+
+/** A configuration, with what the files of one version say about it. */
+export interface CompletedConfig {
+  readonly config: ModelConfig;
+  /** Whether a load may add to it: the model's code does, or its file could not be read. */
+  readonly isOpen: boolean;
+}
+
+/**
+ * All that the rest of the server knows of a backend. Every server loads every descriptor, so their functions
+ * import what they need when they are called.
+ */
+export interface BackendDescriptor extends BackendTraits {
+  /** Without it, a Python-based backend of this name runs the models, from python/backends or the user's. */
+  create?(parts: BackendParts): Promise<Backend>;
+  /** For `despina check`. It runs none of the model's code. Every backend that Despina has, has one. */
+  check?(source: VersionFiles, findings: Findings): Promise<CompletedConfig>;
+  /** For one of Triton's backends that Despina lacks: what to do instead. */
+  readonly alternative?: string;
+  /**
+   * How `despina serve` takes a lone file with the extension of one of its formats. `--watch` follows the
+   * `sources` in the file's folder and below, or the files whose names add one of the `suffixes` to its own.
+   */
+  readonly loneFile?: {
+    readonly sources?: RegExp;
+    readonly suffixes?: readonly string[];
+    readonly refusal?: string;
+  };
+}

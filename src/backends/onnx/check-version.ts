@@ -1,0 +1,28 @@
+import type { Findings } from "../../config/findings.ts";
+import type { CompletedConfig, VersionFiles } from "../descriptor.ts";
+import { graphProblems } from "./check.ts";
+import { completed } from "./complete.ts";
+import { findModelFile, readGraph } from "./graph.ts";
+import { sessionPlan } from "./session-plan.ts";
+import { backendSettings } from "./settings.ts";
+
+const NEVER_ABORTED = new AbortController().signal;
+
+/** For `despina check`: the steps of a load that need no worker. */
+export async function checkVersion(source: VersionFiles, findings: Findings): Promise<CompletedConfig> {
+  const settings = backendSettings(new Map());
+  const instance = { name: source.config.name, kind: "CPU", deviceId: 0, siblings: 1 } as const;
+  await findings.attempt("optimization.execution_accelerators", () =>
+    sessionPlan(source.config, instance, settings, 1),
+  );
+  const graph = await findings.attempt("default_model_filename", async () =>
+    readGraph(await findModelFile(source), NEVER_ABORTED),
+  );
+  const config =
+    graph &&
+    (await findings.attempt("max_batch_size", () =>
+      completed(source.config, graph, settings.defaultMaxBatchSize),
+    ));
+  if (graph && config) findings.add(graphProblems(config, graph));
+  return { config: config ?? source.config, isOpen: !config };
+}

@@ -1,0 +1,13 @@
+import type { BackendDescriptor } from "../descriptor.ts";
+
+export const ONNX: BackendDescriptor = {
+  name: "onnxruntime",
+  formats: [{ filename: "model.onnx", platform: "onnxruntime_onnx" }],
+  cpuInstances: 2,
+  joinsBatches: true,
+  optimizesGraph: true,
+  refusesPythonRuntime: true,
+  loneFile: { suffixes: ["_data", ".data"] },
+  create: async (parts) => new (await import("./backend.ts")).OnnxBackend(parts),
+  check: async (source, findings) => (await import("./check-version.ts")).checkVersion(source, findings),
+};

@@ -1,0 +1,35 @@
+import { PYTHON_FILE } from "../config/backend-traits.ts";
+import type { BackendDescriptor } from "./descriptor.ts";
+import { checkModelFile } from "./model-file.ts";
+
+const NO_TENSORS = "a PyTorch file does not describe its tensors.";
+
+/** Its code is a Python-based backend, in python/backends/pytorch. */
+export const PYTORCH: BackendDescriptor = {
+  name: "pytorch",
+  formats: [
+    { filename: "model.pt", platform: "pytorch_libtorch", isDirectory: false },
+    {
+      filename: "model.pt2",
+      platform: "torch_aoti",
+      isDirectory: false,
+      refusal:
+        "Despina's pytorch backend does not run AOT Inductor packages. Save the model as TorchScript, or " +
+        "load the package from a Python model with torch._inductor.aoti_load_package.",
+    },
+  ],
+  // A model may be a class in model.py. A model.pt beside it holds its weights if `runtime` says so.
+  defaultFile: ({ runtime }, has) =>
+    has(PYTHON_FILE) && (runtime === PYTHON_FILE || !has("model.pt")) ? PYTHON_FILE : undefined,
+  joinsBatches: true,
+  loneFile: {
+    refusal: `${NO_TENSORS} Save it as NAME/1/model.pt, list them in NAME/config.pbtxt, and serve NAME.`,
+  },
+  async check(source, findings) {
+    const { config } = source;
+    for (const side of ["input", "output"] as const) {
+      if (config[side].length === 0) findings.error(side, `${NO_TENSORS} Add each '${side}'.`);
+    }
+    return { config, isOpen: !(await checkModelFile(source, findings)) };
+  },
+};

@@ -1,0 +1,34 @@
+import type { ModelConfig } from "../generated/model_config_pb.ts";
+
+/** A kind of model file, and the names that go with it in a configuration. */
+export interface ModelFormat {
+  readonly filename: string;
+  /** A backend whose formats have none accepts any. */
+  readonly platform?: string;
+  /** Absent where it may be either. */
+  readonly isDirectory?: boolean;
+  /** Why the backend does not run this one of its formats. */
+  readonly refusal?: string;
+}
+
+/** What a configuration's defaults and checks need to know of a backend. `backends/table.ts` lists them. */
+export interface BackendTraits {
+  readonly name: string;
+  /** In order of preference. */
+  readonly formats: readonly ModelFormat[];
+  /** The default `default_model_filename`, where that is not the format's. `has` looks in a version's folder. */
+  defaultFile?(config: ModelConfig, has: (file: string) => boolean): string | undefined;
+  /** The default `count` of a group on the CPU, if not 1. */
+  readonly cpuInstances?: number;
+  /** Whether it joins a batch's tensors. Otherwise its model gets the requests one by one. */
+  readonly joinsBatches?: boolean;
+  /** Whether it reads `optimization.graph` and `optimization.execution_accelerators`. */
+  readonly optimizesGraph?: boolean;
+  /** Whether `runtime: "model.py"` would name another implementation than this one. */
+  readonly refusesPythonRuntime?: boolean;
+}
+
+export const ENSEMBLE_PLATFORM = "ensemble";
+export const TENSORRT_PLATFORM = "tensorrt_plan";
+/** A Python model's file, and the `runtime` of a backend that is written in Python. */
+export const PYTHON_FILE = "model.py";
