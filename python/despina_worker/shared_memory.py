@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 SHARED_FROM_BYTES = 32 * 1024
 
-_FILE_BYTES = 2**32
-_OUR_AREA = _FILE_BYTES // 2
 _SMALLEST_SLOT_BYTES = 64 * 1024
 _SLOT_HEADER_BYTES = 64
 _STARTED_WORD = 0
@@ -28,14 +26,14 @@ _REVOKED_WORDS = 64
 
 class SharedMemory:
     def __init__(self, descriptor: int) -> None:
-        self._file = mmap.mmap(descriptor, _FILE_BYTES)
+        self._file = mmap.mmap(descriptor, 0)
         if hasattr(mmap, "MADV_DONTDUMP"):
             self._file.madvise(mmap.MADV_DONTDUMP)  # A core dump would fill in the holes.
         self._words = memoryview(self._file).cast("Q")
         self._borrowed: dict[int, weakref.ref[Array]] = {}
         self._lock = threading.Lock()
         self._slots_by_size: dict[int, list[int]] = {}
-        self._next_offset = _OUR_AREA
+        self._next_offset = len(self._file) // 2
         self._holding: set[int] = set()
         self._used_since_trim: set[int] = set()
 
@@ -99,7 +97,7 @@ class SharedMemory:
                         self._discard(offset, size)
             if not self._holding:
                 self._slots_by_size.clear()
-                self._next_offset = _OUR_AREA
+                self._next_offset = len(self._file) // 2
             return bool(self._holding)
 
     def disown(self) -> None:
@@ -107,7 +105,7 @@ class SharedMemory:
         self._borrowed.clear()
         self._lock = threading.Lock()
         self._slots_by_size.clear()
-        self._next_offset = _FILE_BYTES
+        self._next_offset = len(self._file)
 
     def _give_back(self, offset: int) -> None:
         del self._borrowed[offset]
@@ -120,7 +118,7 @@ class SharedMemory:
                 break
         else:
             offset = self._next_offset
-            if offset + size > _FILE_BYTES:
+            if offset + size > len(self._file):
                 return 0
             self._next_offset += size
             offsets.append(offset)

@@ -15,12 +15,12 @@ export interface CompletedConfig {
 }
 
 /**
- * All that the rest of the server knows of a backend. Every server loads every descriptor, so their functions
- * import what they need when they are called.
+ * All that the rest of the server knows of a backend. What a server needs of it is imported at the start,
+ * because Node.js never retries an import that has failed, as one does in a moment without descriptors.
  */
 export interface BackendDescriptor extends BackendTraits {
   /** Without it, a Python-based backend of this name runs the models, from python/backends or the user's. */
-  create?(parts: BackendParts): Promise<Backend>;
+  create?(parts: BackendParts): Backend;
   /** For `despina check`. It runs none of the model's code. Every backend that Despina has, has one. */
   check?(source: VersionFiles, findings: Findings): Promise<CompletedConfig>;
   /** For one of Triton's backends that Despina lacks: what to do instead. */

@@ -52,9 +52,9 @@ export function missingBackend({ name, alternative }: BackendDescriptor): Status
   return new StatusError("UNSUPPORTED", `Despina has no backend ${quote(name)}. ${alternative ?? inGeneral}`);
 }
 
-/** Returns the function that finds a backend by name. Each is created at its first use, to spare memory. */
+/** Returns the function that finds a backend by name. Each is created at its first use. */
 export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
-  const created = new Map<unknown, Promise<Backend>>();
+  const created = new Map<unknown, Backend>();
   return async (name) => {
     const descriptor = backendNamed(name);
     if (!descriptor.create && !(await findBackendFile(name, parts.backendDirectory)))

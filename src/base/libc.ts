@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { checkDescriptors } from "./limits.ts";
 
 /** The few system calls that Node.js lacks. */
 export interface Libc {
@@ -30,15 +31,14 @@ const PUNCH_HOLE_KEEP_SIZE = 2 | 1;
 /** A memo, so that the functions are bound once. */
 let loaded: { readonly libc: Libc | undefined } | undefined;
 
-/** Undefined where koffi has no build for this machine. */
+/** Undefined where koffi has no build for this machine, and for as long as there are no descriptors to load it. */
 export function loadLibc(): Libc | undefined {
-  loaded ??= { libc: tryToBind() };
-  return loaded.libc;
-}
-
-function tryToBind(): Libc | undefined {
+  if (loaded) return loaded.libc;
   try {
-    return bind(createRequire(import.meta.url)("koffi"));
+    checkDescriptors(4); // Node.js remembers a package.json that it could not open as missing.
+    loaded = { libc: undefined };
+    loaded = { libc: bind(createRequire(import.meta.url)("koffi")) };
+    return loaded.libc;
   } catch {
     return undefined;
   }

@@ -38,8 +38,15 @@ export function cancellation(): StatusError {
   return new StatusError("CANCELLED", "the request was cancelled");
 }
 
+/** The system's own words for these do not say that a limit is the cause. */
+const LIMIT_REMEDIES: ReadonlyMap<unknown, string> = new Map([
+  ["EMFILE", ". Retry, or raise the limit on open files (ulimit -n)."],
+  ["EFBIG", ". Raise the limit on the size of a file (ulimit -f)."],
+]);
+
 export function messageOf(thrown: unknown): string {
-  return thrown instanceof Error ? thrown.message : String(thrown);
+  if (!(thrown instanceof Error)) return String(thrown);
+  return thrown.message + (LIMIT_REMEDIES.get((thrown as { code?: unknown }).code) ?? "");
 }
 
 /** Anything that is not already a status is a fault of the server. */

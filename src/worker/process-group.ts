@@ -3,6 +3,7 @@ import { once } from "node:events";
 import type { Socket } from "node:net";
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { withoutKeys } from "../base/key-variables.ts";
+import { checkDescriptors } from "../base/limits.ts";
 import { Descriptor } from "./frame.ts";
 import type { Reaper } from "./reaper.ts";
 
@@ -14,6 +15,8 @@ export interface Command {
 
 /** A process that has left the group may hold the sockets open for ever. */
 const LAST_BYTES_US = US_PER_SECOND;
+/** Node.js leaks the sockets of a spawn that runs out of descriptors. It needs 8; other threads open files too. */
+const SPAWN_DESCRIPTORS = 16;
 
 /** A worker's process and all that it starts. Nothing of the group outlives its leader. */
 export class ProcessGroup {
@@ -43,6 +46,7 @@ export class ProcessGroup {
     reaper: Reaper,
     clock: Clock,
   ): Promise<ProcessGroup> {
+    checkDescriptors(SPAWN_DESCRIPTORS);
     const child = spawn(command.program, command.args, {
       env: withoutKeys(command.env),
       stdio: ["ignore", "inherit", "inherit", "pipe", "pipe", memoryFd, "pipe"],

@@ -52,9 +52,15 @@ export class Reaper implements AsyncDisposable {
   }
 
   async scratchFolder(): Promise<ScratchFolder> {
-    await mkdir(this.#scratchRoot, { recursive: true, mode: 0o700 });
-    const path = await mkdtemp(join(this.#scratchRoot, "scratch-"));
-    return { path, [Symbol.asyncDispose]: () => rm(path, { recursive: true, force: true }) };
+    try {
+      await mkdir(this.#scratchRoot, { recursive: true, mode: 0o700 });
+      const path = await mkdtemp(join(this.#scratchRoot, "scratch-"));
+      return { path, [Symbol.asyncDispose]: () => rm(path, { recursive: true, force: true }) };
+    } catch (error) {
+      (error as Error).message +=
+        ". The server needs a temporary folder: set TMPDIR to one that it can write.";
+      throw error;
+    }
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

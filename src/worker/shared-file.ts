@@ -1,13 +1,18 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, ftruncateSync, openSync, readSync, unlinkSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, ftruncateSync, openSync, readSync, unlinkSync, writeSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Libc } from "../base/libc.ts";
+import { limitBytes } from "../base/limits.ts";
 import { copyInto, type Payload, piecesOf } from "../tensor/payload.ts";
 import { readId, writeId } from "./frame.ts";
 
 /** The file is sparse: only pages that are written take memory. */
-export const FILE_BYTES = 2 ** 32;
+const LARGEST_FILE_BYTES = 2 ** 32;
+/** Room for the progress page. Tensors that find no slot go through the socket. */
+const SMALLEST_FILE_BYTES = 1024;
+/** A Python worker maps the whole file, and the server maps slots of every worker's. */
+const SHARE_OF_ADDRESS_SPACE = 1 / 32;
 
 /** A range of the file. Offsets are from the start of the range. */
 export interface Window {
@@ -21,10 +26,13 @@ export interface Window {
 /** Memory that the server and one worker share. It has no name, so nothing can be left behind. */
 export class SharedFile implements Disposable {
   readonly fd: number;
+  /** A power of two. */
+  readonly bytes: number;
   readonly #libc: Libc | undefined;
 
   constructor(fd: number, libc: Libc | undefined) {
     this.fd = fd;
+    this.bytes = fstatSync(fd).size;
     this.#libc = libc;
   }
 
@@ -32,7 +40,7 @@ export class SharedFile implements Disposable {
     const inMemory = libc?.createMemoryFile("despina");
     const fd = inMemory ?? openUnlinked();
     try {
-      ftruncateSync(fd, FILE_BYTES);
+      ftruncateSync(fd, allowedBytes());
     } catch (error) {
       closeSync(fd);
       throw error;
@@ -53,9 +61,14 @@ export class SharedFile implements Disposable {
 
   /** The memory goes back now, although mappings wait for the garbage collector. */
   [Symbol.dispose](): void {
-    this.discard(0, FILE_BYTES);
+    this.discard(0, this.bytes);
     closeSync(this.fd);
   }
+}
+
+function allowedBytes(): number {
+  const limit = Math.min(limitBytes("file size"), limitBytes("address space") * SHARE_OF_ADDRESS_SPACE);
+  return Math.max(SMALLEST_FILE_BYTES, Math.min(LARGEST_FILE_BYTES, 2 ** Math.floor(Math.log2(limit))));
 }
 
 function openUnlinked(): number {

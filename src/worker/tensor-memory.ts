@@ -3,13 +3,13 @@
  *
  *     0        the progress page: see progress.ts
  *     64 KiB   slots that the server fills
- *     2 GiB    slots that the worker fills
+ *     halfway  slots that the worker fills
  *
  * A slot's size is a power of two. Its first word is set by the side that fills it, and cleared by the
  * other side once nothing refers to the tensor; so a slot comes back without a message.
  */
 import type { Payload } from "../tensor/payload.ts";
-import { FILE_BYTES, type SharedFile, type Window } from "./shared-file.ts";
+import type { SharedFile, Window } from "./shared-file.ts";
 
 /** Below this, a copy through the socket is cheaper than a slot. */
 export const SHARED_FROM_BYTES = 32 * 1024;
@@ -21,9 +21,6 @@ interface Area {
   readonly start: number;
   readonly end: number;
 }
-
-const SERVER_AREA: Area = { start: SMALLEST_SLOT_BYTES, end: FILE_BYTES / 2 };
-const WORKER_AREA: Area = { start: FILE_BYTES / 2, end: FILE_BYTES };
 
 interface Slot {
   readonly offset: number;
@@ -61,8 +58,9 @@ export class TensorMemory {
   constructor(file: SharedFile, side: "server" | "worker", owner: MemoryOwner) {
     this.#file = file;
     this.#owner = owner;
-    this.#ours = side === "server" ? SERVER_AREA : WORKER_AREA;
-    this.#theirs = side === "server" ? WORKER_AREA : SERVER_AREA;
+    const servers = { start: SMALLEST_SLOT_BYTES, end: file.bytes / 2 };
+    const workers = { start: file.bytes / 2, end: file.bytes };
+    [this.#ours, this.#theirs] = side === "server" ? [servers, workers] : [workers, servers];
     this.#nextOffset = this.#ours.start;
   }
 

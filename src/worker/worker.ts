@@ -3,6 +3,7 @@ import { type Clock, type Timer, US_PER_SECOND, within } from "../base/clock.ts"
 import { Deferred } from "../base/deferred.ts";
 import { Leases } from "../base/lease.ts";
 import type { Libc } from "../base/libc.ts";
+import { limitBytes } from "../base/limits.ts";
 import type { Log } from "../base/log.ts";
 import { messageOf, StatusError, toStatus } from "../base/status.ts";
 import type { Models } from "../contract/models.ts";
@@ -216,7 +217,7 @@ export class Worker implements AsyncDisposable {
     // Only now: a model may report from finalize() and from its destructors.
     this.#services.metrics[Symbol.dispose]();
     const words = this.#lastWords.trim();
-    const cause = this.#killedFor ?? this.#failure(words ? `${how}: ${words}` : how);
+    const cause = this.#killedFor ?? this.#failure((words ? `${how}: ${words}` : how) + addressSpaceHint());
     this.#questions.close(cause);
     return cause;
   }
@@ -224,4 +225,11 @@ export class Worker implements AsyncDisposable {
   #failure(what: string): StatusError {
     return new StatusError("INTERNAL", `the process of ${this.#launch.label} ${what}`);
   }
+}
+
+/** A runtime that runs out of address space often dies without a word. */
+function addressSpaceHint(): string {
+  const mebibytes = Math.round(limitBytes("address space") / 2 ** 20);
+  if (mebibytes === Infinity) return "";
+  return `\nIts address space was limited to ${mebibytes} MiB, which may be the cause. Raise the limit (ulimit -v).`;
 }

@@ -1,4 +1,5 @@
 import type { BackendDescriptor } from "../descriptor.ts";
+import { OnnxBackend } from "./backend.ts";
 
 export const ONNX: BackendDescriptor = {
   name: "onnxruntime",
@@ -8,6 +9,6 @@ export const ONNX: BackendDescriptor = {
   optimizesGraph: true,
   refusesPythonRuntime: true,
   loneFile: { suffixes: ["_data", ".data"] },
-  create: async (parts) => new (await import("./backend.ts")).OnnxBackend(parts),
+  create: (parts) => new OnnxBackend(parts),
   check: async (source, findings) => (await import("./check-version.ts")).checkVersion(source, findings),
 };

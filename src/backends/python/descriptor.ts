@@ -3,12 +3,13 @@ import { quote } from "../../base/status.ts";
 import { PYTHON_FILE } from "../../config/backend-traits.ts";
 import type { BackendDescriptor } from "../descriptor.ts";
 import { checkModelFile } from "../model-file.ts";
+import { PythonBackend } from "./backend.ts";
 
 export const PYTHON = {
   name: "python",
   formats: [{ filename: PYTHON_FILE }],
   loneFile: { sources: /\.py$|^requirements\.txt$/ },
-  create: async (parts) => new (await import("./backend.ts")).PythonBackend(parts),
+  create: (parts) => new PythonBackend(parts),
   async check(source, findings) {
     const { config } = source;
     const file = await checkModelFile(source, findings);

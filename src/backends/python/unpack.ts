@@ -3,7 +3,7 @@ import { lstat, mkdir, open, symlink } from "node:fs/promises";
 import { isAbsolute, join, normalize } from "node:path";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
-import type { ReadEntry } from "tar";
+import { type ReadEntry, Unpack } from "tar";
 import { Deferred } from "../../base/deferred.ts";
 import { messageOf, quote } from "../../base/status.ts";
 
@@ -16,7 +16,6 @@ const GZIP_MAGIC = 0x1f8b;
  * It stops at a fault or an abort, and rejects once it no longer writes.
  */
 export async function unpack(archive: string, folder: string, abort: AbortSignal): Promise<void> {
-  const { Unpack } = await import("tar");
   const links = new Map<string, string>();
   let fault: string | undefined;
   const unpacker = new Unpack({

@@ -1,22 +1,17 @@
 import { configToJson } from "../../config/json.ts";
-import type { ConsoleQueries } from "../../service/console/queries.ts";
+import { ConsoleQueries } from "../../service/console/queries.ts";
 import type { ConsoleSource } from "../../service/console/source.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
+import { sendFile } from "./files.ts";
 
 const file: RouteHandler = (exchange, { name }) => {
-  import("./files.ts")
-    .then(({ sendFile }) => sendFile(exchange, name || "index.html"))
-    .catch((thrown) => exchange.fail(thrown));
+  sendFile(exchange, name || "index.html").catch((thrown) => exchange.fail(thrown));
 };
 
-/** The page holds no data, so it needs no key. The code behind these routes loads on first use. */
+/** The page holds no data, so it needs no key. */
 export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
   if (!source) return [];
-  let loaded: Promise<ConsoleQueries> | undefined;
-  const queries = (): Promise<ConsoleQueries> =>
-    (loaded ??= import("../../service/console/queries.ts").then(
-      ({ ConsoleQueries }) => new ConsoleQueries(source),
-    ));
+  const queries = new ConsoleQueries(source);
 
   return [
     { method: "GET", path: "/", group: "health", handle: file },
@@ -25,19 +20,19 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
       method: "GET",
       path: "/console/internal/activity",
       group: "statistics",
-      handle: operation(async () => (await queries()).activity()),
+      handle: operation(() => queries.activity()),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/versions/{version}/config",
       group: "model-config",
-      handle: operation(async ({ name, version }) => configToJson((await queries()).config(name, version))),
+      handle: operation(({ name, version }) => configToJson(queries.config(name, version))),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/failures",
       group: "model-repository",
-      handle: operation(async ({ name }) => (await queries()).failures(name)),
+      handle: operation(({ name }) => queries.failures(name)),
     },
   ];
 }

@@ -1,4 +1,4 @@
-import type { Template } from "@huggingface/jinja";
+import { Template } from "@huggingface/jinja";
 import { messageOf, quote, StatusError } from "../../base/status.ts";
 import type { ChatTemplate } from "../../service/api.ts";
 import type { JsonValue } from "../../tensor/json/reader.ts";
@@ -53,16 +53,7 @@ function textOf(content: JsonValue, message: Fields): string {
 
 /** Renders conversations. A template is compiled once, and goes with its model. */
 export class ChatRenderer {
-  readonly #Template: typeof Template;
   readonly #compiled = new WeakMap<ChatTemplate, Template>();
-
-  private constructor(template: typeof Template) {
-    this.#Template = template;
-  }
-
-  static async load(): Promise<ChatRenderer> {
-    return new ChatRenderer((await import("@huggingface/jinja")).Template);
-  }
 
   render(model: string, template: ChatTemplate | undefined, messages: readonly Message[]): string {
     if (!template) {
@@ -88,7 +79,7 @@ export class ChatRenderer {
 
   #compile(model: string, source: string): Template {
     try {
-      return new this.#Template(source);
+      return new Template(source);
     } catch (error) {
       throw unusable(model, messageOf(error));
     }

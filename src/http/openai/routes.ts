@@ -31,18 +31,11 @@ export function openAiRoutes(parts: SubmitParts): Route[] {
     onceLoaded(service, modelNameOf(name), () => card(servable(service, name).name)),
   );
 
-  let renderer: Promise<ChatRenderer> | undefined;
-  const chatting: RouteHandler = (exchange, _, body) => {
-    renderer ??= ChatRenderer.load();
-    renderer.then(
-      (loaded) => exchange.run(chat(parts, exchange, body, loaded)),
-      (thrown) => exchange.fail(thrown),
-    );
-  };
+  const renderer = new ChatRenderer();
 
   return [
     post("/v1/embeddings", (exchange, _, body) => exchange.run(embed(parts, exchange, body))),
-    post("/v1/chat/completions", chatting),
+    post("/v1/chat/completions", (exchange, _, body) => exchange.run(chat(parts, exchange, body, renderer))),
     post("/v1/completions", (exchange, _, body) => exchange.run(complete(parts, exchange, body))),
     get("/v1/models", list),
     get("/v1/models[/{repository}]/{name}", retrieve),
