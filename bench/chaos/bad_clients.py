@@ -1,0 +1,141 @@
+"""Clients that read slowly, do not read, stop in the middle of an upload, or vanish."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from random import Random
+
+from .footprint import BUDGET, MIB
+from .grpc_client import open_channel, over_calls, over_stream
+from .http_client import Pace, over_http
+from .jobs import Job
+from .models import EXECUTE_TIMEOUT_SECS, Model
+from .relay import stalling_relay
+from .run import PATIENCE, Run
+from .verdict import OVER_BUDGET, Conduct
+from .workloads import LARGE, new_job
+
+STALL_SECS = 2.5
+PART = 1 << 14  # Elements in one response of a stream: 64 KiB.
+FLOOD = 6 * BUDGET  # Bytes that a client asks for and never reads.
+UNREAD_ANSWER = 8 * MIB  # More than the kernel buffers for a connection.
+UPLOADS = 16
+
+
+async def send(run: Run, jobs: list[Job], over_grpc: bool, pace: Pace | None = None) -> None:
+    """On one connection of their own."""
+    if not over_grpc:
+        return await over_http(run.server.http, jobs, pipelined=True, pace=pace)
+    async with open_channel(run.server.grpc, small_buffer=True) as channel:
+        await over_stream(channel, jobs, pace)
+
+
+def jobs_for(model: Model, size: int, answer_size: int) -> list[Job]:
+    """Jobs whose answers come to `size` bytes."""
+    if model.decoupled:
+        return [Job(model, PART, size // (4 * PART))]
+    return [Job(model, answer_size // 4 // model.repeat) for _ in range(size // answer_size)]
+
+
+async def slow_reader(run: Run, model: Model, random: Random) -> None:
+    jobs = jobs_for(model, 8 * MIB, MIB)
+    rest = STALL_SECS / sum(job.count for job in jobs)
+    sending = send(run, jobs, random.random() < 0.5, lambda: asyncio.sleep(rest))
+    await run.check("slow reader", jobs, sending, Conduct.SLOW)
+
+
+async def pausing_reader(run: Run, model: Model, random: Random) -> None:
+    """Reads one answer, pauses for longer than an execution may take, and then reads the rest."""
+    jobs = [Job(model, 1024, 4000)]  # In small parts, so that the model is still at work when it is paused.
+    rests = iter([0, EXECUTE_TIMEOUT_SECS + 1.5])
+    sending = send(run, jobs, random.random() < 0.5, lambda: asyncio.sleep(next(rests, 0)))
+    await run.check("pausing reader", jobs, sending, Conduct.SLOW)
+
+
+async def vanishing_clients(run: Run, model: Model, random: Random) -> None:
+    """Each goes at some point between connecting and its last answer."""
+    for _ in range(10):
+        jobs = [new_job(model, random, LARGE) for _ in range(8)]
+        async with _leaving(run.check("vanishing client", jobs, send(run, jobs, random.random() < 0.5))):
+            await asyncio.sleep(random.expovariate(50))
+
+
+async def unread_http(run: Run, model: Model, random: Random) -> None:
+    jobs = jobs_for(model, FLOOD, UNREAD_ANSWER)
+    await _stall(run, model, jobs, send(run, jobs, False, _never))
+
+
+async def unread_grpc_stream(run: Run, model: Model, random: Random) -> None:
+    jobs = jobs_for(model, FLOOD, UNREAD_ANSWER)
+    await _stall(run, model, jobs, send(run, jobs, True, _never))
+
+
+async def unread_stream(run: Run, model: Model, random: Random) -> None:
+    await random.choice([unread_http, unread_grpc_stream])(run, model, random)
+
+
+async def unread_connections(run: Run, model: Model, random: Random) -> None:
+    jobs = jobs_for(model, FLOOD, UNREAD_ANSWER)
+    await _stall(run, model, jobs, _each(jobs, lambda job: send(run, [job], False, _never)))
+
+
+async def unread_grpc_calls(run: Run, model: Model, random: Random) -> None:
+    jobs = jobs_for(model, FLOOD, UNREAD_ANSWER)
+    async with stalling_relay(run.server.grpc, down=MIB) as address, open_channel(address) as channel:
+        await _stall(run, model, jobs, over_calls(channel, jobs))
+
+
+async def stalled_http_uploads(run: Run, model: Model, random: Random) -> None:
+    jobs = _uploads(model)
+    async with stalling_relay(run.server.http, up=BUDGET // UPLOADS) as address:
+        await _stall(run, model, jobs, _each(jobs, lambda job: over_http(address, [job])))
+
+
+async def stalled_grpc_uploads(run: Run, model: Model, random: Random) -> None:
+    async def upload(job: Job) -> None:
+        async with open_channel(address) as channel:
+            await over_calls(channel, [job])
+
+    jobs = _uploads(model)
+    async with stalling_relay(run.server.grpc, up=BUDGET // UPLOADS) as address:
+        await _stall(run, model, jobs, _each(jobs, upload))
+
+
+def _uploads(model: Model) -> list[Job]:
+    """Each is a little larger than its share of the budget."""
+    return [Job(model, BUDGET // UPLOADS // 4 + 256) for _ in range(UPLOADS)]
+
+
+async def _each(jobs: list[Job], sender: Callable[[Job], Awaitable[None]]) -> None:
+    await asyncio.gather(*map(sender, jobs))
+
+
+async def _never() -> None:
+    await asyncio.Event().wait()
+
+
+@contextlib.asynccontextmanager
+async def _leaving(client: Awaitable[None]) -> AsyncIterator[None]:
+    task = asyncio.ensure_future(client)
+    try:
+        yield
+    finally:
+        await asyncio.sleep(0)  # A task that has not started would never clean up.
+        task.cancel()
+        await asyncio.wait([task])
+
+
+async def _stall(run: Run, model: Model, jobs: list[Job], sending: Awaitable[object]) -> None:
+    """Stays until another client has had an answer from the same model, so no speed is asserted."""
+    with run.history.during(OVER_BUDGET):
+        async with _leaving(run.check("stalled client", jobs, sending, Conduct.UNREAD, 3 * PATIENCE)):
+            await asyncio.sleep(STALL_SECS)
+            if model.backend == "python" and model.code in ("stream", "relay"):
+                return  # It streams from `execute`, on its only thread, so its next request does wait.
+            for over_grpc in (False, True):
+                # Twice as large as the stalled client's answers or uploads, so that it fits in no gap between them.
+                other = jobs_for(model, MIB, MIB) if model.decoupled else jobs_for(model, 16 * MIB, 16 * MIB)
+                sending = over_stream(run.channel, other) if over_grpc else over_http(run.server.http, other)
+                await run.check("beside a stalled client", other, sending)

@@ -1,0 +1,110 @@
+"""Reloads and resizes models, and signals their workers. Each fault waits until its model has recovered."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import signal
+import time
+from random import Random
+
+import psutil
+
+from kit.rest import get, load, ok
+
+from .models import Model
+from .repository import write_config, write_weight
+from .run import Run, until
+from .verdict import CRASH_LOOP, HUNG, KILLED
+
+CRASH_LOOP_DEATHS = 3
+
+
+async def reload(run: Run, model: Model, random: Random) -> None:
+    write_weight(run.server.repository, model, run.history.next_generation(model.name))
+    await _load_generation(run, model)
+
+
+async def overwrite(run: Run, model: Model, random: Random) -> None:
+    """Until the load, the new weights must not show."""
+    write_weight(run.server.repository, model, run.history.next_generation(model.name), in_place=True)
+    await asyncio.sleep(0.5)
+    await _load_generation(run, model)
+
+
+async def resize(run: Run, model: Model, random: Random) -> None:
+    for count in (random.choice([n for n in (1, 2, 3) if n != model.instances]), model.instances):
+        write_config(run.server.repository, model, count)
+        await asyncio.to_thread(load, run.server, model.name)
+        await _has_instances(run, model, count)
+        await asyncio.sleep(0.3)
+
+
+async def kill(run: Run, model: Model, random: Random) -> None:
+    worker = await _some_worker(run, model, random)
+    if random.random() < 0.5:
+        worker.send_signal(signal.SIGSTOP)  # So that it dies with work in hand.
+        await asyncio.sleep(0.2)
+    await _end(run, model, worker, KILLED, signal.SIGKILL)
+
+
+async def crash_loop(run: Run, model: Model, random: Random) -> None:
+    for _ in range(CRASH_LOOP_DEATHS):
+        await kill(run, model, random)
+
+
+async def stop_and_continue(run: Run, model: Model, random: Random) -> None:
+    worker = await _some_worker(run, model, random)
+    worker.send_signal(signal.SIGSTOP)
+    try:
+        await asyncio.sleep(random.uniform(0.1, 1))
+    finally:
+        worker.send_signal(signal.SIGCONT)
+
+
+async def hang(run: Run, model: Model, random: Random) -> None:
+    """The worker stays stopped until the model's execute timeout replaces it."""
+    await _end(run, model, await _some_worker(run, model, random), HUNG, signal.SIGSTOP)
+
+
+async def _end(run: Run, model: Model, worker: psutil.Process, kind: str, how: int) -> None:
+    async def is_gone() -> bool:
+        return worker.pid not in await _pids(run, model)
+
+    recent = run.history.between(time.monotonic() - 60, time.monotonic())
+    deaths = 1 + sum(period.model == model.name and period.kind in (KILLED, HUNG) for period in recent)
+    may_loop = deaths >= CRASH_LOOP_DEATHS
+    with run.history.during(CRASH_LOOP, model.name) if may_loop else contextlib.nullcontext():
+        with run.history.during(kind, model.name):
+            worker.send_signal(how)
+            await until(is_gone, f"the server to give up worker {worker.pid}")
+        await _has_instances(run, model, model.instances)
+
+
+async def _load_generation(run: Run, model: Model) -> None:
+    with run.history.loading(model.name):
+        await asyncio.to_thread(load, run.server, model.name)
+
+
+async def _pids(run: Run, model: Model) -> list[int | None]:
+    """None is an instance that is being replaced."""
+    activity = ok(await asyncio.to_thread(get, run.server, "/console/internal/activity"))
+    (entry,) = (entry for entry in activity["models"] if entry["name"] == model.name)
+    return [instance["pid"] for instance in entry["instances"]]
+
+
+async def _has_instances(run: Run, model: Model, count: int) -> None:
+    async def has_them() -> bool:
+        pids = await _pids(run, model)
+        return len(pids) == count and all(pids)
+
+    await until(has_them, f"{count} instances")
+
+
+async def _some_worker(run: Run, model: Model, random: Random) -> psutil.Process:
+    await _has_instances(run, model, model.instances)
+    pid = random.choice(await _pids(run, model))
+    assert pid, "a worker ended by itself"
+    worker = psutil.Process(pid)
+    assert worker.ppid() == run.server.process.pid, f"process {pid} is not this server's worker"
+    return worker
