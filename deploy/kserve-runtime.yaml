@@ -22,6 +22,10 @@ spec:
         - --http-port=8080
         - --allow-grpc=true
         - --allow-http=true
+      readinessProbe:
+        httpGet: { path: /v2/health/ready, port: 8080 }
+        periodSeconds: 2
+        timeoutSeconds: 6
       resources:
         requests: { cpu: "1", memory: 1Gi }
         limits: { memory: 2Gi }

@@ -1,7 +1,7 @@
 import { readdir, readFile, stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { invalid, messageOf, quote } from "../base/status.ts";
-import { isClutter } from "../repository/repository.ts";
+import { isClutter } from "../repository/clutter.ts";
 
 /** A model in the hub's layout, wherever it lies. */
 export interface ModelFiles {

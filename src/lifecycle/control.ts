@@ -222,6 +222,7 @@ export class Control {
       for (const entry of entries) {
         if (entry.isLoaded) this.#parts.log.info(`unloading model ${quote(name)}`);
         entry.ticket = Math.max(entry.ticket, ticket);
+        entry.configured = false;
         this.#close(entry);
       }
       this.unloads += 1;

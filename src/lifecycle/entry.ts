@@ -54,6 +54,8 @@ export class Entry {
   overridden = false;
   /** Whether strict readiness waits for it. Such a model is never evicted. */
   expected = false;
+  /** Whether its latest load from the repository had settings in a file. An eviction keeps it. */
+  configured = false;
   /** Of the latest load or unload that has taken effect. */
   ticket = 0;
   /** Why versions that once served, or were meant to, do not. */

@@ -71,6 +71,8 @@ export class Loader {
       this.#host.closed.throwIfAborted();
       const snapshot = await this.#read(order);
       await using _folder = snapshot.folder;
+      const { configFile } = snapshot;
+      if (configFile?.isEmpty && entry.configured) throw emptied(configFile.path);
       versions = [...snapshot.versions.keys()];
       if (isEnsemble(snapshot.config)) return await blueprintOf(snapshot);
       // Instances that have drifted from their files are a change too, even if the files are back.
@@ -139,6 +141,7 @@ export class Loader {
       staged.map(({ generation, key }) => ({ generation, key })),
     );
     this.#succeeded(entry, order);
+    if (order.overrides.config === undefined) entry.configured = snapshot.configFile?.isEmpty === false;
     ensembles.relinkAll();
 
     const fresh = staged.filter(({ isNew }) => isNew).map(({ generation }) => generation.version);
@@ -183,6 +186,14 @@ export class Loader {
     for (const version of versions) entry.noteEnded(version, reason);
     return new StatusError("INVALID_ARG", message, { cause: error });
   }
+}
+
+/** A full disk, a shell's `>` or a save that is half done leaves such a file far more often than a user means to. */
+function emptied(path: string): StatusError {
+  return invalid(
+    `${path} is empty, but it had settings when the model was loaded. Restore them. ` +
+      "If the model is to do without, delete the file, or unload the model first.",
+  );
 }
 
 async function blueprintOf(snapshot: Snapshot): Promise<Blueprint> {

@@ -3,6 +3,7 @@ import type { BigIntStats } from "node:fs";
 import { lstat, open, readdir, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { invalid, quote } from "../base/status.ts";
+import { isByproduct } from "./clutter.ts";
 
 const CHUNK_BYTES = 512 * 1024;
 /** Links can make a folder as large as the disk. */
@@ -10,11 +11,6 @@ const MAX_FILES_IN_MODEL = 500_000;
 const REMEMBERED_FILES = 200_000;
 /** File times are coarse: a file this young could change again and keep its times. */
 const SETTLED_AFTER_MS = 2000;
-
-/** What Python, editors and file managers leave beside a model's files. Vim probes a folder with `4913`. */
-export function isByproduct(name: string): boolean {
-  return /^(__pycache__|\.ipynb_checkpoints|\.DS_Store|4913|\..*\.sw[a-p]|.*~|\.#.*|#.*#)$/.test(name);
-}
 
 interface Walk {
   readonly root: string;

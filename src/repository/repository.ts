@@ -1,6 +1,7 @@
 import { readdir, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { invalid, messageOf, quote } from "../base/status.ts";
+import { isClutter } from "./clutter.ts";
 import { ModelFolder } from "./folder.ts";
 
 /** A place that holds models, one in each folder. */
@@ -27,11 +28,6 @@ export function checkModelName(name: string): void {
   if (!isModelName(name)) {
     throw invalid(`${quote(name)} cannot be the name of a model. Give the name of its folder, with no path.`);
   }
-}
-
-/** Tools and file systems leave these beside models. */
-export function isClutter(name: string): boolean {
-  return name.startsWith(".") || ["__pycache__", "__MACOSX", "lost+found", "node_modules"].includes(name);
 }
 
 /** Follows links. */

@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { BACKENDS } from "../backends/table.ts";
-import { invalid, quote } from "../base/status.ts";
+import { invalid, messageOf, quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { configFromJson } from "../config/json.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
@@ -10,7 +10,8 @@ import { selectVersions } from "../config/versions.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { type ModelConfig, ModelConfigSchema } from "../generated/model_config_pb.ts";
 import type { ScratchFolder } from "../worker/reaper.ts";
-import { CONFIG_FILE, CONFIGS_FOLDER, configIn } from "./config-file.ts";
+import { isSystemFile } from "./clutter.ts";
+import { CONFIG_FILE, CONFIGS_FOLDER, type ConfigFile, configIn } from "./config-file.ts";
 import { Fingerprints, touchedSince } from "./fingerprints.ts";
 import type { ModelFolder } from "./folder.ts";
 import { foldersIn, isFolder, type Repository } from "./repository.ts";
@@ -21,6 +22,8 @@ export interface Snapshot {
   readonly folder: ModelFolder;
   /** With its defaults. */
   readonly config: ModelConfig;
+  /** Where that came from, if from a file. */
+  readonly configFile: ConfigFile | undefined;
   /** The versions to serve, ascending, each with a digest of the files that it can depend on. */
   readonly versions: ReadonlyMap<number, string>;
   /** Whether the files of one of those versions are different by now. Never rejects. */
@@ -69,6 +72,7 @@ export class RepositoryStore implements Store {
   }
 
   async locate(name: string): Promise<string[]> {
+    if (isSystemFile(name)) return [];
     const found: string[] = [];
     for (const [location, repository] of this.#repositories)
       if (await repository.has(name)) found.push(location);
@@ -84,10 +88,14 @@ export class RepositoryStore implements Store {
     const folder = overrides.files
       ? await folderOfSentFiles(name, overrides.files, await this.#options.scratchFolder())
       : await (this.#repositories.get(repository) as Repository).open(name);
+    let configFile: ConfigFile | undefined;
     try {
       const { directory } = folder;
       const available = await versionsIn(directory);
-      const given = overrides.config ? configFromJson(overrides.config) : await this.#readConfig(folder);
+      configFile = overrides.config ? undefined : await this.#readConfig(folder);
+      const given = overrides.config
+        ? configFromJson(overrides.config)
+        : (configFile?.config ?? create(ModelConfigSchema));
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);
@@ -96,10 +104,10 @@ export class RepositoryStore implements Store {
       const versions = selectVersions(config, available.length > 0 ? available : [1]);
       if (versions.length === 0) throw noVersionSelected(name, available);
       const origin = overrides.files ? "" : repository;
-      return { folder, config, ...(await this.#track(origin, folder, versions, abort)) };
+      return { folder, config, configFile, ...(await this.#track(origin, folder, versions, abort)) };
     } catch (error) {
       await folder[Symbol.asyncDispose]();
-      throw error;
+      throw configFile?.isEmpty ? invalid(`${configFile.path} is empty. ${messageOf(error)}`) : error;
     }
   }
 
@@ -107,14 +115,11 @@ export class RepositoryStore implements Store {
     for (const repository of this.#repositories.values()) repository.close?.(reason);
   }
 
-  async #readConfig({ directory, contents }: ModelFolder): Promise<ModelConfig> {
-    const shown = (file: string): string =>
-      contents ? `${contents.address}/${file}` : join(directory, file);
-    const { configName, autoComplete } = this.#options;
-    const config = await configIn(directory, configName, shown);
-    if (config) return config;
-    if (autoComplete) return create(ModelConfigSchema);
-    throw invalid(`${shown(CONFIG_FILE)} is missing. Add it, or drop --disable-auto-complete-config.`);
+  async #readConfig({ directory, contents }: ModelFolder): Promise<ConfigFile | undefined> {
+    const shown = contents?.address ?? directory;
+    const file = await configIn(directory, this.#options.configName, shown);
+    if (file || this.#options.autoComplete) return file;
+    throw invalid(`${shown}/${CONFIG_FILE} is missing. Add it, or drop --disable-auto-complete-config.`);
   }
 
   async #track(

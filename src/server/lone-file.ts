@@ -5,7 +5,7 @@ import type { Log } from "../base/log.ts";
 import { configToJson } from "../config/json.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { ModelConfigSchema } from "../generated/model_config_pb.ts";
-import { configIn } from "../repository/config-file.ts";
+import { type ConfigFile, configIn } from "../repository/config-file.ts";
 import { Fingerprints, touchedSince } from "../repository/fingerprints.ts";
 import { LocalRepository } from "../repository/repository.ts";
 import { RepositoryStore, type Snapshot, type Store, type StoreOptions } from "../repository/store.ts";
@@ -71,9 +71,11 @@ export class LoneFileStore implements Store {
     const digest = this.#options.tracksChanges
       ? await this.#fingerprints.of(dirname(path), await watchedFiles(path, backend), abort)
       : "";
-    const config = overrides.config ?? (await this.#config());
+    const configFile = overrides.config ? undefined : await this.#configFile();
+    const config = overrides.config ?? this.#config(configFile);
     return {
       ...(await this.#linked.read(this.#scratch, name, { config }, abort)),
+      configFile,
       versions: new Map([[1, digest]]),
       hasChanged: async () =>
         touchedSince(readAtMs, dirname(path), await watchedFiles(path, backend)).catch(() => true),
@@ -96,13 +98,17 @@ export class LoneFileStore implements Store {
     };
   }
 
-  async #config(): Promise<string> {
+  /** One that names another backend is meant for another file. */
+  async #configFile(): Promise<ConfigFile | undefined> {
+    const { path, backend } = this.#file;
+    const file = await configIn(homeOf(path), this.#options.configName);
+    return file && ["", backend].includes(file.config.backend) ? file : undefined;
+  }
+
+  #config(file: ConfigFile | undefined): string {
     const { name, path, backend } = this.#file;
-    const found = await configIn(homeOf(path), this.#options.configName);
-    const isForAnother = found && found.backend !== "" && found.backend !== backend;
-    const config = found && !isForAnother ? found : create(ModelConfigSchema);
     return configToJson({
-      ...config,
+      ...(file?.config ?? create(ModelConfigSchema)),
       name,
       backend,
       defaultModelFilename: basename(path),

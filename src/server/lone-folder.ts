@@ -9,7 +9,7 @@ export class LoneFolder implements Repository {
   readonly location: string;
   readonly #parent: LocalRepository;
   readonly #configName: string | undefined;
-  /** By model. While a configuration does not parse, its earlier steps stay loaded. */
+  /** By model. While a configuration is empty or does not parse, its earlier steps stay loaded. */
   readonly #steps = new Map<string, readonly string[]>();
 
   /** `path` is absolute. */
@@ -22,8 +22,8 @@ export class LoneFolder implements Repository {
   async list(): Promise<string[]> {
     const names = new Set([basename(this.location)]);
     for (const name of names) {
-      const config = await configIn(join(this.#parent.location, name), this.#configName).catch(() => {});
-      if (config) this.#steps.set(name, stepModels(config));
+      const file = await configIn(join(this.#parent.location, name), this.#configName).catch(() => {});
+      if (file && !file.isEmpty) this.#steps.set(name, stepModels(file.config));
       for (const step of this.#steps.get(name) ?? []) {
         if (step === basename(step) && !/^\.*$/.test(step) && (await this.#parent.has(step))) names.add(step);
       }

@@ -43,6 +43,8 @@ export interface ServerOptions {
   readonly namespacing: boolean;
   readonly loadConcurrency: number;
   readonly loadRetries: number;
+  /** Whether HTTP and gRPC refuse connections until the first models have loaded. */
+  readonly listenAfterLoad: boolean;
   /** How long a server that is told to stop goes on serving, while it reports that it is not ready. */
   readonly shutdownDelaySecs: number;
   readonly exitTimeoutSecs: number;
@@ -106,6 +108,7 @@ export function defaultOptions(): DefaultOptions {
     namespacing: false,
     loadConcurrency: 4,
     loadRetries: 0,
+    listenAfterLoad: false,
     shutdownDelaySecs: 0,
     exitTimeoutSecs: 30,
     drainTimeoutSecs: 600,

@@ -21,6 +21,8 @@ interface Port {
   readonly protocol: string;
   /** With other servers, among which the kernel deals out the connections. */
   readonly shared: boolean;
+  /** Only once the first models have loaded. */
+  readonly opensLate: boolean;
   start(): Promise<Frontend>;
   frontend?: Frontend;
 }
@@ -41,7 +43,7 @@ export class Ports implements AsyncDisposable {
     if (grpc) this.#add("gRPC", grpc, startGrpc);
     if (metricsListener) {
       const start = (): Promise<Frontend> => startMetrics(parts.renderMetrics, metricsListener, parts.log);
-      this.#ports.push({ protocol: "Metrics", shared: false, start });
+      this.#ports.push({ protocol: "Metrics", shared: false, opensLate: false, start });
     }
   }
 
@@ -52,9 +54,9 @@ export class Ports implements AsyncDisposable {
     );
   }
 
-  async open(which: "own" | "shared"): Promise<void> {
+  async open(when: "before load" | "after load"): Promise<void> {
     for (const port of this.#ports) {
-      if (port.shared === (which === "shared")) port.frontend = await port.start();
+      if (port.opensLate === (when === "after load")) port.frontend = await port.start();
     }
   }
 
@@ -85,7 +87,8 @@ export class Ports implements AsyncDisposable {
       this.#warnIfOpen(protocol, endpoint, frontend.address);
       return frontend;
     };
-    this.#ports.push({ protocol, shared: endpoint.reusePort, start });
+    const shared = endpoint.reusePort;
+    this.#ports.push({ protocol, shared, opensLate: shared || this.#options.listenAfterLoad, start });
   }
 
   #warnIfOpen(protocol: string, { restrictions, tls }: Endpoint, address: string): void {

@@ -36,7 +36,7 @@ export class Server {
   readonly #options: ServerOptions;
   readonly #log: ServerLog;
   readonly #parts: Assembled;
-  #joining: Promise<void> | undefined;
+  #openingLate: Promise<void> | undefined;
   #started = false;
   #stopped: Promise<boolean> | undefined;
 
@@ -47,7 +47,7 @@ export class Server {
   }
 
   /**
-   * Binds its own ports before any model is loaded, so that a port in use costs no load. Only a server that
+   * Binds the ports that it can before any model is loaded, so that a port in use costs no load. Only a server that
    * `ownsProcess` forces garbage collections, which could pause a host program with a large heap.
    */
   static async listen(options: ServerOptions, log: ServerLog, { ownsProcess = false } = {}): Promise<Server> {
@@ -78,7 +78,7 @@ export class Server {
     const ports = starting.use(
       new Ports(options, { service, keys, budget, clock, log, consoleSource, renderMetrics }),
     );
-    await ports.open("own");
+    await ports.open("before load");
     return new Server(options, log, { lifecycle, service, ports, owned: starting.move() });
   }
 
@@ -107,8 +107,8 @@ export class Server {
     if (this.#stopped) return;
     this.#started = true;
     service.markStarted();
-    this.#joining = ports.open("shared");
-    await this.#joining;
+    this.#openingLate = ports.open("after load");
+    await this.#openingLate;
     const table = summary(models, this.addresses);
     this.#log.info(`Despina ${VERSION} has started\n\n${table}\n`);
   }
@@ -134,7 +134,7 @@ export class Server {
   async #stop(): Promise<boolean> {
     const { lifecycle, service, ports } = this.#parts;
     await using _owned = this.#parts.owned;
-    if (this.#joining) await this.#joining.catch(() => {}); // `start` reports a failure.
+    if (this.#openingLate) await this.#openingLate.catch(() => {}); // `start` reports a failure.
     ports.leaveShared();
     if (this.#started && this.#options.shutdownDelaySecs > 0) await this.#letTrafficLeave();
     const timeoutUs = this.#options.exitTimeoutSecs * US_PER_SECOND;

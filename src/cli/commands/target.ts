@@ -3,7 +3,8 @@ import { basename, dirname, extname, join, resolve } from "node:path";
 import { BACKENDS } from "../../backends/table.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
-import { foldersIn, isClutter } from "../../repository/repository.ts";
+import { isClutter } from "../../repository/clutter.ts";
+import { foldersIn } from "../../repository/repository.ts";
 import { isS3, parseS3Location } from "../../repository/s3/location.ts";
 import { homeOf } from "../../server/lone-file.ts";
 import type { LoneModel } from "../../server/options.ts";
@@ -22,13 +23,21 @@ const SERVABLE = [...BY_EXTENSION].flatMap(([extension, { loneFile }]) =>
 );
 const KINDS = "a repository, a model's folder, a .onnx, .py, .ts or .js file, or hf:OWNER/NAME";
 const HUB_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"];
+const NAMES_SHOWN = 8;
+const LISTING_TIMEOUT_MS = 120_000;
 const VERSION = /^\d+$/;
 
 /** What the operand of `serve` names. Throws a `UsageError` if it is nothing that can be served. */
 export async function findTarget(text: string): Promise<Target> {
   if (text.startsWith("hf:")) return { kind: "hub" };
   if (isS3(text)) {
-    parseS3Location(text); // Before any message repeats it.
+    const location = parseS3Location(text); // Before any message repeats it.
+    const { SdkBucket } = await import("../../repository/s3/bucket.ts");
+    using bucket = new SdkBucket(location);
+    const { objects, folders } = await bucket.list("", "shallow", AbortSignal.timeout(LISTING_TIMEOUT_MS));
+    const files = objects.map(({ key }) => key).filter((key) => key !== "" && !isClutter(key));
+    if (files.length > 0 && folders.every((folder) => isClutter(folder.slice(0, -1))))
+      throw noModel(text, files);
     return { kind: "repository" };
   }
   const path = resolve(text);
@@ -58,7 +67,7 @@ async function fileTarget(
 }
 
 async function folderTarget(path: string, text: string): Promise<Target> {
-  const entries = await readdir(path);
+  const entries = (await readdir(path)).filter((name) => !isClutter(name));
   const folders = (await foldersIn(path)).filter((name) => !isClutter(name));
   const isConfigured = entries.includes("config.pbtxt");
   const lone: LoneModel = { kind: "folder", name: basename(path), path };
@@ -75,7 +84,27 @@ async function folderTarget(path: string, text: string): Promise<Target> {
       `${quote(text)} holds no model folders. Did you mean despina serve ${shellQuoted(join(text, model))}?`,
     );
   }
-  return { kind: "repository" };
+  if (entries.length === 0) return { kind: "repository" };
+  for (const folder of folders) if (await mayBeModel(join(path, folder))) return { kind: "repository" };
+  throw noModel(
+    text,
+    entries.map((name) => (folders.includes(name) ? `${name}/` : name)),
+  );
+}
+
+/** A model that is laid out wrongly counts, and so does one that is yet to be written: its load says more. */
+async function mayBeModel(folder: string): Promise<boolean> {
+  const entries = await readdir(folder).catch(() => []);
+  return entries.length === 0 || entries.some((name) => /^v?\d+$|^model\.|\.pbtxt$/i.test(name));
+}
+
+function noModel(text: string, found: readonly string[]): UsageError {
+  const shown = found.toSorted().slice(0, NAMES_SHOWN).map(quote).join(", ");
+  const more = found.length > NAMES_SHOWN ? ` and ${found.length - NAMES_SHOWN} more` : "";
+  return new UsageError(
+    `${quote(text)} holds no model, only ${shown}${more}. Give ${KINDS}. A repository has a folder for each ` +
+      "model, as in NAME/1/model.onnx; to start on one that has none yet, use despina --model-repository=DIR.",
+  );
 }
 
 /** A repository may have a model that is called `1`, but that holds no model file itself. */

@@ -7,6 +7,13 @@ const DEFAULTS = defaultOptions();
 
 export const SERVER_FLAGS = {
   id: works("id", anyText("NAME"), DEFAULTS.id, "The name in server metadata."),
+  listenAfterLoad: works(
+    "listen-after-load",
+    bool,
+    DEFAULTS.listenAfterLoad,
+    "Open the HTTP and gRPC ports only once the first models have loaded, for a probe that only connects.",
+    { ours: true },
+  ),
   shutdownDelaySecs: works(
     "shutdown-delay-secs",
     integer(0),
@@ -47,6 +54,7 @@ type GeneralOptions = Pick<ServerOptions, keyof typeof SERVER_FLAGS>;
 export function generalOptions(given: Given, largestRequestBytes: number): GeneralOptions {
   return {
     id: given.get(SERVER_FLAGS.id),
+    listenAfterLoad: given.get(SERVER_FLAGS.listenAfterLoad),
     shutdownDelaySecs: given.get(SERVER_FLAGS.shutdownDelaySecs),
     exitTimeoutSecs: given.get(SERVER_FLAGS.exitTimeoutSecs),
     maxQueuedBytes: maxQueuedBytes(given, largestRequestBytes),

@@ -61,6 +61,7 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--model-load-timeout-secs=3", "loadTimeoutSecs", 3],
   ["--drain-timeout-secs=3", "drainTimeoutSecs", 3],
   ["--id=north", "id", "north"],
+  ["--listen-after-load", "listenAfterLoad", true],
   ["--shutdown-delay-secs=3", "shutdownDelaySecs", 3],
   ["--exit-timeout-secs=3", "exitTimeoutSecs", 3],
   ["--max-queued-bytes=3000000000", "maxQueuedBytes", 3e9],

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { dirname } from "node:path";
 import { invalid, quote } from "../../base/status.ts";
-import { isByproduct } from "../fingerprints.ts";
+import { isByproduct, isSystemFile } from "../clutter.ts";
 import type { StoredObject } from "./bucket.ts";
 
 /** A model's objects as files and folders, by their paths inside its folder. */
@@ -17,6 +17,7 @@ export class Manifest {
       if (!object.key.startsWith(`${name}/`) || steps.some((step) => /^\.\.?$|\0/.test(step))) {
         throw unusable(object, "is no path inside the model's folder");
       }
+      if (steps.some(isSystemFile)) continue;
       const path = steps.join("/") || ".";
       // Consoles mark a folder with an empty object whose key ends with a slash.
       const isFolder = object.key.endsWith("/");
