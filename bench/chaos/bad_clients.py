@@ -133,7 +133,8 @@ async def _stall(run: Run, model: Model, jobs: list[Job], sending: Awaitable[obj
         async with _leaving(run.check("stalled client", jobs, sending, Conduct.UNREAD, 3 * PATIENCE)):
             await asyncio.sleep(STALL_SECS)
             if model.backend == "python" and model.code in ("stream", "relay"):
-                return  # It streams from `execute`, on its only thread, so its next request does wait.
+                # It streams on its only thread, so others do wait. Stay for its memory to show a missing pause.
+                return await asyncio.sleep(STALL_SECS)
             for over_grpc in (False, True):
                 # Twice as large as the stalled client's answers or uploads, so that it fits in no gap between them.
                 other = jobs_for(model, MIB, MIB) if model.decoupled else jobs_for(model, 16 * MIB, 16 * MIB)

@@ -119,7 +119,11 @@ import { defineModel } from "despina";
 
 const WEIGHT = Number(readFileSync(new URL("weight", import.meta.url), "utf8"));
 const totals = new Map();
-const reply = ({ shape, data }) => ({ Y: { shape, data: data.map((value) => value + WEIGHT) } });
+
+function reply({ shape, data }) {
+  for (let at = 0; at < data.length; at++) data[at] += WEIGHT;
+  return { Y: { shape, data } };
+}
 
 export default defineModel({
   inputs: { X: { datatype: "INT32", dims: [-1] } },
@@ -148,7 +152,8 @@ TYPESCRIPT = {
     const [, tag, count, width] = X.data;
     for (let index = 0; index < count; index++) {
       const own = index % 2 ? 0 : tag;
-      const data = new Int32Array(width).map((_, at) => at + own + index);
+      const data = new Int32Array(width);
+      for (let at = 0; at < width; at++) data[at] = at + own + index;
       data.set([0, own, index]);
       yield reply({ shape: [1, width], data });
     }

@@ -12,6 +12,7 @@ from .grpc_client import over_calls, over_stream
 from .http_client import over_http
 from .jobs import Job
 from .models import SEQUENCE_SLOTS, Model
+from .repository import available_models
 from .run import Run
 
 LARGE = 1 << 18  # Elements: 1 MiB, which travels through shared memory.
@@ -36,6 +37,12 @@ def sequences(shortest: int, longest: int) -> Callable[[Model, Random], list[Job
     return lambda model, random: [
         Job(model, 4, random.randint(shortest, longest)) for _ in range(SEQUENCE_SLOTS + 1)
     ]
+
+
+def mixed(model: Model, random: Random) -> list[Job]:
+    """So that answers which are ready wait behind those of a slower model."""
+    others = random.sample([other for other in available_models() if not other.sequences], 3)
+    return [new_job(each, random, LARGE_AS_TEXT if each.decoupled else LARGE) for each in (model, *others)]
 
 
 def is_plain(model: Model) -> bool:
@@ -73,6 +80,8 @@ WORKLOADS = [
     Workload("HTTP pipelined", lambda m: not m.sequences, some_jobs(6, LARGE_AS_TEXT), _http(pipelined=True)),
     Workload("HTTP generate_stream", lambda m: m.decoupled, some_jobs(2, LARGE_AS_TEXT), _http()),
     Workload("HTTP sequence", lambda m: m.sequences, some_jobs(1), _http(), 0.3),
+    Workload("HTTP pipelined to several models", is_plain, mixed, _http(pipelined=True), 3),
+    Workload("gRPC stream to several models", lambda m: True, mixed, _stream, 3),
     Workload("gRPC unary", is_plain, some_jobs(4), _calls),
     Workload("gRPC stream", is_plain, some_jobs(6), _stream),
     Workload("gRPC decoupled stream", lambda m: m.decoupled, some_jobs(3), _stream),
