@@ -1,8 +1,7 @@
-import { clone, create } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { quote } from "../base/status.ts";
 import {
   type ModelConfig,
-  ModelConfigSchema,
   ModelOptimizationPolicy_PinnedMemoryBufferSchema,
   ModelOptimizationPolicySchema,
   ModelVersionPolicySchema,
@@ -11,6 +10,7 @@ import type { BackendTraits, ModelFormat } from "./backend-traits.ts";
 import { sourceProblems } from "./checks/source.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
+import { cloneConfig } from "./written-zero.ts";
 
 export interface ModelFolder {
   readonly name: string;
@@ -42,7 +42,7 @@ export function withDefaultsUnchecked(
   folder: ModelFolder,
   backends: readonly BackendTraits[],
 ): ModelConfig {
-  const config = clone(ModelConfigSchema, given);
+  const config = cloneConfig(given);
   config.name ||= folder.name;
   if (!isEnsemble(config)) {
     fillBackend(config, folder, backends);

@@ -1,15 +1,15 @@
-import { clone, create } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { quote } from "../base/status.ts";
 import {
   ModelInstanceGroup_Kind as Kind,
   type ModelConfig,
-  ModelConfigSchema,
   type ModelInstanceGroup,
   ModelInstanceGroupSchema,
 } from "../generated/model_config_pb.ts";
 import { type BackendTraits, TENSORRT_PLATFORM } from "./backend-traits.ts";
 import { type Problems, refuseAny } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
+import { cloneConfig } from "./written-zero.ts";
 
 export interface Devices {
   readonly gpus: readonly number[];
@@ -37,7 +37,7 @@ export function withInstanceGroups(
   backend: BackendTraits,
   devices: Devices,
 ): ModelConfig {
-  const config = clone(ModelConfigSchema, given);
+  const config = cloneConfig(given);
   if (isEnsemble(config)) return config;
   if (config.instanceGroup.length === 0) {
     config.instanceGroup.push(create(ModelInstanceGroupSchema, { name: config.name }));

@@ -1,9 +1,17 @@
-import { type DescField, type DescMessage, fromJson, type JsonValue, ScalarType } from "@bufbuild/protobuf";
+import {
+  type DescField,
+  type DescMessage,
+  fromJson,
+  type JsonObject,
+  type JsonValue,
+  ScalarType,
+} from "@bufbuild/protobuf";
 import { isReflectMessage, type ReflectMessage, reflect } from "@bufbuild/protobuf/reflect";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import { type ModelConfig, ModelConfigSchema } from "../generated/model_config_pb.ts";
 import { fieldPath, keyPath } from "./paths.ts";
 import { suggestField, suggestValue } from "./suggest.ts";
+import { forbidsBatching, noteMaxBatchSize } from "./written-zero.ts";
 
 /** Above the limit of config.pbtxt, since this form spells out every default. */
 export const MAX_JSON_CHARACTERS = 8 * 1024 * 1024;
@@ -15,8 +23,18 @@ export function configToJson(config: ModelConfig): string {
   return writeMessage(reflect(ModelConfigSchema, config));
 }
 
-function writeMessage(message: ReflectMessage): string {
+/** For a configuration that is yet to be completed: a `max_batch_size` that was left out stays out. */
+export function givenConfigToJson(config: ModelConfig, changes: Partial<ModelConfig> = {}): string {
+  const isLeftOut = config.maxBatchSize === 0 && !forbidsBatching(config);
+  return writeMessage(
+    reflect(ModelConfigSchema, { ...config, ...changes }),
+    isLeftOut ? "max_batch_size" : undefined,
+  );
+}
+
+function writeMessage(message: ReflectMessage, omitted?: string): string {
   const members = message.fields
+    .filter(({ name }) => name !== omitted)
     .filter((field) => message.isSet(field) || !(field.oneof || field.fieldKind === "message"))
     .map((field) => `"${field.name}":${writeField(message, field)}`);
   return `{${members.join(",")}}`;
@@ -56,7 +74,10 @@ function shortestFloat(value: number): number {
 /** Reads the form of `configToJson`, and protobuf's own JSON form. */
 export function configFromJson(text: string): ModelConfig {
   try {
-    return fromJson(ModelConfigSchema, tidyMessage(ModelConfigSchema, parseExactly(text), ""));
+    const json = tidyMessage(ModelConfigSchema, parseExactly(text), "") as JsonObject;
+    const config = fromJson(ModelConfigSchema, json);
+    if ((json.max_batch_size ?? json.maxBatchSize ?? null) !== null) noteMaxBatchSize(config);
+    return config;
   } catch (thrown) {
     throw invalid(`invalid model configuration in JSON: ${messageOf(thrown).slice(0, LONGEST_REASON)}`);
   }

@@ -7,6 +7,7 @@ import { Binder } from "./text/bind.ts";
 import { decodeFile } from "./text/decode.ts";
 import { parseEntries } from "./text/syntax.ts";
 import { Tokens } from "./text/tokens.ts";
+import { noteMaxBatchSize } from "./written-zero.ts";
 
 export { ConfigError, type Diagnostic, type Position };
 
@@ -52,6 +53,7 @@ export function parseConfig(bytes: Uint8Array, file: string): ParsedConfig {
       const entries = parseEntries(new Tokens(decodeFile(bytes), report), report);
       const syntaxErrors = diagnostics.length;
       binder.fill(reflect(ModelConfigSchema, config), entries, "");
+      if (binder.positions.has("max_batch_size")) noteMaxBatchSize(config);
       isSound = syntaxErrors === 0;
     }
   } catch (thrown) {

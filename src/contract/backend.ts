@@ -67,6 +67,8 @@ export interface Instance extends AsyncDisposable {
 export interface PreparedModel extends AsyncDisposable {
   /** With what the model's files say about it. */
   readonly config: ModelConfig;
+  /** The names of the classes that the model's file gives, by output. A label file overrides them. */
+  readonly labels?: ReadonlyMap<string, readonly string[]>;
   /**
    * `config` is the final form of the one above. A start that fails or is aborted rejects only when
    * nothing of it is left.

@@ -1,4 +1,4 @@
-import type { Graph, GraphPort } from "../backends/onnx/graph.ts";
+import type { Graph, GraphTensorSpec } from "../backends/onnx/graph.ts";
 import { invalid, quote, type StatusError } from "../base/status.ts";
 import type { Task } from "./choices.ts";
 import { type Fields, fieldsOf, type ModelFiles } from "./files.ts";
@@ -18,7 +18,7 @@ export type Parameters = Readonly<Record<string, string | number | boolean>>;
 /** The last step of a pipeline. */
 export interface Head {
   /** The graph's output that it reads. */
-  readonly source: GraphPort;
+  readonly source: GraphTensorSpec;
   /** The elements of an embedding, or the number of labels. -1 if no file says. */
   readonly width: number;
   readonly labels: readonly string[];
@@ -100,14 +100,14 @@ export function labelsOf(config: Fields): string[] {
   );
 }
 
-function outputOf({ outputs }: Graph, rank: number, names: readonly string[]): GraphPort | undefined {
+function outputOf({ outputs }: Graph, rank: number, names: readonly string[]): GraphTensorSpec | undefined {
   const floats = outputs.filter(({ datatype }) => datatype === "FP32" || datatype === "FP16");
   return names.flatMap((name) =>
     floats.filter((port) => port.name === name && port.shape?.length === rank),
   )[0];
 }
 
-function widthOf({ shape }: GraphPort): number {
+function widthOf({ shape }: GraphTensorSpec): number {
   return shape?.at(-1) || -1;
 }
 

@@ -1,4 +1,4 @@
-import type { GraphPort } from "../backends/onnx/graph.ts";
+import type { GraphTensorSpec } from "../backends/onnx/graph.ts";
 import { OWN_PARAMETERS, prefixOf } from "../config/own-parameters.ts";
 import type { Parameters } from "./head.ts";
 import { type Recipe, TOKEN_INPUTS } from "./recipe.ts";
@@ -46,7 +46,7 @@ function tokenizerFolder({ tokenizer, tokenizerFiles, inputs, padId }: Recipe): 
     "1/model.ts": { template: "tokenizer/model.ts" },
     "1/encoder.ts": { template: "tokenizer/encoder.ts" },
     "1/normalizers.ts": { template: "tokenizer/normalizers.ts" },
-    "1/graph.ts": portFile("takes", "TOKENS", inputs[0] as GraphPort),
+    "1/graph.ts": portFile("takes", "TOKENS", inputs[0] as GraphTensorSpec),
     ...Object.fromEntries(Array.from(tokenizerFiles, ([name, path]) => [`1/${name}`, { hub: path }])),
   };
 }
@@ -184,11 +184,11 @@ function port(side: string, name: string, type: string, dims: readonly number[],
   return `${side} { name: ${literal(name)} data_type: TYPE_${type} dims: [${dims.join(", ")}]${more} }`;
 }
 
-function anyDims({ shape = [-1, -1] }: GraphPort): number[] {
+function anyDims({ shape = [-1, -1] }: GraphTensorSpec): number[] {
   return shape.slice(1).map(() => -1);
 }
 
-function portFile(verb: string, constant: string, tensor: GraphPort): Content {
+function portFile(verb: string, constant: string, tensor: GraphTensorSpec): Content {
   return lines(
     `/** What the ONNX model ${verb}. */`,
     `export const ${constant} = { datatype: "${tensor.datatype}", dims: [${anyDims(tensor).join(", ")}] } as const;`,

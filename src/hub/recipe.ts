@@ -1,4 +1,4 @@
-import { type Graph, type GraphPort, readGraph } from "../backends/onnx/graph.ts";
+import { type Graph, type GraphTensorSpec, readGraph } from "../backends/onnx/graph.ts";
 import { invalid, quote } from "../base/status.ts";
 import type { Choices, Task } from "./choices.ts";
 import { type Fields, type ModelFiles, readJson } from "./files.ts";
@@ -13,7 +13,7 @@ export interface Recipe {
   readonly weights: Weights;
   /** By the name that the tokenizer step knows: the path in the hub model. */
   readonly tokenizerFiles: ReadonlyMap<string, string>;
-  readonly inputs: readonly GraphPort[];
+  readonly inputs: readonly GraphTensorSpec[];
   readonly padId: number;
   readonly tokenizer: Parameters;
   readonly head: Head;
@@ -97,8 +97,8 @@ function taskOf(files: ModelFiles, config: Fields): Task {
   );
 }
 
-function tokenInputs({ inputs }: Graph, files: ModelFiles, task: Task): GraphPort[] {
-  const fits = ({ name, datatype, shape }: GraphPort): boolean =>
+function tokenInputs({ inputs }: Graph, files: ModelFiles, task: Task): GraphTensorSpec[] {
+  const fits = ({ name, datatype, shape }: GraphTensorSpec): boolean =>
     TOKEN_INPUTS.includes(name) &&
     (datatype === "INT64" || datatype === "INT32") &&
     (shape?.length ?? 2) === 2;

@@ -1,16 +1,16 @@
 import { createHash } from "node:crypto";
-import { configToJson } from "../config/json.ts";
+import { givenConfigToJson } from "../config/json.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Snapshot } from "../repository/store.ts";
 
 /** Equal as long as a running generation can stay. Its instances and its sibling versions may change. */
 export function generationKey(config: ModelConfig, filesDigest: string): string {
-  return digest([configToJson({ ...config, instanceGroup: [], versionPolicy: undefined }), filesDigest]);
+  return digest([givenConfigToJson(config, { instanceGroup: [], versionPolicy: undefined }), filesDigest]);
 }
 
 /** Equal if nothing at all has changed. */
 export function snapshotKey({ config, versions }: Snapshot): string {
-  return digest([configToJson(config), [...versions]]);
+  return digest([givenConfigToJson(config), [...versions]]);
 }
 
 function digest(parts: readonly unknown[]): string {

@@ -51,7 +51,7 @@ export async function startModel(
   validateConfig(config);
   for (const { message } of ignoredSettings(config, backendNamed(config.backend)))
     parts.log.warn(`model ${quote(name)}: ${message}`);
-  const labels = await readLabels(config, directory);
+  const labels = new Map([...(prepared.labels ?? []), ...(await readLabels(config, directory))]);
   const chatTemplate = await readChatTemplate(config, directory, version);
 
   // Before the instances, because they report until their last moment.

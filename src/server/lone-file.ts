@@ -2,7 +2,7 @@ import { mkdir, readdir, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import type { Log } from "../base/log.ts";
-import { configToJson } from "../config/json.ts";
+import { givenConfigToJson } from "../config/json.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { ModelConfigSchema } from "../generated/model_config_pb.ts";
 import { type ConfigFile, configIn } from "../repository/config-file.ts";
@@ -107,8 +107,7 @@ export class LoneFileStore implements Store {
 
   #config(file: ConfigFile | undefined): string {
     const { name, path, backend } = this.#file;
-    return configToJson({
-      ...(file?.config ?? create(ModelConfigSchema)),
+    return givenConfigToJson(file?.config ?? create(ModelConfigSchema), {
       name,
       backend,
       defaultModelFilename: basename(path),

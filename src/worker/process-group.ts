@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { withoutKeys } from "../base/key-variables.ts";
 import { checkDescriptors } from "../base/limits.ts";
@@ -11,6 +12,8 @@ export interface Command {
   readonly program: string;
   readonly args: readonly string[];
   readonly env: NodeJS.ProcessEnv;
+  /** Without it, the process shares the server's standard error. */
+  readStderr?(stderr: Readable): void;
 }
 
 /** A process that has left the group may hold the sockets open for ever. */
@@ -49,10 +52,11 @@ export class ProcessGroup {
     checkDescriptors(SPAWN_DESCRIPTORS);
     const child = spawn(command.program, command.args, {
       env: withoutKeys(command.env),
-      stdio: ["ignore", "inherit", "inherit", "pipe", "pipe", memoryFd, "pipe"],
+      stdio: ["ignore", "inherit", command.readStderr ? "pipe" : "inherit", "pipe", "pipe", memoryFd, "pipe"],
       detached: true, // Its own group: a Ctrl-C at the terminal is for the server alone.
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
+    if (child.stderr) command.readStderr?.(child.stderr);
     return new ProcessGroup(child, child.pid, reaper, clock);
   }
 
@@ -71,7 +75,7 @@ export class ProcessGroup {
     this.#reaped = true; // From now on the number may be another process's.
     watch[Symbol.dispose]();
     await within(clock, LAST_BYTES_US, closed);
-    for (const socket of [this.work, this.control, this.reply]) socket.destroy();
+    for (const socket of child.stdio) socket?.destroy();
     return signal ? `was killed by ${signal}` : `exited with status ${status}`;
   }
 

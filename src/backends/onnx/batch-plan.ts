@@ -1,18 +1,20 @@
 import { BatchInput_Kind, DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
-import { claimedOutputs } from "../claims.ts";
+import { claimedInputs, claimedOutputs } from "../claims.ts";
 import type { Graph } from "./graph.ts";
 import type { BatchInputKind, BatchPlan } from "./plan.ts";
 
 export function batchPlan(config: ModelConfig, graph: Graph): BatchPlan {
-  const batches = config.maxBatchSize > 0;
+  // A batch input tells of the requests' shapes, not of their values.
+  const data = claimedInputs(config).filter(({ path }) => !path.startsWith("batch_input"));
+  const dataSized = config.maxBatchSize > 0 ? graph.dataSizedOutputs(data.map(({ name }) => name)) : [];
   return {
-    batches,
+    dataSized: claimedOutputs(config).flatMap(({ name }) => (dataSized.includes(name) ? [name] : [])),
     ragged: config.input.filter((input) => input.allowRaggedBatch).map(({ name }) => name),
     scalarInputs: [...graph.inputs, ...graph.defaulted]
       .filter(({ shape }) => shape?.length === 0)
       .map(({ name }) => name),
     scalarOutputs: claimedOutputs(config).flatMap(({ name, shape }) =>
-      !batches && shape?.every((size) => Math.abs(size) === 1) ? [[name, shape.map(Math.abs)] as const] : [],
+      shape?.every((size) => Math.abs(size) === 1) ? [[name, shape.map(Math.abs)] as const] : [],
     ),
     batchInputs: config.batchInput.flatMap(({ targetName, kind, dataType, sourceInput: [source = ""] }) =>
       targetName.map((name) => ({

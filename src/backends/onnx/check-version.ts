@@ -2,11 +2,14 @@ import type { Findings } from "../../config/findings.ts";
 import type { CompletedConfig, VersionFiles } from "../descriptor.ts";
 import { graphProblems } from "./check.ts";
 import { completed } from "./complete.ts";
+import { checkExternalData } from "./external-data.ts";
 import { findModelFile, readGraph } from "./graph.ts";
+import { needsInference } from "./inferred.ts";
 import { sessionPlan } from "./session-plan.ts";
 import { backendSettings } from "./settings.ts";
 
 const NEVER_ABORTED = new AbortController().signal;
+const FILE_FIELD = "default_model_filename";
 
 /** For `despina check`: the steps of a load that need no worker. */
 export async function checkVersion(source: VersionFiles, findings: Findings): Promise<CompletedConfig> {
@@ -15,14 +18,17 @@ export async function checkVersion(source: VersionFiles, findings: Findings): Pr
   await findings.attempt("optimization.execution_accelerators", () =>
     sessionPlan(source.config, instance, settings, 1),
   );
-  const graph = await findings.attempt("default_model_filename", async () =>
-    readGraph(await findModelFile(source), NEVER_ABORTED),
-  );
+  const file = await findings.attempt(FILE_FIELD, () => findModelFile(source));
+  const graph = file ? await findings.attempt(FILE_FIELD, () => readGraph(file, NEVER_ABORTED)) : undefined;
+  if (file && graph) await findings.attempt(FILE_FIELD, () => checkExternalData(file, graph));
   const config =
     graph &&
     (await findings.attempt("max_batch_size", () =>
       completed(source.config, graph, settings.defaultMaxBatchSize),
     ));
   if (graph && config) findings.add(graphProblems(config, graph));
-  return { config: config ?? source.config, isOpen: !config };
+  return {
+    config: config ?? source.config,
+    isOpen: !graph || !config || needsInference(source.config, graph),
+  };
 }

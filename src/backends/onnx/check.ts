@@ -5,7 +5,9 @@ import { dataTypeNumber, isDecoupled } from "../../config/tensor-specs.ts";
 import { DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
 import { type Shape, showShape } from "../../tensor/tensor.ts";
 import { type Claim, claimedInputs, claimedOutputs } from "../claims.ts";
-import type { Graph, GraphPort } from "./graph.ts";
+import type { Graph, GraphTensorSpec } from "./graph.ts";
+
+type Side = "input" | "output";
 
 const NAMES_SHOWN = 20;
 const UNSERVABLE = "is not a tensor of a datatype that clients have";
@@ -17,9 +19,11 @@ export function graphProblems(config: ModelConfig, graph: Graph): Problem[] {
   const problems = [
     ...inputs.flatMap((claim) => [...claimProblems(config, claim, "input", accepted)]),
     ...unfedProblems(inputs, graph),
-    ...claimedOutputs(config).flatMap((claim) => [...claimProblems(config, claim, "output", graph.outputs)]),
+    ...claimedOutputs(config)
+      .filter(({ name }) => !graph.untyped.has(name))
+      .flatMap((claim) => [...claimProblems(config, claim, "output", graph.outputs)]),
   ];
-  if (config.output.length === 0) {
+  if (config.output.length === 0 && graph.untyped.size === 0) {
     const message = `the model must have an output that is a tensor. The graph has ${namesOf(graph.outputs)}.`;
     problems.push({ path: "output", message });
   }
@@ -33,8 +37,8 @@ export function graphProblems(config: ModelConfig, graph: Graph): Problem[] {
 function* claimProblems(
   config: ModelConfig,
   { name, path, nameField, dataType, shape }: Claim,
-  side: "input" | "output",
-  specs: readonly GraphPort[],
+  side: Side,
+  specs: readonly GraphTensorSpec[],
 ): Problems {
   const subject = `${side} ${quote(name)}`;
   const spec = specs.find((candidate) => candidate.name === name);
@@ -49,7 +53,8 @@ function* claimProblems(
     return;
   }
   if (!spec.datatype) {
-    const message = `the graph's ${subject} ${UNSERVABLE}. Export the model with a plain tensor there.`;
+    const remedy = side === "output" ? "Remove it to serve the other outputs, or export" : "Export";
+    const message = `the graph's ${subject} ${UNSERVABLE}. ${remedy} the model with a plain tensor there.`;
     yield { path: `${path}.${nameField}`, message };
     return;
   }
@@ -60,24 +65,33 @@ function* claimProblems(
       `${DataType[actual]}. Write data_type: ${DataType[actual]}.`;
     yield { path: `${path}.data_type`, message };
   }
-  const fault = shape && spec.shape && faultOfShape(shape, spec.shape, config.maxBatchSize > 0);
+  const fault = shape && spec.shape && faultOfShape(config, side, shape, spec.shape);
   if (fault) yield { path: `${path}.dims`, message: `${subject} ${fault}` };
 }
 
-function faultOfShape(claimed: Shape, actual: Shape, batches: boolean): string | undefined {
+/** Converters of tree models declare one label for any batch, so an output's 1 need not be true. */
+export function mayHaveBatchAxis({ maxBatchSize }: ModelConfig, side: Side, [first]: Shape): boolean {
+  return first === -1 || (first === 1 && (side === "output" || maxBatchSize === 1));
+}
+
+/** A claim may be wider than the graph. ONNX Runtime then refuses the requests that do not fit. */
+function faultOfShape(config: ModelConfig, side: Side, claimed: Shape, actual: Shape): string | undefined {
+  const batches = config.maxBatchSize > 0;
   const inGraph = `has the shape ${showShape(actual)} in the graph`;
-  if (batches && actual[0] !== -1) {
+  if (batches && !mayHaveBatchAxis(config, side, actual)) {
     return (
       `${inGraph}, but for the model to support batching the first dimension must be -1. ` +
       "Set 'max_batch_size' to 0, or export the model with a dynamic first axis."
     );
   }
   if (actual.length === 0) {
-    return claimed.every((size) => size === 1) ? undefined : "is a scalar in the graph. Write dims: [1].";
+    return claimed.every((size) => Math.abs(size) === 1)
+      ? undefined
+      : "is a scalar in the graph. Write dims: [1].";
   }
-  if (actual.length === claimed.length && actual.every((size, axis) => size <= 0 || size === claimed[axis])) {
-    return undefined;
-  }
+  const agrees = (size: number, axis: number): boolean =>
+    size <= 0 || [size, -1].includes(claimed[axis] ?? 0);
+  if (actual.length === claimed.length && actual.every(agrees)) return undefined;
   const dims = showShape(actual.slice(batches ? 1 : 0));
   const remedy = dims === "[]" ? "dims: [1] and reshape { shape: [] }" : `dims: ${dims}`;
   const counted = batches ? ", counting the batch dimension" : "";
@@ -99,7 +113,7 @@ function* unfedProblems(claims: readonly Claim[], graph: Graph): Problems {
   }
 }
 
-function namesOf(specs: readonly GraphPort[]): string {
+function namesOf(specs: readonly GraphTensorSpec[]): string {
   const names = specs.slice(0, NAMES_SHOWN).map(({ name }) => quote(name));
   return [...names, ...(specs.length > NAMES_SHOWN ? ["..."] : [])].join(", ") || "none";
 }

@@ -34,7 +34,7 @@ function read(bytes, signal = new AbortController().signal) {
   return readGraph(join(folder, "model.onnx"), signal);
 }
 
-test("each kind of port is described, behind weights larger than the window", async () => {
+test("each kind of input and output is described, behind weights larger than the window", async () => {
   const { inputs, outputs } = await read(
     model(
       8,
@@ -57,7 +57,7 @@ test("each kind of port is described, behind weights larger than the window", as
 
 test("an input with an initializer is never required, and can be overridden from IR version 4", async () => {
   const fields = [input("x", tensor(FLOAT, [1])), input("w", tensor(FLOAT, [1])), weights("w", 4)];
-  const names = ({ inputs, defaulted }) => [inputs, defaulted].map((ports) => ports.map(({ name }) => name));
+  const names = ({ inputs, defaulted }) => [inputs, defaulted].map((specs) => specs.map(({ name }) => name));
   assert.deepEqual(names(await read(model(3, ...fields))), [["x"], []]);
   assert.deepEqual(names(await read(model(4, ...fields))), [["x"], ["w"]]);
 });

@@ -4,10 +4,15 @@ import { invalid, messageOf } from "../../base/status.ts";
 import type { ModelSource } from "../../contract/backend.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
 import type { Shape } from "../../tensor/tensor.ts";
+import { BodyReader, GraphField, Model, ValueInfo } from "./body.ts";
+import { dataSizedOutputs } from "./data-sized.ts";
+import { localeEdits, unzipped } from "./edits.ts";
 import { datatypeOfElement } from "./element-types.ts";
+import type { Edit } from "./plan.ts";
 import { ProtobufFile, type Span } from "./protobuf-file.ts";
 
-export interface GraphPort {
+/** An input or output, as the graph declares it. */
+export interface GraphTensorSpec {
   readonly name: string;
   /** Undefined for what cannot be served: a map, a sequence, or a tensor of an unusual type. */
   readonly datatype: Datatype | undefined;
@@ -18,23 +23,30 @@ export interface GraphPort {
 }
 
 export interface Graph {
-  readonly inputs: readonly GraphPort[];
+  readonly inputs: readonly GraphTensorSpec[];
   /** Inputs that have an initializer. A request may override them. */
-  readonly defaulted: readonly GraphPort[];
-  readonly outputs: readonly GraphPort[];
+  readonly defaulted: readonly GraphTensorSpec[];
+  /** That of a ZipMap is the tensor of its probabilities. */
+  readonly outputs: readonly GraphTensorSpec[];
+  /** The outputs that the file declares by name only. They have no datatype until ONNX Runtime is asked. */
+  readonly untyped: ReadonlySet<string>;
+  /** What the file calls the first axis of each input and output, where it does. */
+  readonly firstAxes: ReadonlyMap<string, string>;
+  /** The classes of each ZipMap, by output. */
+  readonly labels: ReadonlyMap<string, readonly string[]>;
+  /** The files that hold its weights, by their paths from the graph's folder, and the bytes that each needs. */
+  readonly externalData: ReadonlyMap<string, number>;
+  readonly edits: readonly Edit[];
+  /** The outputs whose shape depends on the values in these inputs. */
+  dataSizedOutputs(inputs: readonly string[]): string[];
 }
 
 /** The field numbers of onnx.proto. */
-const Model = { IR_VERSION: 1, GRAPH: 7 } as const;
-const GraphField = { INITIALIZER: 5, INPUT: 11, OUTPUT: 12, SPARSE_INITIALIZER: 15 } as const;
-const ValueInfo = { NAME: 1, TYPE: 2 } as const;
 const Type = { TENSOR: 1, OPTIONAL: 9 } as const;
 const TensorType = { ELEMENT: 1, SHAPE: 2 } as const;
-const TENSOR_NAME = 8;
-const SPARSE_VALUES = 1;
+const Dimension = { VALUE: 1, NAME: 2 } as const;
 const OPTIONAL_ELEMENT = 1;
 const SHAPE_DIMENSION = 1;
-const DIMENSION_VALUE = 1;
 
 /** Before this, every initializer had to be listed as an input, and none could be overridden. */
 const OVERRIDES_FROM_IR_VERSION = 4;
@@ -73,48 +85,70 @@ export async function readGraph(path: string, abort: AbortSignal): Promise<Graph
   }
 }
 
+/** The files in which the model at `path` keeps weights, by their paths from its folder. */
+export async function externalFiles(path: string, abort: AbortSignal): Promise<string[]> {
+  return [...(await readGraph(path, abort)).externalData.keys()];
+}
+
 async function readModel(file: ProtobufFile, model: Span): Promise<Graph> {
   const graph = await file.find(model, Model.GRAPH);
   if (!graph) throw new Error("it holds no graph");
-  const inputs: GraphPort[] = [];
-  const outputs: GraphPort[] = [];
-  const initialized = new Set<string>();
+  const reader = new BodyReader(file);
+  const body = await reader.graph(graph);
+  const functions = await reader.functions(model);
+  const edits = await localeEdits(file, [body, ...functions.values()]);
+  const inputs: GraphTensorSpec[] = [];
+  const outputs: GraphTensorSpec[] = [];
+  const untyped = new Set<string>();
+  const firstAxes = new Map<string, string>();
+  const labels = new Map<string, string[]>();
   for await (const field of file.fields(graph)) {
-    if (field.number === GraphField.INPUT) inputs.push(await readPort(file, field));
-    else if (field.number === GraphField.OUTPUT) outputs.push(await readPort(file, field));
-    else if (field.number === GraphField.INITIALIZER)
-      initialized.add(await readText(file, field, TENSOR_NAME));
-    else if (field.number === GraphField.SPARSE_INITIALIZER) {
-      const values = await file.find(field, SPARSE_VALUES);
-      if (values) initialized.add(await readText(file, values, TENSOR_NAME));
+    if (field.number !== GraphField.INPUT && field.number !== GraphField.OUTPUT) continue;
+    const { isTyped, firstAxis, ...spec } = await readDeclaration(file, field);
+    const { name } = spec;
+    if (firstAxis) firstAxes.set(name, firstAxis);
+    if (field.number === GraphField.INPUT) {
+      inputs.push(spec);
+      continue;
     }
+    const zipMap = spec.datatype ? undefined : await unzipped(file, graph, body, name);
+    outputs.push(zipMap ? { ...spec, datatype: "FP32", shape: [-1, zipMap.classes.length] } : spec);
+    edits.push(...(zipMap?.edits ?? []));
+    if (zipMap) labels.set(name, zipMap.classes);
+    else if (!isTyped) untyped.add(name);
   }
   const overrides = ((await file.find(model, Model.IR_VERSION))?.value ?? 0) >= OVERRIDES_FROM_IR_VERSION;
   return {
-    inputs: inputs.filter(({ name }) => !initialized.has(name)),
-    defaulted: inputs.filter(({ name }) => overrides && initialized.has(name)),
+    inputs: inputs.filter(({ name }) => !body.initialized.has(name)),
+    defaulted: inputs.filter(({ name }) => overrides && body.initialized.has(name)),
     outputs,
+    untyped,
+    firstAxes,
+    labels,
+    externalData: reader.externalData,
+    edits,
+    dataSizedOutputs: (sources) => dataSizedOutputs(body, functions, sources),
   };
 }
 
-async function readText(file: ProtobufFile, message: Span, number: number): Promise<string> {
-  const field = await file.find(message, number);
-  return field ? file.text(field) : "";
-}
-
-async function readPort(file: ProtobufFile, valueInfo: Span): Promise<GraphPort> {
-  const name = await readText(file, valueInfo, ValueInfo.NAME);
+async function readDeclaration(
+  file: ProtobufFile,
+  valueInfo: Span,
+): Promise<GraphTensorSpec & { isTyped: boolean; firstAxis: string | undefined }> {
   const declared = await file.find(valueInfo, ValueInfo.TYPE);
   const optional = declared && (await file.find(declared, Type.OPTIONAL));
   const type = optional ? await file.find(optional, OPTIONAL_ELEMENT) : declared;
   const tensor = type && (await file.find(type, Type.TENSOR));
   const element = tensor && (await file.find(tensor, TensorType.ELEMENT));
   const shape = tensor && (await file.find(tensor, TensorType.SHAPE));
+  const first = shape && (await file.find(shape, SHAPE_DIMENSION));
   return {
-    name,
+    name: await file.textOf(valueInfo, ValueInfo.NAME),
     datatype: element && datatypeOfElement(element.value),
     shape: shape && (await readShape(file, shape)),
     optional: optional !== undefined,
+    isTyped: tensor ? Boolean(element?.value) : type !== undefined && type.end > type.start,
+    firstAxis: first && (await file.textOf(first, Dimension.NAME)),
   };
 }
 
@@ -122,7 +156,7 @@ async function readShape(file: ProtobufFile, shape: Span): Promise<Shape> {
   const sizes: number[] = [];
   for await (const dimension of file.fields(shape)) {
     if (dimension.number !== SHAPE_DIMENSION) continue;
-    const size = (await file.find(dimension, DIMENSION_VALUE))?.value ?? -1;
+    const size = (await file.find(dimension, Dimension.VALUE))?.value ?? -1;
     sizes.push(Number.isSafeInteger(size) ? size : -1);
   }
   return sizes;

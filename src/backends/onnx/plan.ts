@@ -7,10 +7,18 @@ export interface Provider {
   readonly options: Entries;
 }
 
+/** Replaces the protobuf field whose content starts at byte `at` of the model's file. */
+export interface Edit {
+  readonly at: number;
+  /** Base64. */
+  readonly fields: string;
+}
+
 export interface SessionPlan {
   /** ONNX Runtime's shared library. */
   readonly library: string;
   readonly file: string;
+  readonly edits: readonly Edit[];
   /** ONNX Runtime's number, not Triton's. */
   readonly optimizationLevel: number;
   readonly parallel: boolean;
@@ -43,8 +51,6 @@ export interface BatchInputPlan {
 type Pairs<Value> = readonly (readonly [name: string, value: Value])[];
 
 export interface BatchPlan {
-  /** Whether tensors have a batch dimension. */
-  readonly batches: boolean;
   readonly ragged: readonly string[];
   /** A scalar of the graph travels as one element, in the shape that the configuration gives it. */
   readonly scalarInputs: readonly string[];
@@ -52,6 +58,16 @@ export interface BatchPlan {
   readonly batchInputs: readonly BatchInputPlan[];
   /** Outputs that are cut up in the shapes of the input named. */
   readonly scattered: Pairs<string>;
+  /** Outputs whose shape depends on the inputs' values. A request for one runs by itself. */
+  readonly dataSized: readonly string[];
+}
+
+/** An output as ONNX Runtime has inferred it. */
+export interface InferredOutput {
+  /** 0 if it is no tensor. */
+  readonly elementType: number;
+  /** Absent if not even the number of dimensions is known. */
+  readonly shape?: readonly number[];
 }
 
 export interface WorkerPlan {

@@ -51,6 +51,16 @@ export class ProtobufFile {
     return (await this.#read(start, end - start)).toString();
   }
 
+  /** Empty if the message lacks the field. */
+  async textOf(message: Span, number: number): Promise<string> {
+    const field = await this.find(message, number);
+    return field ? this.text(field) : "";
+  }
+
+  async bytes({ start, end }: Span): Promise<Buffer> {
+    return (await this.#file.read(Buffer.alloc(end - start), 0, end - start, start)).buffer;
+  }
+
   /** The result is valid until the next read. */
   async #read(at: number, length: number): Promise<Buffer> {
     if (at < this.#windowStart || at + length > this.#windowStart + this.#window.length) {

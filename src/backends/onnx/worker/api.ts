@@ -14,7 +14,7 @@ type Argument = Pointer | number | string | ArrayBufferView | readonly string[] 
 type Native = (...args: Argument[]) => unknown;
 
 /** The oldest version that has every function below. */
-const API_VERSION = 15;
+const API_VERSION = 24;
 const POINTER_BYTES = 8;
 /** As much as a main thread has: loading a graph recurses. */
 const STACK_BYTES = 8 * 1024 * 1024;
@@ -28,6 +28,7 @@ const TEXTS = "const char **";
 const CALLS = {
   CreateEnv: [3, "int", TEXT, P],
   CreateSession: [7, P, TEXT, P, P],
+  CreateSessionFromArray: [8, P, P, SIZE, P, P],
   Run: [9, P, P, TEXTS, P, SIZE, TEXTS, SIZE, P],
   CreateSessionOptions: [10, P],
   SetSessionExecutionMode: [13, P, "int"],
@@ -36,6 +37,8 @@ const CALLS = {
   SetSessionGraphOptimizationLevel: [23, P, "int"],
   SetIntraOpNumThreads: [24, P, "int"],
   SetInterOpNumThreads: [25, P, "int"],
+  SessionGetOutputCount: [31, P, P],
+  SessionGetOutputTypeInfo: [34, P, SIZE, P],
   CreateRunOptions: [39, P],
   RunOptionsSetRunLogSeverityLevel: [41, P, "int"],
   RunOptionsSetTerminate: [46, P],
@@ -44,6 +47,7 @@ const CALLS = {
   GetTensorMutableData: [51, P, P],
   GetStringTensorDataLength: [53, P, P],
   GetStringTensorContent: [54, P, P, SIZE, P, SIZE],
+  CastTypeInfoToTensorInfo: [55, P, P],
   GetTensorElementType: [60, P, P],
   GetDimensionsCount: [61, P, P],
   GetDimensions: [62, P, P, SIZE],
@@ -70,6 +74,7 @@ const RELEASES = {
   Status: 93,
   Session: 95,
   Value: 96,
+  TypeInfo: 98,
   TensorTypeAndShapeInfo: 99,
   SessionOptions: 100,
   Allocator: 132,
@@ -78,6 +83,9 @@ const RELEASES = {
 } as const;
 
 const GET_ERROR_MESSAGE = 2;
+const HAS_SHAPE = 390;
+/** A configuration that is wider than its graph lets such a request through. */
+const WRONG_SHAPE = /^(Got invalid dimensions|Invalid rank) for input/;
 
 /** Must come before any library is loaded. */
 export function configureCalls(): void {
@@ -90,6 +98,8 @@ export class Api {
   readonly call: Record<keyof typeof CALLS, (...args: Argument[]) => void>;
   readonly release: Record<keyof typeof RELEASES, (object: Pointer) => void>;
   readonly copy: (to: Pointer | Buffer, from: Pointer | Buffer, bytes: number) => void;
+  /** Tells a scalar from a tensor of unknown rank. */
+  readonly hasShape: Native;
   /** The library is unloaded once nothing refers to this. */
   readonly library: ReturnType<typeof koffi.load>;
   readonly #natives: Record<keyof typeof CALLS, Native>;
@@ -105,6 +115,7 @@ export class Api {
       throw unavailable(`ONNX Runtime ${this.version} is too old. Run 'npm install' in Despina's folder.`);
 
     this.#messageOf = entry(table, GET_ERROR_MESSAGE, TEXT, [P]);
+    this.hasShape = entry(table, HAS_SHAPE, "bool", [P]);
     this.#natives = mapValues(CALLS, ([place, ...parameters]) => entry(table, place, P, parameters));
     this.release = mapValues(RELEASES, (place) => entry(table, place, "void", [P]));
     this.call = mapValues(
@@ -133,7 +144,8 @@ export class Api {
     if (!status) return;
     const message = this.#messageOf(status as Pointer) as string;
     this.release.Status(status as Pointer);
-    throw new StatusError("INTERNAL", `onnx runtime error: ${message.trim()}`);
+    const code = WRONG_SHAPE.test(message) ? "INVALID_ARG" : "INTERNAL";
+    throw new StatusError(code, `onnx runtime error: ${message.trim()}`);
   }
 }
 

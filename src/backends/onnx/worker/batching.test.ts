@@ -7,7 +7,7 @@ import { OnnxRuntime } from "./runtime.ts";
 import { OutputSplitter } from "./split.ts";
 
 const PLAN = {
-  batches: true,
+  dataSized: [],
   ragged: [],
   scalarInputs: [],
   scalarOutputs: [],

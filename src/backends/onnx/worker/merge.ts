@@ -8,7 +8,7 @@ import type { BatchInputPlan, BatchPlan } from "../plan.ts";
 export function mergeInputs(requests: readonly InferRequest[], plan: BatchPlan): Tensor[] {
   const merged = (requests[0] as InferRequest).inputs.map((first): Tensor => {
     const { name, datatype } = first;
-    if (plan.scalarInputs.includes(name)) return { ...first, shape: [] };
+    if (plan.scalarInputs.includes(name)) return scalar(first);
     const ragged = plan.ragged.includes(name);
     if (requests.length === 1 && !ragged) return first;
     let size = 0;
@@ -36,11 +36,20 @@ export function mergeInputs(requests: readonly InferRequest[], plan: BatchPlan):
   return merged;
 }
 
+function scalar(input: Tensor): Tensor {
+  if (elementCount(input.shape) === 1) return { ...input, shape: [] };
+  throw invalid(`input ${quote(input.name)} is a scalar in the graph, so it takes exactly one element`);
+}
+
 export function wantedOutputs(requests: readonly InferRequest[]): readonly string[] {
   const first = (requests[0] as InferRequest).outputs;
   // Requests of one layout share their list.
   if (requests.every(({ outputs }) => outputs === first)) return first;
   return [...new Set(requests.flatMap(({ outputs }) => outputs))];
+}
+
+export function rowsOf({ inputs }: InferRequest): number {
+  return inputs[0]?.shape[0] ?? 1;
 }
 
 export function inputOf({ inputs }: InferRequest, name: string): Tensor {

@@ -1,10 +1,11 @@
 import { systemClock } from "../../../base/clock.ts";
 import { toStatus } from "../../../base/status.ts";
-import { errorResponse, NO_PARAMETERS } from "../../../contract/inference.ts";
+import { errorResponse, type InferRequest, NO_PARAMETERS } from "../../../contract/inference.ts";
 import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
 import type { BatchPlan } from "../plan.ts";
 import { ArenaWatch } from "./arena-watch.ts";
-import { mergeInputs, wantedOutputs } from "./merge.ts";
+import { mergeInputs, rowsOf, wantedOutputs } from "./merge.ts";
+import { RowCheck, type Trial, trialOf } from "./row-check.ts";
 import type { Session } from "./session.ts";
 import { OutputSplitter } from "./split.ts";
 
@@ -13,12 +14,14 @@ export class OnnxRuntime implements Runtime {
   readonly #session: Session;
   readonly #plan: BatchPlan;
   readonly #splitter: OutputSplitter;
+  readonly #rows: RowCheck;
   readonly #arena: ArenaWatch;
 
-  constructor(session: Session, plan: BatchPlan) {
+  constructor(session: Session, plan: BatchPlan, warn: (message: string) => void) {
     this.#session = session;
     this.#plan = plan;
     this.#splitter = new OutputSplitter(plan);
+    this.#rows = new RowCheck(plan, warn);
     this.#arena = new ArenaWatch(systemClock, process.memoryUsage.rss, () => {
       session.trim();
       globalThis.gc?.();
@@ -39,25 +42,37 @@ export class OnnxRuntime implements Runtime {
     this.#session[Symbol.dispose]();
   }
 
-  /** A graph keeps no state, so a batch that fails can run again in halves, until only the culprits fail. */
+  /** A graph keeps no state, so a batch that fails, or that may not share a run, can run again in halves. */
   #isolate(batch: readonly WorkerCall[], phases: Phases, isLast: boolean): void {
     try {
-      this.#run(batch, phases, isLast);
+      if (this.#run(batch, phases, isLast)) return;
     } catch (error) {
       if (batch.length === 1) {
         batch[0]?.respond(errorResponse(toStatus(error)), true);
         return;
       }
-      const half = batch.length >> 1;
-      this.#isolate(batch.slice(0, half), phases, false);
-      this.#isolate(batch.slice(half), phases, isLast);
     }
+    const half = batch.length >> 1;
+    this.#isolate(batch.slice(0, half), phases, false);
+    this.#isolate(batch.slice(half), phases, isLast);
   }
 
-  /** Answers every call, or throws having answered none. */
-  #run(batch: readonly WorkerCall[], phases: Phases, isLast: boolean): void {
+  /** Answers every call and returns true, or answers none. */
+  #run(batch: readonly WorkerCall[], phases: Phases, isLast: boolean): boolean {
     const requests = batch.map((call) => call.request);
-    this.#session.run(mergeInputs(requests, this.#plan), wantedOutputs(requests), phases, (merged) => {
+    const wanted = wantedOutputs(requests);
+    const rows = this.#rows;
+    let alone: Trial | undefined;
+    if (requests.length > 1 && !rows.isProven(wanted)) {
+      alone = rows.isRefuted(wanted) ? undefined : this.#tryAlone(requests, wanted, phases);
+      if (!alone) return false;
+    }
+    let isAnswered = false;
+    this.#session.run(mergeInputs(requests, this.#plan), wanted, phases, (merged) => {
+      if (alone) {
+        rows.judge(wanted, alone, trialOf(totalRows(requests), merged));
+        if (!rows.isProven(merged.map(({ name }) => name))) return;
+      }
       const shares = this.#splitter.split(merged, requests);
       if (isLast) phases.executionEnds();
       shares.forEach((outputs, index) => {
@@ -66,6 +81,24 @@ export class OnnxRuntime implements Runtime {
           true,
         );
       });
+      isAnswered = true;
     });
+    return isAnswered;
   }
+
+  /** Runs the first request of a batch for its shapes. Undefined if they could prove nothing. */
+  #tryAlone(requests: readonly InferRequest[], wanted: readonly string[], phases: Phases): Trial | undefined {
+    const first = requests.slice(0, 1);
+    const rows = totalRows(first);
+    if (rows === 0 || rows === totalRows(requests)) return undefined;
+    let trial: Trial | undefined;
+    this.#session.run(mergeInputs(first, this.#plan), wanted, phases, (outputs) => {
+      trial = trialOf(rows, outputs);
+    });
+    return trial;
+  }
+}
+
+function totalRows(requests: readonly InferRequest[]): number {
+  return requests.reduce((sum, request) => sum + rowsOf(request), 0);
 }

@@ -1,9 +1,12 @@
+import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { invalid, messageOf } from "../../../base/status.ts";
 import type { Tensor } from "../../../tensor/tensor.ts";
 import type { Phases } from "../../../worker/child/runtime.ts";
 import { ELEMENT_TYPES } from "../element-types.ts";
-import type { Entries, SessionPlan } from "../plan.ts";
+import type { Entries, InferredOutput, SessionPlan } from "../plan.ts";
 import type { Api, Pointer } from "./api.ts";
+import { edited } from "./edited.ts";
 import { configure } from "./session-options.ts";
 import { DEFAULT_MEMORY, Values } from "./values.ts";
 
@@ -39,13 +42,26 @@ export class Session implements Disposable {
     const options = api.get("CreateSessionOptions");
     try {
       configure(api, options, plan);
-      this.#session = api.get("CreateSession", this.#environment, plan.file, options);
+      this.#session = this.#load(plan, options);
     } catch (error) {
       throw invalid(`failed to load '${plan.file}': ${messageOf(error)}`);
     } finally {
       api.release.SessionOptions(options);
     }
     if (plan.memoryArena) this.#startArena();
+  }
+
+  /** In the file's order. */
+  describeOutputs(): InferredOutput[] {
+    const api = this.#api;
+    return Array.from({ length: Number(api.get("SessionGetOutputCount", this.#session)) }, (_, index) => {
+      const type = api.get("SessionGetOutputTypeInfo", this.#session, index);
+      const tensor = api.get("CastTypeInfoToTensorInfo", type);
+      const elementType = tensor ? Number(api.get("GetTensorElementType", tensor)) : 0;
+      const shape = tensor && api.hasShape(tensor) ? { shape: this.#values.shapeOf(tensor) } : {};
+      api.release.TypeInfo(type);
+      return { elementType, ...shape };
+    });
   }
 
   /** The outputs are valid only inside `use`. One of ONNX's optional type may be missing. */
@@ -117,6 +133,18 @@ export class Session implements Disposable {
   [Symbol.dispose](): void {
     this.#api.release.Session(this.#session);
     this.#api.release.Env(this.#environment);
+  }
+
+  #load({ file, edits }: SessionPlan, options: Pointer): Pointer {
+    const api = this.#api;
+    if (edits.length === 0) return api.get("CreateSession", this.#environment, file, options);
+    const model = edited(readFileSync(file), edits);
+    api.call.AddSessionConfigEntry(
+      options,
+      "session.model_external_initializers_file_folder_path",
+      dirname(file),
+    );
+    return api.get("CreateSessionFromArray", this.#environment, model, model.length, options);
   }
 
   /** An arena keeps its first block for ever, so that one must not be made for a large request. */

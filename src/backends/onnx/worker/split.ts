@@ -4,18 +4,16 @@ import { ELEMENT_BYTES } from "../../../tensor/datatype.ts";
 import { flatten } from "../../../tensor/payload.ts";
 import { elementCount, type Shape, showShape, type Tensor } from "../../../tensor/tensor.ts";
 import type { BatchPlan } from "../plan.ts";
-import { inputOf } from "./merge.ts";
+import { inputOf, rowsOf } from "./merge.ts";
 
 const STRING_LENGTH_BYTES = 4;
 
 /** Gives each request of a batch its part of the outputs that it wants, without copying. */
 export class OutputSplitter {
-  readonly #batches: boolean;
   readonly #scattered: ReadonlyMap<string, string>;
   readonly #scalars: ReadonlyMap<string, Shape>;
 
   constructor(plan: BatchPlan) {
-    this.#batches = plan.batches;
     this.#scattered = new Map(plan.scattered);
     this.#scalars = new Map(plan.scalarOutputs);
   }
@@ -54,20 +52,17 @@ export class OutputSplitter {
       if (count === elementCount(shape)) return shapes;
       throw misfit(name, shape, `its 'batch_output' needs the ${count} elements of ${quote(source)}`);
     }
-    if (!this.#batches) return [shape.length === 0 ? (this.#scalars.get(name) ?? shape) : shape];
+    // Whatever comes of a request that ran by itself is its own.
+    if (requests.length === 1) return [shape.length === 0 ? (this.#scalars.get(name) ?? shape) : shape];
     let total = 0;
-    const shapes = requests.map(({ inputs }) => {
+    const shapes = requests.map((request) => {
       const part = shape.slice();
-      part[0] = inputs[0]?.shape[0] ?? 1;
+      part[0] = rowsOf(request);
       total += part[0];
       return part;
     });
     if (total === shape[0]) return shapes;
-    throw misfit(
-      name,
-      shape,
-      `the batch size is ${total}. If the graph does not batch, set 'max_batch_size' to 0`,
-    );
+    throw misfit(name, shape, `the batch size is ${total}`);
   }
 }
 

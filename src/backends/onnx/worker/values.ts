@@ -60,15 +60,20 @@ export class Values {
     const api = this.#api;
     const info = api.get("GetTensorTypeAndShape", value);
     const datatype = datatypeOfElement(Number(api.get("GetTensorElementType", info)));
-    const rank = Number(api.get("GetDimensionsCount", info));
-    const dims = this.#dimsFor(rank);
-    api.call.GetDimensions(info, dims, rank);
+    const shape = this.shapeOf(info);
     api.release.TensorTypeAndShapeInfo(info);
     if (!datatype)
       throw new StatusError("INTERNAL", `output ${quote(name)} has a datatype that clients lack`);
+    return { name, datatype, shape, data: this.#data(value, datatype, shape) };
+  }
+
+  shapeOf(info: Pointer): number[] {
+    const rank = Number(this.#api.get("GetDimensionsCount", info));
+    const dims = this.#dimsFor(rank);
+    this.#api.call.GetDimensions(info, dims, rank);
     const shape: number[] = [];
     for (let axis = 0; axis < rank; axis++) shape.push(Number(dims[axis]));
-    return { name, datatype, shape, data: this.#data(value, datatype, shape) };
+    return shape;
   }
 
   #dimsFor(rank: number): BigInt64Array {
