@@ -14,7 +14,7 @@ const ROWS = [
   ["limiter", "scheduling", "backends"],
   ["repository"],
   ["model"],
-  ["lifecycle", "check"],
+  ["lifecycle", "check", "flow"],
   ["service"],
   ["http", "grpc"],
   ["hub"],

@@ -56,6 +56,12 @@ export function toStatus(thrown: unknown): StatusError {
     : new StatusError("INTERNAL", messageOf(thrown), { cause: thrown });
 }
 
+/** The stack, if this is a fault of the server's own code, before or after `toStatus`. */
+export function stackOfFault(thrown: unknown): string | undefined {
+  const fault = thrown instanceof StatusError && thrown.code === "INTERNAL" ? thrown.cause : thrown;
+  return fault instanceof Error && !(fault instanceof StatusError) ? fault.stack : undefined;
+}
+
 const QUOTED_CHARACTERS = 200;
 
 /** A client's text for an error message, cut so that a huge name cannot make a huge answer. */

@@ -1,6 +1,16 @@
 /** Long work that yields wherever other requests should get a turn. Short work never yields. */
 export type Steps<T> = Generator<void, T, void>;
 
+/** Runs the first step at once, and the others in later turns while `isWanted`. */
+export function runSteps(steps: Steps<void>, isWanted: () => boolean, fail: (thrown: unknown) => void): void {
+  try {
+    if (!isWanted()) steps.return();
+    else if (!steps.next().done) setImmediate(runSteps, steps, isWanted, fail);
+  } catch (thrown) {
+    fail(thrown);
+  }
+}
+
 /** Under a millisecond of reading or writing. */
 export const SLICE_BYTES = 128 * 1024;
 

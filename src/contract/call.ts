@@ -1,7 +1,6 @@
 import type { QueueNode } from "../base/queue.ts";
 import { cancellation, type StatusError } from "../base/status.ts";
 import {
-  type CallControl,
   discard,
   errorResponse,
   type InferRequest,
@@ -9,7 +8,7 @@ import {
   type Responder,
 } from "./inference.ts";
 
-/** Whoever has a call at the moment: a queue, an ensemble or an instance. */
+/** Whoever has a call at the moment: a load that it waits for, a queue, an ensemble or an instance. */
 export interface CallHolder {
   /** A queue ends the call at once. An instance tells the model, which ends it. */
   cancelled(call: Call): void;
@@ -37,10 +36,19 @@ export interface Trace {
   end(): void;
 }
 
+/** The connection or stream that a call came on, as the sequences on it need to know it. */
+export interface SequenceClient {
+  /** How long, in all, the server has kept from reading its requests. */
+  readonly unreadUs: number;
+  /** One more or one fewer of its sequences waits for a slot, or for its next request in a slot. */
+  countSequence(waitsFor: "slot" | "request", change: 1 | -1): void;
+}
+
 /** What a call passes on to the calls that are made for it. */
 export interface CallContext {
   readonly caller: Caller | undefined;
   readonly trace: Trace | undefined;
+  readonly client?: SequenceClient | undefined;
 }
 
 export const NO_CONTEXT: CallContext = { caller: undefined, trace: undefined };
@@ -53,16 +61,19 @@ export interface ExecutionTimes {
   outputUs: number;
 }
 
-/** One admitted request on its way through one model. It ends exactly once. */
-export class Call implements CallControl {
-  /** A scheduler may replace it, to add inputs or outputs of its own. */
+/**
+ * One request on its way through one model. Its sender makes it first and submits it second, so it can be
+ * paused or cancelled from inside its first response. It ends exactly once.
+ */
+export class Call {
+  /** The model and its scheduler may replace it, to reshape or add tensors. */
   request: InferRequest;
-  /** A scheduler may wrap it, to see or to delay responses. */
+  /** They may wrap it, to see or to delay responses. */
   responder: Responder;
-  /** Rows of the batch dimension; 1 for a model without one. */
-  readonly batchSize: number;
-  readonly context: CallContext;
-  readonly queuedUs: number;
+  context: CallContext;
+  /** Rows of the batch dimension; 1 for a model without one. The model sets these two. */
+  batchSize = 1;
+  queuedUs = 0;
   holder: CallHolder | undefined;
   /** For a runner that lists its open calls. A Set would cost what `IdTable` says. */
   node: QueueNode<Call> | undefined;
@@ -73,18 +84,10 @@ export class Call implements CallControl {
   #paused = false;
   #ended = false;
 
-  constructor(
-    request: InferRequest,
-    batchSize: number,
-    context: CallContext,
-    queuedUs: number,
-    responder: Responder,
-  ) {
+  constructor(request: InferRequest, responder: Responder, context: CallContext = NO_CONTEXT) {
     this.request = request;
-    this.batchSize = batchSize;
-    this.context = context;
-    this.queuedUs = queuedUs;
     this.responder = responder;
+    this.context = context;
   }
 
   get cancelled(): boolean {
@@ -134,6 +137,7 @@ export class Call implements CallControl {
     this.holder?.cancelled(this);
   }
 
+  /** Its reader is behind. A queue gives it to no instance, and a model that streams is asked to wait. */
   setPaused(paused: boolean): void {
     if (this.#ended || this.#paused === paused) return;
     this.#paused = paused;

@@ -70,9 +70,15 @@ export interface Responder<Output = Tensor> {
   respond(response: InferResponse<Output> | undefined, final: boolean): void;
 }
 
-/** What the sender of a request can still do. Each is harmless after the final response. */
+/** The bytes of a response that waits for its reader. The constant makes empty ones add up too. */
+export function sizeOf(response: InferResponse | undefined): number {
+  let bytes = 128 + (response?.error?.message.length ?? 0);
+  if (response) for (const { data } of response.outputs) bytes += data.length;
+  return bytes;
+}
+
+/** A call as a user's code has it. Each method is harmless after the final response. */
 export interface CallControl {
   cancel(): void;
-  /** The reader of a stream has fallen behind (true) or has caught up (false). */
   setPaused(paused: boolean): void;
 }

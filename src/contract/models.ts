@@ -1,7 +1,6 @@
-import type { StatusError } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
-import type { CallContext } from "./call.ts";
-import type { CallControl, InferRequest, Responder, SequenceId } from "./inference.ts";
+import type { Call } from "./call.ts";
+import type { SequenceId } from "./inference.ts";
 
 /** Where a request can be sent: one version of a model. */
 export interface Target {
@@ -10,10 +9,9 @@ export interface Target {
   readonly config: ModelConfig;
   /**
    * Checks the request against the configuration, and leases the model until the final response. A
-   * refusal is thrown as a StatusError, and then the responder is never called. Otherwise it may be
-   * called before this returns.
+   * refusal is thrown as a StatusError, and then the responder is never called.
    */
-  submit(request: InferRequest, context: CallContext, responder: Responder): CallControl;
+  submit(call: Call): void;
   /** Whether a later request of this sequence belongs here. */
   hasOpenSequence(sequence: SequenceId): boolean;
 }
@@ -27,19 +25,11 @@ export interface LoadOverrides {
 
 /** How a running model reaches the others. A version of -1 is the highest that is ready. */
 export interface Models {
-  /** Throws a StatusError. Submit in the same synchronous step, or the target may have gone. */
-  find(name: string, version: number, request: InferRequest): Target;
   /**
-   * Only where models load on demand. Undefined if the request need not wait. Otherwise `start` is called in a
-   * step in which `find` has the model, or else `refuse`, which also gets what `start` throws.
+   * Calls `start` in a step in which the model serves: at once, or else after an on-demand load. A refusal,
+   * `start`'s included, is thrown if it comes at once, and otherwise fails the call.
    */
-  postpone?(
-    name: string,
-    version: number,
-    request: InferRequest,
-    start: () => CallControl,
-    refuse: (refusal: StatusError) => void,
-  ): CallControl | undefined;
+  route(name: string, version: number, call: Call, start: (target: Target) => void): void;
   isReady(name: string, version: number): Promise<boolean>;
   load(name: string, overrides: LoadOverrides): Promise<void>;
   unload(name: string, dependents: boolean): Promise<void>;

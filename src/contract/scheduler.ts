@@ -32,7 +32,7 @@ export interface Scheduler extends Disposable {
   readonly sendsAhead: boolean;
   /** True if it keeps no account of what is running, so that a batch may be taken before `executed`. */
   readonly stateless?: boolean;
-  /** Calls waiting. */
+  /** Calls waiting. Paused ones count only if they wait in a sequence. */
   readonly size: number;
   /** Throws a StatusError to refuse the call, and then has not touched it. */
   enqueue(call: Call): void;

@@ -3,7 +3,7 @@ import { Scope } from "../base/scope.ts";
 import type { Frontend, TlsOptions } from "../network/frontend.ts";
 import { listen } from "../network/listen.ts";
 import { type Secured, secure } from "../network/tls.ts";
-import type { FrontendParts } from "../service/frontend-parts.ts";
+import type { FrontendParts } from "../service/api.ts";
 import type { GrpcOptions } from "./options.ts";
 import { createRouter } from "./router.ts";
 import { shuttingDown } from "./status.ts";

@@ -11,7 +11,7 @@ export const MAX_SMALL_MESSAGE_BYTES = 256 * 1024;
 
 /** The result finds the RPC that a call's headers ask for, or throws the reason to refuse it. */
 export function createRouter(context: RpcContext): (headers: IncomingHttpHeaders) => ExchangeSetup {
-  const { access, budget, clock, options } = context;
+  const { access, budget, log, options } = context;
   const routes = new Map(
     RPCS.map(({ path, group, takesBulk, handler }) => {
       const maxMessageBytes = Math.min(
@@ -19,7 +19,9 @@ export function createRouter(context: RpcContext): (headers: IncomingHttpHeaders
         takesBulk ? Infinity : MAX_SMALL_MESSAGE_BYTES,
       );
       const setup: ExchangeSetup = {
-        limits: { budget, clock, maxMessageBytes },
+        budget,
+        log,
+        maxMessageBytes,
         compression: undefined,
         handlerFor: (exchange: Exchange) => handler(exchange, context),
       };

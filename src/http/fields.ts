@@ -35,6 +35,14 @@ export function asParameter(
   );
 }
 
+const TENSOR_PARAMETER = /^(binary_data(_size)?|classification|shared_memory_(region|offset|byte_size))$/;
+
+/** Clients of several servers attach notes of their own to tensors, which may hold anything. */
+export function asTensorParameters(members: JsonObject): Map<string, ParameterValue> {
+  for (const name of members.keys()) if (!TENSOR_PARAMETER.test(name)) members.delete(name);
+  return asParameters(members);
+}
+
 /** A null stands for a parameter that is left out. */
 export function asParameters(members: JsonObject): Map<string, ParameterValue> {
   for (const [name, value] of members) {

@@ -1,7 +1,6 @@
 import type { Frontend } from "../network/frontend.ts";
-import type { Service } from "../service/api.ts";
+import type { FrontendParts, Service } from "../service/api.ts";
 import type { ConsoleSource } from "../service/console/source.ts";
-import type { FrontendParts } from "../service/frontend-parts.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { Cors } from "./cors.ts";
 import type { InferenceOptions } from "./inference/handlers.ts";

@@ -2,7 +2,11 @@ import { inferenceOver, type Send } from "../api/calls.ts";
 import type { Server as EmbeddedServer, ServerOptions } from "../api/control.ts";
 import { systemClock } from "../base/clock.ts";
 import { Scope } from "../base/scope.ts";
-import { StatusError } from "../base/status.ts";
+import { StatusError, toStatus } from "../base/status.ts";
+import { errorResponse, type InferResponse } from "../contract/inference.ts";
+import { ByteBudget } from "../flow/budget.ts";
+import { Client } from "../flow/client.ts";
+import { ClientCall } from "../flow/client-call.ts";
 import { Server } from "../server/server.ts";
 import type { Service } from "../service/api.ts";
 import { copyOf } from "../tensor/payload.ts";
@@ -44,22 +48,34 @@ export async function startServer(given: ServerOptions): Promise<EmbeddedServer>
   };
 }
 
+/** Its callers keep their requests and answers in their own memory, so they have no part in the budget. */
 function sendTo(service: Service): Send {
-  return (call, responder) =>
-    service.infer(
-      {
-        model: call.model,
-        version: sentVersion(call),
-        id: call.request.id,
-        // The request may wait in a queue while the caller fills its arrays anew.
-        inputs: call.request.inputs.map((input) => ({ ...input, data: copyOf(input.data) })),
-        outputs: call.request.outputs.map((name) => ({ name })),
-        parameters: sentParameters(call),
-        forwarded: undefined,
-        streaming: call.streaming,
-        protocol: "GRPC",
-        arrivedUs: systemClock.nowUs(),
-      },
-      { receive: (_model, response, final) => responder.respond(response, final) },
-    );
+  const budget = new ByteBudget(Number.POSITIVE_INFINITY, systemClock);
+  return (outgoing, responder) => {
+    const { model, request, streaming } = outgoing;
+    const sent = {
+      model,
+      version: sentVersion(outgoing),
+      id: request.id,
+      // The request may wait in a queue while the caller fills its arrays anew.
+      inputs: request.inputs.map((input) => ({ ...input, data: copyOf(input.data) })),
+      outputs: request.outputs.map((name) => ({ name })),
+      parameters: sentParameters(outgoing),
+      forwarded: undefined,
+      streaming,
+    };
+    const respond = (response: InferResponse | undefined, final: boolean): void => {
+      responder.respond(response, final);
+      if (final) client.close();
+    };
+    const fail = (thrown: unknown): void => respond(errorResponse(toStatus(thrown)), true);
+    const client = new Client(budget, { disconnect: fail });
+    try {
+      const call = new ClientCall(client, { protocol: "GRPC", headers: {}, dropUpload: fail, fail });
+      service.infer(call, sent, { respond });
+    } catch (refusal) {
+      fail(refusal);
+    }
+    return { cancel: () => client.close(), setPaused: (paused) => client.setBehind(paused) };
+  };
 }

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import type { Leases } from "../base/lease.ts";
-import { type StatusError, unavailable } from "../base/status.ts";
-import type { CallControl, InferRequest } from "../contract/inference.ts";
+import { unavailable } from "../base/status.ts";
+import type { Call } from "../contract/call.ts";
+import { type InferRequest, SEQUENCE_START } from "../contract/inference.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
 import type { Generation } from "../model/generation.ts";
 import { checkModelName } from "../repository/repository.ts";
@@ -66,10 +67,23 @@ export class Lifecycle implements Models {
     return failures;
   }
 
-  /** Submit in the same synchronous step, or the generation may have gone. */
-  find(name: string, version: number, request: InferRequest, namespace?: string): Generation {
-    const { catalog } = this;
-    return catalog.continuing(name, version, namespace, request) ?? catalog.serving(name, version, namespace);
+  /** See `Models`. An open sequence stays with its generation, even one that is on its way out. */
+  route(name: string, version: number, call: Call, start: (target: Generation) => void, from?: Entry): void {
+    const { catalog, demand } = this;
+    const namespace = from?.namespace;
+    const find = (): Generation =>
+      catalog.continuing(name, version, namespace, call.request) ?? catalog.serving(name, version, namespace);
+    if (demand?.holdsUp(name, version, call.request)) {
+      demand.postpone(name, call, () => start(find()), from && (from.loading?.chain ?? []));
+    } else {
+      start(find());
+    }
+  }
+
+  /** Whether the request goes on with an open sequence, or with one whose start may still wait for a load. */
+  mayContinue(name: string, version: number, request: InferRequest): boolean {
+    if (request.sequenceId === undefined || request.flags & SEQUENCE_START) return false;
+    return this.demand?.isAwaited(name) || !!this.catalog.continuing(name, version, undefined, request);
   }
 
   async isReady(name: string, version: number, namespace?: string): Promise<boolean> {
@@ -139,18 +153,8 @@ export class Lifecycle implements Models {
   /** The other models, as one model sees them. */
   #modelsFor(entry: Entry): Models {
     const chain = (): readonly string[] => entry.loading?.chain ?? [];
-    const { demand } = this;
-    const postpone = (
-      name: string,
-      version: number,
-      request: InferRequest,
-      start: () => CallControl,
-      refuse: (refusal: StatusError) => void,
-    ): CallControl | undefined =>
-      demand?.holdsUp(name, version, request) ? demand.postpone(name, start, refuse, chain()) : undefined;
     return {
-      ...(demand && { postpone }),
-      find: (name, version, request) => this.find(name, version, request, entry.namespace),
+      route: (name, version, call, start) => this.route(name, version, call, start, entry),
       isReady: (name, version) => this.isReady(name, version, entry.namespace),
       load: (name, overrides) => this.load(name, overrides, chain()),
       unload: (name, dependents) => this.unload(name, dependents, chain()),

@@ -26,7 +26,7 @@ export function shuttingDown(): StatusError {
 }
 
 /**
- * Lets accepted work end, then tears every model down. The edge has closed already; `accepted` are the
+ * Lets accepted work end, then tears every model down. Admission has closed already; `accepted` are the
  * requests that came through it. Returns false if anything had to be cut short.
  */
 export async function shutDown(

@@ -4,7 +4,7 @@ import type { Histogram } from "./histogram.ts";
 import type { ModelCounts } from "./model-counts.ts";
 import type { ModelStatistics } from "./statistics.ts";
 
-export interface ModelDescription {
+export interface MeterOptions {
   readonly name: string;
   readonly version: number;
   readonly namespace: string | undefined;
@@ -59,7 +59,7 @@ export interface ModelMeter extends Disposable {
 }
 
 export class GenerationMeter implements ModelMeter {
-  readonly description: ModelDescription;
+  readonly description: MeterOptions;
   readonly firstResponses: Histogram | undefined;
   readonly gauges = new Set<ModelGauges>();
   hasLoaded = false;
@@ -69,7 +69,7 @@ export class GenerationMeter implements ModelMeter {
 
   /** `release` may be called more than once. */
   constructor(
-    description: ModelDescription,
+    description: MeterOptions,
     counts: ModelCounts,
     firstResponses: Histogram | undefined,
     release: () => void,

@@ -2,7 +2,7 @@ import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { FAMILIES } from "./families.ts";
 import { Histogram } from "./histogram.ts";
 import { ModelCounts, type Tally } from "./model-counts.ts";
-import { GenerationMeter, type ModelDescription, type ModelGauges, type ModelMeter } from "./model-meter.ts";
+import { GenerationMeter, type MeterOptions, type ModelGauges, type ModelMeter } from "./model-meter.ts";
 import type { MetricsOptions } from "./options.ts";
 import { type Family, type Page, showLabels, withLabel } from "./page.ts";
 
@@ -23,7 +23,7 @@ export class ModelSeries {
     this.#emptied = emptied;
   }
 
-  open(description: ModelDescription): ModelMeter {
+  open(description: MeterOptions): ModelMeter {
     const histogram = this.#histogramWith(description.firstResponseBuckets ?? FIRST_RESPONSE_BUCKETS_MS);
     const meter: GenerationMeter = new GenerationMeter(description, this.#counts, histogram, () => {
       if (this.#meters.delete(meter) && this.#meters.size === 0) this.#emptied();
@@ -103,7 +103,7 @@ export class ModelSeries {
   }
 }
 
-function labelsOf({ name, version, namespace, tags }: ModelDescription, ...more: [string, string][]): string {
+function labelsOf({ name, version, namespace, tags }: MeterOptions, ...more: [string, string][]): string {
   const labels = new Map([["model", name], ["version", String(version)], ...more]);
   if (namespace !== undefined) labels.set("namespace", namespace);
   for (const [tag, value] of Object.entries(tags)) {

@@ -2,7 +2,7 @@ import type { Clock } from "../base/clock.ts";
 import { CustomMetricOwner, type MetricOwner } from "./custom.ts";
 import { CustomFamilies } from "./custom-families.ts";
 import { Machine } from "./machine.ts";
-import type { ModelDescription, ModelMeter } from "./model-meter.ts";
+import type { MeterOptions, ModelMeter } from "./model-meter.ts";
 import { ModelSeries } from "./model-series.ts";
 import type { MetricsOptions } from "./options.ts";
 import { Page } from "./page.ts";
@@ -25,7 +25,7 @@ export class Registry {
     return new CustomMetricOwner(this.#custom);
   }
 
-  openModel(description: ModelDescription): ModelMeter {
+  openModel(description: MeterOptions): ModelMeter {
     const key = JSON.stringify([description.namespace, description.name, description.version]);
     let series = this.#models.get(key);
     if (!series) {

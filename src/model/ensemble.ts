@@ -105,7 +105,11 @@ export class EnsembleRunner implements Runner, Disposable {
  */
 export function startEnsemble(
   id: ModelId,
-  { config: given, labels, chatTemplate }: Pick<Assembly<Runner>, "config" | "labels" | "chatTemplate">,
+  {
+    config: given,
+    labels: ownLabels,
+    chatTemplate,
+  }: Pick<Assembly<Runner>, "config" | "labels" | "chatTemplate">,
   resolve: (name: string, version: number) => Generation,
   parts: ModelParts,
 ): Generation<EnsembleRunner> {
@@ -125,6 +129,11 @@ export function startEnsemble(
   for (const member of runner.members) owned.use(member.borrowers.all.take());
   owned.use(runner);
   meter.loaded(0);
+  const labels = new Map(ownLabels);
+  for (const [name, { terminal, step }] of ensemble.sources) {
+    const inherited = (step?.target as Generation | undefined)?.description.labels.get(terminal.tensorName);
+    if (inherited && !labels.has(name)) labels.set(name, inherited);
+  }
   return new Generation(
     { id, config, labels, chatTemplate, meter, modelCache, runner, borrowers, owned },
     parts,

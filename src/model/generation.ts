@@ -3,13 +3,14 @@ import { Leases } from "../base/lease.ts";
 import { once, type Scope } from "../base/scope.ts";
 import { quote, type StatusError, unavailable } from "../base/status.ts";
 import { isDecoupled, isEnsemble } from "../config/tensor-specs.ts";
-import type { CallContext } from "../contract/call.ts";
-import type { CallControl, InferRequest, Responder, SequenceId } from "../contract/inference.ts";
+import type { Call } from "../contract/call.ts";
+import type { SequenceId } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ModelMeter } from "../metrics/model-meter.ts";
 import type { ModelCache } from "./cache.ts";
 import type { ChatTemplate } from "./chat-template.ts";
+import type { ModelDescription } from "./description.ts";
 import type { MutedMeter } from "./gate/muted-meter.ts";
 import type { Sample } from "./gate/sample.ts";
 import type { Labels } from "./labels.ts";
@@ -59,11 +60,7 @@ export interface Assembly<R extends Runner> {
 export class Generation<R extends Runner = Runner> implements Target, AsyncDisposable {
   readonly name: string;
   readonly version: number;
-  /** A reload that needs no new generation changes `instance_group` and `version_policy` here. */
-  config: ModelConfig;
   readonly signature: Signature;
-  readonly chatTemplate: ChatTemplate | undefined;
-  readonly labels: Labels;
   readonly meter: ModelMeter;
   readonly runner: R;
   readonly borrowers: Borrowers;
@@ -71,7 +68,8 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   readonly recentFailures = new RecentFailures();
   readonly #parts: ModelParts;
   readonly #owned: Scope;
-  readonly #host: TrackingParts;
+  readonly #tracking: TrackingParts;
+  #description: ModelDescription;
   #refusal: StatusError | undefined;
   #gone: Promise<void> | undefined;
 
@@ -81,10 +79,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   ) {
     this.name = id.name;
     this.version = id.version;
-    this.config = config;
     this.signature = new Signature(config);
-    this.labels = labels;
-    this.chatTemplate = chatTemplate;
     this.meter = meter;
     this.gating = gating;
     this.runner = runner;
@@ -93,9 +88,14 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     this.#parts = parts;
     this.#owned = owned;
     const decoupled = isDecoupled(config);
+    const { inputs, outputs } = this.signature;
+    const { name, version } = id;
+    this.#description = { name, version, config, decoupled, inputs, outputs, labels, chatTemplate };
     const rules = { model: id.name, decoupled, strict: parts.strictOutputs };
-    this.#host = {
+    this.#tracking = {
+      name,
       clock: parts.clock,
+      log: parts.log,
       signature: this.signature,
       outputCheck: new OutputCheck(this.signature, rules, parts.log),
       meter,
@@ -103,18 +103,31 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       runner,
       modelCache,
       usage: borrowers,
+      sample: gating?.sample,
       decoupled,
       isEnsemble: isEnsemble(config),
     };
   }
 
-  submit(request: InferRequest, context: CallContext, responder: Responder): CallControl {
+  get description(): ModelDescription {
+    return this.#description;
+  }
+
+  get config(): ModelConfig {
+    return this.#description.config;
+  }
+
+  /** A reload that needs no new generation changes `instance_group` and `version_policy`. */
+  set config(config: ModelConfig) {
+    this.#description = { ...this.#description, config };
+  }
+
+  submit(call: Call): void {
     this.refuseIfCutShort();
-    const admitted = this.signature.admit(request);
-    const tracked = new TrackedRequest(this.#host, admitted, context, responder, this.borrowers.all.take());
-    tracked.recorder = this.gating?.sample.recorderFor(request);
-    tracked.begin();
-    return tracked.call;
+    const sent = call.request;
+    call.request = this.signature.admit(sent);
+    call.batchSize = this.signature.batchSizeOf(sent);
+    new TrackedRequest(this.#tracking, call, this.borrowers.all.take()).begin(sent);
   }
 
   refuseIfCutShort(): void {

@@ -1,7 +1,7 @@
 import type { Clock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import type { RateLimiter } from "../limiter/limiter.ts";
-import type { ModelDescription, ModelMeter } from "../metrics/model-meter.ts";
+import type { MeterOptions, ModelMeter } from "../metrics/model-meter.ts";
 import type { ResponseCache } from "./cache.ts";
 import type { CallCycles } from "./call-cycles.ts";
 
@@ -20,7 +20,7 @@ export interface ModelParts {
   readonly drainTimeoutUs: number;
   /** How long an instance may take to start. */
   readonly loadTimeoutUs: number;
-  openMeter(description: ModelDescription): ModelMeter;
+  openMeter(description: MeterOptions): ModelMeter;
 }
 
 export interface ModelId {

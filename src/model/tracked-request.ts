@@ -1,18 +1,29 @@
 import type { Clock } from "../base/clock.ts";
-import { type StatusError, toStatus } from "../base/status.ts";
-import { Call, type CallContext, type ExecutionTimes, type Trace } from "../contract/call.ts";
-import type { InferRequest, InferResponse, Responder } from "../contract/inference.ts";
+import type { Log } from "../base/log.ts";
+import { quote, type StatusError, stackOfFault, toStatus } from "../base/status.ts";
+import type { Call, ExecutionTimes, Trace } from "../contract/call.ts";
+import {
+  discard,
+  errorResponse,
+  type InferRequest,
+  type InferResponse,
+  type Responder,
+} from "../contract/inference.ts";
 import type { FailureReason, ModelMeter, ResponseOutcome } from "../metrics/model-meter.ts";
 import { cacheKey, type ModelCache } from "./cache.ts";
-import type { Recorder } from "./gate/sample.ts";
+import type { Recorder, Sample } from "./gate/sample.ts";
 import type { OutputCheck } from "./output-check.ts";
 import type { RecentFailures } from "./recent-failures.ts";
 import type { Runner } from "./runner.ts";
 import type { Signature } from "./signature.ts";
 
-/** What the visits to one generation share. */
+/** What the requests to one generation share. */
 export interface TrackingParts {
+  readonly name: string;
   readonly clock: Clock;
+  readonly log: Log;
+  /** Only if updates are gated. */
+  readonly sample: Sample | undefined;
   readonly signature: Signature;
   readonly outputCheck: OutputCheck;
   readonly meter: ModelMeter;
@@ -24,97 +35,109 @@ export interface TrackingParts {
   readonly isEnsemble: boolean;
 }
 
-/** One request's stay in a generation: it holds the lease, and keeps the statistics and the trace. */
+/** One call in a generation. It holds the lease, and keeps the statistics and the trace. */
 export class TrackedRequest implements Responder {
-  readonly call: Call;
-  /** Set if the request is taken into the sample for gated updates. */
-  recorder: Recorder | undefined;
-  readonly #host: TrackingParts;
+  readonly #call: Call;
+  readonly #parts: TrackingParts;
   readonly #wanted: readonly string[];
   readonly #responder: Responder;
   readonly #lease: Disposable;
+  #recorder: Recorder | undefined;
   #miss: { readonly key: string; readonly lookupUs: number } | undefined;
   #error: StatusError | undefined;
   #responses = 0;
   #lastResponseUs: number;
 
-  constructor(
-    host: TrackingParts,
-    request: InferRequest,
-    context: CallContext,
-    responder: Responder,
-    lease: Disposable,
-  ) {
-    this.#host = host;
-    this.#wanted = request.outputs;
-    this.#responder = responder;
+  constructor(parts: TrackingParts, call: Call, lease: Disposable) {
+    this.#parts = parts;
+    this.#call = call;
+    this.#wanted = call.request.outputs;
+    this.#responder = call.responder;
     this.#lease = lease;
-    this.#lastResponseUs = host.clock.nowUs();
-    this.call = new Call(request, host.signature.batchSizeOf(request), context, this.#lastResponseUs, this);
+    call.queuedUs = this.#lastResponseUs = parts.clock.nowUs();
   }
 
-  /** Throws if the model has no room for the call. */
-  begin(): void {
-    const { call } = this;
-    const { runner, modelCache, meter } = this.#host;
+  /** `sent` is the request before any reshaping. Throws if the model has no room for the call. */
+  begin(sent: InferRequest): void {
+    const call = this.#call;
+    const { runner, modelCache, meter, sample } = this.#parts;
     call.context.trace?.mark("REQUEST_START", call.queuedUs);
     if (modelCache && this.#answerFrom(modelCache)) return;
+    this.#recorder = sample?.recorderFor(sent);
+    call.responder = this;
     try {
       runner.run(call);
     } catch (refusal) {
+      call.responder = this.#responder;
       meter.failed("REJECTED", call.queuedUs, call.queuedUs);
-      this.#host.recentFailures.failed(toStatus(refusal), call.request.id);
+      this.#parts.recentFailures.failed(toStatus(refusal), call.request.id);
       this.#lease[Symbol.dispose]();
       throw refusal;
     }
   }
 
   respond(given: InferResponse | undefined, final: boolean): void {
-    const host = this.#host;
-    const nowUs = host.clock.nowUs();
-    const response =
-      given && host.outputCheck.apply(host.signature.present(given, this.#wanted), this.#wanted);
-    this.#error ??= response?.error;
-    this.recorder?.(response, final, this.call.cancelled);
-    if (host.decoupled) this.#countResponse(response, nowUs);
-    if (!final) {
-      this.#responder.respond(response, false);
-      return;
+    const parts = this.#parts;
+    const nowUs = parts.clock.nowUs();
+    let response: InferResponse | undefined;
+    try {
+      response = this.#record(given, final, nowUs);
+    } catch (fault) {
+      discard(given);
+      response = errorResponse(toStatus(fault));
     }
-    if (this.#miss && response && !this.call.cancelled) {
-      host.modelCache?.put(this.#miss.key, response);
-      host.meter.cacheMiss(this.#miss.lookupUs + host.clock.nowUs() - nowUs);
+    const stack = response?.error && stackOfFault(response.error);
+    if (stack) parts.log.error(`the server failed on a response of model ${quote(parts.name)}: ${stack}`);
+    if (final) {
+      parts.runner.ended(this.#call);
+      parts.usage.lastUseUs = nowUs;
     }
-    this.#countRequest(nowUs);
-    host.runner.ended(this.call);
-    this.#finish(response, nowUs);
+    try {
+      this.#responder.respond(response, final);
+    } finally {
+      if (final) this.#lease[Symbol.dispose]();
+    }
   }
 
-  #finish(response: InferResponse | undefined, nowUs: number): void {
-    this.#host.usage.lastUseUs = nowUs;
-    this.#responder.respond(response, true);
-    this.#lease[Symbol.dispose]();
+  /** Returns the response as its sender is to see it. */
+  #record(given: InferResponse | undefined, final: boolean, nowUs: number): InferResponse | undefined {
+    const parts = this.#parts;
+    const { cancelled } = this.#call;
+    const response =
+      given && parts.outputCheck.apply(parts.signature.present(given, this.#wanted), this.#wanted);
+    this.#error ??= response?.error;
+    this.#recorder?.(response, final, cancelled);
+    if (parts.decoupled) this.#countResponse(response, nowUs);
+    if (!final) return response;
+    if (this.#miss && response && !cancelled) {
+      parts.modelCache?.put(this.#miss.key, response);
+      parts.meter.cacheMiss(this.#miss.lookupUs + parts.clock.nowUs() - nowUs);
+    }
+    this.#countRequest(nowUs);
+    return response;
   }
 
   #answerFrom(modelCache: ModelCache): boolean {
-    const { call } = this;
+    const call = this.#call;
     const key = cacheKey(call.request);
     const cached = modelCache.get(key);
-    const nowUs = this.#host.clock.nowUs();
+    const nowUs = this.#parts.clock.nowUs();
     if (!cached) {
       this.#miss = { key, lookupUs: nowUs - call.queuedUs };
       return false;
     }
-    this.#host.meter.cacheHit(call.queuedUs, nowUs - call.queuedUs, nowUs);
-    this.#host.recentFailures.watcher?.succeeded(nowUs - call.queuedUs, nowUs, this.#responder);
+    this.#parts.meter.cacheHit(call.queuedUs, nowUs - call.queuedUs, nowUs);
+    this.#parts.recentFailures.watcher?.succeeded(nowUs - call.queuedUs, nowUs, this.#responder);
     call.context.trace?.mark("REQUEST_END", nowUs);
-    this.#finish(cached, nowUs);
+    this.#parts.usage.lastUseUs = nowUs;
+    call.respond(cached, true);
+    this.#lease[Symbol.dispose]();
     return true;
   }
 
   #countResponse(response: InferResponse | undefined, nowUs: number): void {
-    const { meter } = this.#host;
-    const { call } = this;
+    const { meter } = this.#parts;
+    const call = this.#call;
     if (this.#responses === 0 && response) meter.firstResponse(nowUs - call.queuedUs);
     const sinceUs = Math.max(this.#lastResponseUs, call.times?.startUs ?? 0);
     meter.responded(this.#responses++, outcomeOf(response), Math.max(nowUs - sinceUs, 0));
@@ -122,14 +145,14 @@ export class TrackedRequest implements Responder {
   }
 
   #countRequest(nowUs: number): void {
-    const { meter, recentFailures, isEnsemble } = this.#host;
-    const { batchSize, queuedUs, context, cancelled, times: measured } = this.call;
+    const { meter, recentFailures, isEnsemble } = this.#parts;
+    const { batchSize, queuedUs, context, cancelled, times: measured } = this.#call;
     // A model may answer before its `execute` has returned.
     const times = measured?.inferUs === 0 ? spanning(measured.startUs, nowUs) : measured;
     if (context.trace) markTimes(context.trace, queuedUs, times, nowUs);
     if (this.#error || cancelled) {
       meter.failed(this.#failureReason(), queuedUs, nowUs);
-      if (this.#error) recentFailures.failed(this.#error, this.call.request.id);
+      if (this.#error) recentFailures.failed(this.#error, this.#call.request.id);
       return;
     }
     meter.succeeded(batchSize, queuedUs, times, nowUs);
@@ -138,9 +161,9 @@ export class TrackedRequest implements Responder {
   }
 
   #failureReason(): FailureReason {
-    if (this.call.cancelled || this.#error?.code === "CANCELLED") return "CANCELED";
-    if (this.call.times) return "BACKEND";
-    return this.#error?.code === "UNAVAILABLE" && !this.#host.isEnsemble ? "REJECTED" : "OTHER";
+    if (this.#call.cancelled || this.#error?.code === "CANCELLED") return "CANCELED";
+    if (this.#call.times) return "BACKEND";
+    return this.#error?.code === "UNAVAILABLE" && !this.#parts.isEnsemble ? "REJECTED" : "OTHER";
   }
 }
 

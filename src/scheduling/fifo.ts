@@ -4,17 +4,20 @@ import { queueIsFull } from "./errors.ts";
 import { StatelessScheduler } from "./stateless.ts";
 
 class QueuedCall implements CallHolder {
-  readonly #queue: Queue<Call>;
   readonly #node: QueueNode<Call>;
+  readonly #withdraw: (node: QueueNode<Call>) => void;
 
-  constructor(queue: Queue<Call>, node: QueueNode<Call>) {
-    this.#queue = queue;
+  constructor(node: QueueNode<Call>, withdraw: (node: QueueNode<Call>) => void) {
     this.#node = node;
+    this.#withdraw = withdraw;
   }
 
-  cancelled(call: Call): void {
-    this.#queue.remove(this.#node);
-    call.abandon();
+  cancelled(): void {
+    this.#withdraw(this.#node);
+  }
+
+  pausedChanged(): void {
+    this.#withdraw(this.#node);
   }
 }
 
@@ -27,11 +30,6 @@ export class FifoScheduler extends StatelessScheduler {
     return this.#queue.size;
   }
 
-  enqueue(call: Call): void {
-    if (this.#queue.size >= this.host.maxQueuedCalls) throw queueIsFull(this.host);
-    call.holder = new QueuedCall(this.#queue, this.#queue.push(call));
-  }
-
   hasBatch(): boolean {
     return this.#queue.size > 0;
   }
@@ -40,8 +38,16 @@ export class FifoScheduler extends StatelessScheduler {
     return [this.#shift()];
   }
 
+  protected admit(): void {
+    if (this.#queue.size >= this.host.maxQueuedCalls) throw queueIsFull(this.host);
+  }
+
+  protected pushBack(call: Call): void {
+    call.holder = new QueuedCall(this.#queue.push(call), this.#withdraw);
+  }
+
   protected pushFront(call: Call): void {
-    call.holder = new QueuedCall(this.#queue, this.#queue.unshift(call));
+    call.holder = new QueuedCall(this.#queue.unshift(call), this.#withdraw);
   }
 
   protected takeAll(): Call[] {
@@ -53,4 +59,10 @@ export class FifoScheduler extends StatelessScheduler {
     call.holder = undefined;
     return call;
   }
+
+  readonly #withdraw = (node: QueueNode<Call>): void => {
+    this.#queue.remove(node);
+    if (node.item.cancelled) node.item.abandon();
+    else this.setAside(node.item);
+  };
 }

@@ -1,7 +1,8 @@
+import { Queue } from "../base/queue.ts";
 import type { StatusError } from "../base/status.ts";
 import type { Call } from "../contract/call.ts";
 import type { Scheduler, SchedulerHost } from "../contract/scheduler.ts";
-import { cannotReschedule, hasStopped } from "./errors.ts";
+import { cannotReschedule, hasStopped, queueIsFull } from "./errors.ts";
 
 /** What schedulers share when any instance may run any call. */
 export abstract class StatelessScheduler implements Scheduler {
@@ -9,25 +10,43 @@ export abstract class StatelessScheduler implements Scheduler {
   abstract readonly size: number;
   readonly stateless = true;
   protected readonly host: SchedulerHost;
+  /** They wait apart, where they neither fill the queue nor stand in anyone's way. */
+  readonly #paused = new Queue<Call>();
 
   constructor(host: SchedulerHost) {
     this.host = host;
   }
 
-  abstract enqueue(call: Call): void;
   abstract hasBatch(): boolean;
   abstract takeBatch(): readonly Call[];
-  /** Queues a call ahead of its equals, whatever the bound. */
+  /** Throws if there is no room for a new call. */
+  protected abstract admit(call: Call): void;
+  /** These two queue a call behind or ahead of its equals, whatever the bound. */
+  protected abstract pushBack(call: Call): void;
   protected abstract pushFront(call: Call): void;
   protected abstract takeAll(): Call[];
 
+  enqueue(call: Call): void {
+    if (call.paused && this.#paused.size >= this.host.maxQueuedCalls) throw queueIsFull(this.host);
+    this.admit(call);
+    if (call.paused) this.setAside(call);
+    else this.pushBack(call);
+  }
+
   putBack(batch: readonly Call[]): void {
-    for (const call of batch.toReversed()) if (!call.ended && !call.cancelled) this.pushFront(call);
+    const open = batch.filter((call) => !call.ended && !call.cancelled);
+    for (const call of open.toReversed()) if (!call.paused) this.pushFront(call);
+    for (const call of open) if (call.paused) this.setAside(call);
     for (const call of batch) if (call.cancelled) call.abandon();
   }
 
   failAll(error: StatusError): void {
-    for (const call of this.takeAll()) call.fail(error);
+    const calls = this.takeAll();
+    for (let call = this.#paused.shift(); call; call = this.#paused.shift()) {
+      call.holder = undefined;
+      calls.push(call);
+    }
+    for (const call of calls) call.fail(error);
   }
 
   reschedule(): void {
@@ -48,5 +67,21 @@ export abstract class StatelessScheduler implements Scheduler {
 
   [Symbol.dispose](): void {
     this.failAll(hasStopped(this.host));
+  }
+
+  /** For a paused call that is not in the queue. It joins the back when it is resumed. */
+  protected setAside(call: Call): void {
+    const node = this.#paused.push(call);
+    call.holder = {
+      cancelled: () => {
+        this.#paused.remove(node);
+        call.abandon();
+      },
+      pausedChanged: () => {
+        this.#paused.remove(node);
+        this.pushBack(call);
+        this.host.wake();
+      },
+    };
   }
 }

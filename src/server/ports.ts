@@ -6,8 +6,8 @@ import { startGrpc } from "../grpc/frontend.ts";
 import { startHttp } from "../http/frontend.ts";
 import { startMetrics } from "../http/metrics-frontend.ts";
 import type { Frontend, ListenOptions, TlsOptions } from "../network/frontend.ts";
+import type { FrontendParts } from "../service/api.ts";
 import type { ConsoleSource } from "../service/console/source.ts";
-import type { FrontendParts } from "../service/frontend-parts.ts";
 import { type Restricted, type ServerOptions, takesLoadRequests } from "./options.ts";
 
 export interface PortParts extends Omit<FrontendParts, "access"> {

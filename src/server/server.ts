@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { KeyRing } from "../access/keys.ts";
-import { ByteBudget } from "../base/budget.ts";
 import { systemClock as clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { Scope } from "../base/scope.ts";
 import type { ServerLog } from "../base/server-log.ts";
 import { invalid } from "../base/status.ts";
+import { ByteBudget } from "../flow/budget.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { Registry } from "../metrics/registry.ts";
 import type { Service } from "../service/api.ts";
@@ -61,12 +61,12 @@ export class Server {
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
     const memory = starting.use(new ClientMemory(options.allowClientShm));
     const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
-    const budget = new ByteBudget(options.maxQueuedBytes, gcPacer);
+    const budget = new ByteBudget(options.maxQueuedBytes, clock, gcPacer);
     const controllable = takesLoadRequests(options);
     const consoleSource = options.allowConsole
       ? { catalog: lifecycle.catalog, clock, controllable }
       : undefined;
-    const service = new ModelService({ lifecycle, memory, tracer, budget, clock }, logSettingsService(log), {
+    const service = new ModelService({ lifecycle, memory, tracer, clock, log }, logSettingsService(log), {
       name: options.id,
       version: VERSION,
       strictReadiness: options.strictReadiness,
@@ -74,7 +74,7 @@ export class Server {
 
     const renderMetrics = (): Promise<string> => registry.render();
     // Until the last port is bound, an earlier one could let a model load that a failure here would orphan.
-    starting.defer(async () => void (await lifecycle.shutDown(service.edge.accepted, 0)));
+    starting.defer(async () => void (await lifecycle.shutDown(service.admission.accepted, 0)));
     const ports = starting.use(
       new Ports(options, { service, keys, budget, clock, log, consoleSource, renderMetrics }),
     );
@@ -140,8 +140,8 @@ export class Server {
     const timeoutUs = this.#options.exitTimeoutSecs * US_PER_SECOND;
     const deadlineUs = clock.nowUs() + timeoutUs;
     // Its own ports stay open meanwhile: open sequences go on, and a balancer sees that the server is not ready.
-    service.edge.close();
-    const whole = await lifecycle.shutDown(service.edge.accepted, timeoutUs);
+    service.admission.close();
+    const whole = await lifecycle.shutDown(service.admission.accepted, timeoutUs);
     const drained = ports.drain();
     if (await within(clock, Math.max(deadlineUs - clock.nowUs(), LEAST_FLUSH_US), drained)) return whole;
     this.#log.error("some clients had not read their answers within --exit-timeout-secs, and are cut off");

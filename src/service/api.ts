@@ -1,11 +1,27 @@
+import type { Access } from "../access/access.ts";
+import type { Clock } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
 import type { StatusError } from "../base/status.ts";
-import type { CallControl, InferRequest, InferResponse, Parameters } from "../contract/inference.ts";
+import type { Parameters, Responder } from "../contract/inference.ts";
+import type { ByteBudget } from "../flow/budget.ts";
+import type { ClientCall } from "../flow/client-call.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Duration, ModelStatistics } from "../metrics/statistics.ts";
 import type { ChatTemplate } from "../model/chat-template.ts";
+import type { ModelDescription } from "../model/description.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 import type { TraceSettingsService } from "../tracing/settings.ts";
+
+/** What a protocol is given. */
+export interface FrontendParts {
+  readonly service: Service;
+  readonly access: Access;
+  /** Shared by all protocols. Bytes are taken as they arrive or inflate, never on a client's word. */
+  readonly budget: ByteBudget;
+  readonly clock: Clock;
+  readonly log: Log;
+}
 
 /**
  * Every operation of the server, once, with no protocol in it. A failure is thrown as a StatusError.
@@ -17,17 +33,30 @@ export interface Service {
   /** False for a model that does not exist. Throws only for a version that is no number. */
   isModelReady(name: string, version: string): Promise<boolean>;
   serverMetadata(): ServerMetadata;
-  modelMetadata(name: string, version: string): ModelMetadata;
-  modelConfig(name: string, version: string): ModelConfig;
-  /** Of the highest version, as it was when that loaded. */
-  chatTemplate(name: string): ChatTemplate | undefined;
-  /** The models that have a version which serves, in order. */
-  servingNames(): string[];
+  /** In on-demand mode these three load the model. */
+  describe(name: string, version: string): Promise<ModelDescription>;
+  modelMetadata(name: string, version: string): Promise<ModelMetadata>;
+  modelConfig(name: string, version: string): Promise<ModelConfig>;
+  /** The highest version of each model that serves, by name. Not one whose name is in several namespaces. */
+  servingModels(): ModelDescription[];
+  /** Throws if the model neither serves nor would be loaded on demand. */
+  checkExists(name: string, version: string): void;
   /** Of every model if the name is "". */
   statistics(name: string, version: string): ModelStatistics[];
 
-  /** A refusal is thrown, and then the receiver is never called. Otherwise it may be called before this returns. */
-  infer(request: ClientRequest, receiver: Receiver): CallControl;
+  /**
+   * For a request that is read by its model's description. Calls `use` in a step in which the model serves: at
+   * once, or after an on-demand load. A refusal, `use`'s included, is thrown at once or else given to `refuse`.
+   */
+  withModel(
+    call: ClientCall,
+    name: string,
+    version: string,
+    use: (model: ModelDescription) => void,
+    refuse: (refusal: StatusError) => void,
+  ): void;
+  /** Waits for a load if it must. A refusal that comes at once is thrown, and the responder is then never called. */
+  infer(call: ClientCall, request: ClientRequest, responder: Responder<DeliveredOutput>): void;
 
   repositoryIndex(readyOnly: boolean): Promise<IndexEntry[]>;
   /** Takes `config` (text) and `file:<path>` (bytes). */
@@ -35,31 +64,9 @@ export interface Service {
   /** Takes `unload_dependents`. */
   unloadModel(name: string, parameters: ControlParameters): Promise<void>;
 
-  /** Only in on-demand mode. */
-  readonly onDemand: OnDemandService | undefined;
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly logging: LogSettingsService;
-}
-
-/** `infer` waits for a load by itself. This is for whoever needs a model's description. */
-export interface OnDemandService {
-  mustLoad(name: string): boolean;
-  /**
-   * Calls `use` in a step in which the model serves; `use` owns the admission. Otherwise it calls `refuse`,
-   * which also gets what `use` throws. Throws to refuse at once.
-   */
-  whenLoaded(
-    name: string,
-    use: (admission: Admission) => void,
-    refuse: (refusal: StatusError) => void,
-  ): Pick<CallControl, "cancel">;
-}
-
-/** Held by a request that was accepted before its model had loaded. A shutdown waits until it is disposed. */
-export interface Admission extends Disposable {
-  /** Runs a step in which `infer` admits requests, even if the server has begun to stop. */
-  resume<T>(step: () => T): T;
 }
 
 /** An input as a client sent it. The service checks it against its shape and the model. */
@@ -74,10 +81,11 @@ export interface ClientOutput {
   readonly parameters?: Parameters | undefined;
 }
 
+/** A request as its client sent it. */
 export interface ClientRequest {
   readonly model: string;
   readonly version: string;
-  readonly id: InferRequest["id"];
+  readonly id: string;
   readonly inputs: readonly ClientInput[];
   readonly outputs: readonly ClientOutput[];
   /** As sent. The service takes out `priority`, `timeout`, `sequence_*` and the other reserved ones. */
@@ -86,27 +94,12 @@ export interface ClientRequest {
   readonly forwarded: readonly (readonly [name: string, value: string])[] | undefined;
   /** False where only one response can be sent: a decoupled model is then refused. */
   readonly streaming: boolean;
-  readonly protocol: "HTTP" | "GRPC";
-  /** On the clock, for traces: when the first byte of the request arrived. */
-  readonly arrivedUs: number;
-  /** By lower-case name. Only `traceparent` and `tracestate` are read. */
-  readonly traceHeaders?: Readonly<Record<string, string | string[] | undefined>> | undefined;
 }
 
 /** An output on its way to a client. */
 export interface DeliveredOutput extends Tensor {
-  /** Present if it was written to the client's shared memory; `data` is then empty. */
-  readonly region?: { readonly name: string; readonly offset: number; readonly byteSize: number };
-}
-
-export interface ModelIdentity {
-  readonly name: string;
-  readonly version: number;
-}
-
-export interface Receiver {
-  /** As `Responder.respond`: one final call, last; the receiver owns the lease; it must not throw. */
-  receive(model: ModelIdentity, response: InferResponse<DeliveredOutput> | undefined, final: boolean): void;
+  /** It was written to the client's shared memory, and `data` is empty. */
+  readonly inSharedMemory?: boolean;
 }
 
 export type ControlParameters = ReadonlyMap<string, boolean | bigint | number | string | Uint8Array>;
@@ -140,7 +133,7 @@ export interface IndexEntry {
   readonly reason?: string;
 }
 
-export type { ChatTemplate, Duration, ModelStatistics };
+export type { ChatTemplate, Duration, ModelDescription, ModelStatistics };
 
 export interface RegionStatus {
   readonly name: string;

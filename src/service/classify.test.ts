@@ -3,7 +3,12 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { payloadOf } from "../tensor/payload.ts";
 import { unpackStrings } from "../tensor/strings.ts";
-import { checkClassifiable, classify, MAX_CLASSES } from "./classify.ts";
+import { checkClassifiable, classify as inSteps, MAX_CLASSES } from "./classify.ts";
+
+function classify(...given) {
+  const steps = inSteps(...given);
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}
 
 function tensor(datatype, values, shape = [values.length]) {
   const bytes = Buffer.from(values.buffer);

@@ -1,12 +1,18 @@
 import { invalid, quote } from "../base/status.ts";
+import { Pace, type Steps } from "../base/steps.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import { bfloatToFloat, halfToFloat } from "../tensor/float16.ts";
-import { copyOf } from "../tensor/payload.ts";
+import { copyOf, payloadOf } from "../tensor/payload.ts";
 import { packStrings } from "../tensor/strings.ts";
 import { elementCount, type Tensor } from "../tensor/tensor.ts";
 
 /** Over all rows. Each is a string that the server's one thread must format. */
 export const MAX_CLASSES = 1_000_000;
+
+/** In bytes of other work: what it takes to look at one score, and to format one class. */
+const SCORE_COST = 4;
+const CLASS_COST = 64;
+const SCORES_A_STEP = 32 * 1024;
 
 type Score = number | bigint;
 type Scores = ArrayLike<Score>;
@@ -20,8 +26,8 @@ const SCORES = {
   INT16: (bytes) => new Int16Array(bytes),
   INT32: (bytes) => new Int32Array(bytes),
   INT64: (bytes) => new BigInt64Array(bytes),
-  FP16: (bytes) => widen(new Uint16Array(bytes), halfToFloat),
-  BF16: (bytes) => widen(new Uint16Array(bytes), bfloatToFloat),
+  FP16: (bytes) => new Uint16Array(bytes),
+  BF16: (bytes) => new Uint16Array(bytes),
   FP32: (bytes) => new Float32Array(bytes),
   FP64: (bytes) => new Float64Array(bytes),
 } satisfies Partial<Record<Datatype, (bytes: ArrayBufferLike) => Scores>>;
@@ -38,7 +44,12 @@ export function checkClassifiable(name: string, datatype: Datatype): asserts dat
  * The `count` highest elements of each row, as "value:index" or "value:index:label". Equal values keep
  * their order, and NaN comes last. The result shares no memory with the tensor.
  */
-export function classify(tensor: Tensor, count: number, batched: boolean, labels: readonly string[]): Tensor {
+export function* classify(
+  tensor: Tensor,
+  count: number,
+  batched: boolean,
+  labels: readonly string[],
+): Steps<Tensor> {
   const { name, datatype, shape } = tensor;
   checkClassifiable(name, datatype);
   const batchShape = batched ? shape.slice(0, 1) : [];
@@ -52,43 +63,72 @@ export function classify(tensor: Tensor, count: number, batched: boolean, labels
     );
   }
 
-  const scores: Scores = SCORES[datatype](copyOf(tensor.data).buffer); // A copy is aligned.
+  let scores: Scores = SCORES[datatype](copyOf(tensor.data).buffer); // A copy is aligned.
+  if (datatype === "FP16" || datatype === "BF16") {
+    scores = yield* widen(scores as Uint16Array, datatype === "FP16" ? halfToFloat : bfloatToFloat);
+  }
   const floats = scores instanceof Float32Array || scores instanceof Float64Array;
+  const pace = new Pace();
+  const pieces: Buffer[] = [];
   const classes: string[] = [];
-  for (let start = 0; classes.length < total; start += rowLength) {
-    for (const at of highest(scores, start, start + rowLength, kept)) {
+  for (let start = 0, done = 0; done < total; start += rowLength, done += kept) {
+    for (const at of yield* highest(scores, start, start + rowLength, kept, pace)) {
       const value = floats ? showFloat(scores[at] as number) : scores[at];
       const label = labels[at - start];
       classes.push(label ? `${value}:${at - start}:${label}` : `${value}:${at - start}`);
+      if (!pace.due(CLASS_COST)) continue;
+      pieces.push(packStrings(classes.splice(0)));
+      yield;
     }
   }
-  return { name, datatype: "BYTES", shape: [...batchShape, kept], data: packStrings(classes) };
+  pieces.push(packStrings(classes));
+  return { name, datatype: "BYTES", shape: [...batchShape, kept], data: payloadOf(pieces) };
 }
 
-function widen(halves: Uint16Array, toFloat: (bits: number) => number): Float32Array {
+function* widen(halves: Uint16Array, toFloat: (bits: number) => number): Steps<Float32Array> {
   const floats = new Float32Array(halves.length);
-  for (let at = 0; at < halves.length; at++) floats[at] = toFloat(halves[at] as number);
+  for (let at = 0; at < halves.length; at++) {
+    floats[at] = toFloat(halves[at] as number);
+    if (at % SCORES_A_STEP === SCORES_A_STEP - 1) yield;
+  }
   return floats;
 }
 
-/** The places of the `count` highest scores, best first. Candidates gather and are cut back in rounds. */
-function highest(scores: Scores, start: number, end: number, count: number): number[] {
-  const order = (a: number, b: number): number => {
+/** The indices of the `count` highest scores, best first. A heap, because a sort could not stop halfway. */
+function* highest(scores: Scores, start: number, end: number, count: number, pace: Pace): Steps<Uint32Array> {
+  const isWorse = (a: number, b: number): boolean => {
     const first = scores[a] as Score;
     const second = scores[b] as Score;
-    if (first > second) return -1;
-    if (first < second) return 1;
-    return Number(Number.isNaN(first)) - Number(Number.isNaN(second)) || a - b;
+    if (first !== second && !Number.isNaN(first) && !Number.isNaN(second)) return first < second;
+    return (Number(Number.isNaN(first)) - Number(Number.isNaN(second)) || a - b) > 0;
   };
-  const best: number[] = [];
-  let worstKept: number | undefined;
-  for (let at = start; at < end; at++) {
-    if (worstKept !== undefined && order(at, worstKept) > 0) continue;
-    if (best.push(at) < 2 * count) continue;
-    best.sort(order).length = count;
-    worstKept = best[count - 1];
+  /** The worst is at its root. */
+  const heap = new Uint32Array(count);
+  const sink = (index: number, from: number, size: number): void => {
+    let at = from;
+    for (let child = 2 * at + 1; child < size; at = child, child = 2 * at + 1) {
+      if (child + 1 < size && isWorse(heap[child + 1] as number, heap[child] as number)) child += 1;
+      if (!isWorse(heap[child] as number, index)) break;
+      heap[at] = heap[child] as number;
+    }
+    heap[at] = index;
+  };
+  for (let at = count - 1; at >= 0; at--) {
+    sink(start + at, at, count);
+    if (pace.due(CLASS_COST)) yield;
   }
-  return best.sort(order).slice(0, count);
+  for (let index = start + count; index < end; index++) {
+    const enters = isWorse(heap[0] as number, index);
+    if (enters) sink(index, 0, count);
+    if (pace.due(enters ? CLASS_COST : SCORE_COST)) yield;
+  }
+  for (let size = count - 1; size > 0; size--) {
+    const worst = heap[0] as number;
+    sink(heap[size] as number, 0, size);
+    heap[size] = worst;
+    if (pace.due(CLASS_COST)) yield;
+  }
+  return heap;
 }
 
 /** As C's "%f", which is what clients parse. */

@@ -10,9 +10,6 @@ const MAX_NAME_CHARACTERS = 1024;
 
 /** Where one tensor lies. Each method throws a StatusError if the region has gone or been truncated. */
 export interface RegionSlice {
-  readonly name: string;
-  /** From the start of the region. */
-  readonly offset: number;
   readonly byteSize: number;
   /** A copy of the whole slice. The client chooses `byteSize`, so make room for it first. */
   read(): Buffer;
@@ -128,22 +125,20 @@ export class ClientMemory implements SharedMemoryService, Disposable {
 
 /** Holds the region itself and not its name, which a client may register again for other memory. */
 class Slice implements RegionSlice {
-  readonly name: string;
-  readonly offset: number;
+  readonly #offset: number;
   readonly byteSize: number;
   readonly #region: ClientRegion;
   readonly #tensorName: string;
 
   constructor(region: ClientRegion, offset: number, byteSize: number, tensorName: string) {
-    this.name = region.status.name;
-    this.offset = offset;
+    this.#offset = offset;
     this.byteSize = byteSize;
     this.#region = region;
     this.#tensorName = tensorName;
   }
 
   read(): Buffer {
-    return this.#region.read(this.offset, this.byteSize);
+    return this.#region.read(this.#offset, this.byteSize);
   }
 
   checkFits(data: Payload): void {
@@ -153,12 +148,12 @@ class Slice implements RegionSlice {
           `(${this.byteSize} bytes) should be at least ${data.length} bytes to hold the results`,
       );
     }
-    this.#region.checkReaches(this.offset + data.length);
+    this.#region.checkReaches(this.#offset + data.length);
   }
 
   write(data: Payload): void {
     this.checkFits(data);
-    this.#region.write(this.offset, data);
+    this.#region.write(this.#offset, data);
   }
 }
 

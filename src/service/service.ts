@@ -1,27 +1,26 @@
 import { invalid, quote } from "../base/status.ts";
 import type { TensorSpec } from "../config/tensor-specs.ts";
-import type { CallControl } from "../contract/inference.ts";
+import type { Responder } from "../contract/inference.ts";
+import type { ClientCall } from "../flow/client-call.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
 import type { TraceSettingsService } from "../tracing/settings.ts";
+import { Admission, type AdmissionParts } from "./admission.ts";
 import type {
-  ChatTemplate,
   ClientRequest,
   ControlParameters,
   IndexEntry,
   LogSettingsService,
+  ModelDescription,
   ModelMetadata,
   ModelStatistics,
-  OnDemandService,
-  Receiver,
   ServerMetadata,
   Service,
   SharedMemoryService,
   TensorMetadata,
 } from "./api.ts";
-import { Edge, type InferenceParts } from "./edge.ts";
 import { overridesOf, unloadsDependents } from "./model-control.ts";
 import { versionOf } from "./request.ts";
 
@@ -47,8 +46,7 @@ const EXTENSIONS = [
 ];
 
 export class ModelService implements Service {
-  readonly edge: Edge;
-  readonly onDemand: OnDemandService | undefined;
+  readonly admission: Admission;
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly logging: LogSettingsService;
@@ -56,13 +54,8 @@ export class ModelService implements Service {
   readonly #options: ServiceOptions;
   #started = false;
 
-  constructor(parts: InferenceParts, logging: LogSettingsService, options: ServiceOptions) {
-    this.edge = new Edge(parts);
-    const { demand } = parts.lifecycle;
-    this.onDemand = demand && {
-      mustLoad: (name) => demand.mustLoad(name),
-      whenLoaded: (name, use, refuse) => this.edge.whenLoaded(demand, name, use, refuse),
-    };
+  constructor(parts: AdmissionParts, logging: LogSettingsService, options: ServiceOptions) {
+    this.admission = new Admission(parts);
     this.sharedMemory = parts.memory;
     this.tracing = parts.tracer;
     this.logging = logging;
@@ -85,42 +78,57 @@ export class ModelService implements Service {
   }
 
   async isReady(): Promise<boolean> {
-    if (!this.#started || this.edge.closed) return false;
+    if (!this.#started || this.admission.closed) return false;
     return !this.#options.strictReadiness || this.#lifecycle.allReady();
   }
 
   async isModelReady(name: string, version: string): Promise<boolean> {
     const number = versionOf(version);
-    return !this.edge.closed && this.#lifecycle.isReady(name, number);
+    return !this.admission.closed && this.#lifecycle.isReady(name, number);
   }
 
   serverMetadata(): ServerMetadata {
     return { name: this.#options.name, version: this.#options.version, extensions: EXTENSIONS };
   }
 
-  modelMetadata(name: string, version: string): ModelMetadata {
-    const { config, signature } = this.#model(name, version);
+  describe(name: string, version: string): Promise<ModelDescription> {
+    return new Promise((resolve, reject) =>
+      this.admission.withModel(undefined, name, version, resolve, reject),
+    );
+  }
+
+  async modelMetadata(name: string, version: string): Promise<ModelMetadata> {
+    const model = await this.describe(name, version);
+    const { config } = model;
+    const versions = this.#versions(name, version);
     const describe = ({ name, datatype, shape }: TensorSpec): TensorMetadata => ({ name, datatype, shape });
     return {
       name,
-      versions: this.#versions(name, version).map((each) => String(each.version)),
+      // A model that was loaded on demand may have made room for the next already.
+      versions: (versions.length > 0 ? versions : [model]).map((each) => String(each.version)),
       platform: config.platform || config.backend,
-      inputs: Array.from(signature.inputs.values(), describe),
-      outputs: Array.from(signature.outputs.values(), describe),
+      inputs: Array.from(model.inputs.values(), describe),
+      outputs: Array.from(model.outputs.values(), describe),
     };
   }
 
-  modelConfig(name: string, version: string): ModelConfig {
-    return this.#model(name, version).config;
+  async modelConfig(name: string, version: string): Promise<ModelConfig> {
+    return (await this.describe(name, version)).config;
   }
 
-  chatTemplate(name: string): ChatTemplate | undefined {
-    return this.#model(name, "").chatTemplate;
+  servingModels(): ModelDescription[] {
+    const { catalog } = this.#lifecycle;
+    const isUnambiguous = (name: string): boolean =>
+      catalog.named(name).filter(({ isDormant }) => !isDormant).length === 1;
+    return catalog
+      .all()
+      .flatMap(({ name, latest }) => (latest && isUnambiguous(name) ? [latest.description] : []))
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  servingNames(): string[] {
-    const serving = this.#lifecycle.catalog.all().filter(({ latest }) => latest);
-    return [...new Set(serving.map(({ name }) => name))].sort();
+  checkExists(name: string, version: string): void {
+    const { catalog, demand } = this.#lifecycle;
+    if (!demand?.mustLoad(name)) catalog.serving(name, versionOf(version), undefined);
   }
 
   statistics(name: string, version: string): ModelStatistics[] {
@@ -136,8 +144,12 @@ export class ModelService implements Service {
     return models.sort((a, b) => a.name.localeCompare(b.name, "en")).map(({ meter }) => meter.statistics());
   }
 
-  infer(request: ClientRequest, receiver: Receiver): CallControl {
-    return this.edge.infer(request, receiver);
+  withModel(...given: Parameters<Service["withModel"]>): void {
+    this.admission.withModel(...given);
+  }
+
+  infer(call: ClientCall, request: ClientRequest, responder: Responder): void {
+    this.admission.infer(call, request, responder);
   }
 
   async repositoryIndex(readyOnly: boolean): Promise<IndexEntry[]> {
@@ -151,17 +163,13 @@ export class ModelService implements Service {
   }
 
   async loadModel(name: string, parameters: ControlParameters): Promise<void> {
-    if (this.edge.closed) throw shuttingDown();
+    if (this.admission.closed) throw shuttingDown();
     await this.#lifecycle.load(name, overridesOf(parameters));
   }
 
   async unloadModel(name: string, parameters: ControlParameters): Promise<void> {
-    if (this.edge.closed) throw shuttingDown();
+    if (this.admission.closed) throw shuttingDown();
     await this.#lifecycle.unload(name, unloadsDependents(parameters));
-  }
-
-  #model(name: string, version: string): Generation {
-    return this.#lifecycle.catalog.serving(name, versionOf(version), undefined);
   }
 
   /** All that serve, if the version is "". */

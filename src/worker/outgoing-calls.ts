@@ -2,8 +2,8 @@ import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
-import type { Caller, Trace } from "../contract/call.ts";
-import { type CallControl, discard, errorResponse, type InferResponse } from "../contract/inference.ts";
+import { Call, type Caller, type Trace } from "../contract/call.ts";
+import { discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
 import { type RequestNote, requestOf, responseFrame } from "./notes.ts";
@@ -28,7 +28,7 @@ export class OutgoingCalls {
   readonly #worker: Worker;
   readonly #origin: CallOrigin;
   readonly #clock: Clock;
-  readonly #open = new IdTable<CallControl>();
+  readonly #open = new IdTable<Call>();
   #closed = false;
 
   constructor(worker: Worker, origin: CallOrigin, clock: Clock) {
@@ -43,9 +43,10 @@ export class OutgoingCalls {
     const writer = flags & Flag.INLINE ? this.#worker.work : this.#worker.control;
     const loan = this.#origin.running() && this.#origin.lendResources();
     let trace: Trace | undefined;
-    let ended = false;
+    let submitted = false;
 
-    const respond = (response: InferResponse | undefined, final: boolean): void => {
+    const respond = (given: InferResponse | undefined, final: boolean): void => {
+      const response = given?.error && !submitted ? errorResponse(refusalOf(model, given.error)) : given;
       try {
         if (!this.#closed) writer.add(responseFrame(id, response, final));
       } catch (error) {
@@ -57,33 +58,31 @@ export class OutgoingCalls {
       if (response?.error) trace?.fail?.(response.error);
       discard(response);
       if (!final) return;
-      ended = true;
       this.#open.delete(id);
       frame.lease?.[Symbol.dispose]();
       loan?.[Symbol.dispose]();
       trace?.end();
     };
 
-    const refuse = (error: unknown): void => {
-      const { code, message } = toStatus(error);
-      const refusal = new StatusError(code, `Model ${model} - Error when running inference: ${message}`);
-      respond(errorResponse(refusal), true);
+    const caller = this.#caller(flags);
+    const call = new Call(requestOf(frame), { respond });
+    this.#open.add(id, call);
+    const start = (target: Target): void => {
+      if (!(flags & Flag.STREAM)) refuseDecoupled(target);
+      trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
+      call.context = { caller, trace };
+      submitted = true;
+      try {
+        target.submit(call);
+      } catch (refusal) {
+        submitted = false;
+        throw refusal;
+      }
     };
-
     try {
-      const { models } = this.#worker;
-      const request = requestOf(frame);
-      const caller = this.#caller(flags);
-      const start = (): CallControl => {
-        const target = models.find(model, version, request);
-        if (!(flags & Flag.STREAM)) refuseDecoupled(target);
-        trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
-        return target.submit(request, { caller, trace }, { respond });
-      };
-      const control = models.postpone?.(model, version, request, start, refuse) ?? start();
-      if (!ended) this.#open.add(id, control);
-    } catch (error) {
-      refuse(error);
+      this.#worker.models.route(model, version, call, start);
+    } catch (refusal) {
+      call.fail(toStatus(refusal));
     }
   }
 
@@ -97,7 +96,7 @@ export class OutgoingCalls {
 
   close(): void {
     this.#closed = true;
-    for (const control of this.#open.takeAll()) control.cancel();
+    for (const call of this.#open.takeAll()) call.cancel();
   }
 
   #caller(flags: number): Caller {
@@ -111,6 +110,10 @@ export class OutgoingCalls {
         execution !== undefined && origin.running() === execution && clock.nowUs() >= blockedFromUs,
     };
   }
+}
+
+function refusalOf(model: string, { code, message }: StatusError): StatusError {
+  return new StatusError(code, `Model ${model} - Error when running inference: ${message}`);
 }
 
 function refuseDecoupled({ name, config }: Target): void {

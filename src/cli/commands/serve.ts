@@ -63,14 +63,7 @@ function withRepository(options: ServerOptions, path: string): ServerOptions {
 /** For the model of that name, or else for the first one that is no step of another. */
 async function printSample(server: Server, options: ServerOptions, name: string | undefined): Promise<void> {
   const address = server.addresses.get("HTTP");
-  const ready = await server.service.repositoryIndex(true).catch(() => []);
-  const configs = ready.flatMap((model) => {
-    try {
-      return [server.service.modelConfig(model.name, "")];
-    } catch {
-      return []; // It has just gone, or its name is in several namespaces.
-    }
-  });
+  const configs = server.service.servingModels().map(({ config }) => config);
   const steps = new Set(configs.flatMap(stepModels));
   const config = configs.find((each) => (name === undefined ? !steps.has(each.name) : each.name === name));
   if (!address || !config) return;

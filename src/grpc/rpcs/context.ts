@@ -1,4 +1,4 @@
-import type { FrontendParts } from "../../service/frontend-parts.ts";
+import type { FrontendParts } from "../../service/api.ts";
 import type { GrpcOptions } from "../options.ts";
 import type { Exchange, Handler } from "../transport/exchange.ts";
 

@@ -7,11 +7,11 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { invalid, messageOf } from "../../base/status.ts";
+import type { ClientCall } from "../../flow/client-call.ts";
 import type { Service } from "../../service/api.ts";
 import { flatten, type Payload } from "../../tensor/payload.ts";
 import { noRequest, OK } from "../status.ts";
 import type { Exchange, Handler } from "../transport/exchange.ts";
-import type { Charge } from "../transport/inbox.ts";
 import { MAX_ENTRIES } from "../wire/infer-request.ts";
 import { malformed, Reader } from "../wire/reader.ts";
 import { prefixOf } from "../wire/writer.ts";
@@ -60,9 +60,9 @@ export function unary<Input extends DescMessage, Output extends DescMessage>(
   { input, output }: Method<Input, Output>,
   operation: Operation<Input, Output>,
 ): HandlerFactory {
-  return (exchange: Exchange, { service }): Handler => ({
-    async message(bytes: Payload, charge: Charge): Promise<void> {
-      using _held = charge;
+  return (exchange: Exchange, { service }): Handler => {
+    async function answer(bytes: Payload, call: ClientCall): Promise<void> {
+      using _held = call.hold();
       exchange.inbox.close();
       try {
         const request = decode(input, bytes);
@@ -71,8 +71,10 @@ export function unary<Input extends DescMessage, Output extends DescMessage>(
       } catch (failure) {
         exchange.fail(failure);
       }
-    },
-    inputEnded: (failure) => exchange.fail(failure ?? noRequest()),
-    closed: () => {},
-  });
+    }
+    return {
+      message: (bytes, call) => void answer(bytes, call),
+      inputEnded: (failure) => exchange.fail(failure ?? noRequest()),
+    };
+  };
 }

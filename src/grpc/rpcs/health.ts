@@ -1,10 +1,10 @@
 import { type Timer, US_PER_SECOND } from "../../base/clock.ts";
+import type { ClientCall } from "../../flow/client-call.ts";
 import { Health, HealthCheckResponse_ServingStatus as ServingStatus } from "../../generated/health_pb.ts";
 import type { Service } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { noRequest, shuttingDown } from "../status.ts";
 import type { Exchange, Handler } from "../transport/exchange.ts";
-import type { Charge } from "../transport/inbox.ts";
 import type { RpcContext } from "./context.ts";
 import { decode, encode } from "./generated.ts";
 
@@ -28,8 +28,8 @@ export class HealthWatch implements Handler {
     this.#context = context;
   }
 
-  message(bytes: Payload, charge: Charge): void {
-    using _held = charge;
+  message(bytes: Payload, call: ClientCall): undefined {
+    call.close();
     this.#exchange.inbox.close();
     try {
       decode(Health.method.watch.input, bytes);

@@ -1,87 +1,114 @@
-import { type CallControl, discard, type InferResponse } from "../../contract/inference.ts";
-import type { ModelIdentity, Receiver } from "../../service/api.ts";
-import type { Payload } from "../../tensor/payload.ts";
+import type { IncomingHttpHeaders } from "node:http2";
+import type { Steps } from "../../base/steps.ts";
+import { discard, type InferResponse, type Responder } from "../../contract/inference.ts";
+import type { ClientCall } from "../../flow/client-call.ts";
+import type { ModelDescription } from "../../service/api.ts";
+import { type Payload, Rope } from "../../tensor/payload.ts";
 import { noRequest, OK, RpcError } from "../status.ts";
 import type { Exchange, Handler } from "../transport/exchange.ts";
-import type { Charge } from "../transport/inbox.ts";
+import { growthOf } from "../transport/inbox.ts";
 import { InferRequestMessage } from "../wire/infer-request.ts";
 import { encodeResponse } from "../wire/infer-response.ts";
 import type { RpcContext } from "./context.ts";
-import { clientRequest, forwardedHeaders, leaseFor } from "./inference.ts";
 
-/** One ModelInfer call. Its charge lasts until the service and the stream have both finished. */
-export class ModelInfer implements Handler, Receiver {
-  readonly #exchange: Exchange;
+/** Headers of the protocol itself, which gRPC's libraries keep from applications too. */
+const TRANSPORT_HEADER = /^(:|grpc-|te$|content-(type|length)$)/;
+
+/** One request to a model, in either RPC. */
+export abstract class InferJob implements Responder {
+  protected readonly exchange: Exchange;
+  protected readonly call: ClientCall;
+  protected readonly request: InferRequestMessage;
   readonly #context: RpcContext;
-  #id = "";
-  #charge: Charge | undefined;
-  #control: CallControl | undefined;
-  #running = false;
-  #closed = false;
 
-  constructor(exchange: Exchange, context: RpcContext) {
-    this.#exchange = exchange;
+  constructor(exchange: Exchange, context: RpcContext, call: ClientCall, streaming: boolean) {
+    const { forwardPattern } = context.options;
+    this.exchange = exchange;
+    this.call = call;
+    this.request = new InferRequestMessage(
+      streaming,
+      forwardPattern && forwarded(exchange.headers, forwardPattern),
+    );
     this.#context = context;
   }
 
-  message(bytes: Payload, charge: Charge, arrivedUs: number): void {
-    const exchange = this.#exchange;
-    const { service, options } = this.#context;
-    exchange.inbox.close();
-    this.#charge = charge;
+  abstract respond(response: InferResponse | undefined, final: boolean): void;
+  protected abstract refuse(refusal: unknown): void;
+
+  /** Reads the request and submits it. Only typed contents take steps. */
+  start(bytes: Payload): Steps<void> | undefined {
     try {
-      const message = new InferRequestMessage();
-      message.read(bytes, charge);
-      const forwarded = forwardedHeaders(exchange.headers, options.forwardPattern);
-      if (exchange.record) exchange.record.model = message.model;
-      this.#id = message.id;
-      this.#running = true;
-      this.#control = service.infer(
-        clientRequest(message, forwarded, false, arrivedUs, exchange.headers),
-        this,
-      );
+      this.request.read(bytes);
+      if (this.request.hasTypedContents) return this.#decodeAndSubmit();
+      this.submit();
     } catch (refusal) {
-      this.#running = false;
-      exchange.fail(refusal);
+      this.refuse(refusal);
+    }
+    return undefined;
+  }
+
+  protected submit(): void {
+    if (this.exchange.record) this.exchange.record.model = this.request.model;
+    this.#context.service.infer(this.call, this.request, this);
+  }
+
+  *#decodeAndSubmit(): Steps<void> {
+    try {
+      yield* this.request.decodeTypedContents(growthOf(this.call, this.#context.options.maxMessageBytes));
+      this.submit();
+    } catch (refusal) {
+      this.refuse(refusal);
     }
   }
+}
 
-  inputEnded(failure: Error | undefined): void {
-    this.#exchange.fail(failure ?? noRequest());
-  }
-
-  receive(model: ModelIdentity, response: InferResponse | undefined, final: boolean): void {
-    if (final) this.#running = false;
-    if (!this.#closed) {
-      this.#answer(model, response);
-      return;
-    }
-    discard(response);
-    if (final) this.#charge?.[Symbol.dispose]();
-  }
-
-  closed(): void {
-    this.#closed = true;
-    if (this.#running) this.#control?.cancel();
-    else this.#charge?.[Symbol.dispose]();
-  }
-
-  #answer(model: ModelIdentity, response: InferResponse | undefined): void {
-    let failure: unknown = response
-      ? response.error
-      : new RpcError("INTERNAL", "the model sent no response.");
-    if (response && !failure) {
+class UnaryJob extends InferJob {
+  respond(response: InferResponse | undefined): void {
+    try {
+      if (!response) throw new RpcError("INTERNAL", "the model sent no response.");
+      if (response.error) throw response.error;
+      const { name: model, version } = this.call.model as ModelDescription;
       const { parameters, outputs } = response;
-      try {
-        const version = String(model.version);
-        const encoded = encodeResponse({ model: model.name, version, id: this.#id, parameters, outputs });
-        this.#exchange.outbox.finish(OK, encoded, leaseFor(encoded, response));
-        return;
-      } catch (thrown) {
-        failure = thrown;
-      }
+      const encoded = encodeResponse({
+        model,
+        version: String(version),
+        id: this.request.id,
+        parameters,
+        outputs,
+      });
+      this.exchange.outbox.finish(OK, encoded, leaseFor(encoded, response));
+    } catch (failure) {
+      discard(response);
+      this.exchange.fail(failure);
     }
-    discard(response);
-    this.#exchange.fail(failure);
   }
+
+  protected refuse(refusal: unknown): void {
+    this.exchange.fail(refusal);
+  }
+}
+
+export function modelInfer(exchange: Exchange, context: RpcContext): Handler {
+  return {
+    message(bytes, call) {
+      exchange.inbox.close();
+      return new UnaryJob(exchange, context, call, false).start(bytes);
+    },
+    inputEnded: (failure) => exchange.fail(failure ?? noRequest()),
+  };
+}
+
+/** The lease that an encoded response still needs. Small outputs were copied, so theirs goes back now. */
+export function leaseFor(encoded: Payload, response: InferResponse | undefined): Disposable | undefined {
+  if (encoded instanceof Rope) return response?.lease;
+  discard(response);
+  return undefined;
+}
+
+function forwarded(headers: IncomingHttpHeaders, pattern: RegExp): [string, string][] {
+  // `search`, because `test` keeps state in a pattern with the g flag.
+  const names = Object.keys(headers).filter(
+    (name) => !TRANSPORT_HEADER.test(name) && name.search(pattern) >= 0,
+  );
+  return names.map((name) => [name, String(headers[name])]);
 }

@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { StatusError } from "../../base/status.ts";
+import { MAX_BACKLOG_BYTES } from "../../flow/client.ts";
 import { framed, roundTrip, serialized, until } from "../testing/client.ts";
 import { MIB, method, request, serve } from "../testing/serve.ts";
-import { MAX_BACKLOG_BYTES, MAX_IN_FLIGHT } from "./model-stream-infer.ts";
+import { MAX_IN_FLIGHT } from "./model-stream-infer.ts";
 
 const WANT_FINAL = {
   triton_enable_empty_final_response: { parameterChoice: { case: "boolParam", value: true } },

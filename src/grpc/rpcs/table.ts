@@ -2,11 +2,10 @@ import type { DescMessage, DescMethod } from "@bufbuild/protobuf";
 import type { ApiGroup } from "../../access/access.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { Health } from "../../generated/health_pb.ts";
-import { onceLoaded } from "../../service/once-loaded.ts";
 import type { HandlerFactory } from "./context.ts";
 import { type Method, type Operation, unary } from "./generated.ts";
 import { HealthWatch, health } from "./health.ts";
-import { ModelInfer } from "./model-infer.ts";
+import { modelInfer } from "./model-infer.ts";
 import { ModelStreamInfer } from "./model-stream-infer.ts";
 import {
   byteCount,
@@ -46,7 +45,7 @@ function bulk(plain: Rpc): Rpc {
 const { method } = GRPCInferenceService;
 
 export const RPCS: readonly Rpc[] = [
-  bulk(rpc(method.modelInfer, "inference", (exchange, context) => new ModelInfer(exchange, context))),
+  bulk(rpc(method.modelInfer, "inference", modelInfer)),
   bulk(
     rpc(method.modelStreamInfer, "inference", (exchange, context) => new ModelStreamInfer(exchange, context)),
   ),
@@ -62,14 +61,12 @@ export const RPCS: readonly Rpc[] = [
   simple(method.serverMetadata, "metadata", (service) =>
     fromDocument(method.serverMetadata.output, service.serverMetadata()),
   ),
-  simple(method.modelMetadata, "metadata", (service, { name, version }) =>
-    onceLoaded(service, name, () =>
-      fromDocument(method.modelMetadata.output, service.modelMetadata(name, version)),
-    ),
+  simple(method.modelMetadata, "metadata", async (service, { name, version }) =>
+    fromDocument(method.modelMetadata.output, await service.modelMetadata(name, version)),
   ),
-  simple(method.modelConfig, "model-config", (service, { name, version }) =>
-    onceLoaded(service, name, () => ({ config: service.modelConfig(name, version) })),
-  ),
+  simple(method.modelConfig, "model-config", async (service, { name, version }) => ({
+    config: await service.modelConfig(name, version),
+  })),
   simple(method.modelStatistics, "statistics", (service, { name, version }) =>
     fromDocument(method.modelStatistics.output, { model_stats: service.statistics(name, version) }),
   ),

@@ -20,7 +20,7 @@ export async function until(condition: () => unknown): Promise<void> {
 }
 
 /** One call, made with node:http2 and the generated code alone. */
-export class ClientCall {
+export class TestRpc {
   readonly stream: ClientHttp2Stream;
   readonly messages = [];
   /** Headers and trailers together. */

@@ -1,28 +1,26 @@
 import { Leases } from "../../base/lease.ts";
 import { StatusError } from "../../base/status.ts";
 import { errorResponse, NO_PARAMETERS } from "../../contract/inference.ts";
-import type { ClientRequest, Receiver } from "../../service/api.ts";
+import { submit } from "../../flow/testing/submit.ts";
 
 /** A request that the service has accepted. The test answers it. */
 export class Accepted {
-  readonly request: ClientRequest;
-  cancelled = false;
-  paused = false;
-  readonly #receiver: Receiver;
+  readonly request;
+  readonly #call;
   readonly #leases: Leases;
 
-  constructor(request: ClientRequest, receiver: Receiver, leases: Leases) {
-    this.request = request;
-    this.#receiver = receiver;
+  constructor(call, protocol, leases: Leases) {
+    this.request = Object.assign(call.request, { protocol });
+    this.#call = call;
     this.#leases = leases;
   }
 
-  cancel(): void {
-    this.cancelled = true;
+  get cancelled(): boolean {
+    return this.#call.cancelled;
   }
 
-  setPaused(paused: boolean): void {
-    this.paused = paused;
+  get paused(): boolean {
+    return this.#call.paused;
   }
 
   /** The inputs come back, unless `data` is given. */
@@ -30,19 +28,18 @@ export class Accepted {
     const outputs = data
       ? [{ name: "Y", datatype: "UINT8", shape: [data.length], data }]
       : this.request.inputs;
-    this.#send({ outputs, parameters: NO_PARAMETERS, error: undefined, lease: this.#leases.take() }, final);
+    this.#call.respond(
+      { outputs, parameters: NO_PARAMETERS, error: undefined, lease: this.#leases.take() },
+      final,
+    );
   }
 
   fail(error: StatusError): void {
-    this.#send(errorResponse(error), true);
+    this.#call.respond(errorResponse(error), true);
   }
 
   finish(): void {
-    this.#send(undefined, true);
-  }
-
-  #send(response, final: boolean): void {
-    this.#receiver.receive({ name: this.request.model, version: 1 }, response, final);
+    this.#call.respond(undefined, true);
   }
 }
 
@@ -61,17 +58,14 @@ export class FakeService {
     return true;
   }
 
-  modelConfig(name: string) {
+  infer(clientCall, request, responder) {
+    const { model: name } = request;
     if (!["echo", "slow", "decoupled"].includes(name))
       throw new StatusError("NOT_FOUND", `no model '${name}'`);
-    return { name, modelTransactionPolicy: { decoupled: name === "decoupled" } };
-  }
-
-  infer(request: ClientRequest, receiver: Receiver) {
-    this.modelConfig(request.model);
-    const accepted = new Accepted(request, receiver, this.leases);
-    this.accepted.push(accepted);
-    if (request.model === "echo") accepted.answer();
-    return accepted;
+    submit(clientCall, request, responder, { name, version: 1, decoupled: name === "decoupled" }, (call) => {
+      const accepted = new Accepted(call, clientCall.origin.protocol, this.leases);
+      this.accepted.push(accepted);
+      if (name === "echo") accepted.answer();
+    });
   }
 }

@@ -1,13 +1,13 @@
 import { connect } from "node:http2";
 import type { TestContext } from "node:test";
 import { Access } from "../../access/access.ts";
-import { ByteBudget } from "../../base/budget.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
 import { MemoryLog } from "../../base/testing/memory-log.ts";
+import { ByteBudget } from "../../flow/budget.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { startGrpc } from "../frontend.ts";
 import { DEFAULT_KEEPALIVE_OPTIONS, type GrpcOptions } from "../options.ts";
-import { ClientCall, until } from "./client.ts";
+import { TestRpc, until } from "./client.ts";
 import { FakeService } from "./fake-service.ts";
 
 export const MIB = 1024 * 1024;
@@ -35,8 +35,8 @@ export async function serve(
   { budgetBytes = 256 * MIB, restrictions = new Map(), operations = {}, keepalive = {}, ...options } = {},
 ) {
   const service = Object.assign(new FakeService(), operations);
-  const budget = new ByteBudget(budgetBytes);
   const clock = new FakeClock();
+  const budget = new ByteBudget(budgetBytes, clock);
   const log = new MemoryLog();
   const frontend = await startGrpc(
     { service, budget, clock, log, access: new Access(restrictions) },
@@ -55,7 +55,7 @@ export async function serve(
     await until(() => service.leases.count + budget.heldBytes + clock.pendingTimers === 0);
   });
   const session = () => sessions[0] ?? open();
-  const call = (rpc, headers = {}) => new ClientCall(session(), rpc, headers);
+  const call = (rpc, headers = {}) => new TestRpc(session(), rpc, headers);
   return {
     frontend,
     service,

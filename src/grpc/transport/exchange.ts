@@ -1,33 +1,39 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import type { Timer } from "../../base/clock.ts";
+import type { Log } from "../../base/log.ts";
 import type { AccessRecord } from "../../base/log-access.ts";
 import type { QueueNode } from "../../base/queue.ts";
-import { quote } from "../../base/status.ts";
+import { quote, StatusError, stackOfFault } from "../../base/status.ts";
+import type { ByteBudget } from "../../flow/budget.ts";
+import { Client, type Transport } from "../../flow/client.ts";
 import { RpcError, trailersOf } from "../status.ts";
 import type { Compression } from "./compression.ts";
-import { Inbox, type InboxLimits, type InboxListener } from "./inbox.ts";
+import { Inbox, type InboxListener, type InboxOwner } from "./inbox.ts";
 import { Outbox, type OutboxOwner } from "./outbox.ts";
 
 /** What an RPC does with one call. No method may throw. */
 export interface Handler extends InboxListener {
-  /** Some of the answer has left. */
-  wrote?(): void;
+  /** See `Transport`. */
+  flowChanged?(): void;
   /** The server is shutting down: a call that would go on for ever must end. */
   drain?(): void;
   /** Called once, last: the call has ended, well or not. Whatever is still under way has no reader. */
-  closed(): void;
+  closed?(): void;
 }
 
 export interface ExchangeSetup {
-  readonly limits: InboxLimits;
+  readonly budget: ByteBudget;
+  readonly log: Log;
+  readonly maxMessageBytes: number;
   readonly compression: Compression | undefined;
   handlerFor(exchange: Exchange): Handler;
 }
 
-export interface ExchangeOwner extends OutboxOwner {
+export interface ExchangeOwner extends Omit<OutboxOwner, "client"> {
   /** The client has reset the stream, or is about to. */
   countReset(): void;
   remove(exchange: Exchange): void;
+  destroy(): void;
 }
 
 const TIMEOUT = /^(\d{1,8})([HMSmun])$/;
@@ -43,8 +49,10 @@ function timeoutUsOf(header: string | string[] | undefined): number | undefined 
   );
 }
 
-/** One call on one HTTP/2 stream. It owns both directions, the deadline and the handler. */
-export class Exchange implements OutboxOwner {
+/** One RPC on one HTTP/2 stream. It owns both directions, the deadline, the handler and the calls. */
+export class Exchange implements InboxOwner, OutboxOwner, Transport {
+  readonly protocol = "GRPC";
+  readonly client: Client;
   readonly headers: IncomingHttpHeaders;
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
@@ -54,6 +62,7 @@ export class Exchange implements OutboxOwner {
   node: QueueNode<Exchange> | undefined;
   readonly #stream: ServerHttp2Stream;
   readonly #owner: ExchangeOwner;
+  readonly #log: Log;
   #handler: Handler | undefined;
   readonly #deadline: Timer | undefined;
   #lastProgress: number | undefined;
@@ -71,18 +80,45 @@ export class Exchange implements OutboxOwner {
     this.record = record;
     this.#stream = stream;
     this.#owner = owner;
+    this.#log = setup.log;
+    this.client = new Client(setup.budget, this);
     this.outbox = new Outbox(stream, setup.compression, this, record);
     this.#handler = setup.handlerFor(this);
-    this.inbox = new Inbox(stream, headers["grpc-encoding"], setup.limits, this.#handler);
-    if (timeoutUs !== undefined) this.#deadline = setup.limits.clock.after(timeoutUs, () => this.#expire());
+    this.inbox = new Inbox(stream, this, setup.maxMessageBytes, this.#handler);
+    if (timeoutUs !== undefined) this.#deadline = setup.budget.clock.after(timeoutUs, () => this.#expire());
     stream.on("aborted", () => this.#aborted());
     stream.on("close", () => this.#closed());
   }
 
   /** Ends the call with an error, after the messages already sent. Work under way is given up. */
   fail(thrown: unknown): void {
+    this.logFault(thrown);
     this.outbox.finish(trailersOf(thrown));
     this.#dismissHandler();
+  }
+
+  /** For a fault of the server that no model's log has. */
+  logFault(thrown: unknown): void {
+    const stack =
+      thrown instanceof StatusError || thrown instanceof RpcError ? undefined : stackOfFault(thrown);
+    if (stack) this.#log.error(`${this.headers[":path"]} failed: ${stack}`);
+  }
+
+  dropUpload(reason: StatusError): void {
+    this.inbox.abort(reason);
+  }
+
+  /** A reset frees nothing if the whole connection is stalled, so the second time that goes. */
+  disconnect(reason: StatusError): void {
+    const what = this.#stream.destroyed ? "connection" : "stream";
+    this.#log.warn(`closing a gRPC ${what} (${this.headers[":path"]}): ${reason.message}`);
+    if (this.#stream.destroyed) this.#owner.destroy();
+    else if (this.outbox.backlogBytes > 0) this.#reset(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    else this.fail(reason);
+  }
+
+  flowChanged(): void {
+    this.#handler?.flowChanged?.();
   }
 
   drain(reason: Error): void {
@@ -103,7 +139,6 @@ export class Exchange implements OutboxOwner {
 
   wrote(): void {
     this.#owner.wrote();
-    this.#handler?.wrote?.();
   }
 
   disposeAfterFlush(held: Disposable): void {
@@ -118,9 +153,9 @@ export class Exchange implements OutboxOwner {
   }
 
   /** `close` alone would wait for a socket that may never take the reset. */
-  #reset(): void {
+  #reset(code: number = constants.NGHTTP2_CANCEL): void {
     this.#dismissHandler();
-    this.#stream.close(constants.NGHTTP2_CANCEL);
+    this.#stream.close(code);
     this.#stream.destroy();
   }
 
@@ -132,7 +167,7 @@ export class Exchange implements OutboxOwner {
 
   #closed(): void {
     this.#dismissHandler();
-    this.outbox.close();
+    this.outbox.close(() => this.client.close());
     this.#owner.remove(this);
   }
 
@@ -141,6 +176,7 @@ export class Exchange implements OutboxOwner {
     this.#handler = undefined;
     this.#deadline?.cancel();
     this.inbox.close();
-    handler?.closed();
+    handler?.closed?.();
+    this.client.closeCalls();
   }
 }

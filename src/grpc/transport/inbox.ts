@@ -1,63 +1,44 @@
 import type { ServerHttp2Stream } from "node:http2";
-import type { ByteBudget } from "../../base/budget.ts";
-import type { Clock } from "../../base/clock.ts";
+import { runSteps, type Steps } from "../../base/steps.ts";
+import type { Client } from "../../flow/client.ts";
+import { ClientCall, type Origin } from "../../flow/client-call.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { RpcError, tooLarge } from "../status.ts";
-import type { Allowance } from "../wire/typed-contents.ts";
 import { PREFIX_BYTES } from "../wire/writer.ts";
 import { inflate } from "./compression.ts";
 import { Deframer } from "./deframer.ts";
 
-export interface InboxLimits {
-  readonly budget: ByteBudget;
-  readonly clock: Clock;
-  readonly maxMessageBytes: number;
-}
-
-/** A message's share of the budget. Disposing it twice is harmless. */
-export class Charge implements Allowance, Disposable {
-  readonly #limits: InboxLimits;
-  #heldBytes: number;
-  #grownBytes = 0;
-
-  /** Becomes the owner of bytes that have already been taken. */
-  constructor(limits: InboxLimits, takenBytes: number) {
-    this.#limits = limits;
-    this.#heldBytes = takenBytes;
-  }
-
-  /** For what the message grows into when it is inflated or decoded. */
-  reserve(bytes: number): void {
-    const { budget, maxMessageBytes } = this.#limits;
-    if (this.#grownBytes + bytes > maxMessageBytes) throw tooLarge("the unpacked message", maxMessageBytes);
-    budget.take(bytes);
-    this.#grownBytes += bytes;
-    this.#heldBytes += bytes;
-  }
-
-  [Symbol.dispose](): void {
-    this.#limits.budget.giveBack(this.#heldBytes);
-    this.#heldBytes = 0;
-  }
-}
-
 export interface InboxListener {
-  /** The listener owns the charge. It must not throw. */
-  message(bytes: Payload, charge: Charge, arrivedUs: number): void;
+  /** Later messages wait for the steps, if it returns any. It must not throw. */
+  message(bytes: Payload, call: ClientCall): Steps<void> | undefined;
   /** No more messages will come: the client has sent its last, or else this is why. Not called after `close`. */
   inputEnded(failure: Error | undefined): void;
 }
 
-/** The messages of one call: charged to the budget, inflated, and handed over in order. */
+export interface InboxOwner extends Origin {
+  readonly client: Client;
+}
+
+/** Charges what one message is inflated or decoded to, which the limit on a message bounds too. */
+export function growthOf(call: ClientCall, maxMessageBytes: number): (bytes: number) => void {
+  let total = 0;
+  return (bytes) => {
+    if (call.closed) throw new RpcError("CANCELLED", "the call is over");
+    total += bytes;
+    if (total > maxMessageBytes) throw tooLarge("the unpacked message", maxMessageBytes);
+    call.growTo(total);
+  };
+}
+
+/** The messages of one stream: each gets a call, is inflated, and is handed over in order. */
 export class Inbox {
   readonly #stream: ServerHttp2Stream;
-  readonly #encoding: unknown;
-  readonly #limits: InboxLimits;
+  readonly #owner: InboxOwner;
+  readonly #maxMessageBytes: number;
   readonly #listener: InboxListener;
   readonly #deframer: Deframer;
-  /** Taken from the budget, and not yet part of a charge. */
-  #heldBytes = 0;
-  #arrivedUs = 0;
+  /** It owns the bytes that the deframer holds. */
+  #incoming: ClientCall | undefined;
   #chunks = 0;
   #paused = false;
   /** A message is being inflated or handed over; later ones wait. */
@@ -66,12 +47,17 @@ export class Inbox {
   #failure: Error | undefined;
   #closed = false;
 
-  constructor(stream: ServerHttp2Stream, encoding: unknown, limits: InboxLimits, listener: InboxListener) {
+  constructor(
+    stream: ServerHttp2Stream,
+    owner: InboxOwner,
+    maxMessageBytes: number,
+    listener: InboxListener,
+  ) {
     this.#stream = stream;
-    this.#encoding = encoding;
-    this.#limits = limits;
+    this.#owner = owner;
+    this.#maxMessageBytes = maxMessageBytes;
     this.#listener = listener;
-    this.#deframer = new Deframer(limits.maxMessageBytes);
+    this.#deframer = new Deframer(maxMessageBytes);
     stream.on("data", (chunk: Buffer) => this.#receive(chunk));
     stream.on("end", () => this.end(undefined));
   }
@@ -101,21 +87,29 @@ export class Inbox {
     if (this.#closed) return;
     this.#closed = this.#ended = true;
     this.#deframer.clear();
-    this.#limits.budget.giveBack(this.#heldBytes);
-    this.#heldBytes = 0;
+    this.#incoming?.close();
+    this.#owner.client.setReading(true);
     if (this.#stream.isPaused()) this.#stream.resume(); // A paused stream never closes.
   }
 
+  /** Ends the input for this reason, at once. */
+  abort(failure: Error): void {
+    if (this.#closed) return;
+    this.close();
+    this.#listener.inputEnded(failure);
+  }
+
   #receive(chunk: Buffer): void {
-    if (this.#ended) return;
+    if (this.#ended || chunk.length === 0) return;
+    const isWhole =
+      !this.#incoming && chunk.length >= PREFIX_BYTES && chunk.length >= PREFIX_BYTES + chunk.readUInt32BE(1);
+    this.#incoming ??= new ClientCall(this.#owner.client, this.#owner);
     try {
-      this.#limits.budget.take(chunk.length);
+      this.#incoming.receive(chunk.length, isWhole);
     } catch (full) {
       this.end(full as Error);
       return;
     }
-    if (this.#deframer.isEmpty) this.#arrivedUs = this.#limits.clock.nowUs();
-    this.#heldBytes += chunk.length;
     this.#chunks += 1;
     this.#deframer.push(chunk);
     this.#pump();
@@ -125,48 +119,54 @@ export class Inbox {
     try {
       while (!this.#closed && !this.#paused && !this.#busy && this.#handOverNext());
     } catch (failure) {
-      this.#finish(failure as Error);
+      this.abort(failure as Error);
     }
     if (this.#closed) return;
+    this.#owner.client.setReading(!this.#paused && !this.#busy);
     if (this.#paused || this.#busy) this.#stream.pause();
-    else if (this.#ended) this.#finish(this.#failure ?? (this.#deframer.isEmpty ? undefined : cutShort()));
+    else if (this.#ended) this.#finish();
     else if (this.#stream.isPaused()) this.#stream.resume();
   }
 
   #handOverNext(): boolean {
     const message = this.#deframer.next();
     if (!message) return false;
-    const wireBytes = PREFIX_BYTES + message.bytes.length;
-    const charge = new Charge(this.#limits, wireBytes);
-    this.#heldBytes -= wireBytes;
+    const call = this.#incoming as ClientCall;
+    this.#incoming = call.arrived(PREFIX_BYTES + message.bytes.length);
     this.#busy = true;
-    if (message.compressed) {
-      void this.#handOverInflated(message.bytes, charge);
-    } else {
-      this.#listener.message(message.bytes, charge, this.#arrivedUs);
-      this.#busy = false;
+    if (!message.compressed) {
+      this.#handOver(message.bytes, call);
+      return true;
     }
+    inflate(message.bytes, this.#owner.headers["grpc-encoding"], growthOf(call, this.#maxMessageBytes)).then(
+      (bytes) => {
+        if (!call.closed) this.#handOver(bytes, call);
+        this.#pump();
+      },
+      (failure) => {
+        call.close();
+        this.abort(failure);
+      },
+    );
     return true;
   }
 
-  async #handOverInflated(packed: Payload, charge: Charge): Promise<void> {
-    try {
-      const bytes = await inflate(packed, this.#encoding, (grownBytes) => {
-        if (this.#closed) throw new RpcError("CANCELLED", "the call is over");
-        charge.reserve(grownBytes);
-      });
-      if (this.#closed) charge[Symbol.dispose]();
-      else this.#listener.message(bytes, charge, this.#arrivedUs);
-    } catch (failure) {
-      charge[Symbol.dispose]();
-      this.#finish(failure as Error);
-    }
+  #handOver(bytes: Payload, call: ClientCall): void {
+    const steps = this.#listener.message(bytes, call);
+    this.#busy = steps !== undefined && !steps.next().done;
+    if (!steps || !this.#busy) return;
+    const fail = (fault: unknown): void => this.#owner.fail(fault);
+    setImmediate(runSteps, this.#thenPump(steps), () => !call.closed, fail);
+  }
+
+  *#thenPump(steps: Steps<void>): Steps<void> {
+    yield* steps;
     this.#busy = false;
     this.#pump();
   }
 
-  #finish(failure: Error | undefined): void {
-    if (this.#closed) return;
+  #finish(): void {
+    const failure = this.#failure ?? (this.#deframer.isEmpty ? undefined : cutShort());
     this.close();
     this.#listener.inputEnded(failure);
   }

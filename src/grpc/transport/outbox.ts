@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { AccessRecord } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
+import type { Client } from "../../flow/client.ts";
 import { type Payload, Rope, slice } from "../../tensor/payload.ts";
 import { type Trailers, trailersOf } from "../status.ts";
 import { ACCEPTED_ENCODINGS, type Compression, compress } from "./compression.ts";
@@ -31,6 +32,7 @@ function stopClientSending(stream: ServerHttp2Stream): void {
 }
 
 export interface OutboxOwner {
+  readonly client: Client;
   /** Some bytes have left. */
   wrote(): void;
   /** Disposes something once the socket has finished with everything that it was given so far. */
@@ -56,6 +58,8 @@ export class Outbox {
   #state: "idle" | "scheduled" | "compressing" | "writing" | "ended" = "idle";
   #trailers: Trailers | undefined;
   #backlogBytes = 0;
+  /** Of the write under way. */
+  #writeBytes = 0;
   #writes = 0;
 
   constructor(
@@ -94,18 +98,22 @@ export class Outbox {
     this.#resume("idle");
   }
 
-  /** The stream is gone. */
-  close(): void {
+  /** The stream is gone. Calls `done` once the socket holds none of its bytes. */
+  close(done: () => void = () => {}): void {
     const begun = this.#leaving;
     this.#leaving = [];
     this.#state = "ended";
     for (let message = this.#queue.shift(); message; message = this.#queue.shift()) {
       if (message.sentBytes > 0) begun.push(message);
-      else message.lease?.[Symbol.dispose]();
+      else this.#drop(message);
     }
-    if (begun.length === 0) return;
+    const flushed = (): void => {
+      for (const { lease } of begun) lease?.[Symbol.dispose]();
+      done();
+    };
     // After a reset node:http2 calls a write done while the socket may still be reading part of it.
-    this.#owner.disposeAfterFlush({ [Symbol.dispose]: () => this.#release(begun) });
+    if (begun.length > 0) this.#owner.disposeAfterFlush({ [Symbol.dispose]: flushed });
+    else done();
   }
 
   #add(bytes: Payload, lease: Disposable | undefined): void {
@@ -115,7 +123,7 @@ export class Outbox {
     }
     const mustCompress = this.#compression !== undefined && bytes.length >= MIN_COMPRESSED_BYTES;
     this.#queue.push({ bytes, lease, mustCompress, sentBytes: 0 });
-    this.#backlogBytes += bytes.length;
+    this.#count(bytes.length);
   }
 
   /** Takes the next step, unless something else has happened since the state was `from`. */
@@ -135,12 +143,12 @@ export class Outbox {
     try {
       const bytes = await compress(plain.bytes, this.#compression as Compression);
       this.#queue.unshift({ bytes, lease: undefined, mustCompress: false, sentBytes: 0 });
-      this.#backlogBytes += bytes.length;
+      this.#count(bytes.length);
     } catch (failure) {
       this.close();
       this.#end(trailersOf(failure));
     }
-    this.#release([plain]);
+    this.#drop(plain);
     this.#resume("compressing");
   }
 
@@ -175,24 +183,31 @@ export class Outbox {
       room -= length;
       if (room === 0) break;
     }
-    if (this.#record) this.#record.responseBytes += MAX_WRITE_BYTES - room;
+    this.#writeBytes = MAX_WRITE_BYTES - room;
+    if (this.#record) this.#record.responseBytes += this.#writeBytes;
     return batch;
   }
 
   #written(): void {
     if (this.#stream.destroyed || this.#stream.closed) return; // `close` follows.
     this.#writes += 1;
-    this.#release(this.#leaving);
+    const bytes = this.#writeBytes;
+    for (const { lease } of this.#leaving) lease?.[Symbol.dispose]();
     this.#leaving.length = 0;
+    this.#backlogBytes -= bytes;
     this.#resume("writing");
     this.#owner.wrote();
+    this.#owner.client.sent(bytes);
   }
 
-  #release(messages: readonly Outgoing[]): void {
-    for (const { bytes, lease } of messages) {
-      this.#backlogBytes -= bytes.length;
-      lease?.[Symbol.dispose]();
-    }
+  #drop({ bytes, lease }: Outgoing): void {
+    lease?.[Symbol.dispose]();
+    this.#count(-bytes.length);
+  }
+
+  #count(bytes: number): void {
+    this.#backlogBytes += bytes;
+    this.#owner.client.queued(bytes);
   }
 
   #end(trailers: Trailers): void {

@@ -6,7 +6,7 @@ import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { ClientCall, roundTrip, until } from "../testing/client.ts";
+import { roundTrip, TestRpc, until } from "../testing/client.ts";
 import { MIB, method, request, serve } from "../testing/serve.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "despina-tls-"));
@@ -37,7 +37,7 @@ test("large messages cross TLS, with files as Windows saves them", async (t) => 
 test("mutual TLS lets in only the clients that the root signed", async (t) => {
   const { open } = await serve(t, { tls: { ...tls, rootCertFile: friend.certFile, mutual: true } });
   const codeFor = ({ cert, key }) =>
-    new ClientCall(open({ ...TRUSTING, cert, key }), method.serverLive).send({}).end().code();
+    new TestRpc(open({ ...TRUSTING, cert, key }), method.serverLive).send({}).end().code();
   assert.deepEqual(await Promise.all([{}, stranger, friend].map(codeFor)), ["RESET", "RESET", "OK"]);
 });
 

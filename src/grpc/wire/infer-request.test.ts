@@ -16,8 +16,9 @@ const UNLIMITED = { reserve() {} };
 const encode = (fields) => toBinary(ModelInferRequestSchema, create(ModelInferRequestSchema, fields));
 
 function read(bytes: Uint8Array, lengths: number[] = [], allowance = UNLIMITED) {
-  const message = new InferRequestMessage();
-  message.read(inPieces(bytes, lengths), allowance);
+  const message = new InferRequestMessage(false, undefined);
+  message.read(inPieces(bytes, lengths));
+  Array.from(message.decodeTypedContents(allowance.reserve));
   return message;
 }
 

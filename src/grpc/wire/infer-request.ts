@@ -1,12 +1,13 @@
 import { invalid, quote } from "../../base/status.ts";
+import { Pace, type Steps } from "../../base/steps.ts";
 import { NO_PARAMETERS, type Parameters, type ParameterValue } from "../../contract/inference.ts";
-import type { ClientInput, ClientOutput } from "../../service/api.ts";
+import type { ClientInput, ClientOutput, ClientRequest } from "../../service/api.ts";
 import { DATATYPES, type Datatype } from "../../tensor/datatype.ts";
 import { EMPTY, type Payload } from "../../tensor/payload.ts";
 import { MAX_RANK } from "../../tensor/tensor.ts";
 import { Reader } from "./reader.ts";
 import * as tags from "./tags.ts";
-import { type Allowance, readTypedContents } from "./typed-contents.ts";
+import { readTypedContents } from "./typed-contents.ts";
 
 /** Inputs, outputs, raw contents and parameters together. Two bytes on the wire can cost an object each. */
 export const MAX_ENTRIES = 16_384;
@@ -19,7 +20,10 @@ interface Input extends ClientInput {
 }
 
 /** A ModelInferRequest. After a failed `read` it holds what came before the fault, such as the id. */
-export class InferRequestMessage {
+export class InferRequestMessage implements ClientRequest {
+  readonly streaming: boolean;
+  readonly forwarded: ClientRequest["forwarded"];
+  hasTypedContents = false;
   model = "";
   version = "";
   id = "";
@@ -28,6 +32,11 @@ export class InferRequestMessage {
   readonly #raw: Payload[] = [];
   #parameters: ParameterMap | undefined;
   #entries = 0;
+
+  constructor(streaming: boolean, forwarded: ClientRequest["forwarded"]) {
+    this.streaming = streaming;
+    this.forwarded = forwarded;
+  }
 
   get inputs(): readonly ClientInput[] {
     return this.#inputs;
@@ -38,7 +47,7 @@ export class InferRequestMessage {
   }
 
   /** Raw contents stay views of `bytes`. Throws RpcError for bad protobuf, StatusError for a bad request. */
-  read(bytes: Payload, allowance: Allowance): void {
+  read(bytes: Payload): void {
     const reader = new Reader(bytes);
     while (reader.left > 0) {
       const tag = reader.tag();
@@ -51,7 +60,15 @@ export class InferRequestMessage {
       else if (tag === tags.PARAMETERS) this.#parameters = this.#readParameter(reader, this.#parameters);
       else reader.skip(tag);
     }
-    this.#giveData(allowance);
+    this.#giveData();
+  }
+
+  /** `reserve` is asked before anything is allocated, since a varint of one byte can become eight. */
+  *decodeTypedContents(reserve: (bytes: number) => void): Steps<void> {
+    const pace = new Pace();
+    for (const input of this.#inputs) {
+      if (input.contents) input.data = yield* readTypedContents(input.contents, input, reserve, pace);
+    }
   }
 
   #countEntry(): void {
@@ -127,7 +144,7 @@ export class InferRequestMessage {
   }
 
   /** Raw contents belong, in order, to the inputs that are not in shared memory. */
-  #giveData(allowance: Allowance): void {
+  #giveData(): void {
     const raw = this.#raw;
     let used = 0;
     for (const input of this.#inputs) {
@@ -135,7 +152,7 @@ export class InferRequestMessage {
         if (input.contents) throw twoSources("shared memory", input);
       } else if (input.contents) {
         if (raw.length > 0) throw twoSources("raw_input_contents", input);
-        input.data = readTypedContents(input.contents, input, allowance);
+        this.hasTypedContents = true;
       } else {
         const data = raw[used++];
         if (!data) {

@@ -1,14 +1,10 @@
 import { invalid, quote } from "../../base/status.ts";
+import { type Pace, SLICE_BYTES, type Steps } from "../../base/steps.ts";
 import { type Datatype, ELEMENT_BYTES } from "../../tensor/datatype.ts";
 import { copyInto, type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
 import { elementCount, type Shape, showShape } from "../../tensor/tensor.ts";
 import { malformed, Reader } from "./reader.ts";
 import { FIXED32, FIXED64, SIZED, tag, VARINT } from "./tags.ts";
-
-/** Asked before anything is allocated, since a varint of one byte can become eight. Throws to refuse. */
-export interface Allowance {
-  reserve(bytes: number): void;
-}
 
 export interface TypedInput {
   readonly name: string;
@@ -36,15 +32,18 @@ const FIELDS: readonly Field[] = [
 ];
 
 const STRING_LENGTH_BYTES = 4;
+/** In bytes of other work: what it takes to read one field. */
+const FIELD_COST = 32;
 
 /** Turns InferTensorContents into raw data. A message may come in parts, which protobuf joins. */
-export function readTypedContents(
+export function* readTypedContents(
   parts: readonly Payload[],
   input: TypedInput,
-  allowance: Allowance,
-): Payload {
+  reserve: (bytes: number) => void,
+  pace: Pace,
+): Steps<Payload> {
   const contents = payloadOf(parts.flatMap(piecesOf));
-  const { count, bytes } = measure(new Reader(contents), input);
+  const { count, bytes } = yield* measure(new Reader(contents), input, pace);
   const expected = elementCount(input.shape);
   if (count !== expected) {
     throw invalid(
@@ -52,16 +51,17 @@ export function readTypedContents(
         `but its shape ${showShape(input.shape)} needs ${expected} elements.`,
     );
   }
-  allowance.reserve(bytes);
+  reserve(bytes);
   const data = Buffer.allocUnsafe(bytes);
-  if (count > 0) fill(data, new Reader(contents), input);
+  if (count > 0) yield* fill(data, new Reader(contents), input, pace);
   return data;
 }
 
-function measure(reader: Reader, input: TypedInput): { count: number; bytes: number } {
+function* measure(reader: Reader, input: TypedInput, pace: Pace): Steps<{ count: number; bytes: number }> {
   let count = 0;
   let stringBytes = 0;
   while (reader.left > 0) {
+    if (pace.due(FIELD_COST)) yield;
     const found = reader.tag();
     const field = FIELDS[(found >>> 3) - 1];
     const before = count;
@@ -71,7 +71,7 @@ function measure(reader: Reader, input: TypedInput): { count: number; bytes: num
       stringBytes += STRING_LENGTH_BYTES + length;
       count += 1;
     } else if (field && (found & 7) === SIZED) {
-      count += countPacked(reader, field.wireType);
+      count += yield* countPacked(reader, field.wireType, pace);
     } else {
       reader.skip(found);
       if ((found & 7) === field?.wireType) count += 1;
@@ -81,11 +81,15 @@ function measure(reader: Reader, input: TypedInput): { count: number; bytes: num
   return { count, bytes: stringBytes + count * ELEMENT_BYTES[input.datatype] };
 }
 
-function countPacked(reader: Reader, wireType: number): number {
+function* countPacked(reader: Reader, wireType: number, pace: Pace): Steps<number> {
   if (wireType === VARINT) {
     let count = 0;
     const outer = reader.enter();
-    for (; reader.left > 0; count++) reader.varint();
+    while (reader.left > 0) {
+      const before = reader.left;
+      for (const rest = Math.max(before - SLICE_BYTES, 0); reader.left > rest; count++) reader.varint();
+      if (pace.due(before - reader.left)) yield;
+    }
     reader.leave(outer);
     return count;
   }
@@ -105,7 +109,7 @@ function wrongField(given: Field, { name, datatype }: TypedInput): Error {
 }
 
 /** The contents have been measured: they hold elements, all in the right field. */
-function fill(data: Buffer, reader: Reader, input: TypedInput): void {
+function* fill(data: Buffer, reader: Reader, input: TypedInput, pace: Pace): Steps<void> {
   const index = FIELDS.findIndex((field) => field.datatypes.includes(input.datatype));
   const { wireType } = FIELDS[index] as Field;
   const single = tag(index + 1, wireType);
@@ -113,6 +117,7 @@ function fill(data: Buffer, reader: Reader, input: TypedInput): void {
   const width = ELEMENT_BYTES[input.datatype];
   const view = new DataView(data.buffer, data.byteOffset, data.length);
   for (let at = 0; reader.left > 0; ) {
+    if (pace.due(FIELD_COST)) yield;
     const found = reader.tag();
     if (found !== single && found !== packed) {
       reader.skip(found);
@@ -126,7 +131,12 @@ function fill(data: Buffer, reader: Reader, input: TypedInput): void {
       at += width;
     } else {
       const outer = reader.enter();
-      for (; reader.left > 0; at += width) copyInteger(reader, view, at, input);
+      while (reader.left > 0) {
+        const before = reader.left;
+        const rest = Math.max(before - SLICE_BYTES, 0);
+        for (; reader.left > rest; at += width) copyInteger(reader, view, at, input);
+        if (pace.due(before - reader.left)) yield;
+      }
       reader.leave(outer);
     }
   }

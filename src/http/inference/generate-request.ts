@@ -13,7 +13,7 @@ import { fitShape, variableAxes } from "./shapes.ts";
 /** A key that names an input is that input, and any other is a parameter, at the top or in `parameters`. */
 export function* readGenerateRequest(
   reader: JsonReader,
-  declared: readonly TensorMetadata[],
+  declared: ReadonlyMap<string, TensorMetadata>,
   allocator: Allocator,
 ): Steps<ParsedBody> {
   let id = "";
@@ -24,7 +24,7 @@ export function* readGenerateRequest(
     const what = top ? "the request" : "'parameters'";
     for (let key = reader.firstKey(what); key !== undefined; key = reader.nextKey()) {
       if (reader.takeNull()) continue;
-      const input = declared.find(({ name }) => name === key);
+      const input = declared.get(key);
       if (input) inputs.push(yield* readTensor(reader, input, allocator));
       else if (top && key === "parameters") yield* readMembers(false);
       else {
@@ -44,8 +44,8 @@ export function* readGenerateRequest(
   return { id, inputs, outputs: ALL_OUTPUTS, parameters };
 }
 
-function namesOf(inputs: readonly TensorMetadata[]): string {
-  return inputs.map(({ name }) => quote(name)).join(", ") || "none";
+function namesOf(inputs: ReadonlyMap<string, unknown>): string {
+  return Array.from(inputs.keys(), quote).join(", ") || "none";
 }
 
 function* readTensor(reader: JsonReader, input: TensorMetadata, allocator: Allocator): Steps<ClientInput> {

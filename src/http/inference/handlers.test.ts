@@ -64,8 +64,7 @@ test("binary tensors follow the JSON in order, both ways", async (t) => {
 test("shared memory and classification are left to the service", async (t) => {
   const { service, post } = await start(t);
   const { data: _, ...described } = X;
-  service.onCall = (call) =>
-    call.respond({ outputs: [{ ...described, data: EMPTY, region: { name: "r" } }] });
+  service.onCall = (call) => call.respond({ outputs: [{ ...described, data: EMPTY, inSharedMemory: true }] });
   const response = await post(INFER, {
     inputs: [{ ...described, parameters: { shared_memory_region: "r" } }],
     outputs: [{ name: "X", parameters: { classification: 2 } }],
@@ -141,7 +140,7 @@ test("a raw body takes the shape of the only input", async (t) => {
   assert.match(await raw(one([-1, -1]), 0, ints(1)), /^400 .*more than one/);
   assert.match(await raw(one([-1]), 0, "12345"), /^400 .*5 bytes/);
   assert.match(await raw(one([2], "BYTES"), 0, "hi"), /^400 .*shape \[1\]/);
-  assert.match(await raw([...one([1]), ...one([1])], 0, ints(1)), /^400 .*has 2/);
+  assert.match(await raw([...one([1]), { ...one([1])[0], name: "W" }], 0, ints(1)), /^400 .*has 2/);
 });
 
 test("headers that match are forwarded under the names they were sent with", async (t) => {

@@ -1,120 +1,185 @@
 import { invalid, quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
-import type { Service } from "../../service/api.ts";
+import { discard, type InferResponse, type Responder, sizeOf } from "../../contract/inference.ts";
+import type { DeliveredOutput, ModelDescription, Service } from "../../service/api.ts";
+import type { Allocator } from "../../tensor/json/read-tensor.ts";
 import { JsonReader } from "../../tensor/json/reader.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import { type Payload, slice } from "../../tensor/payload.ts";
 import type { PathParams, RouteHandler } from "../routes/route.ts";
 import type { Exchange } from "../transport/exchange.ts";
-import { Allowance } from "./allowance.ts";
+import { tooLarge } from "../transport/status.ts";
 import { EventStream } from "./event-stream.ts";
 import { readGenerateRequest } from "./generate-request.ts";
-import { BinaryData } from "./infer-input.ts";
-import { type AskedInference, type ParsedBody, readInferRequest } from "./infer-request.ts";
+import { BinaryData, type InferBody, type ParsedBody, readInferRequest } from "./infer-request.ts";
 import { rawRequest } from "./raw-request.ts";
 import { JSON_LENGTH_HEADER, sendGenerateResponse, sendInferResponse } from "./responses.ts";
-import { type Relay, SingleAnswer } from "./single-answer.ts";
-import { type SubmitParts, submit } from "./submit.ts";
-import { withModel } from "./with-model.ts";
 
-export interface InferenceOptions extends Pick<SubmitParts, "forwardPattern"> {
+export interface InferenceOptions {
+  /** Headers whose names match reach the model as parameters. */
+  readonly forwardPattern: RegExp | undefined;
   /** Of a body as sent, as inflated, and of the tensors that its JSON becomes. */
   readonly maxInputBytes: number;
 }
 
+type Response = InferResponse<DeliveredOutput>;
+type ModelPath = Pick<PathParams, "name" | "version">;
+
 const JSON_LENGTH_KEY = JSON_LENGTH_HEADER.toLowerCase();
+/** A smaller response is encoded before anything else happens, and counted then. */
+const COUNTED_FROM_BYTES = 16 * 1024;
+/** About how much larger a tensor is as JSON. */
+const JSON_GROWTH = 3;
+const NOT_ONE =
+  "generate expects model to produce exactly 1 response, use generate stream for model that generates " +
+  "various number of responses";
 
 /** The routes that run a model. */
 export class Inference {
   readonly #service: Service;
-  readonly #parts: SubmitParts;
-  readonly #maxInputBytes: number;
+  readonly #options: InferenceOptions;
 
   constructor(service: Service, options: InferenceOptions) {
     this.#service = service;
-    this.#parts = { service, forwardPattern: options.forwardPattern };
-    this.#maxInputBytes = options.maxInputBytes;
+    this.#options = options;
   }
 
-  readonly infer: RouteHandler = (exchange, params, body) => {
-    const steps = this.#infer(exchange, params, body);
-    // A raw body is read by the model's description. Any other request waits for a load in the service.
-    const needsModel = this.#service.onDemand && Number(exchange.request.headers[JSON_LENGTH_KEY]) === 0;
-    exchange.run(needsModel ? withModel(this.#service, exchange, params.name, steps) : steps);
-  };
+  readonly infer: RouteHandler = (exchange, params, body) =>
+    exchange.run(this.#infer(exchange, params, body));
 
   readonly generate: RouteHandler = (exchange, params, body) =>
-    exchange.run(
-      this.#generate(exchange, params, body, (id) => new SingleAnswer(exchange, id, sendGenerateResponse)),
+    this.#generate(exchange, params, body, (id) =>
+      oneResponse(exchange, JSON_GROWTH, (response) => sendGenerateResponse(exchange, id, response)),
     );
 
   readonly generateStream: RouteHandler = (exchange, params, body) =>
-    exchange.run(this.#generate(exchange, params, body, (id) => new EventStream(exchange, id)));
+    this.#generate(exchange, params, body, (id) => new EventStream(exchange, id));
+
+  /** For a request that is read by its model's description. What `use` throws becomes the answer. */
+  withModel(exchange: Exchange, { name, version }: ModelPath, use: (model: ModelDescription) => void): void {
+    this.#service.withModel(exchange.call, name, version, use, (refusal) => exchange.fail(refusal));
+  }
+
+  submit(
+    exchange: Exchange,
+    { name: model, version }: ModelPath,
+    { id, inputs, outputs, parameters }: ParsedBody,
+    streaming: boolean,
+    responder: Responder<DeliveredOutput>,
+  ): void {
+    const { forwardPattern } = this.#options;
+    const forwarded = forwardPattern && matchingHeaders(exchange.request.rawHeaders, forwardPattern);
+    const request = { model, version, id, inputs, outputs, parameters, forwarded, streaming };
+    this.#service.infer(exchange.call, request, responder);
+  }
 
   *#infer(exchange: Exchange, params: PathParams, body: Payload): Steps<void> {
-    const service = this.#service;
-    const { name, version } = params;
-    let asked: AskedInference;
+    let parsed: InferBody;
     try {
       const jsonBytes = declaredJsonBytes(exchange, body);
       if (jsonBytes === 0) {
-        const batched = service.modelConfig(name, version).maxBatchSize > 0;
-        asked = rawRequest(service.modelMetadata(name, version), batched, body);
-      } else {
-        const json = jsonBytes === undefined ? body : slice(body, 0, jsonBytes);
-        const allowance = new Allowance(exchange, json.length, this.#maxInputBytes);
-        const reader = new JsonReader(yield* utf8Of(json));
-        asked = yield* readInferRequest(reader, new BinaryData(body, json.length), allowance);
+        this.withModel(exchange, params, (model) =>
+          this.#submitInfer(exchange, params, rawRequest(model, body)),
+        );
+        return;
       }
+      const json = jsonBytes === undefined ? body : slice(body, 0, jsonBytes);
+      const reader = new JsonReader(yield* utf8Of(json));
+      parsed = yield* readInferRequest(reader, new BinaryData(body, json.length), this.#allocator(exchange));
     } catch (thrown) {
       // A model that is not there is the first thing to put right. None is loaded for a malformed request.
-      if (!service.onDemand?.mustLoad(name)) service.modelMetadata(name, version);
+      this.#service.checkExists(params.name, params.version);
       throw thrown;
     }
-    this.#submit(exchange, params, asked, false, inferAnswer(exchange, asked));
+    this.#submitInfer(exchange, params, parsed);
+  }
+
+  #submitInfer(exchange: Exchange, params: PathParams, parsed: InferBody): void {
+    const { id, binaryOutputs } = parsed;
+    const send = (response: Response): Steps<void> =>
+      sendInferResponse(exchange, id, response, binaryOutputs);
+    this.submit(
+      exchange,
+      params,
+      parsed,
+      false,
+      oneResponse(exchange, binaryOutputs ? 1 : JSON_GROWTH, send),
+    );
   }
 
   #generate(
     exchange: Exchange,
     params: PathParams,
     body: Payload,
-    relayFor: (id: string) => Relay,
-  ): Steps<void> {
-    return withModel(
-      this.#service,
-      exchange,
-      params.name,
-      this.#generateNow(exchange, params, body, relayFor),
-    );
+    responderFor: (id: string) => Responder<DeliveredOutput>,
+  ): void {
+    const submit = (parsed: ParsedBody): void =>
+      this.submit(exchange, params, parsed, true, responderFor(parsed.id));
+    const allocator = this.#allocator(exchange);
+    function* read({ inputs }: ModelDescription): Steps<void> {
+      submit(yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allocator));
+    }
+    this.withModel(exchange, params, (model) => exchange.run(read(model)));
   }
 
-  *#generateNow(
-    exchange: Exchange,
-    params: PathParams,
-    body: Payload,
-    relayFor: (id: string) => Relay,
-  ): Steps<void> {
-    const { inputs } = this.#service.modelMetadata(params.name, params.version);
-    const allowance = new Allowance(exchange, body.length, this.#maxInputBytes);
-    const asked = yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allowance);
-    this.#submit(exchange, params, asked, true, relayFor(asked.id));
-  }
-
-  #submit(exchange: Exchange, params: PathParams, asked: ParsedBody, streaming: boolean, relay: Relay): void {
-    relay.started(submit(this.#parts, exchange, params, asked, streaming, relay));
+  /** Bounds the tensors that one request's text turns into, which can be four times its size. */
+  #allocator({ call }: Exchange): Allocator {
+    const { maxInputBytes } = this.#options;
+    let total = 0;
+    return {
+      allocate: (name, bytes) => {
+        total += bytes;
+        if (total > maxInputBytes)
+          throw tooLarge(`With input ${quote(name)}, the byte_size of the tensors (${total})`, maxInputBytes);
+        call.growTo(total);
+        return Buffer.allocUnsafe(bytes);
+      },
+    };
   }
 }
 
-function inferAnswer(exchange: Exchange, { id, binaryOutputs }: AskedInference): Relay {
-  return new SingleAnswer(exchange, id, (_, answer) => sendInferResponse(exchange, answer, binaryOutputs));
+/** Waits for the end of a call that must have exactly one response. `growth` is what encoding does to its size. */
+function oneResponse(
+  exchange: Exchange,
+  growth: number,
+  send: (response: Response) => Steps<void>,
+): Responder<DeliveredOutput> {
+  let kept: Response | undefined;
+  return {
+    respond(response, final) {
+      if (response && (response.error || kept)) {
+        discard(response);
+        exchange.fail(response.error ?? invalid(NOT_ONE));
+      } else if (response) {
+        kept = response;
+        exchange.lease = response.lease;
+      }
+      if (!final || !exchange.open) return;
+      if (!kept) return exchange.fail(invalid(NOT_ONE));
+      const bytes = sizeOf(kept);
+      if (bytes >= COUNTED_FROM_BYTES) exchange.encoding(bytes * growth);
+      exchange.run(send(kept));
+    },
+  };
 }
 
-function declaredJsonBytes({ request }: Exchange, body: Payload): number | undefined {
-  const declared = request.headers[JSON_LENGTH_KEY]?.toString();
+function declaredJsonBytes({ headers }: Exchange, body: Payload): number | undefined {
+  const declared = headers[JSON_LENGTH_KEY]?.toString();
   if (declared === undefined) return undefined;
   if (/^\d+$/.test(declared) && Number(declared) <= body.length) return Number(declared);
   throw invalid(
     `inference header size should be in range (0, ${body.length}), got: ${quote(declared)}. ` +
       `Set ${JSON_LENGTH_HEADER} to the length of the JSON in bytes.`,
   );
+}
+
+/** Names keep the case in which they were sent. */
+function matchingHeaders(raw: readonly string[], pattern: RegExp): [string, string][] {
+  const matching: [string, string][] = [];
+  for (let at = 0; at < raw.length; at += 2) {
+    const name = raw[at] as string;
+    // Node reads a header as Latin-1, but text that is not ASCII is UTF-8 in practice.
+    if (name.search(pattern) >= 0) matching.push([name, Buffer.from(raw[at + 1] ?? "", "latin1").toString()]);
+  }
+  return matching;
 }

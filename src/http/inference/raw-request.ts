@@ -1,23 +1,23 @@
 import { invalid, quote } from "../../base/status.ts";
 import { NO_PARAMETERS } from "../../contract/inference.ts";
-import type { ModelMetadata } from "../../service/api.ts";
+import type { ModelDescription } from "../../service/api.ts";
 import { ELEMENT_BYTES } from "../../tensor/datatype.ts";
 import { type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
 import { elementCount, showShape } from "../../tensor/tensor.ts";
-import { ALL_OUTPUTS, type AskedInference } from "./infer-request.ts";
+import { ALL_OUTPUTS, type InferBody } from "./infer-request.ts";
 import { fitShape, variableAxes } from "./shapes.ts";
 
 /** A body with no JSON is the model's only input, as a batch of one. */
-export function rawRequest(model: ModelMetadata, batched: boolean, body: Payload): AskedInference {
-  const [input] = model.inputs;
-  if (!input || model.inputs.length > 1) {
+export function rawRequest(model: ModelDescription, body: Payload): InferBody {
+  const [input] = model.inputs.values();
+  if (!input || model.inputs.size > 1) {
     throw invalid(
-      `Raw request must only have 1 input, but model ${quote(model.name)} has ${model.inputs.length}. ` +
+      `Raw request must only have 1 input, but model ${quote(model.name)} has ${model.inputs.size}. ` +
         "Describe the inputs in JSON.",
     );
   }
   const { name, datatype } = input;
-  const pattern = batched ? input.shape.with(0, 1) : input.shape;
+  const pattern = model.config.maxBatchSize > 0 ? input.shape.with(0, 1) : input.shape;
   if (variableAxes(pattern) > 1) {
     throw invalid(
       `The shape of the raw input ${quote(name)} can not be deduced because there are more than one ` +

@@ -1,6 +1,6 @@
 import type { Steps } from "../../base/steps.ts";
 import type { InferResponse, Parameters, ParameterValue } from "../../contract/inference.ts";
-import type { DeliveredOutput, ModelIdentity } from "../../service/api.ts";
+import type { DeliveredOutput, ModelDescription } from "../../service/api.ts";
 import { COMMA } from "../../tensor/json/characters.ts";
 import { doubleToJson } from "../../tensor/json/write-number.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
@@ -9,33 +9,29 @@ import { payloadOf, piecesOf } from "../../tensor/payload.ts";
 import { elementCount } from "../../tensor/tensor.ts";
 import { sendNegotiated } from "../transport/compression.ts";
 import { type Exchange, JSON_TYPE } from "../transport/exchange.ts";
-import type { AskedInference } from "./infer-request.ts";
+import type { InferBody } from "./infer-request.ts";
 
 export const JSON_LENGTH_HEADER = "Inference-Header-Content-Length";
 
-/** A response, with all that its document names. */
-export interface Answer {
-  readonly id: string;
-  readonly model: ModelIdentity;
-  readonly response: InferResponse<DeliveredOutput>;
-}
+type Response = InferResponse<DeliveredOutput>;
 
 export function* sendInferResponse(
   exchange: Exchange,
-  answer: Answer,
-  binaryOutputs: AskedInference["binaryOutputs"],
+  id: string,
+  response: Response,
+  binaryOutputs: InferBody["binaryOutputs"],
 ): Steps<void> {
-  const { outputs, parameters } = answer.response;
+  const { outputs, parameters } = response;
   const writer = new JsonWriter();
   let binary: Buffer[] | undefined;
-  openDocument(writer, answer);
+  openDocument(writer, exchange, id);
   if (parameters.size > 0) writer.text(`,"parameters":{${members(parameters).join(",")}}`);
   writer.ascii(',"outputs":[');
   for (let index = 0; index < outputs.length; index++) {
     const output = outputs[index] as DeliveredOutput;
     if (index > 0) writer.byte(COMMA);
     openOutput(writer, output);
-    if (output.region) {
+    if (output.inSharedMemory) {
       writer.ascii("}");
     } else if (typeof binaryOutputs === "boolean" ? binaryOutputs : binaryOutputs.has(output.name)) {
       writer.ascii(',"parameters":{"binary_data_size":');
@@ -61,21 +57,25 @@ export function* sendInferResponse(
   }
 }
 
-export function* sendGenerateResponse(exchange: Exchange, answer: Answer): Steps<void> {
+export function* sendGenerateResponse(exchange: Exchange, id: string, response: Response): Steps<void> {
   const writer = new JsonWriter();
-  yield* writeGenerated(writer, answer);
+  yield* writeGenerated(writer, exchange, id, response);
   exchange.releaseLease();
   sendNegotiated(exchange, ["Content-Type", JSON_TYPE], writer.take());
 }
 
 /** One flat object. Where names clash, the identity comes before a parameter, and that before an output. */
-export function* writeGenerated(writer: JsonWriter, answer: Answer): Steps<void> {
-  const { outputs, parameters } = answer.response;
-  openDocument(writer, answer);
-  for (const [name, value] of parameters)
-    if (!isIdentity(name, answer)) writer.text(`,${member(name, value)}`);
+export function* writeGenerated(
+  writer: JsonWriter,
+  exchange: Exchange,
+  id: string,
+  response: Response,
+): Steps<void> {
+  const { outputs, parameters } = response;
+  openDocument(writer, exchange, id);
+  for (const [name, value] of parameters) if (!isIdentity(name, id)) writer.text(`,${member(name, value)}`);
   for (const output of outputs) {
-    if (isIdentity(output.name, answer) || parameters.has(output.name)) continue;
+    if (isIdentity(output.name, id) || parameters.has(output.name)) continue;
     const lone = elementCount(output.shape) === 1;
     writer.byte(COMMA);
     writer.string(output.name);
@@ -86,7 +86,8 @@ export function* writeGenerated(writer: JsonWriter, answer: Answer): Steps<void>
   writer.ascii("}");
 }
 
-function openDocument(writer: JsonWriter, { id, model }: Answer): void {
+function openDocument(writer: JsonWriter, { call }: Exchange, id: string): void {
+  const model = call.model as ModelDescription;
   if (id !== "") {
     writer.ascii('{"id":');
     writer.string(id);
@@ -111,7 +112,7 @@ function openOutput(writer: JsonWriter, { name, datatype, shape }: DeliveredOutp
   writer.ascii("]");
 }
 
-function isIdentity(name: string, { id }: Answer): boolean {
+function isIdentity(name: string, id: string): boolean {
   return name === "model_name" || name === "model_version" || (name === "id" && id !== "");
 }
 

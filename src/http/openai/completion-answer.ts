@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { toStatus } from "../../base/status.ts";
-import { discard, type InferResponse } from "../../contract/inference.ts";
-import { Backlog, EVENT_STREAM_HEADERS } from "../inference/backlog.ts";
+import { discard, type InferResponse, type Responder } from "../../contract/inference.ts";
+import { EVENT_STREAM_HEADERS } from "../inference/event-stream.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { HTTP_STATUS } from "../transport/status.ts";
 import type { Dialect } from "./dialects.ts";
 import { openAiError } from "./errors.ts";
 import type { FinishReason, Transcript } from "./transcript.ts";
 
-export interface CompletionWish {
+export interface CompletionOptions {
   readonly model: string;
   readonly dialect: Dialect;
   /** Goes before the model's text. */
@@ -18,36 +18,33 @@ export interface CompletionWish {
 }
 
 /** Turns the responses of one call into a completion, whole or as server-sent events. */
-export class CompletionAnswer {
+export class CompletionAnswer implements Responder {
   readonly id: string;
-  /** It controls the call, which is cancelled when the exchange closes. */
-  readonly backlog = new Backlog();
   readonly #exchange: Exchange;
-  readonly #wish: CompletionWish;
+  readonly #options: CompletionOptions;
   readonly #transcript: Transcript;
   readonly #created = Math.floor(Date.now() / 1000);
   /** Not yet sent. */
   #text: string;
   #streaming = false;
 
-  constructor(exchange: Exchange, wish: CompletionWish, transcript: Transcript) {
-    this.id = wish.dialect.idPrefix + randomUUID().replaceAll("-", "");
+  constructor(exchange: Exchange, options: CompletionOptions, transcript: Transcript) {
+    this.id = options.dialect.idPrefix + randomUUID().replaceAll("-", "");
     this.#exchange = exchange;
-    this.#wish = wish;
+    this.#options = options;
     this.#transcript = transcript;
-    this.#text = wish.echo;
-    exchange.work = this.backlog;
+    this.#text = options.echo;
   }
 
-  receive(response: InferResponse | undefined, final: boolean): void {
+  respond(response: InferResponse | undefined, final: boolean): void {
     try {
       if (!this.#exchange.open) return;
       const text = this.#transcript.add(response, final);
       const finished = final || this.#transcript.stopped;
       this.#text += text;
-      if (this.#wish.stream) this.#sendPiece(finished);
+      if (this.#options.stream) this.#sendPiece(finished);
       else if (finished) this.#sendWhole();
-      else this.#exchange.take(Buffer.byteLength(text));
+      else this.#exchange.call.reserve(Buffer.byteLength(text));
     } catch (thrown) {
       this.#fail(thrown);
     } finally {
@@ -56,7 +53,7 @@ export class CompletionAnswer {
   }
 
   #sendWhole(): void {
-    const { dialect } = this.#wish;
+    const { dialect } = this.#options;
     const { finishReason, usage } = this.#transcript;
     const choices = [choice(dialect.whole(this.#text), finishReason)];
     this.#exchange.sendJson(this.#document(dialect.object, choices, usage));
@@ -64,7 +61,7 @@ export class CompletionAnswer {
 
   /** The head waits for the first response, so that a request which fails at once gets a status. */
   #sendPiece(finished: boolean): void {
-    const { dialect, includeUsage } = this.#wish;
+    const { dialect, includeUsage } = this.#options;
     const first = !this.#streaming;
     this.#streaming = true;
     this.#exchange.startStream(200, EVENT_STREAM_HEADERS);
@@ -84,6 +81,7 @@ export class CompletionAnswer {
       this.#exchange.fail(thrown);
       return;
     }
+    this.#exchange.logFault(thrown);
     const error = toStatus(thrown);
     this.#write(openAiError(error.message, HTTP_STATUS[error.code], error));
     this.#exchange.endStream();
@@ -94,16 +92,14 @@ export class CompletionAnswer {
       id: this.id,
       object,
       created: this.#created,
-      model: this.#wish.model,
+      model: this.#options.model,
       choices,
       usage,
     });
   }
 
   #write(data: string): void {
-    const event = Buffer.from(`data: ${data}\n\n`);
-    this.backlog.add(event.length);
-    this.#exchange.write(event, () => this.backlog.add(-event.length));
+    this.#exchange.write(Buffer.from(`data: ${data}\n\n`));
   }
 }
 

@@ -1,7 +1,8 @@
 import { quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
+import type { ModelDescription } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
-import type { SubmitParts } from "../inference/submit.ts";
+import type { Inference } from "../inference/handlers.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { type ChatRenderer, readMessages } from "./chat.ts";
 import { CompletionAnswer } from "./completion-answer.ts";
@@ -10,43 +11,42 @@ import { FieldError } from "./errors.ts";
 import { Fields } from "./fields.ts";
 import { GENERATES, promptInputs } from "./prompt-inputs.ts";
 import { readSampling } from "./sampling.ts";
-import { ServedModel } from "./served-model.ts";
-import { submitToLatest } from "./submit.ts";
+import { type Submit, withServedModel } from "./served-model.ts";
 import { COUNT_OUTPUTS, Transcript } from "./transcript.ts";
 
 /** They say who asks, and change no answer. */
 const REMARKS = ["user", "safety_identifier", "prompt_cache_key", "metadata"];
 
 interface Prompt {
-  readonly model: ServedModel;
+  readonly model: ModelDescription;
   readonly dialect: Dialect;
   readonly text: string;
   readonly echo: boolean;
 }
 
-export function* complete(parts: SubmitParts, exchange: Exchange, body: Payload): Steps<void> {
+export function* complete(inference: Inference, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
-  yield* ServedModel.use(parts.service, exchange, fields, GENERATES, (model) => {
+  withServedModel(inference, exchange, fields, GENERATES, (model, submit) => {
     const text = fields.strings("prompt", 1)?.[0] ?? fields.missing("prompt");
-    start(parts, exchange, fields, { model, dialect: TEXT, text, echo: fields.boolean("echo") ?? false });
+    start(submit, exchange, fields, { model, dialect: TEXT, text, echo: fields.boolean("echo") ?? false });
   });
 }
 
 export function* chat(
-  parts: SubmitParts,
+  inference: Inference,
   exchange: Exchange,
   body: Payload,
   renderer: ChatRenderer,
 ): Steps<void> {
   const fields = yield* Fields.of(body);
-  yield* ServedModel.use(parts.service, exchange, fields, GENERATES, (model) => {
-    const text = renderer.render(model.name, parts.service.chatTemplate(model.name), readMessages(fields));
-    start(parts, exchange, fields, { model, dialect: CHAT, text, echo: false });
+  withServedModel(inference, exchange, fields, GENERATES, (model, submit) => {
+    const text = renderer.render(model.name, model.chatTemplate, readMessages(fields));
+    start(submit, exchange, fields, { model, dialect: CHAT, text, echo: false });
   });
 }
 
 function start(
-  parts: SubmitParts,
+  submit: Submit,
   exchange: Exchange,
   fields: Fields,
   { model, dialect, text, echo }: Prompt,
@@ -63,14 +63,10 @@ function start(
     );
   }
   const { inputs, maxTokens } = promptInputs(model, text, sampling, dialect.usualMaxTokens);
-  const outputs = model.wanted("text_output", "finish_reason", ...COUNT_OUTPUTS);
   const answer = new CompletionAnswer(
     exchange,
     { model: model.name, dialect, echo: echo ? text : "", stream, includeUsage },
     new Transcript(model.name, stops, maxTokens),
   );
-  const submission = { model: model.name, id: answer.id, inputs, outputs };
-  answer.backlog.started(
-    submitToLatest(parts, exchange, submission, (_, response, final) => answer.receive(response, final)),
-  );
+  submit(answer.id, inputs, ["text_output", "finish_reason", ...COUNT_OUTPUTS], answer);
 }

@@ -1,7 +1,6 @@
 import { quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
-import { type CallControl, discard, type InferResponse } from "../../contract/inference.ts";
-import type { Receiver } from "../../service/api.ts";
+import { discard, type InferResponse, type Responder } from "../../contract/inference.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
 import { JsonWriter } from "../../tensor/json/writer.ts";
 import { copyOf } from "../../tensor/payload.ts";
@@ -12,7 +11,7 @@ import { badOutput, FieldError } from "./errors.ts";
 
 const FLOAT_BYTES = 4;
 
-export interface EmbeddingWish {
+export interface EmbeddingOptions {
   readonly model: string;
   readonly count: number;
   readonly base64: boolean;
@@ -24,40 +23,34 @@ export interface EmbeddingWish {
 /** Gathers the vectors of a request's calls, and answers when the last has ended. One failure ends them all. */
 export class EmbeddingAnswer {
   readonly #exchange: Exchange;
-  readonly #wish: EmbeddingWish;
-  readonly #calls: CallControl[] = [];
+  readonly #options: EmbeddingOptions;
   /** Copies, so that no lease waits for another call. */
   readonly #vectors: Buffer[] = [];
   #ended = 0;
   /** Undefined once a call has not said. */
   #tokens: number | undefined = 0;
 
-  constructor(exchange: Exchange, wish: EmbeddingWish) {
+  constructor(exchange: Exchange, options: EmbeddingOptions) {
     this.#exchange = exchange;
-    this.#wish = wish;
-    exchange.work = this;
+    this.#options = options;
   }
 
-  /** `start` submits the call for the texts at these places. */
-  expect(places: readonly number[], start: (receive: Receiver["receive"]) => CallControl): void {
-    if (!this.#exchange.open) return;
-    this.#calls.push(start((_, response, final) => this.#receive(places, response, final)));
+  /** For the call that has the texts at these indices. */
+  responderFor(indices: readonly number[]): Responder {
+    return { respond: (response, final) => this.#receive(indices, response, final) };
   }
 
-  cancel(): void {
-    for (const call of this.#calls.splice(0).reverse()) call.cancel();
-  }
-
-  #receive(places: readonly number[], response: InferResponse | undefined, final: boolean): void {
+  #receive(indices: readonly number[], response: InferResponse | undefined, final: boolean): void {
     const exchange = this.#exchange;
     try {
       if (!exchange.open) return;
       if (response?.error) throw response.error;
-      if (response) this.#keep(places, response);
+      if (response) this.#keep(indices, response);
       if (!final) return;
-      if (!this.#vectors[places[0] as number]) throw badOutput(this.#wish.model, "embedding", "was not sent");
-      this.#ended += places.length;
-      if (this.#ended === this.#wish.count) exchange.run(this.#send());
+      if (!this.#vectors[indices[0] as number])
+        throw badOutput(this.#options.model, "embedding", "was not sent");
+      this.#ended += indices.length;
+      if (this.#ended === this.#options.count) exchange.run(this.#send());
     } catch (thrown) {
       exchange.fail(thrown);
     } finally {
@@ -65,21 +58,21 @@ export class EmbeddingAnswer {
     }
   }
 
-  #keep(places: readonly number[], { outputs }: InferResponse): void {
-    const { model } = this.#wish;
+  #keep(indices: readonly number[], { outputs }: InferResponse): void {
+    const { model } = this.#options;
     const output = outputs.find(({ name }) => name === "embedding");
     if (!output) return;
     const { datatype, shape } = output;
     const size = shape.at(-1) ?? 0;
-    if (datatype !== "FP32" || size === 0 || elementCount(shape) !== size * places.length) {
-      const found = `${datatype} ${showShape(shape)} for ${places.length} text(s)`;
+    if (datatype !== "FP32" || size === 0 || elementCount(shape) !== size * indices.length) {
+      const found = `${datatype} ${showShape(shape)} for ${indices.length} text(s)`;
       throw badOutput(model, "embedding", `must be one FP32 vector for each text, but is ${found}`);
     }
-    this.#exchange.take(output.data.length);
+    this.#exchange.call.reserve(output.data.length);
     const data = copyOf(output.data);
     const bytes = size * FLOAT_BYTES;
-    for (const [row, place] of places.entries()) {
-      this.#vectors[place] = this.#sized(data.subarray(row * bytes, (row + 1) * bytes));
+    for (const [row, index] of indices.entries()) {
+      this.#vectors[index] = this.#sized(data.subarray(row * bytes, (row + 1) * bytes));
     }
     const tokens = countIn(outputs, "token_count", model);
     this.#tokens = tokens === undefined || this.#tokens === undefined ? undefined : this.#tokens + tokens;
@@ -87,7 +80,7 @@ export class EmbeddingAnswer {
 
   #sized(vector: Buffer): Buffer {
     const size = vector.length / FLOAT_BYTES;
-    const { dimensions = size, mayShorten, model } = this.#wish;
+    const { dimensions = size, mayShorten, model } = this.#options;
     if (dimensions === size) return vector;
     if (dimensions < size && mayShorten) return normalized(vector.subarray(0, dimensions * FLOAT_BYTES));
     const remedy = "If it was trained to be shortened, set its parameter 'despina.matryoshka' to \"true\".";
@@ -102,7 +95,7 @@ export class EmbeddingAnswer {
     writer.text('{"object":"list","data":[');
     for (const [index, data] of this.#vectors.entries()) {
       writer.text(`${index > 0 ? "," : ""}{"object":"embedding","index":${index},"embedding":`);
-      if (this.#wish.base64) {
+      if (this.#options.base64) {
         writer.text(`"${data.toString("base64")}"}`);
         if (writer.pace.due(data.length)) yield;
       } else {
@@ -118,7 +111,7 @@ export class EmbeddingAnswer {
     }
     const tokens = this.#tokens ?? 0; // OpenAI's schema requires `usage` here, and typed clients insist.
     const usage = `{"prompt_tokens":${tokens},"total_tokens":${tokens}}`;
-    writer.text(`],"model":${JSON.stringify(this.#wish.model)},"usage":${usage}}`);
+    writer.text(`],"model":${JSON.stringify(this.#options.model)},"usage":${usage}}`);
     this.#exchange.send(200, ["Content-Type", JSON_TYPE], writer.take());
   }
 }

@@ -2,14 +2,14 @@ import type { Steps } from "../../base/steps.ts";
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { booleanParameter } from "../../config/parameters.ts";
 import { isEnsemble, type TensorSpec } from "../../config/tensor-specs.ts";
+import type { ModelDescription } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { packStrings } from "../../tensor/strings.ts";
-import type { SubmitParts } from "../inference/submit.ts";
+import type { Inference } from "../inference/handlers.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { EmbeddingAnswer } from "./embedding-answer.ts";
 import { Fields } from "./fields.ts";
-import { type Convention, ServedModel } from "./served-model.ts";
-import { submitToLatest } from "./submit.ts";
+import { type Convention, type Submit, withServedModel } from "./served-model.ts";
 
 export const EMBEDS: Convention = {
   purpose: "embed",
@@ -24,14 +24,14 @@ const MAX_TEXTS = 2048;
 /** Up to this many, an ensemble's texts travel alone, so that its steps can batch them by length. */
 const MAX_LONE_TEXTS = 64;
 
-export function* embed(parts: SubmitParts, exchange: Exchange, body: Payload): Steps<void> {
+export function* embed(inference: Inference, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
-  yield* ServedModel.use(parts.service, exchange, fields, EMBEDS, (model) =>
-    start(parts, exchange, fields, model),
+  withServedModel(inference, exchange, fields, EMBEDS, (model, submit) =>
+    start(submit, exchange, fields, model),
   );
 }
 
-function start(parts: SubmitParts, exchange: Exchange, fields: Fields, model: ServedModel): void {
+function start(submit: Submit, exchange: Exchange, fields: Fields, model: ModelDescription): void {
   const texts = fields.strings("input", MAX_TEXTS) ?? fields.missing("input");
   if (texts.length === 0) throw fields.error("input", "must have at least one string");
   const format = fields.string("encoding_format") ?? "float";
@@ -49,28 +49,25 @@ function start(parts: SubmitParts, exchange: Exchange, fields: Fields, model: Se
     mayShorten: booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false,
   });
   const { dims } = model.inputs.get("text") as TensorSpec;
-  const outputs = model.wanted("embedding", "token_count");
   // All in one step, so that neither a reload nor a shutdown can come between the texts of one request.
-  for (const places of groupsOf(texts, textsPerRequest(model, texts.length))) {
-    const shape = [...(model.config.maxBatchSize > 0 ? [places.length] : []), ...dims.map(() => 1)];
-    const data = packStrings(places.map((place) => texts[place] as string));
+  for (const indices of groupsOf(texts, textsPerRequest(model, texts.length))) {
+    const shape = [...(model.config.maxBatchSize > 0 ? [indices.length] : []), ...dims.map(() => 1)];
+    const data = packStrings(indices.map((index) => texts[index] as string));
     const inputs = [{ name: "text", datatype: "BYTES" as const, shape, data }];
-    answer.expect(places, (receive) =>
-      submitToLatest(parts, exchange, { model: model.name, id: "", inputs, outputs }, receive),
-    );
+    if (exchange.open) submit("", inputs, ["embedding", "token_count"], answer.responderFor(indices));
   }
 }
 
-function textsPerRequest({ config }: ServedModel, count: number): number {
+function textsPerRequest({ config }: ModelDescription, count: number): number {
   const most = Math.max(config.maxBatchSize, 1);
   return isEnsemble(config) ? Math.min(Math.ceil(count / MAX_LONE_TEXTS), most) : most;
 }
 
-/** The places of the texts, by length: a model pads the texts of a request to the longest. */
+/** The indices of the texts, by length: a model pads the texts of a request to the longest. */
 function groupsOf(texts: readonly string[], size: number): number[][] {
   const lengths = texts.map(({ length }) => length);
-  const places = [...texts.keys()].sort((a, b) => (lengths[a] as number) - (lengths[b] as number));
-  return Array.from({ length: Math.ceil(places.length / size) }, (_, at) =>
-    places.slice(at * size, (at + 1) * size),
+  const indices = [...texts.keys()].sort((a, b) => (lengths[a] as number) - (lengths[b] as number));
+  return Array.from({ length: Math.ceil(indices.length / size) }, (_, at) =>
+    indices.slice(at * size, (at + 1) * size),
   );
 }

@@ -1,12 +1,13 @@
 import { quote } from "../../base/status.ts";
-import { isDecoupled, type TensorSpec } from "../../config/tensor-specs.ts";
+import type { TensorSpec } from "../../config/tensor-specs.ts";
+import type { ModelDescription } from "../../service/api.ts";
 import { elementOf } from "../../tensor/json/literal.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { fitShape } from "../inference/shapes.ts";
 import { FieldError } from "./errors.ts";
 import { MAX_TOKENS, type Sampling, SETTINGS, type Setting } from "./sampling.ts";
-import type { Convention, ServedModel } from "./served-model.ts";
+import type { Convention } from "./served-model.ts";
 
 const AS_JSON = "sampling_parameters";
 /** Always true. The server itself echoes a prompt, so that stop sequences are not looked for in it. */
@@ -39,7 +40,7 @@ export interface PromptInputs {
  * `sampling_parameters`, as for its vLLM models. One that the model has no input for is refused.
  */
 export function promptInputs(
-  model: ServedModel,
+  model: ModelDescription,
   prompt: string,
   { settings, stops, stream }: Sampling,
   usualMaxTokens: number,
@@ -72,13 +73,18 @@ export function promptInputs(
   offer("text_input", [prompt]);
   offer(AS_JSON, [`{${json.join(",")}}`]);
   // Only a stream can be ended early at a stop sequence.
-  offer("stream", [`${isDecoupled(model.config) && (stream || stops.length > 0)}`]);
+  offer("stream", [`${model.decoupled && (stream || stops.length > 0)}`]);
   for (const name of SWITCHES) offer(name, ["true"]);
   return { inputs, maxTokens };
 }
 
 /** `texts` are the strings of a BYTES input, or one number or boolean as in JSON. */
-function tensorOf(spec: TensorSpec, texts: readonly string[], field: string, model: ServedModel): Tensor {
+function tensorOf(
+  spec: TensorSpec,
+  texts: readonly string[],
+  field: string,
+  model: ModelDescription,
+): Tensor {
   const { name, datatype } = spec;
   const shape = fitShape(spec.shape, texts.length);
   const data = datatype === "BYTES" ? packStrings(texts) : elementOf(texts.join(), datatype);
@@ -90,7 +96,7 @@ function tensorOf(spec: TensorSpec, texts: readonly string[], field: string, mod
   );
 }
 
-function notTaken({ name }: Setting, model: ServedModel): FieldError {
+function notTaken({ name }: Setting, model: ModelDescription): FieldError {
   return new FieldError(
     name,
     `is not supported by model ${quote(model.name)}. Leave it out, or give the model an input ` +

@@ -18,7 +18,7 @@ const textsOf = ({ request }) => unpackStrings(request.inputs[0].data).map(Strin
 /** The rig checks that every lease and every byte of the budget comes back. */
 async function serve(t, config, options) {
   const rig = await start(t, options);
-  rig.service.modelConfig = () => filled(config);
+  rig.service.config = filled(config);
   rig.service.holdCalls();
   return rig;
 }

@@ -1,21 +1,19 @@
 import { quote, StatusError } from "../../base/status.ts";
-import type { Service } from "../../service/api.ts";
-import { onceLoaded } from "../../service/once-loaded.ts";
-import type { SubmitParts } from "../inference/submit.ts";
+import type { ModelDescription, Service } from "../../service/api.ts";
+import type { Inference } from "../inference/handlers.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
 import { ChatRenderer } from "./chat.ts";
 import { chat, complete } from "./completions.ts";
 import { EMBEDS, embed } from "./embeddings.ts";
 import { openAiError } from "./errors.ts";
 import { GENERATES } from "./prompt-inputs.ts";
-import { modelNameOf, ServedModel } from "./served-model.ts";
+import { breachOf, modelNameOf } from "./served-model.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
-export function openAiRoutes(parts: SubmitParts): Route[] {
-  const { service } = parts;
+export function openAiRoutes(service: Service, inference: Inference): Route[] {
   const created = Math.floor(Date.now() / 1000);
-  const card = (id: string): object => ({
-    id,
+  const card = ({ name }: ModelDescription): object => ({
+    id: name,
     object: "model",
     created,
     owned_by: service.serverMetadata().name,
@@ -23,20 +21,26 @@ export function openAiRoutes(parts: SubmitParts): Route[] {
   const list = operation(() => ({
     object: "list",
     data: service
-      .servingNames()
-      .filter((name) => isListed(service, name))
+      .servingModels()
+      .filter((model) => !whyNotServed(model))
       .map(card),
   }));
-  const retrieve = operation(({ name }) =>
-    onceLoaded(service, modelNameOf(name), () => card(servable(service, name).name)),
-  );
+  const retrieve = operation(async ({ name }) => {
+    const model = await service.describe(modelNameOf(name), "");
+    const why = whyNotServed(model);
+    if (why)
+      throw new StatusError("NOT_FOUND", `these routes cannot serve model ${quote(model.name)}. ${why}`);
+    return card(model);
+  });
 
   const renderer = new ChatRenderer();
 
   return [
-    post("/v1/embeddings", (exchange, _, body) => exchange.run(embed(parts, exchange, body))),
-    post("/v1/chat/completions", (exchange, _, body) => exchange.run(chat(parts, exchange, body, renderer))),
-    post("/v1/completions", (exchange, _, body) => exchange.run(complete(parts, exchange, body))),
+    post("/v1/embeddings", (exchange, _, body) => exchange.run(embed(inference, exchange, body))),
+    post("/v1/chat/completions", (exchange, _, body) =>
+      exchange.run(chat(inference, exchange, body, renderer)),
+    ),
+    post("/v1/completions", (exchange, _, body) => exchange.run(complete(inference, exchange, body))),
     get("/v1/models", list),
     get("/v1/models[/{repository}]/{name}", retrieve),
   ];
@@ -57,23 +61,7 @@ function get(path: string, handle: RouteHandler): Route {
   };
 }
 
-function servable(service: Service, id: string): ServedModel {
-  const model = new ServedModel(service, id);
-  const [embeds, generates] = [model.breach(EMBEDS), model.breach(GENERATES)];
-  if (embeds === undefined || generates === undefined) return model;
-  throw new StatusError(
-    "NOT_FOUND",
-    `these routes cannot serve model ${quote(model.name)}. To embed, ${embeds}. To complete text, ${generates}.`,
-  );
-}
-
-/** Not one whose name is in several namespaces, either. */
-function isListed(service: Service, name: string): boolean {
-  try {
-    servable(service, name);
-    return true;
-  } catch (error) {
-    if (error instanceof StatusError) return false;
-    throw error;
-  }
+function whyNotServed(model: ModelDescription): string | undefined {
+  const [embeds, generates] = [breachOf(model, EMBEDS), breachOf(model, GENERATES)];
+  return embeds && generates && `To embed, ${embeds}. To complete text, ${generates}.`;
 }

@@ -35,14 +35,14 @@ export function operation(operate: (params: PathParams, request: JsonObject) => 
     const request: JsonObject = reader.atEnd() ? new Map() : reader.object("the request");
     reader.finish();
     const result = operate(params, request);
-    exchange.hold();
+    const held = exchange.call.hold();
     Promise.resolve(result)
       .then((value) => {
         if (value === undefined) exchange.send(200);
         else exchange.sendJson(typeof value === "string" ? value : JSON.stringify(value));
       })
       .catch((thrown) => exchange.fail(thrown))
-      .finally(() => exchange.letGo());
+      .finally(() => held[Symbol.dispose]());
   }
   return (exchange, params, body) => exchange.run(answer(exchange, params, body));
 }

@@ -1,6 +1,5 @@
 import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
-import { onceLoaded } from "../../service/once-loaded.ts";
 import { Inference, type InferenceOptions } from "../inference/handlers.ts";
 import { openAiRoutes } from "../openai/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
@@ -27,7 +26,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
       ["POST", `${MODEL}/generate`, inference.generate],
       ["POST", `${MODEL}/generate_stream`, inference.generateStream],
     ]),
-    ...openAiRoutes({ service, forwardPattern: options.forwardPattern }),
+    ...openAiRoutes(service, inference),
     ...group("health", [
       ["GET", "/v2/health/live", probe(() => service.isLive())],
       ["GET", "/v2/health/ready", probe(() => service.isReady())],
@@ -39,21 +38,13 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
     ]),
     ...group("metadata", [
       ["GET", "/v2", operation(() => service.serverMetadata())],
-      [
-        "GET",
-        MODEL,
-        operation(({ name, version }) =>
-          onceLoaded(service, name, () => service.modelMetadata(name, version)),
-        ),
-      ],
+      ["GET", MODEL, operation(({ name, version }) => service.modelMetadata(name, version))],
     ]),
     ...group("model-config", [
       [
         "GET",
         `${MODEL}/config`,
-        operation((at) =>
-          onceLoaded(service, at.name, () => configToJson(service.modelConfig(at.name, at.version))),
-        ),
+        operation(async (at) => configToJson(await service.modelConfig(at.name, at.version))),
       ],
     ]),
     ...group("model-repository", [

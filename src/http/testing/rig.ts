@@ -2,9 +2,12 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Access } from "../../access/access.ts";
-import { ByteBudget } from "../../base/budget.ts";
 import { systemClock } from "../../base/clock.ts";
 import { StatusError } from "../../base/status.ts";
+import { FakeClock } from "../../base/testing/fake-clock.ts";
+import { inputSpecs, isDecoupled, outputSpecs } from "../../config/tensor-specs.ts";
+import { ByteBudget } from "../../flow/budget.ts";
+import { submit } from "../../flow/testing/submit.ts";
 import { Cors } from "../cors.ts";
 import { createRouter } from "../router.ts";
 import { protocolRoutes } from "../routes/table.ts";
@@ -25,20 +28,20 @@ export async function until(condition) {
 
 /** A request that the fake service has admitted. */
 class FakeCall {
-  cancelled = false;
-  paused = false;
-  ended = false;
-
-  constructor(request, receiver, service) {
-    Object.assign(this, { request, receiver, service });
+  constructor(call, protocol, service) {
+    Object.assign(this, { call, request: { ...call.request, protocol }, service });
   }
 
-  cancel() {
-    if (!this.ended) this.cancelled = true;
+  get cancelled() {
+    return this.call.cancelled;
   }
 
-  setPaused(paused) {
-    this.paused = paused;
+  get paused() {
+    return this.call.paused;
+  }
+
+  get ended() {
+    return this.call.ended;
   }
 
   /** By default the inputs come back as outputs. */
@@ -47,13 +50,11 @@ class FakeCall {
     service.leases += 1;
     // Counts every disposal, so that a second one shows.
     const lease = { [Symbol.dispose]: () => service.leases-- };
-    this.ended = final;
-    this.receiver.receive({ name: "m", version: 3 }, { outputs, parameters, error, lease }, final);
+    this.call.respond({ outputs, parameters, error, lease }, final);
   }
 
   end() {
-    this.ended = true;
-    this.receiver.receive({ name: "m", version: 3 }, undefined, true);
+    this.call.respond(undefined, true);
   }
 }
 
@@ -69,19 +70,37 @@ export class FakeService {
   onCall = (call) => call.respond();
 
   isLive = () => true;
-  modelConfig = () => ({ maxBatchSize: this.maxBatchSize });
+  /** In place of the two above. */
+  config;
 
-  modelMetadata(name) {
+  checkExists(name) {
     if (name !== "m") throw new StatusError("NOT_FOUND", `Request for unknown model: '${name}' is not found`);
-    return { name, inputs: this.inputs };
   }
 
-  infer(request, receiver) {
-    this.modelMetadata(request.model);
-    const call = new FakeCall(request, receiver, this);
-    this.onCall(call);
-    this.calls.push(call);
-    return call;
+  description(name) {
+    this.checkExists(name);
+    const { config, maxBatchSize } = this;
+    const byName = (specs) => new Map(specs.map((spec) => [spec.name, spec]));
+    return {
+      name,
+      version: 3,
+      config: config ?? { maxBatchSize },
+      decoupled: config !== undefined && isDecoupled(config),
+      inputs: byName(config ? inputSpecs(config) : this.inputs),
+      outputs: byName(config ? outputSpecs(config) : []),
+    };
+  }
+
+  withModel(_call, name, _version, use) {
+    use(this.description(name));
+  }
+
+  infer(clientCall, request, responder) {
+    submit(clientCall, request, responder, this.description(request.model), (call) => {
+      const fake = new FakeCall(call, clientCall.origin.protocol, this);
+      this.onCall(fake);
+      this.calls.push(fake);
+    });
   }
 
   holdCalls() {
@@ -131,13 +150,15 @@ export async function start(t, given = {}) {
   const { budgetBytes = 256 * MIB, restrictions = [], timeouts, ...rest } = given;
   const options = { address: "127.0.0.1", port: 0, reusePort: false, maxInputBytes: 64 * MIB, ...rest };
   const service = new FakeService();
-  const budget = new ByteBudget(budgetBytes);
+  const clock = new FakeClock();
+  const budget = new ByteBudget(budgetBytes, clock);
   const errors = [];
+  const warnings = [];
   const access = new Access(new Map(restrictions));
   const frontend = await openPort("http", options, {
     budget,
     clock: systemClock,
-    log: { error: (line) => errors.push(line) },
+    log: { error: (line) => errors.push(line), warn: (line) => warnings.push(line) },
     handle: createRouter(protocolRoutes(service, options), access, new Cors(), options),
     timeouts: { ...HTTP_TIMEOUTS, ...timeouts },
   });
@@ -163,7 +184,7 @@ export async function start(t, given = {}) {
     for (const bytes of sent) socket.write(bytes);
     return new Wire(socket);
   }
-  return { service, budget, errors, frontend, get: send, post, wire };
+  return { service, budget, clock, errors, warnings, frontend, get: send, post, wire };
 }
 
 /** The status and the message of a refusal, for one match. */

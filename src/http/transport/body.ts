@@ -38,11 +38,9 @@ export function readBody(exchange: Exchange, limitBytes: number, use: (body: Pay
       bytes += piece.length;
       if (exchange.record) exchange.record.requestBytes = bytes;
       if (bytes > limitBytes) throw tooLarge("Request size", limitBytes);
-      exchange.take(piece.length);
+      exchange.call.receive(piece.length, bytes === declaredBytes);
     } catch (thrown) {
-      pieces = [];
-      exchange.giveBackAll();
-      exchange.fail(thrown);
+      exchange.dropUpload(thrown);
       return;
     }
     pieces.push(piece);
@@ -58,6 +56,7 @@ export function readBody(exchange: Exchange, limitBytes: number, use: (body: Pay
     pieces = [];
     exchange.arrived = true;
     if (!exchange.open) return;
+    exchange.call.arrived();
     if (encoding === "identity") pass(body);
     else inflate(exchange, body, limitBytes).then(pass, (thrown) => exchange.fail(thrown));
   }
@@ -70,6 +69,9 @@ export function readBody(exchange: Exchange, limitBytes: number, use: (body: Pay
     }
   }
 
+  exchange.dropBody = (): void => {
+    pieces = [];
+  };
   request.on("data", add).on("end", end);
   exchange.inviteBody();
 }

@@ -23,14 +23,12 @@ export function isEncoding(name: string): name is Encoding {
 export async function inflate(exchange: Exchange, body: Payload, limitBytes: number): Promise<Payload> {
   const pieces: Buffer[] = [];
   let bytes = 0;
-  let takenBytes = body.length;
   try {
     for await (const piece of feed(createUnzip(ZLIB_OPTIONS), body)) {
       if (!exchange.open) break;
       bytes += piece.length;
       if (bytes > limitBytes) throw tooLarge("Decompressed data size", limitBytes);
-      if (bytes > takenBytes) exchange.take(bytes - takenBytes);
-      takenBytes = Math.max(takenBytes, bytes);
+      exchange.call.growTo(bytes);
       pieces.push(piece);
     }
   } catch (thrown) {
@@ -49,14 +47,14 @@ export function sendNegotiated(exchange: Exchange, headers: HeaderList, body: Pa
     return;
   }
   // zlib reads the body on another thread, so its lease must outlast a client that leaves.
-  exchange.hold();
+  const { lease } = exchange;
+  exchange.lease = undefined;
   compress(body, encoding)
-    .then((packed) => {
-      exchange.releaseLease();
-      exchange.send(200, [...headers, "Content-Encoding", encoding, "Vary", "Accept-Encoding"], packed);
-    })
-    .catch((thrown) => exchange.fail(thrown))
-    .finally(() => exchange.letGo());
+    .finally(() => lease?.[Symbol.dispose]())
+    .then((packed) =>
+      exchange.send(200, [...headers, "Content-Encoding", encoding, "Vary", "Accept-Encoding"], packed),
+    )
+    .catch((thrown) => exchange.fail(thrown));
 }
 
 /** The first of those with the greatest weight. */

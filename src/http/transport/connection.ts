@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import type { StatusError } from "../../base/status.ts";
+import { Client, type Transport } from "../../flow/client.ts";
 import { Exchange, type ExchangeParts } from "./exchange.ts";
 
 export type Handler = (exchange: Exchange) => void;
@@ -25,9 +27,10 @@ export interface ConnectionParts extends ExchangeParts {
 export const MAX_PIPELINED = 1024;
 
 /** The exchanges of one socket. It closes each of them exactly once. */
-export class Connection {
+export class Connection implements Transport {
   readonly gone: Promise<void>;
   readonly #socket: Socket;
+  readonly #client: Client;
   readonly #parts: ConnectionParts;
   /** Oldest first, which is the order in which answers leave. Only the last can be half sent. */
   readonly #exchanges: Exchange[] = [];
@@ -37,11 +40,13 @@ export class Connection {
   constructor(socket: Socket, parts: ConnectionParts) {
     this.#socket = socket;
     this.#parts = parts;
+    this.#client = new Client(parts.budget, this);
     socket.setTimeout(parts.timeouts.stallMs);
     // Node tells a response that waits behind another nothing about the end of the socket.
     this.gone = new Promise((resolve) => {
       socket.on("close", () => {
         this.#closing = true;
+        this.#client.close();
         for (const exchange of this.#exchanges.splice(0)) exchange.close();
         resolve();
       });
@@ -54,7 +59,7 @@ export class Connection {
       return;
     }
     if (this.#idle) this.#setIdle(false);
-    const exchange = new Exchange(request, response, this.#parts);
+    const exchange = new Exchange(request, response, this.#client, this.#parts);
     response.on("finish", this.#answerLeft);
     if (this.#exchanges.push(exchange) > MAX_PIPELINED) {
       exchange.refuse(
@@ -95,6 +100,17 @@ export class Connection {
 
   destroy(): void {
     this.#socket.destroy();
+  }
+
+  disconnect(reason: StatusError): void {
+    this.#parts.log.warn(`closing the HTTP connection of ${this.#socket.remoteAddress}: ${reason.message}`);
+    this.destroy();
+    this.#client.close();
+  }
+
+  /** Node reads no further request while a connection's answers are backed up. */
+  flowChanged(): void {
+    this.#client.setReading(!this.#client.isBehind);
   }
 
   #setIdle(idle: boolean): void {

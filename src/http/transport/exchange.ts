@@ -1,12 +1,32 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { ByteBudget } from "../../base/budget.ts";
 import type { Clock } from "../../base/clock.ts";
 import { type AccessLog, AccessRecord, loggedPath } from "../../base/log-access.ts";
-import { StatusError, toStatus } from "../../base/status.ts";
-import type { Steps } from "../../base/steps.ts";
+import { Queue } from "../../base/queue.ts";
+import { StatusError, stackOfFault, toStatus } from "../../base/status.ts";
+import { runSteps, type Steps } from "../../base/steps.ts";
+import type { ByteBudget } from "../../flow/budget.ts";
+import type { Client } from "../../flow/client.ts";
+import { ClientCall, type Origin } from "../../flow/client-call.ts";
 import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
-import type { ResponseFlusher } from "./response-flusher.ts";
 import { errorJson, HTTP_STATUS } from "./status.ts";
+
+/**
+ * Ends the answers that become ready together one straight after another. Each write may have to wake its
+ * reader, which costs more than the write; a reader that is still awake from the last costs nothing.
+ */
+export class ResponseFlusher {
+  #waiting: (readonly [ServerResponse, Buffer])[] = [];
+
+  end(response: ServerResponse, body: Buffer): void {
+    if (this.#waiting.push([response, body]) === 1) process.nextTick(this.#flush);
+  }
+
+  readonly #flush = (): void => {
+    const ready = this.#waiting;
+    this.#waiting = [];
+    for (const [response, body] of ready) response.end(body);
+  };
+}
 
 export interface ExchangeParts {
   readonly budget: ByteBudget;
@@ -29,32 +49,34 @@ const CLIENT_LEFT = 499;
 /** Copying less than this costs less than writing it in pieces. */
 const JOINED_BELOW_BYTES = 16 * 1024;
 
-/**
- * One request and its answer. It owns the request's share of the budget and the lease on the answer's
- * bytes, and releases both when the socket and every other holder are done with them.
- */
-export class Exchange {
+/** A write reports only its end, so its size decides how well a slow reader is told from a stalled one. */
+const MAX_WRITE_BYTES = 1024 * 1024;
+
+/** One request and its answer. It owns the call, and the lease on the answer's bytes until they have left. */
+export class Exchange implements Origin {
+  readonly protocol = "HTTP";
+  readonly call: ClientCall;
   readonly request: IncomingMessage;
-  readonly arrivedUs: number;
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
   /** The last byte of the request is here. */
   arrived: boolean;
-  /** Cancelled when the exchange closes. */
-  work: { cancel(): void } | undefined;
+  /** Drops what has been kept of the body. */
+  dropBody: (() => void) | undefined;
   lease: Disposable | undefined;
   errorFormat: ErrorFormat = errorJson;
   readonly #response: ServerResponse;
   readonly #parts: ExchangeParts;
   #state: "UNANSWERED" | "STREAMING" | "ANSWERED" | "CLOSED" = "UNANSWERED";
-  #takenBytes = 0;
-  /** The socket is the first. */
-  #holders = 1;
+  /** This exchange's part of its client's backlog. */
+  #unsentBytes = 0;
+  /** What waits for the write that is under way. Undefined if none is. */
+  #unwritten: Queue<Buffer> | undefined;
 
-  constructor(request: IncomingMessage, response: ServerResponse, parts: ExchangeParts) {
+  constructor(request: IncomingMessage, response: ServerResponse, client: Client, parts: ExchangeParts) {
     const { "content-length": length = "0", "transfer-encoding": framing } = request.headers;
     this.request = request;
-    this.arrivedUs = parts.clock.nowUs();
+    this.call = new ClientCall(client, this);
     this.arrived = framing === undefined && Number(length) === 0;
     this.#response = response;
     this.#parts = parts;
@@ -70,33 +92,25 @@ export class Exchange {
       });
   }
 
+  get headers(): IncomingMessage["headers"] {
+    return this.request.headers;
+  }
+
   /** False once nothing more can be sent. */
   get open(): boolean {
-    return this.#state === "UNANSWERED" || this.#state === "STREAMING";
+    return (this.#state === "UNANSWERED" || this.#state === "STREAMING") && !this.call.closed;
   }
 
-  /** Throws UNAVAILABLE if the server holds too much. Only while the exchange is open or held. */
-  take(bytes: number): void {
-    this.#parts.budget.take(bytes);
-    this.#takenBytes += bytes;
+  dropUpload(reason: unknown): void {
+    this.dropBody?.();
+    this.call.releaseInput();
+    this.fail(reason);
   }
 
-  /** For a request whose bytes have been dropped before its end. */
-  giveBackAll(): void {
-    this.#parts.budget.giveBack(this.#takenBytes);
-    this.#takenBytes = 0;
-  }
-
-  /** Keeps the budget and the lease past the end of the socket, until `letGo`. */
-  hold(): void {
-    this.#holders += 1;
-  }
-
-  letGo(): void {
-    this.#holders -= 1;
-    if (this.#holders > 0) return;
-    this.giveBackAll();
-    this.releaseLease();
+  /** Counts bytes of the answer that are yet to be encoded. */
+  encoding(bytes: number): void {
+    this.#unsentBytes += bytes;
+    this.call.client.queued(bytes);
   }
 
   releaseLease(): void {
@@ -110,19 +124,19 @@ export class Exchange {
     if (this.#state === "CLOSED") return;
     this.record?.end(this.#state === "UNANSWERED" ? CLIENT_LEFT : this.#response.statusCode, whole);
     this.#state = "CLOSED";
-    this.work?.cancel();
-    this.work = undefined;
-    this.letGo();
+    this.#unwritten = undefined;
+    this.call.close();
+    this.#sent(this.#unsentBytes);
+    this.releaseLease();
   }
 
   /** Runs what fits in one step at once, and the rest in later turns while the exchange is open. */
   run(steps: Steps<void>): void {
-    if (!this.open) return;
-    try {
-      if (!steps.next().done) setImmediate(() => this.run(steps));
-    } catch (thrown) {
-      this.fail(thrown);
-    }
+    const isWanted = (): boolean => {
+      if (this.#unsentBytes > 0 && this.#state === "UNANSWERED") this.#sent(0);
+      return this.open;
+    };
+    runSteps(steps, isWanted, (thrown) => this.fail(thrown));
   }
 
   inviteBody(): void {
@@ -144,14 +158,20 @@ export class Exchange {
     headers.push("Content-Length", `${body.length}`);
     response.writeHead(status, headers);
     this.#state = "ANSWERED";
-    if (this.arrived && (!(body instanceof Rope) || body.length < JOINED_BELOW_BYTES)) {
-      this.#parts.flusher.end(response, flatten(body));
-      return;
+    if (!this.arrived) {
+      for (const piece of piecesOf(body)) response.write(piece);
+      // Many clients read nothing until they have sent everything, and an earlier end could reset them.
+      this.request.on("end", () => response.end()).resume();
+    } else if (!this.call.hasTurn) {
+      // Counting it would pause the call that it waits for. Node stops reading once such answers pile up.
+      response.end(flatten(body));
+    } else {
+      this.encoding(body.length - this.#unsentBytes);
+      const isSmall = body.length < (body instanceof Rope ? JOINED_BELOW_BYTES : MAX_WRITE_BYTES);
+      if (isSmall) this.#parts.flusher.end(response, flatten(body));
+      else this.#write(body);
     }
-    for (const piece of piecesOf(body)) response.write(piece);
-    if (this.arrived) response.end();
-    // Many clients read nothing until they have sent everything, and an earlier end could reset them.
-    else this.request.on("end", () => response.end()).resume();
+    this.call.leaveOrder();
   }
 
   sendJson(json: string, status = 200, headers: HeaderList = []): void {
@@ -162,12 +182,15 @@ export class Exchange {
     this.sendJson(this.errorFormat(message, status), status, headers);
   }
 
+  /** For a fault of the server that no model's log has. The query is left out, since it may hold a key. */
+  logFault(thrown: unknown): void {
+    const stack = thrown instanceof StatusError ? undefined : stackOfFault(thrown);
+    if (stack)
+      this.#parts.log.error(`${this.request.method} ${loggedPath(this.request.url)} failed: ${stack}`);
+  }
+
   fail(thrown: unknown): void {
-    if (!(thrown instanceof StatusError)) {
-      const { method, url } = this.request;
-      const cause = thrown instanceof Error ? thrown.stack : thrown;
-      this.#parts.log.error(`${method} ${loggedPath(url)} failed: ${cause}`);
-    }
+    this.logFault(thrown);
     const error = toStatus(thrown);
     const status = HTTP_STATUS[error.code];
     // A stream that is cut off cannot pass for a complete one.
@@ -182,17 +205,50 @@ export class Exchange {
     this.#state = "STREAMING";
   }
 
-  /** `left` is called when the bytes have left, and perhaps never if the client goes. */
-  write(bytes: Payload, left: () => void): void {
+  /** `encodedBytes` is what `encoding` has counted for these bytes. */
+  write(bytes: Payload, encodedBytes = 0): void {
     if (this.#state !== "STREAMING") return;
     if (this.record) this.record.responseBytes += bytes.length;
-    const pieces = piecesOf(bytes);
-    for (const piece of pieces) this.#response.write(piece, piece === pieces.at(-1) ? left : undefined);
+    this.encoding(bytes.length - encodedBytes);
+    this.#write(bytes);
   }
 
   endStream(): void {
     if (this.#state !== "STREAMING") return;
     this.#state = "ANSWERED";
-    this.#response.end();
+    if (!this.#unwritten) this.#response.end();
+    this.call.leaveOrder();
+  }
+
+  #write(bytes: Payload): void {
+    const isIdle = !this.#unwritten;
+    this.#unwritten ??= new Queue();
+    for (const piece of piecesOf(bytes)) this.#unwritten.push(piece);
+    if (isIdle) this.#writeNext(this.#unwritten);
+  }
+
+  #writeNext(unwritten: Queue<Buffer>): void {
+    let bytes = 0;
+    const written = (failure: unknown): void => {
+      if (failure || this.#state === "CLOSED") return;
+      if (unwritten.size > 0) this.#writeNext(unwritten);
+      else this.#unwritten = undefined;
+      if (!this.#unwritten && this.#state === "ANSWERED") this.#response.end();
+      this.#sent(bytes);
+    };
+    for (let isLast = false; !isLast; ) {
+      const whole = unwritten.shift() as Buffer;
+      const piece =
+        whole.length > MAX_WRITE_BYTES - bytes ? whole.subarray(0, MAX_WRITE_BYTES - bytes) : whole;
+      if (piece !== whole) unwritten.unshift(whole.subarray(piece.length));
+      bytes += piece.length;
+      isLast = bytes === MAX_WRITE_BYTES || unwritten.size === 0;
+      this.#response.write(piece, isLast ? written : undefined);
+    }
+  }
+
+  #sent(bytes: number): void {
+    this.#unsentBytes -= bytes;
+    this.call.client.sent(bytes);
   }
 }

@@ -5,7 +5,7 @@ import type { Frontend, ListenOptions, TlsOptions } from "../../network/frontend
 import { listen } from "../../network/listen.ts";
 import { type Secured, secure } from "../../network/tls.ts";
 import { Connection, type ConnectionParts, type HttpTimeouts } from "./connection.ts";
-import { ResponseFlusher } from "./response-flusher.ts";
+import { ResponseFlusher } from "./exchange.ts";
 
 // An import would read every export, and the getter of WebSocket loads megabytes of code.
 const { Server } = process.getBuiltinModule("node:http");

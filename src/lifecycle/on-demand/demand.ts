@@ -1,14 +1,19 @@
 import { US_PER_SECOND } from "../../base/clock.ts";
 import { Queue } from "../../base/queue.ts";
 import { quote, type StatusError, toStatus, unavailable } from "../../base/status.ts";
-import type { CallControl, InferRequest } from "../../contract/inference.ts";
+import type { Call } from "../../contract/call.ts";
+import type { InferRequest } from "../../contract/inference.ts";
 import { type Catalog, unknownModel } from "../catalog.ts";
 import type { Control } from "../control.ts";
 import { LockUnavailable, tooManyLoads } from "../model-locks.ts";
 import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
 import { type Claim, Evictor } from "./evictor.ts";
 import { Listing } from "./listing.ts";
-import { Postponed } from "./postponed.ts";
+
+interface WaitingCall {
+  readonly call: Call;
+  start(): void;
+}
 
 /** The calls that wait for one load, oldest first. */
 interface Line {
@@ -16,7 +21,7 @@ interface Line {
   readonly name: string;
   /** The models whose `initialize` led here. */
   readonly chain: readonly string[];
-  readonly calls: Queue<Postponed>;
+  readonly calls: Queue<WaitingCall>;
   /** Whether a model waits in it. */
   urgent: boolean;
   claim: Claim | undefined;
@@ -75,15 +80,10 @@ export class Demand {
   }
 
   /**
-   * Calls `start` in a step in which the model serves, or else `refuse`, which also gets what `start` throws.
-   * Neither is called before this returns. A model that calls gives its `chain`. Throws to refuse at once.
+   * Holds the call, and calls `start` in a later step in which the model serves. If it cannot, or `start`
+   * throws, the call fails. A model that calls gives its `chain`. Throws to refuse at once.
    */
-  postpone(
-    name: string,
-    start: () => CallControl | undefined,
-    refuse: (refusal: StatusError) => void,
-    chain?: readonly string[],
-  ): CallControl {
+  postpone(name: string, call: Call, start: () => void, chain?: readonly string[]): void {
     this.#host.closed.throwIfAborted();
     const line = this.#lineFor(name, chain ?? []);
     const { maxQueuedCalls } = this.#parts;
@@ -97,13 +97,14 @@ export class Demand {
       line.urgent = true;
       line.claim?.hurry();
     }
-    const call = new Postponed(start, refuse);
-    const place = line.calls.push(call);
-    call.leave = () => {
-      line.calls.remove(place);
-      if (line.calls.size === 0) line.claim?.withdraw();
+    const node = line.calls.push({ call, start });
+    call.holder = {
+      cancelled: () => {
+        line.calls.remove(node);
+        if (line.calls.size === 0) line.claim?.withdraw();
+        call.abandon();
+      },
     };
-    return call;
   }
 
   /** After a load that no call asked for. */
@@ -120,7 +121,7 @@ export class Demand {
     const refusal = this.#backingOff(name);
     if (refusal) throw refusal;
     if (this.#lines.size >= MAX_LINES) throw tooManyLoads();
-    const line = { key, name, chain, calls: new Queue<Postponed>(), urgent: false, claim: undefined };
+    const line = { key, name, chain, calls: new Queue<WaitingCall>(), urgent: false, claim: undefined };
     this.#lines.set(key, line);
     void this.#serve(line);
     return line;
@@ -189,8 +190,17 @@ export class Demand {
   }
 }
 
-function release({ calls }: Line, refusal: StatusError | undefined): void {
-  for (let call = calls.shift(); call; call = calls.shift()) call.settle(refusal);
+function release(line: Line, refusal: StatusError | undefined): void {
+  for (let next = line.calls.shift(); next; next = line.calls.shift()) {
+    if (line.calls.size === 0) line.claim?.withdraw();
+    next.call.holder = undefined;
+    try {
+      if (refusal) throw refusal;
+      next.start();
+    } catch (thrown) {
+      next.call.fail(toStatus(thrown));
+    }
+  }
 }
 
 /** Not the reason itself: it may show paths and code to a client that may only infer. */

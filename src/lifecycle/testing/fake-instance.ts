@@ -1,5 +1,6 @@
 import { Deferred } from "../../base/deferred.ts";
 import { StatusError } from "../../base/status.ts";
+import { Call } from "../../contract/call.ts";
 import { discard, NO_PARAMETERS } from "../../contract/inference.ts";
 import { tensor } from "../../scheduling/testing/calls.ts";
 
@@ -142,12 +143,9 @@ export class FakeInstance {
       this.#next("execute", () => this.#answer(execution));
     };
     try {
-      const { models } = this.source;
-      const start = () =>
-        models.find(callee, -1, request).submit(request, { caller, trace: undefined }, { respond });
-      this.#outgoing.add(
-        models.postpone?.(callee, -1, request, start, (error) => respond({ error })) ?? start(),
-      );
+      const call = new Call(request, { respond }, { caller, trace: undefined });
+      this.#outgoing.add(call);
+      this.source.models.route(callee, -1, call, (target) => target.submit(call));
     } catch (error) {
       respond({ error });
     }

@@ -4,8 +4,8 @@ import { Leases } from "../../base/lease.ts";
 import { invalid, unavailable } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
 import { MemoryLog } from "../../base/testing/memory-log.ts";
-import { NO_CONTEXT } from "../../contract/call.ts";
-import { BLANK_REQUEST, errorResponse, SEQUENCE_START } from "../../contract/inference.ts";
+import { Call } from "../../contract/call.ts";
+import { BLANK_REQUEST } from "../../contract/inference.ts";
 import { RateLimiter } from "../../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS } from "../../metrics/options.ts";
 import { Registry } from "../../metrics/registry.ts";
@@ -119,7 +119,7 @@ export class Rig {
   send(name, { calls = "", ...fields } = {}) {
     const parameters = new Map([["calls", calls]]);
     const request = { ...BLANK_REQUEST, inputs: [tensor("X", 0)], parameters, ...fields };
-    const { catalog, demand } = this.lifecycle;
+    const { catalog } = this.lifecycle;
     const open = !this.shutdown;
     const sent = { submitted: false, ended: false, answer: undefined, error: undefined };
     const lease = this.#accepted.take();
@@ -128,20 +128,16 @@ export class Rig {
       Object.assign(sent, { ended: true, error: response.error, answer: valuesOf(response.outputs).Y });
       lease[Symbol.dispose]();
     };
-    const start = () => {
-      const model = open
-        ? this.lifecycle.find(name, -1, request)
-        : catalog.continuing(name, -1, undefined, request);
-      if (!model) throw shuttingDown();
+    const call = new Call(request, { respond });
+    sent.control = call;
+    const start = (model) => {
+      if (!open && !catalog.continuing(name, -1, undefined, request)) throw shuttingDown();
       sent.submitted = true;
-      return model.submit(request, NO_CONTEXT, { respond });
+      model.submit(call);
     };
-    const continues = request.sequenceId !== undefined && !(request.flags & SEQUENCE_START);
     try {
-      const waits = demand?.holdsUp(name, -1, request) && (open || (continues && demand.isAwaited(name)));
-      sent.control = waits
-        ? demand.postpone(name, start, (error) => respond(errorResponse(error), true))
-        : start();
+      if (!open && !this.lifecycle.mayContinue(name, -1, request)) throw shuttingDown();
+      this.lifecycle.route(name, -1, call, start);
     } catch (refusal) {
       lease[Symbol.dispose]();
       throw refusal;

@@ -3,7 +3,7 @@ import { US_PER_SECOND, within } from "../../base/clock.ts";
 import { messageOf, quote, StatusError, toStatus } from "../../base/status.ts";
 import { ACCEPT, TOLERANCE } from "../../config/gate.ts";
 import { isDecoupled } from "../../config/tensor-specs.ts";
-import { Call, NO_CONTEXT } from "../../contract/call.ts";
+import { Call } from "../../contract/call.ts";
 import { discard, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import type { Generation } from "../generation.ts";
@@ -151,9 +151,9 @@ class Trial {
         if (error && fits) reject(error);
         else resolve(fits ? outputs : undefined);
       };
-      const call = new Call(request, signature.batchSizeOf(request), NO_CONTEXT, this.#parts.clock.nowUs(), {
-        respond,
-      });
+      const call = new Call(request, { respond });
+      call.batchSize = signature.batchSizeOf(request);
+      call.queuedUs = this.#parts.clock.nowUs();
       this.#candidate.refuseIfCutShort();
       runner.run(call);
     });

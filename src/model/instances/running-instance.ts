@@ -6,7 +6,7 @@ import { Queue } from "../../base/queue.ts";
 import { once } from "../../base/scope.ts";
 import { invalid, quote, StatusError } from "../../base/status.ts";
 import type { Instance, InstanceHost } from "../../contract/backend.ts";
-import { Call, type ExecutionTimes, NO_CONTEXT } from "../../contract/call.ts";
+import { Call, type ExecutionTimes } from "../../contract/call.ts";
 import { discard, type InferResponse } from "../../contract/inference.ts";
 import type { LimiterEntry } from "../../limiter/entry.ts";
 import type { WarmupSample } from "./warmup.ts";
@@ -154,8 +154,7 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
       discard(response);
       this.progressed();
     };
-    const nowUs = this.#parts.clock.nowUs();
-    if (!error) this.execute(requests.map((request) => new Call(request, 1, NO_CONTEXT, nowUs, { respond })));
+    if (!error) this.execute(requests.map((request) => new Call(request, { respond })));
     await this.idle();
     error ??= this.death;
     if (error) throw invalid(`failed to run warmup sample ${quote(name)}: ${error.message}`);

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { port, X_TO_Y } from "../../config/testing/configs.ts";
+import { MAX_HELD_RESPONSES } from "../response-order.ts";
 import { outcomes, tensor } from "../testing/calls.ts";
 import { Host } from "../testing/host.ts";
-import { MAX_HELD_RESPONSES } from "./response-order.ts";
 
 const LONG_DELAY = "max_queue_delay_microseconds: 1000000";
 

@@ -9,21 +9,21 @@ import type { BatchMeter } from "../../metrics/batch-meter.ts";
 import { queueIsFull } from "../errors.ts";
 import { BucketFormer, type RankedCandidate } from "../padding/bucket-former.ts";
 import { Padder } from "../padding/padder.ts";
+import { ResponseOrder } from "../response-order.ts";
 import { StatelessScheduler } from "../stateless.ts";
 import { BatchFormer } from "./batch-former.ts";
 import { PriorityQueue, type Ranked } from "./priority-queue.ts";
 import { QueuePolicies } from "./queue-policy.ts";
-import { ResponseOrder } from "./response-order.ts";
 
-class Ticket implements RankedCandidate, Ranked<Ticket>, CallHolder {
+class QueuedCall implements RankedCandidate, Ranked<QueuedCall>, CallHolder {
   readonly call: Call;
   readonly level: number;
-  readonly #withdraw: (ticket: Ticket) => void;
-  node: QueueNode<Ticket> | undefined;
+  readonly #withdraw: (queued: QueuedCall) => void;
+  node: QueueNode<QueuedCall> | undefined;
   expiry: Timer | undefined;
   delayed = false;
 
-  constructor(call: Call, level: number, withdraw: (ticket: Ticket) => void) {
+  constructor(call: Call, level: number, withdraw: (queued: QueuedCall) => void) {
     this.call = call;
     this.level = level;
     this.#withdraw = withdraw;
@@ -36,14 +36,18 @@ class Ticket implements RankedCandidate, Ranked<Ticket>, CallHolder {
   cancelled(): void {
     this.#withdraw(this);
   }
+
+  pausedChanged(): void {
+    this.#withdraw(this);
+  }
 }
 
 /** Joins waiting calls into batches, by priority and then by arrival. */
 export class DynamicBatcher extends StatelessScheduler {
   readonly sendsAhead = false;
-  readonly #queue = new PriorityQueue<Ticket>();
+  readonly #queue = new PriorityQueue<QueuedCall>();
   readonly #policies: QueuePolicies;
-  readonly #former: BatchFormer<Ticket>;
+  readonly #former: BatchFormer<QueuedCall>;
   readonly #order: ResponseOrder | undefined;
   readonly #padder: Padder | undefined;
   readonly #meter: BatchMeter;
@@ -69,7 +73,7 @@ export class DynamicBatcher extends StatelessScheduler {
     return this.#queue.size;
   }
 
-  enqueue(call: Call): void {
+  protected admit(call: Call): void {
     const level = this.#policies.levelOf(call.request);
     const { maxSize } = this.#policies.at(level);
     if (maxSize === 0) {
@@ -78,8 +82,11 @@ export class DynamicBatcher extends StatelessScheduler {
       throw queueIsFull(this.host, maxSize, "max_queue_size in its config.pbtxt");
     }
     this.#padder?.admit(call);
-    const ticket = this.#hold(call, level);
-    if (this.#queue.push(ticket)) this.#former.appended(ticket);
+  }
+
+  protected pushBack(call: Call): void {
+    const queued = this.#hold(call);
+    if (this.#queue.push(queued)) this.#former.appended(queued);
     else this.#former.reset();
   }
 
@@ -97,8 +104,7 @@ export class DynamicBatcher extends StatelessScheduler {
   }
 
   protected pushFront(call: Call): void {
-    this.#padder?.unpad(call);
-    this.#queue.unshift(this.#hold(call, this.#policies.levelOf(call.request)));
+    this.#queue.unshift(this.#hold(call));
     this.#former.reset();
   }
 
@@ -106,38 +112,42 @@ export class DynamicBatcher extends StatelessScheduler {
     return [...this.#queue].map(this.#release);
   }
 
-  #hold(call: Call, level: number): Ticket {
-    const ticket = new Ticket(call, level, this.#cancel);
-    call.holder = ticket;
+  #hold(call: Call): QueuedCall {
+    const level = this.#policies.levelOf(call.request);
+    this.#padder?.unpad(call);
+    const queued = new QueuedCall(call, level, this.#withdraw);
+    call.holder = queued;
     const timeoutUs = this.#policies.at(level).timeoutUsOf(call.request);
     if (timeoutUs > 0) {
       const { clock } = this.host;
       const leftUs = Math.max(call.queuedUs + timeoutUs - clock.nowUs(), 0);
-      ticket.expiry = clock.after(leftUs, () => this.#expire(ticket, timeoutUs));
+      queued.expiry = clock.after(leftUs, () => this.#expire(queued, timeoutUs));
     }
-    return ticket;
+    return queued;
   }
 
-  readonly #release = (ticket: Ticket): Call => {
-    this.#queue.remove(ticket);
+  readonly #release = (queued: QueuedCall): Call => {
+    this.#queue.remove(queued);
     this.#former.reset();
-    ticket.expiry?.cancel();
-    ticket.call.holder = undefined;
-    return ticket.call;
+    queued.expiry?.cancel();
+    queued.call.holder = undefined;
+    return queued.call;
   };
 
-  readonly #cancel = (ticket: Ticket): void => {
-    this.#release(ticket).abandon();
+  readonly #withdraw = (queued: QueuedCall): void => {
+    const call = this.#release(queued);
+    if (call.cancelled) call.abandon();
+    else this.setAside(call);
     this.host.wake();
   };
 
-  #expire(ticket: Ticket, timeoutUs: number): void {
-    if (this.#policies.at(ticket.level).delays) {
-      ticket.delayed = true;
-      this.#queue.delay(ticket);
+  #expire(queued: QueuedCall, timeoutUs: number): void {
+    if (this.#policies.at(queued.level).delays) {
+      queued.delayed = true;
+      this.#queue.delay(queued);
       this.#former.reset();
     } else {
-      this.#release(ticket).fail(
+      this.#release(queued).fail(
         unavailable(
           `Request timeout expired after ${timeoutUs} microseconds in the queue of model ` +
             `'${this.host.modelName}'. Retry later, add instances, or allow a longer timeout.`,

@@ -8,7 +8,8 @@ import { type Declared, mismatches, takesBatches, unfedInputs } from "./wiring.t
 /** Where a tensor of the ensemble meets an input or an output, of a step's model or of the ensemble. */
 export interface Terminal extends Declared {
   readonly tensor: string;
-  readonly spec: string;
+  /** As its model calls it. */
+  readonly tensorName: string;
   readonly datatype: Datatype;
   /** For messages. */
   readonly owner: string;
@@ -69,7 +70,7 @@ export function broken(ensemble: string, problem: string): StatusError {
 
 function terminalOf(tensor: string, spec: TensorSpec, config: ModelConfig, owner: string): Terminal {
   const { name, datatype, dims } = spec;
-  return { tensor, spec: name, datatype, dims, batches: config.maxBatchSize > 0, owner };
+  return { tensor, tensorName: name, datatype, dims, batches: config.maxBatchSize > 0, owner };
 }
 
 function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: number, target: Target): Step {
@@ -111,8 +112,8 @@ function checkConnection(ensemble: string, writer: Terminal, reader: Terminal): 
   const { what, written, read } = mismatch;
   throw broken(
     ensemble,
-    `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.spec}' of ` +
-      `${writer.owner}, but ${read} as '${reader.spec}' of ${reader.owner}. Make the two agree.`,
+    `ensemble tensor '${reader.tensor}' has an inconsistent ${what}: ${written} as '${writer.tensorName}' of ` +
+      `${writer.owner}, but ${read} as '${reader.tensorName}' of ${reader.owner}. Make the two agree.`,
   );
 }
 

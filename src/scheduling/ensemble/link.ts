@@ -8,7 +8,7 @@ import {
   ModelConfigSchema,
   ModelTransactionPolicySchema,
 } from "../../generated/model_config_pb.ts";
-import { broken, buildGraph, type Step } from "./graph.ts";
+import { broken, buildGraph, type Source, type Step } from "./graph.ts";
 import { InflightLimit } from "./inflight-limit.ts";
 import { Plans } from "./plan.ts";
 import { Run, type RunHost } from "./run.ts";
@@ -22,6 +22,8 @@ export interface Ensemble {
   readonly targets: readonly Target[];
   /** In the order of the configuration. */
   readonly steps: readonly Step[];
+  /** Where each output comes from. */
+  readonly sources: ReadonlyMap<string, Source>;
   /** Becomes the call's holder, and ends it once every call to a step has ended. */
   run(call: Call): void;
   hasOpenSequence(id: SequenceId): boolean;
@@ -76,6 +78,7 @@ export function linkEnsemble(
     config: linked,
     targets,
     steps: graph.steps,
+    sources: new Map(graph.outputs.map((output) => [output.tensorName, graph.sourceOf(output)])),
     run(call: Call): void {
       const { sequenceId, flags, outputs } = call.request;
       if (sequenceId !== undefined && flags & SEQUENCE_END) starting.delete(sequenceId);

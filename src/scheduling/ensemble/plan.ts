@@ -5,7 +5,7 @@ import { fits } from "./wiring.ts";
 /** How a reader gets one tensor. */
 export interface Feed {
   readonly name: string;
-  /** Where the tensor lies in a frame. */
+  /** Where the tensor lies in a tensor set. */
   readonly slot: number;
   /** Adds or drops the batch dimension, where only one of the two sides has it. */
   readonly adapt: ((shape: Shape) => Shape) | undefined;
@@ -80,13 +80,14 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
       if (source.step) {
         const producer = readers.get(source.step) ?? addReader(source.step, source.step.inputs);
         producers.add(producer);
-        if (!producer.outputSlots.has(source.terminal.spec)) producer.outputNames.push(source.terminal.spec);
-        producer.outputSlots.set(source.terminal.spec, slot);
+        if (!producer.outputSlots.has(source.terminal.tensorName))
+          producer.outputNames.push(source.terminal.tensorName);
+        producer.outputSlots.set(source.terminal.tensorName, slot);
       } else {
         inputSlots.set(terminal.tensor, slot);
       }
       const adapt = adapterBetween(source.terminal, terminal);
-      return { name: terminal.spec, slot, adapt, copies: !step && !source.step };
+      return { name: terminal.tensorName, slot, adapt, copies: !step && !source.step };
     });
     const reader = {
       index: waits.length,
@@ -104,7 +105,7 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
   }
 
   // Outputs that do not come equally often cannot share a response.
-  const wanted = outputs.flatMap((name) => graph.outputs.find(({ spec }) => spec === name) ?? []);
+  const wanted = outputs.flatMap((name) => graph.outputs.find(({ tensorName }) => tensorName === name) ?? []);
   for (const stream of new Set(wanted.map(graph.streamOf))) {
     addReader(
       undefined,

@@ -189,14 +189,14 @@ test("each response of a decoupled step flows on at once, and the stream ends wh
   assert.deepEqual([empty.values, empty.outcome], [[], "OK"]);
 });
 
-test("the branches of a stream rejoin by response, even if they answer out of order", () => {
+test("the branches of a stream rejoin by response and keep its order, even if they answer out of order", () => {
   const steps = [step("stream", "X", "t"), step("a", "t", "u"), step("pair", { X: "t", W: "u" }, "Y")];
   pair.computes(({ X, W }) => ({ Y: X + W }));
   const client = repository.link("e", steps).send(1);
   for (const Y of [1, 2]) stream.answer({ Y }, Y === 2);
   a.open[1].respond(repository.memory.response({ Y: 20 }), true);
   a.answer({ Y: 10 });
-  assert.deepEqual(client.values, [{ Y: 22 }, { Y: 11 }]);
+  assert.deepEqual(client.values, [{ Y: 11 }, { Y: 22 }]);
 });
 
 test("an output that comes once is a response of its own beside those of a stream", () => {

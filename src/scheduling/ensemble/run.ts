@@ -2,6 +2,7 @@ import { Queue } from "../../base/queue.ts";
 import { cancellation, invalid, StatusError, toStatus } from "../../base/status.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
 import { discard, type InferResponse } from "../../contract/inference.ts";
+import { ResponseOrder } from "../response-order.ts";
 import type { Step } from "./graph.ts";
 import type { Plan, Reader } from "./plan.ts";
 import { markAfter, parametersOf, type SequenceMark } from "./sequence-mark.ts";
@@ -27,6 +28,8 @@ export class Run implements CallHolder, StepOwner {
   readonly #host: RunHost;
   readonly #plan: Plan;
   readonly #steps = new Queue<StepCall>();
+  /** For each step that follows a stream. A cache or a second instance would let a later response overtake. */
+  readonly #orders: ResponseOrder[] = [];
   /** Kept until the work in hand is done, in case it turns out to be the final one. */
   #response: InferResponse | undefined;
   #error: StatusError | undefined;
@@ -66,6 +69,15 @@ export class Run implements CallHolder, StepOwner {
   stepResponded(step: StepCall, response: InferResponse | undefined, final: boolean): void {
     this.#depth += 1;
     if (final && step.node) this.#steps.remove(step.node);
+    try {
+      this.#use(step, response);
+    } catch (fault) {
+      this.#stop(toStatus(fault));
+    }
+    this.#leave();
+  }
+
+  #use(step: StepCall, response: InferResponse | undefined): void {
     if (response?.error) this.#fail(response.error);
     if (step.step.decoupled) {
       if (response && response.outputs.length > 0 && !this.failed) {
@@ -78,7 +90,6 @@ export class Run implements CallHolder, StepOwner {
       if (!response && !this.failed) this.#fail(invalid(`${step.step.label} ended without a response`));
       this.#pass(step, response, step.tensorSet, step.producer);
     }
-    this.#leave();
   }
 
   #pass(
@@ -107,6 +118,10 @@ export class Run implements CallHolder, StepOwner {
       const throttle = this.failed ? undefined : this.#host.throttles.get(reader.step);
       const step = new StepCall(this, reader, tensorSet, producer, throttle);
       step.node = this.#steps.push(step);
+      if (producer) {
+        this.#orders[reader.index] ??= new ResponseOrder();
+        step.call.responder = (this.#orders[reader.index] as ResponseOrder).join(step, step.call);
+      }
       step.start();
     } else if (this.failed) {
       tensorSet.leaseFor(reader)?.[Symbol.dispose]();

@@ -57,6 +57,10 @@ export class SplitRun implements CallHolder {
     this.#advance();
   }
 
+  pausedChanged(): void {
+    this.#advance();
+  }
+
   #advance(): void {
     if (this.#advancing) return;
     this.#advancing = true;
@@ -65,22 +69,22 @@ export class SplitRun implements CallHolder {
     }
     if (this.#error) for (const row of [...this.#underWay]) row.cancel();
     this.#advancing = false;
-    if (this.#underWay.size > 0) return;
+    if (this.#underWay.size > 0 || (!this.#error && this.#nextRow < this.#call.batchSize)) return;
     const outputs = this.#error ?? joined(this.#outputs);
     if (outputs instanceof StatusError) this.#call.fail(outputs);
     else this.#call.respond({ outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined }, true);
   }
 
   #hasRoom(): boolean {
+    if (this.#call.paused) return false;
     return this.#underWay.size === 0 || this.#host.rowsUnderWay < MAX_ROWS_UNDER_WAY;
   }
 
   #startRow(index: number): void {
-    const { request, context, queuedUs } = this.#call;
+    const { request, context } = this.#call;
     const inputs = this.#inputs.map((rowOf) => rowOf(index));
-    const row: Call = new Call({ ...request, inputs }, 1, context, queuedUs, {
-      respond: (response) => this.#rowEnded(row, index, response),
-    });
+    const respond = (response: InferResponse | undefined): void => this.#rowEnded(row, index, response);
+    const row = new Call({ ...request, inputs }, { respond }, context);
     this.#underWay.add(row);
     this.#host.rowsUnderWay += 1;
     this.#runRow(row);

@@ -1,12 +1,7 @@
 import type { QueueNode } from "../../base/queue.ts";
 import { toStatus, unavailable } from "../../base/status.ts";
-import type { Call, Trace } from "../../contract/call.ts";
-import {
-  type CallControl,
-  errorResponse,
-  type InferResponse,
-  type Responder,
-} from "../../contract/inference.ts";
+import { Call, type CallHolder, type Trace } from "../../contract/call.ts";
+import type { InferResponse, Responder } from "../../contract/inference.ts";
 import type { Step } from "./graph.ts";
 import { type InflightLimit, MAX_WAITING_CALLS, type Waiter } from "./inflight-limit.ts";
 import type { Reader } from "./plan.ts";
@@ -28,12 +23,13 @@ export interface Throttle {
   readonly pausable: boolean;
 }
 
-/** One request to the model of a step. It gives its owner a final response exactly once. */
-export class StepCall implements Responder, Waiter {
+/** One call to the model of a step. It holds the call while that waits for `max_inflight_requests`. */
+export class StepCall implements Responder, Waiter, CallHolder {
+  readonly call: Call;
   readonly reader: Reader;
   readonly step: Step;
   readonly tensorSet: TensorSet;
-  /** The decoupled call whose response began the frame. */
+  /** The decoupled call whose response began the tensor set. */
   readonly producer: StepCall | undefined;
   readonly mark: SequenceMark;
   /** These two belong to the owner. */
@@ -42,11 +38,9 @@ export class StepCall implements Responder, Waiter {
   readonly #owner: StepOwner;
   readonly #throttle: Throttle | undefined;
   #waitNode: QueueNode<Waiter> | undefined;
-  #counted = false;
-  #control: CallControl | undefined;
+  #inFlight = false;
   #trace: Trace | undefined;
-  #stopped = false;
-  /** Calls that follow from this one's responses and wait at a gate. */
+  /** Calls that follow from this one's responses and wait for `max_inflight_requests`. */
   #backlog = 0;
 
   constructor(
@@ -56,24 +50,52 @@ export class StepCall implements Responder, Waiter {
     producer: StepCall | undefined,
     throttle: Throttle | undefined,
   ) {
+    const { request, context } = owner.call;
     this.#owner = owner;
     this.reader = reader;
     this.step = reader.step as Step;
     this.tensorSet = tensorSet;
     this.producer = producer;
-    this.mark = tensorSet.markFor(reader) ?? owner.call.request;
+    this.mark = tensorSet.markFor(reader) ?? request;
     this.#throttle = throttle;
+    const stepRequest = {
+      id: request.id,
+      inputs: tensorSet.tensorsFor(reader),
+      outputs: reader.outputNames,
+      parameters: request.parameters,
+      priority: request.priority,
+      timeoutUs: request.timeoutUs,
+      sequenceId: this.mark.sequenceId,
+      flags: this.mark.flags,
+    };
+    this.call = new Call(stepRequest, this, context);
   }
 
   start(): void {
-    const inflight = this.#throttle?.inflight;
-    if (!inflight) this.#submit();
+    this.updatePause();
+    if (!this.#throttle) {
+      this.#submit();
+      return;
+    }
+    this.call.holder = this;
+    this.pausedChanged();
+  }
+
+  cancelled(): void {
+    this.#stopWaiting();
+    this.call.abandon();
+  }
+
+  /** A paused call leaves the line, since in flight it would hold a place that others need. */
+  pausedChanged(): void {
+    const { inflight } = this.#throttle as Throttle;
+    if (this.call.paused) this.#stopWaiting();
     else if (inflight.tryEnter()) this.admitted();
     else if (inflight.isOverrun) {
       const problem =
         `Exceeds maximum queue size: ${MAX_WAITING_CALLS} requests wait for ${this.step.label}. ` +
         "Retry later, give that model more instances, or raise max_inflight_requests.";
-      this.respond(errorResponse(unavailable(problem)), true);
+      this.call.fail(unavailable(problem));
     } else {
       this.#waitNode = inflight.wait(this);
       if (this.producer) this.producer.#addBacklog(1);
@@ -81,7 +103,8 @@ export class StepCall implements Responder, Waiter {
   }
 
   admitted(): void {
-    this.#counted = true;
+    this.#inFlight = true;
+    this.call.holder = undefined;
     this.#stopWaiting();
     this.#submit();
   }
@@ -89,69 +112,46 @@ export class StepCall implements Responder, Waiter {
   respond(response: InferResponse | undefined, final: boolean): void {
     if (response?.error) this.#trace?.fail?.(response.error);
     if (final) {
-      this.#control = undefined;
       this.#trace?.end();
       this.tensorSet.leaseFor(this.reader)?.[Symbol.dispose]();
     }
     this.#owner.stepResponded(this, response, final);
-    if (final && this.#counted) this.#throttle?.inflight.leave();
+    if (final && this.#inFlight) this.#throttle?.inflight.leave();
   }
 
   /** The owner has failed or was cancelled, so nobody will read the result. */
   stop(): void {
-    this.#stopped = true;
-    if (this.#waitNode) {
-      this.#throttle?.inflight.withdraw(this.#waitNode);
-      this.#stopWaiting();
-      this.respond(undefined, true);
-      return;
-    }
     // Cancelling would end the step's sequence, which an error in another step must not do.
     const spared = this.mark.sequenceId !== undefined && !this.step.decoupled && !this.#owner.call.cancelled;
-    if (!spared) this.#control?.cancel();
+    if (!spared || this.call.holder === this) this.call.cancel();
     this.updatePause();
   }
 
   updatePause(): void {
-    if (!this.step.decoupled) return;
+    if (this.#inFlight && !this.step.decoupled) return;
     const throttled = this.#backlog > 0 && this.#throttle?.pausable === true;
-    this.#control?.setPaused(!this.#stopped && (throttled || this.#owner.call.paused));
+    this.call.setPaused(!this.#owner.failed && (throttled || this.#owner.call.paused));
   }
 
   #submit(): void {
-    if (this.#owner.failed) {
-      this.respond(undefined, true);
-      return;
-    }
-    const { request, context } = this.#owner.call;
+    const { call } = this;
     const { target } = this.step;
-    this.#trace = context.trace?.child(target.name, target.version);
-    try {
-      this.#control = target.submit(
-        {
-          id: request.id,
-          inputs: this.tensorSet.tensorsFor(this.reader),
-          outputs: this.reader.outputNames,
-          parameters: request.parameters,
-          priority: request.priority,
-          timeoutUs: request.timeoutUs,
-          sequenceId: this.mark.sequenceId,
-          flags: this.mark.flags,
-        },
-        this.#trace ? { caller: context.caller, trace: this.#trace } : context,
-        this,
-      );
-    } catch (refusal) {
-      this.respond(errorResponse(toStatus(refusal)), true);
+    if (this.#owner.failed) {
+      call.respond(undefined, true);
       return;
     }
-    // The model may have responded already, before there was a control to stop or pause it with.
-    if (this.#stopped) this.stop();
-    else this.updatePause();
+    this.#trace = call.context.trace?.child(target.name, target.version);
+    if (this.#trace) call.context = { ...call.context, trace: this.#trace };
+    try {
+      target.submit(call);
+    } catch (refusal) {
+      call.fail(toStatus(refusal));
+    }
   }
 
   #stopWaiting(): void {
     if (!this.#waitNode) return;
+    this.#throttle?.inflight.withdraw(this.#waitNode);
     this.#waitNode = undefined;
     if (this.producer) this.producer.#addBacklog(-1);
   }

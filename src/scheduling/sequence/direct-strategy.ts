@@ -1,4 +1,4 @@
-import { Call, NO_CONTEXT } from "../../contract/call.ts";
+import { Call } from "../../contract/call.ts";
 import { BLANK_REQUEST, discard, type InferRequest, type Responder } from "../../contract/inference.ts";
 import type { SchedulerHost } from "../../contract/scheduler.ts";
 import type { ModelConfig, ModelSequenceBatching_StrategyDirect } from "../../generated/model_config_pb.ts";
@@ -58,7 +58,7 @@ export class DirectStrategy extends Strategy {
     return this.#alarm.reached(oldest.sinceUs + this.#maxDelayUs);
   }
 
-  /** The oldest turn sets the shapes, so that no row can be passed over for ever. */
+  /** The oldest call sets the shapes, so that no row can be passed over for ever. */
   takeBatch(): SequenceBatch {
     const oldest = this.offered.first?.item as SequenceCall;
     const entries: SequenceCall[] = [];
@@ -69,7 +69,7 @@ export class DirectStrategy extends Strategy {
       if (!entry?.offer || !this.#mayShare(oldest.call.request, entry.call.request)) continue;
       while (calls.length < row) {
         padding ??= this.#paddingLike(oldest.call.request);
-        calls.push(new Call(padding, 0, NO_CONTEXT, oldest.sinceUs, NOBODY));
+        calls.push(Object.assign(new Call(padding, NOBODY), { batchSize: 0, queuedUs: oldest.sinceUs }));
       }
       entries.push(entry);
       calls.push(entry.call);

@@ -1,11 +1,11 @@
 import type { SchedulerHost } from "../../contract/scheduler.ts";
 import type { ModelConfig, ModelSequenceBatching_StrategyOldest } from "../../generated/model_config_pb.ts";
 import { BatchFormer } from "../batching/batch-former.ts";
-import { ResponseOrder } from "../batching/response-order.ts";
+import { ResponseOrder } from "../response-order.ts";
 import type { SequenceCall } from "./sequence.ts";
 import { type SequenceBatch, Strategy } from "./strategy.ts";
 
-/** Batches the next turns of its sequences as the dynamic batcher would. */
+/** Batches the next calls of its sequences as the dynamic batcher would. */
 export class OldestStrategy extends Strategy {
   readonly #former: BatchFormer<SequenceCall>;
   readonly #order: ResponseOrder | undefined;

@@ -20,9 +20,12 @@ import { Slots } from "./slots.ts";
 import type { ImplicitState } from "./state.ts";
 import type { Strategy } from "./strategy.ts";
 
+/** Keeps a sequence that is nearly out of idle time from being looked at without a break. */
+const LEAST_IDLE_CHECK_US = 10_000;
+
 /**
  * Keeps each sequence on one instance and runs its calls in order. A sequence waits in the backlog for a
- * slot; then its first waiting turn is offered to its lane, runs, and makes way for the next.
+ * slot; then its first waiting call is offered to its instance, runs, and makes way for the next.
  */
 export class SequenceBatcher implements Scheduler {
   readonly sendsAhead = false;
@@ -38,6 +41,7 @@ export class SequenceBatcher implements Scheduler {
   readonly #running = new Map<Call, SequenceCall>();
   readonly #events: SequenceEvents = {
     cancelled: (entry) => this.#cancelled(entry),
+    pausedChanged: (entry) => this.#pausedChanged(entry),
     responded: (entry, response, final) => this.#responded(entry, response, final),
     alarmed: (sequence) => this.#alarmed(sequence),
   };
@@ -85,6 +89,7 @@ export class SequenceBatcher implements Scheduler {
     if (request.flags & SEQUENCE_END) this.#close(sequence);
     const entry = new SequenceCall(sequence, call, request);
     call.responder = entry;
+    sequence.client = call.context.client;
     this.#hold(entry, sequence.waiting.push(entry));
     this.#advance(sequence);
     this.#fillSlots();
@@ -211,17 +216,21 @@ export class SequenceBatcher implements Scheduler {
     for (let next = this.#slots.assignNext(); next; next = this.#slots.assignNext()) this.#advance(next);
   }
 
-  /** Follows every change to a sequence: offers its next turn, lets it idle, or gives up its slot. */
+  /** Follows every change to a sequence: offers its next call, lets it idle, or gives up its slot. */
   #advance(sequence: Sequence): void {
     if (sequence.running) return;
     const entry = sequence.waiting.first?.item;
     if (entry) {
       const strategy = this.#slots.strategyOf(sequence);
-      if (strategy && !entry.offer) this.#offer(entry, strategy);
+      sequence.waitFor(strategy ? undefined : "slot");
+      if (strategy) sequence.alarm.clear();
+      if (strategy && !entry.offer && !entry.call.paused) this.#offer(entry, strategy);
     } else if (this.#open.get(sequence.id) === sequence && !this.#iterative) {
+      sequence.waitFor("request");
       sequence.alarm.ringBy(this.#host.clock.nowUs() + this.#maxIdleUs);
     } else {
       this.#close(sequence);
+      sequence.waitFor(undefined);
       sequence.alarm.clear();
       this.#slots.leave(sequence);
       sequence.lease[Symbol.dispose]();
@@ -231,7 +240,6 @@ export class SequenceBatcher implements Scheduler {
 
   #offer(entry: SequenceCall, strategy: Strategy): void {
     const { sequence, request } = entry;
-    sequence.alarm.clear();
     if (this.#state && request.flags & SEQUENCE_START) sequence.state = this.#state.initial;
     entry.call.request = {
       ...request,
@@ -288,6 +296,7 @@ export class SequenceBatcher implements Scheduler {
     if (!next || !(next.request.flags & SEQUENCE_START)) return stranded.concat(this.#abort(sequence, error));
     strategy.withdraw(next);
     this.#slots.rejoin(sequence);
+    sequence.waitFor("slot");
     for (const entry of sequence.waiting) this.#limitBacklogWait(entry);
     return stranded;
   }
@@ -299,8 +308,20 @@ export class SequenceBatcher implements Scheduler {
     this.#host.wake();
   }
 
+  #pausedChanged(entry: SequenceCall): void {
+    if (entry.sequence.waiting.first?.item !== entry) return;
+    if (entry.offer) this.#slots.strategyOf(entry.sequence)?.withdraw(entry);
+    this.#advance(entry.sequence);
+    this.#host.wake();
+  }
+
   /** An idle sequence has no calls to fail, and the model is not told. */
   #alarmed(sequence: Sequence): void {
+    const leftUs = this.#maxIdleUs - sequence.idleUs;
+    if (sequence.waiting.size === 0 && leftUs > 0) {
+      sequence.alarm.ringBy(this.#host.clock.nowUs() + Math.max(leftUs, LEAST_IDLE_CHECK_US));
+      return;
+    }
     const doomed = this.#cut(sequence, sequence.waiting.first?.item);
     for (const call of doomed) call.fail(foundNoSlot(this.#host.modelName));
     this.#host.wake();

@@ -1,7 +1,7 @@
 import type { Clock } from "../../base/clock.ts";
 import { Queue, type QueueNode } from "../../base/queue.ts";
 import type { StatusError } from "../../base/status.ts";
-import type { Call, CallHolder } from "../../contract/call.ts";
+import type { Call, CallHolder, SequenceClient } from "../../contract/call.ts";
 import type { InferRequest, InferResponse, Responder, SequenceId } from "../../contract/inference.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { Alarm } from "../alarm.ts";
@@ -9,11 +9,12 @@ import type { Candidate } from "../batching/batch-former.ts";
 
 export interface SequenceEvents {
   cancelled(entry: SequenceCall): void;
+  pausedChanged(entry: SequenceCall): void;
   responded(entry: SequenceCall, response: InferResponse | undefined, final: boolean): void;
   alarmed(sequence: Sequence): void;
 }
 
-/** Lives from its first request until its last has run. At most one of its turns runs at a time. */
+/** Lives from its first request until its last has run. At most one of its calls runs at a time. */
 export class Sequence {
   readonly id: SequenceId;
   /** The id as a control input, if the model has one. */
@@ -25,8 +26,13 @@ export class Sequence {
   readonly alarm: Alarm;
   running: SequenceCall | undefined;
   state: readonly Tensor[] = [];
-  /** Why it was cut short. The running turn fails with this if it comes back. */
+  /** Why it was cut short. The running call fails with this if it comes back. */
   failure: StatusError | undefined;
+  /** Where its latest request came from. */
+  client: SequenceClient | undefined;
+  readonly #clock: Clock;
+  #wait: { readonly client: SequenceClient; readonly for: "slot" | "request" } | undefined;
+  #idleFromUs = 0;
 
   constructor(
     id: SequenceId,
@@ -40,6 +46,21 @@ export class Sequence {
     this.lease = lease;
     this.events = events;
     this.alarm = new Alarm(clock, () => events.alarmed(this));
+    this.#clock = clock;
+  }
+
+  /** Time in which the server did not read its client does not count. */
+  get idleUs(): number {
+    return this.#clock.nowUs() - (this.client?.unreadUs ?? 0) - this.#idleFromUs;
+  }
+
+  waitFor(what: "slot" | "request" | undefined): void {
+    const { client } = this;
+    const before = this.#wait;
+    if (what === "request") this.#idleFromUs += this.idleUs;
+    this.#wait = what && client && { client, for: what };
+    before?.client.countSequence(before.for, -1);
+    if (what) client?.countSequence(what, 1);
   }
 }
 
@@ -50,9 +71,9 @@ export class SequenceCall implements Candidate, CallHolder, Responder {
   /** As the client sent it, without the control and state tensors that `call.request` gains. */
   request: InferRequest;
   responder: Responder;
-  /** Among the waiting turns of its sequence. */
+  /** Among the waiting calls of its sequence. */
   node: QueueNode<SequenceCall> | undefined;
-  /** Among the turns that its lane may batch. Only the first of a sequence gets there. */
+  /** Among the calls that its instance may batch. Only the first of a sequence gets there. */
   offer: QueueNode<SequenceCall> | undefined;
   sinceUs = 0;
   /** The model wants to see the call again once this execution has returned. */
@@ -67,6 +88,10 @@ export class SequenceCall implements Candidate, CallHolder, Responder {
 
   cancelled(): void {
     this.sequence.events.cancelled(this);
+  }
+
+  pausedChanged(): void {
+    this.sequence.events.pausedChanged(this);
   }
 
   respond(response: InferResponse | undefined, final: boolean): void {

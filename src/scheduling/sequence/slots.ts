@@ -7,7 +7,7 @@ import type { Strategy } from "./strategy.ts";
 /** Which sequence is on which instance, and the backlog of those that wait for a slot. */
 export class Slots {
   readonly #strategies = new Map<InstanceKey, Strategy>();
-  /** Lanes that take no new sequences, until they are removed. */
+  /** Instances that take no new sequences, until they are removed. */
   readonly #draining = new Map<Strategy, Deferred>();
   readonly #assigned = new Map<Sequence, Strategy>();
   readonly #backlog = new Queue<Sequence>();
@@ -34,7 +34,7 @@ export class Slots {
     this.#strategies.set(instance, strategy);
   }
 
-  /** Seats nobody more there. Resolves when the last sequence has left. */
+  /** Assigns it no more sequences. Resolves when the last sequence has left. */
   drain(strategy: Strategy): Promise<void> {
     const emptied = this.#draining.get(strategy) ?? new Deferred();
     this.#draining.set(strategy, emptied);
@@ -42,7 +42,7 @@ export class Slots {
     return emptied.promise;
   }
 
-  /** The caller then makes the lane's sequences leave. */
+  /** The caller then makes its sequences leave. */
   removeInstance(instance: InstanceKey, strategy: Strategy): void {
     this.#strategies.delete(instance);
     this.#draining.get(strategy)?.resolve();

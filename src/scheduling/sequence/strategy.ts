@@ -9,7 +9,7 @@ export interface SequenceBatch {
   readonly calls: readonly Call[];
 }
 
-/** The sequences on one instance. A subclass is a strategy for batching their next turns. */
+/** The sequences on one instance. A subclass is a strategy for batching their next calls. */
 export abstract class Strategy {
   readonly sequences = new Set<Sequence>();
   readonly capacity: number;

@@ -46,7 +46,8 @@ export class Client {
 
   constructor(fields, nowUs = 0, context = NO_CONTEXT) {
     const request = { ...BLANK_REQUEST, outputs: ["Y"], ...fields };
-    this.call = new Call(request, request.inputs[0]?.shape[0] ?? 1, context, nowUs, this);
+    this.call = new Call(request, this, context);
+    Object.assign(this.call, { batchSize: request.inputs[0]?.shape[0] ?? 1, queuedUs: nowUs });
   }
 
   respond(response, final) {

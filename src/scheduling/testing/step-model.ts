@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { ensemble, validated, X_TO_Y } from "../../config/testing/configs.ts";
-import { Call } from "../../contract/call.ts";
 import { linkEnsemble } from "../ensemble/link.ts";
 import { Client, Memory, tensor, valuesOf } from "./calls.ts";
 
@@ -22,18 +21,18 @@ export class StepModel {
     this.memory = memory;
   }
 
-  submit(request, context, responder) {
+  submit(call) {
+    const { request, responder } = call;
     const inputs = valuesOf(request.inputs);
-    const call = new Call(request, 1, context, 0, {
+    call.responder = {
       respond(response, final) {
         assert.deepEqual(valuesOf(request.inputs), inputs, "an input was given back while its call ran");
         responder.respond(response, final);
       },
-    });
+    };
     this.calls.push(call);
     this.seen.push(inputs);
     this.onCall(call, inputs);
-    return call;
   }
 
   get open() {

@@ -8,7 +8,7 @@ import { once, Scope } from "../../../base/scope.ts";
 import { StatusError } from "../../../base/status.ts";
 import { MemoryLog } from "../../../base/testing/memory-log.ts";
 import { filled, withGroups, X_TO_Y } from "../../../config/testing/configs.ts";
-import { Call, NO_CONTEXT } from "../../../contract/call.ts";
+import { Call } from "../../../contract/call.ts";
 import { BLANK_REQUEST } from "../../../contract/inference.ts";
 import { CustomMetricOwner } from "../../../metrics/custom.ts";
 import { CustomFamilies } from "../../../metrics/custom-families.ts";
@@ -54,7 +54,7 @@ export function callWith(values) {
     first.resolve(response);
     if (final) ended.resolve(response);
   };
-  const call = new Call({ ...BLANK_REQUEST, inputs, outputs: ["Y"] }, 1, NO_CONTEXT, 0, { respond });
+  const call = new Call({ ...BLANK_REQUEST, inputs, outputs: ["Y"] }, { respond });
   return Object.assign(call, { responses, first: first.promise, last: ended.promise });
 }
 

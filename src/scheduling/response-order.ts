@@ -1,12 +1,7 @@
-import { Queue } from "../../base/queue.ts";
-import { unavailable } from "../../base/status.ts";
-import {
-  type CallControl,
-  discard,
-  errorResponse,
-  type InferResponse,
-  type Responder,
-} from "../../contract/inference.ts";
+import { Queue } from "../base/queue.ts";
+import { unavailable } from "../base/status.ts";
+import type { Call } from "../contract/call.ts";
+import { discard, errorResponse, type InferResponse, type Responder } from "../contract/inference.ts";
 
 /** Pausing the sender instead could stop the very instance that owes the earlier response. */
 export const MAX_HELD_RESPONSES = 65_536;
@@ -14,13 +9,13 @@ export const MAX_HELD_RESPONSES = 65_536;
 /** Keeps the responses of one call until its turn. */
 class HeldResponses implements Responder {
   readonly #responder: Responder;
-  readonly #call: CallControl;
+  readonly #call: Call;
   readonly #arrived: () => void;
   readonly #held = new Queue<InferResponse | undefined>();
   #complete = false;
   #overflowed = false;
 
-  constructor(responder: Responder, call: CallControl, arrived: () => void) {
+  constructor(responder: Responder, call: Call, arrived: () => void) {
     this.#responder = responder;
     this.#call = call;
     this.#arrived = arrived;
@@ -53,18 +48,18 @@ function overflow(): InferResponse {
   return errorResponse(
     unavailable(
       `${MAX_HELD_RESPONSES} responses were waiting for an earlier request to finish. ` +
-        "Turn off preserve_ordering for this model.",
+        "Turn off preserve_ordering for this model, or set max_inflight_requests in its ensemble.",
     ),
   );
 }
 
-/** `preserve_ordering`: a call's responses leave only after those of every call that joined before it. */
+/** A call's responses leave only after those of every call that joined before it. */
 export class ResponseOrder {
   readonly #calls = new Queue<HeldResponses>();
   #delivering = false;
 
   /** What to use in place of `responder`. A call that has joined before keeps its place. */
-  join(responder: Responder, call: CallControl): Responder {
+  join(responder: Responder, call: Call): Responder {
     if (responder instanceof HeldResponses) return responder;
     return this.#calls.push(new HeldResponses(responder, call, this.#deliver)).item;
   }

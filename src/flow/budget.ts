@@ -1,0 +1,186 @@
+import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
+import { Queue } from "../base/queue.ts";
+import { type StatusError, unavailable } from "../base/status.ts";
+
+export interface BudgetListener {
+  released(bytes: number, heldBytes: number): void;
+}
+
+/** Bytes that wait for a client: the part of a request that it has sent, or the answers that it has not read. */
+export interface Stall {
+  readonly kind: "upload" | "answers";
+  readonly bytes: number;
+  /** When the client last made progress with them. */
+  readonly sinceUs: number;
+  /** Gives the bytes up, and fails what they belong to. */
+  end(error: StatusError): void;
+}
+
+export interface BudgetClient {
+  stalls(): Stall[];
+  /** The answer of `holdsBack` may have changed. */
+  updatePauses(): void;
+}
+
+/** How long a client may keep the server waiting while its bytes are needed. */
+export const STALL_US = US_PER_SECOND;
+/** Likewise, just after others were ended: stalled clients come in crowds, and all who queue behind them wait. */
+export const SHORT_STALL_US = STALL_US / 4;
+const CHECK_INTERVAL_US = SHORT_STALL_US / 4;
+/** Requests and answers can each use this part of the limit, however much the other holds. */
+const LEAST_SHARE = 1 / 8;
+/** Models go on once the answers fill no more of their room than this. */
+const RESUME_SHARE = 7 / 8;
+/** A whole request takes the room of an upload that is this many times its size, stalled or not. */
+const LARGE_UPLOAD_FACTOR = 16;
+
+/**
+ * Bounds the bytes of requests and of unsent answers. A request that does not fit is refused. An answer exists
+ * already, so its model is held back until there is room. Either way, the longest stalled clients make room.
+ */
+export class ByteBudget {
+  readonly limitBytes: number;
+  readonly clock: Clock;
+  readonly clients = new Queue<BudgetClient>();
+  readonly #listener: BudgetListener | undefined;
+  readonly #heldBack = new Set<string>();
+  #inputBytes = 0;
+  #outputBytes = 0;
+  /** Runs while the answers are over their room. */
+  #check: Timer | undefined;
+  /** A call has been held back since then. */
+  #roomWanted = false;
+  #lastEndedUs = Number.NEGATIVE_INFINITY;
+
+  constructor(limitBytes: number, clock: Clock, listener?: BudgetListener) {
+    this.limitBytes = limitBytes;
+    this.clock = clock;
+    this.#listener = listener;
+  }
+
+  get heldBytes(): number {
+    return this.#inputBytes + this.#outputBytes;
+  }
+
+  /** Throws UNAVAILABLE if there is no room. `wholeBytes` is the size of a request that has wholly arrived. */
+  takeInput(bytes: number, taker: BudgetClient, wholeBytes = Number.POSITIVE_INFINITY): void {
+    if (this.#inputBytes + bytes > this.#roomBeside(this.#outputBytes))
+      this.#makeRoom(bytes, taker, wholeBytes);
+    this.#inputBytes += bytes;
+  }
+
+  releaseInput(bytes: number): void {
+    this.#inputBytes -= bytes;
+    this.#listener?.released(bytes, this.heldBytes);
+  }
+
+  /** `model` is given if the answers are large enough to be worth holding it back. */
+  addOutput(bytes: number, model: string | undefined): void {
+    this.#outputBytes += bytes;
+    if (this.#outputBytes <= this.#roomBeside(this.#inputBytes)) return;
+    this.#checkLater();
+    if (model === undefined || this.#heldBack.has(model)) return;
+    this.#heldBack.add(model);
+    this.#updatePauses();
+  }
+
+  releaseOutput(bytes: number): void {
+    this.#outputBytes -= bytes;
+    if (this.#check) this.#resumeIfRoom();
+  }
+
+  /** Whether a call to the model must wait until there is room for its answer. */
+  holdsBack(model: string): boolean {
+    const held = this.#heldBack.size > 0 && this.#heldBack.has(model);
+    this.#roomWanted ||= held;
+    return held;
+  }
+
+  #roomBeside(otherBytes: number): number {
+    return Math.max(this.limitBytes - otherBytes, this.limitBytes * LEAST_SHARE);
+  }
+
+  /** Ends nobody unless that gives enough room. */
+  #makeRoom(bytes: number, taker: BudgetClient, wholeBytes: number): void {
+    const latestUs = this.clock.nowUs() - STALL_US;
+    const answersMatter = this.#outputBytes > this.limitBytes * LEAST_SHARE;
+    const mayEnd = ({ kind, sinceUs, bytes: held }: Stall): boolean =>
+      kind === "upload"
+        ? sinceUs <= latestUs || held >= wholeBytes * LARGE_UPLOAD_FACTOR
+        : sinceUs <= latestUs && answersMatter;
+    const left = { upload: this.#inputBytes + bytes, answers: this.#outputBytes };
+    const chosen: Stall[] = [];
+    for (const stall of this.#stalls(taker).filter(mayEnd)) {
+      chosen.push(stall);
+      left[stall.kind] -= stall.bytes;
+      if (left.upload > this.#roomBeside(left.answers)) continue;
+      for (const each of chosen) this.#end(each);
+      return;
+    }
+    throw unavailable(
+      `the server already holds ${this.heldBytes} bytes of requests and answers, and its limit is ` +
+        `${this.limitBytes}. Retry later, or raise --max-queued-bytes.`,
+    );
+  }
+
+  #checkLater(): void {
+    this.#check ??= this.clock.after(CHECK_INTERVAL_US, () => {
+      this.#check = undefined;
+      this.#checkLater();
+      this.#endStalledReaders();
+      if (this.#check) this.#resumeIfRoom();
+    });
+  }
+
+  #endStalledReaders(): void {
+    const nowUs = this.clock.nowUs();
+    const stalls = this.#stalls();
+    // One answer may be larger than the whole budget, and its reader harms nobody while nobody waits.
+    if (stalls.length === 1 && !this.#roomWanted) return;
+    const latestUs = nowUs - (nowUs - this.#lastEndedUs < STALL_US ? SHORT_STALL_US : STALL_US);
+    let excess = this.#excessOutput();
+    for (const stall of stalls) {
+      if (excess <= 0 || stall.sinceUs > latestUs) break;
+      if (stall.kind === "upload" && stall.sinceUs > nowUs - STALL_US) continue;
+      excess -= stall.bytes;
+      this.#lastEndedUs = nowUs;
+      this.#end(stall);
+    }
+  }
+
+  #excessOutput(): number {
+    return this.#outputBytes - this.#roomBeside(this.#inputBytes) * RESUME_SHARE;
+  }
+
+  #resumeIfRoom(): void {
+    if (this.#excessOutput() > 0) return;
+    this.#check?.cancel();
+    this.#check = undefined;
+    this.#roomWanted = false;
+    if (this.#heldBack.size === 0) return;
+    this.#heldBack.clear();
+    this.#updatePauses();
+  }
+
+  #updatePauses(): void {
+    for (const client of [...this.clients]) client.updatePauses();
+  }
+
+  /** Longest first, without those that hold so much less than the others that ending them would gain nothing. */
+  #stalls(except?: BudgetClient): Stall[] {
+    const stalls = [...this.clients].flatMap((client) => (client === except ? [] : client.stalls()));
+    const meanBytes = stalls.reduce((sum, { bytes }) => sum + bytes, 0) / stalls.length;
+    return stalls.filter(({ bytes }) => bytes >= meanBytes / 8).sort((a, b) => a.sinceUs - b.sinceUs);
+  }
+
+  #end(stall: Stall): void {
+    const what = stall.kind === "upload" ? "an unfinished request" : "unread answers";
+    const waitedMs = Math.round((this.clock.nowUs() - stall.sinceUs) / 1000);
+    stall.end(
+      unavailable(
+        `the server needed the ${stall.bytes} bytes of ${what}, which had not moved for ${waitedMs} ms. ` +
+          "Retry, or raise --max-queued-bytes.",
+      ),
+    );
+  }
+}

@@ -1,0 +1,185 @@
+import type { Clock } from "../base/clock.ts";
+import { Leases } from "../base/lease.ts";
+import type { Log } from "../base/log.ts";
+import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
+import { Call, type Trace } from "../contract/call.ts";
+import { BLANK_REQUEST, type InferResponse, type Responder } from "../contract/inference.ts";
+import type { ClientCall, Reply } from "../flow/client-call.ts";
+import type { Lifecycle } from "../lifecycle/lifecycle.ts";
+import { shuttingDown } from "../lifecycle/shutdown.ts";
+import type { ModelDescription } from "../model/description.ts";
+import type { Generation } from "../model/generation.ts";
+import type { Tracer } from "../tracing/tracer.ts";
+import type { ClientInput, ClientRequest } from "./api.ts";
+import type { ClientMemory } from "./client-memory.ts";
+import { outputConverter } from "./outputs.ts";
+import { toInferRequest, versionOf } from "./request.ts";
+
+export interface AdmissionParts {
+  readonly lifecycle: Lifecycle;
+  readonly memory: ClientMemory;
+  readonly tracer: Tracer;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+/** Where clients' requests get in. At shutdown it closes, and the models behind it stay open. */
+export class Admission {
+  /** One for each request that has got in and has not ended. */
+  readonly accepted = new Leases();
+  readonly #parts: AdmissionParts;
+  #closed = false;
+
+  constructor(parts: AdmissionParts) {
+    this.#parts = parts;
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** From now on only open sequences get in. */
+  close(): void {
+    this.#closed = true;
+  }
+
+  /** See `Service`. */
+  infer(clientCall: ClientCall, request: ClientRequest, responder: Responder): void {
+    const { lifecycle } = this.#parts;
+    const inference = new Inference(clientCall, request, responder, this.#parts);
+    const { call } = inference;
+    const version = versionOf(request.version);
+    const isOpen = !this.#closed || clientCall.accepted;
+    if (!isOpen && !lifecycle.mayContinue(request.model, version, call.request)) throw shuttingDown();
+    clientCall.begin(call, this.accepted);
+    try {
+      lifecycle.route(request.model, version, call, (model) => {
+        if (!isOpen && !model.hasOpenSequence(call.request.sequenceId ?? "")) throw shuttingDown();
+        inference.submit(model);
+      });
+    } catch (refusal) {
+      inference.end(toStatus(refusal));
+      throw refusal;
+    }
+  }
+
+  /** See `Service`. The wait for a load is a call with no request, so that it is bounded and cancelled like any. */
+  withModel(
+    clientCall: ClientCall | undefined,
+    name: string,
+    version: string,
+    use: (model: ModelDescription) => void,
+    refuse: (refusal: StatusError) => void,
+  ): void {
+    const { catalog, demand } = this.#parts.lifecycle;
+    const found = (): void => use(catalog.serving(name, versionOf(version), undefined).description);
+    if (!demand?.mustLoad(name)) {
+      found();
+      return;
+    }
+    if (this.#closed) throw shuttingDown();
+    const wait = new Call(BLANK_REQUEST, {
+      respond: (response) => {
+        using _accepted = lease;
+        clientCall?.ended(true);
+        if (response?.error && !clientCall?.closed) refuse(response.error);
+      },
+    });
+    demand.postpone(name, wait, () => {
+      found();
+      wait.respond(undefined, true);
+    });
+    const lease = this.accepted.take();
+    if (!clientCall) return;
+    clientCall.accepted = true;
+    clientCall.begin(wait, this.accepted);
+  }
+}
+
+/** One call that a client makes to a model, with its trace and its options for the outputs. */
+class Inference implements Responder {
+  readonly call: Call;
+  readonly #clientCall: ClientCall;
+  readonly #request: ClientRequest;
+  readonly #parts: AdmissionParts;
+  #reply: Reply;
+  #trace: Trace | undefined;
+
+  constructor(clientCall: ClientCall, request: ClientRequest, responder: Responder, parts: AdmissionParts) {
+    this.call = new Call(toInferRequest(request), this, clientCall.client.context);
+    this.#clientCall = clientCall;
+    this.#request = request;
+    this.#reply = responder;
+    this.#parts = parts;
+  }
+
+  /** Finding the model and leasing it are one synchronous step. */
+  submit(generation: Generation): void {
+    const { call } = this;
+    const { description: model } = generation;
+    const { inputs, outputs, streaming } = this.#request;
+    if (model.decoupled && !streaming) throw needsStream(model.name);
+    const convert = outputConverter(outputs, generation, this.#parts);
+    if (convert) {
+      const responder = this.#reply;
+      this.#reply = { convert, respond: (response, final) => responder.respond(response, final) };
+    }
+    this.#beginTrace(model);
+    if (inputs.some(({ parameters }) => parameters)) {
+      call.request = { ...call.request, inputs: inputs.map((input) => this.#withSharedData(input)) };
+    }
+    this.#clientCall.reached(call, model);
+    generation.submit(call);
+  }
+
+  respond(response: InferResponse | undefined, final: boolean): void {
+    if (response?.error) this.#trace?.fail?.(response.error);
+    this.#mark("SEND_START");
+    try {
+      this.#clientCall.respond(this.#reply, response, final);
+    } catch (fault) {
+      this.#clientCall.origin.fail(fault);
+    }
+    this.#mark("SEND_END");
+    if (final) this.end(undefined);
+  }
+
+  end(refusal: StatusError | undefined): void {
+    if (refusal) this.#trace?.fail?.(refusal);
+    this.#trace?.end();
+    this.#clientCall.ended();
+  }
+
+  #beginTrace({ name, version }: ModelDescription): void {
+    const { origin, arrivedUs } = this.#clientCall;
+    const arrival = { arrivedUs, traceHeaders: origin.headers };
+    const trace = this.#parts.tracer.sample(name, version, this.#request.id, arrival);
+    if (!trace) return;
+    this.#trace = trace;
+    this.call.context = { ...this.call.context, trace };
+    if (origin.protocol === "HTTP") trace.mark("HTTP_RECV_START", arrivedUs);
+    this.#mark(origin.protocol === "HTTP" ? "RECV_END" : "WAITREAD_END");
+  }
+
+  /** A copy, since the client could truncate its shared memory under a mapping. */
+  #withSharedData(input: ClientInput): ClientInput {
+    const slice = input.parameters && this.#parts.memory.locate(input.parameters, input.name);
+    if (!slice) return input;
+    if (input.data.length > 0)
+      throw invalid(`input ${quote(input.name)} has both data and a shared memory region`);
+    this.#clientCall.reserve(slice.byteSize);
+    return { ...input, data: slice.read() };
+  }
+
+  #mark(moment: string): void {
+    this.#trace?.mark(`${this.#clientCall.origin.protocol}_${moment}`, this.#parts.clock.nowUs());
+  }
+}
+
+function needsStream(model: string): StatusError {
+  return new StatusError(
+    "UNSUPPORTED",
+    "this call doesn't support models with decoupled transaction policy. Send the request to model " +
+      `${quote(model)} on a gRPC stream, or to its generate_stream route.`,
+  );
+}
