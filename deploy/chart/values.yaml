@@ -78,7 +78,8 @@ resources:
   requests: { cpu: "1", memory: 1Gi }
   limits: { memory: 2Gi }
 
-# /tmp, the only writable folder. It holds copies of S3 models, twice over during an update.
+# /tmp, the only writable folder. It holds copies of S3 models and of ONNX and TorchScript weights, twice over
+# during an update. A pod that passes the limit is evicted.
 scratch:
   sizeLimit: 10Gi
 

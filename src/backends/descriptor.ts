@@ -23,6 +23,15 @@ export interface BackendDescriptor extends BackendTraits {
   create?(parts: BackendParts): Backend;
   /** For `despina check`. It runs none of the model's code. Every backend that Despina has, has one. */
   check?(source: VersionFiles, findings: Findings): Promise<CompletedConfig>;
+  /**
+   * All the files that an instance reads, from the model's folder: a generation gets its own copy of them.
+   * Undefined for a model that is code, which can open any file.
+   */
+  filesRead?(
+    source: VersionFiles,
+    abort: AbortSignal,
+    backendDirectory: string | undefined,
+  ): Promise<string[] | undefined>;
   /** For one of Triton's backends that Despina lacks: what to do instead. */
   readonly alternative?: string;
   /**

@@ -1,6 +1,8 @@
+import { join } from "node:path";
 import { PYTHON_FILE } from "../config/backend-traits.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile } from "./model-file.ts";
+import { findBackendFile, PYTHON_FOLDER } from "./python/code.ts";
 
 const NO_TENSORS = "a PyTorch file does not describe its tensors.";
 
@@ -24,6 +26,13 @@ export const PYTORCH: BackendDescriptor = {
   joinsBatches: true,
   loneFile: {
     refusal: `${NO_TENSORS} Save it as NAME/1/model.pt, list them in NAME/config.pbtxt, and serve NAME.`,
+  },
+  async filesRead({ version, config }, _abort, backendDirectory) {
+    const isOurs = (await findBackendFile(config.backend, backendDirectory, config.runtime))?.startsWith(
+      PYTHON_FOLDER,
+    );
+    const file = config.defaultModelFilename;
+    return isOurs && !file.endsWith(".py") ? [join(String(version), file)] : undefined;
   },
   async check(source, findings) {
     const { config } = source;

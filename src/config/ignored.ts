@@ -44,7 +44,9 @@ function parameterRules(config: ModelConfig): Rule[] {
       hasSteps && config.maxBatchSize > 0,
       "only an ensemble that batches can split.",
     ),
-    rule(OWN_PARAMETERS.executeTimeoutSecs, !hasSteps, "set it on the models of the ensemble's steps."),
+    ...[OWN_PARAMETERS.executeTimeoutSecs, OWN_PARAMETERS.copyFiles].map((key) =>
+      rule(key, !hasSteps, "set it on the models of the ensemble's steps."),
+    ),
   ];
 }
 

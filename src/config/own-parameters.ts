@@ -8,6 +8,7 @@ import type { Problems } from "./problems.ts";
 /** Every `despina.*` parameter. A last word in capitals stands for the name of a tensor. */
 export const OWN_PARAMETERS = {
   executeTimeoutSecs: "despina.execute_timeout_secs",
+  copyFiles: "despina.copy_files",
   splitBatches: "despina.split_batches",
   matryoshka: "despina.matryoshka",
   pad: "despina.pad.INPUT",
@@ -42,6 +43,7 @@ export function executeTimeoutSecs(config: ModelConfig): number {
 /** Those of padding and of the gate are checked where they are read. */
 const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
+  [OWN_PARAMETERS.copyFiles, booleanParameter],
   [OWN_PARAMETERS.splitBatches, booleanParameter],
   [OWN_PARAMETERS.matryoshka, booleanParameter],
 ]);

@@ -9,6 +9,8 @@ export interface ModelSource {
   readonly version: number;
   /** Absolute. Holds config.pbtxt and the version folders. */
   readonly directory: string;
+  /** The folder in the repository, where `directory` is a copy of some of its files. */
+  readonly original?: string;
   /** With its defaults and its instance groups filled in, but not yet completed or validated. */
   readonly config: ModelConfig;
   /** The other models, as this one sees them. */

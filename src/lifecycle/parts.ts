@@ -1,6 +1,8 @@
+import type { VersionFiles } from "../backends/descriptor.ts";
 import type { Devices } from "../config/instances.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { ModelParts } from "../model/parts.ts";
+import type { ModelFolder } from "../repository/folder.ts";
 import type { Store } from "../repository/store.ts";
 
 export interface LifecycleOptions {
@@ -21,6 +23,8 @@ export interface LifecycleParts extends ModelParts {
   readonly devices: Devices;
   /** Throws if there is no backend of that name. */
   backend(name: string): Promise<Backend>;
+  /** See `privateCopy`. */
+  copyFiles(source: VersionFiles, abort: AbortSignal): Promise<ModelFolder | undefined>;
   /** The bytes of a worker, in place of what the operating system says. */
   readonly memoryOf?: (pid: number) => Promise<number>;
   /** Ends every worker at once. For a shutdown that has run out of time. */

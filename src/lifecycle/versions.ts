@@ -1,12 +1,13 @@
 import { backendNamed } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
-import { messageOf, StatusError } from "../base/status.ts";
+import { messageOf, quote, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
 import type { Models } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { putOnTrial } from "../model/gate/trial.ts";
 import type { Generation } from "../model/generation.ts";
 import { InstancePool } from "../model/instances/pool.ts";
+import { withinLoadLimit } from "../model/load-limit.ts";
 import { allOrNone, type Staged } from "../model/staged.ts";
 import { startModel } from "../model/start.ts";
 import type { Snapshot } from "../repository/store.ts";
@@ -30,6 +31,26 @@ export async function stageVersions(
   const backend = await parts.backend(snapshot.config.backend);
   const config = withInstanceGroups(snapshot.config, backendNamed(snapshot.config.backend), parts.devices);
 
+  async function start(version: number): Promise<Generation<InstancePool>> {
+    const { folder } = snapshot;
+    const id = { name: entry.name, version, namespace: entry.namespace };
+    const source = { directory: folder.directory, version, config };
+    await using copy = folder.isCopy
+      ? undefined
+      : await withinLoadLimit(`model ${quote(entry.name)}`, parts, abort, (signal) =>
+          parts.copyFiles(source, signal),
+        );
+    const filesChanged = async (): Promise<boolean> => !copy && snapshot.hasChanged(version);
+    try {
+      return await startModel({ id, folder, copy, backend, config, models, filesChanged }, parts, abort);
+    } catch (error) {
+      // The copy is about to go, and the user knows the files by their place in the repository.
+      if (copy && error instanceof Error)
+        error.message = error.message.replaceAll(copy.directory, () => folder.directory);
+      throw error;
+    }
+  }
+
   async function stage(version: number, filesDigest: string): Promise<StagedVersion> {
     const key = generationKey(config, filesDigest);
     const current = entry.serving.get(version);
@@ -37,10 +58,7 @@ export async function stageVersions(
     if (current?.key === key && runner instanceof InstancePool && !runner.caveat) {
       return keep(current, runner, config, abort);
     }
-    const id = { name: entry.name, version, namespace: entry.namespace };
-    const filesChanged = (): Promise<boolean> => snapshot.hasChanged(version);
-    const recipe = { id, folder: snapshot.folder, backend, config, models, filesChanged };
-    const generation = await startModel(recipe, parts, abort);
+    const generation = await start(version);
     try {
       const predecessor = predecessorOf(entry, snapshot, version);
       if (predecessor) await putOnTrial(generation, predecessor, parts, abort);

@@ -22,6 +22,8 @@ import type { ModelId, ModelParts } from "./parts.ts";
 export interface ModelSetup extends Pick<ModelSource, "config" | "models"> {
   readonly id: ModelId;
   readonly folder: ModelFolder;
+  /** The generation's own copy of what its instances read, if it has one. */
+  readonly copy: ModelFolder | undefined;
   readonly backend: Backend;
   /** Whether the folder no longer holds what this load found. */
   filesChanged(): Promise<boolean>;
@@ -32,7 +34,7 @@ export interface ModelSetup extends Pick<ModelSource, "config" | "models"> {
  * from the bottom up, and a start that fails halfway unwinds by the same path.
  */
 export async function startModel(
-  { id, folder, backend, config: given, models, filesChanged }: ModelSetup,
+  { id, folder, copy, backend, config: given, models, filesChanged }: ModelSetup,
   parts: ModelParts,
   abort: AbortSignal,
 ): Promise<Generation<InstancePool>> {
@@ -41,11 +43,11 @@ export async function startModel(
   const startUs = parts.clock.nowUs();
   await using starting = new Scope();
 
-  starting.use(folder.hold());
+  const served = copy ?? folder;
+  starting.use(served.hold());
+  const source = { name, version, directory: served.directory, original: directory, config: given, models };
   const prepared = starting.use(
-    await withinLoadLimit(`model ${quote(name)}`, parts, abort, (signal) =>
-      backend.prepare({ name, version, directory, config: given, models }, signal),
-    ),
+    await withinLoadLimit(`model ${quote(name)}`, parts, abort, (signal) => backend.prepare(source, signal)),
   );
   const config = withDefaults(prepared.config, { name, versionEntries: [] }, BACKENDS);
   validateConfig(config);
@@ -70,7 +72,7 @@ export async function startModel(
     lease: () => borrowers.forSequence(),
   };
   const scheduler = await createScheduler(config, host, directory, workMeter);
-  const launcher = new Launcher(prepared, { directory, filesChanged }, parts);
+  const launcher = new Launcher(prepared, { directory: served.directory, filesChanged }, parts);
   const pool = starting.use(new InstancePool(name, launcher, scheduler, workMeter, parts));
   (await pool.resize(config, abort)).commit();
   starting.use(

@@ -21,3 +21,8 @@ export function isByproduct(name: string): boolean {
 export function isClutter(name: string): boolean {
   return isSystemFile(name) || /^(\..*|__pycache__|node_modules)$/s.test(name);
 }
+
+/** Whether a folder with these entries is a virtual environment or one of conda's. */
+export function isEnvironment(names: readonly string[]): boolean {
+  return names.includes("pyvenv.cfg") || names.includes("conda-meta");
+}

@@ -7,7 +7,7 @@ import { isByproduct } from "./clutter.ts";
 
 const CHUNK_BYTES = 512 * 1024;
 /** Links can make a folder as large as the disk. */
-const MAX_FILES_IN_MODEL = 500_000;
+export const MAX_FILES_IN_MODEL = 500_000;
 const REMEMBERED_FILES = 200_000;
 /** File times are coarse: a file this young could change again and keep its times. */
 const SETTLED_AFTER_MS = 2000;
@@ -41,11 +41,7 @@ export class Fingerprints {
     const hash = createHash("sha256");
     for (const name of names.toSorted()) {
       if (isByproduct(name)) continue;
-      if (++walk.files > MAX_FILES_IN_MODEL) {
-        throw invalid(
-          `${quote(walk.root)} holds over ${MAX_FILES_IN_MODEL} files. Move out what the model does not need.`,
-        );
-      }
+      if (++walk.files > MAX_FILES_IN_MODEL) throw tooManyFiles(walk.root);
       hash.update(`${name}\0${await this.#entry(join(directory, name), ancestors, walk)}\0`);
       walk.abort?.throwIfAborted();
     }
@@ -62,7 +58,7 @@ export class Fingerprints {
   }
 
   async #file(path: string, stats: BigIntStats, abort: AbortSignal | undefined): Promise<string> {
-    const stamp = `${identity(stats)} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
+    const stamp = stampOf(stats);
     const settled = Math.abs(Date.now() - Number(stats.ctimeMs)) > SETTLED_AFTER_MS;
     const known = this.#known.get(path);
     this.#known.delete(path);
@@ -99,6 +95,17 @@ export async function touchedSince(
   return false;
 }
 
+export function tooManyFiles(folder: string): Error {
+  return invalid(
+    `${quote(folder)} holds over ${MAX_FILES_IN_MODEL} files. Move out what the model does not need.`,
+  );
+}
+
+/** Differs once a file has been written or replaced. */
+export function stampOf(stats: BigIntStats): string {
+  return `${identity(stats)} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;
+}
+
 function identity({ dev, ino }: BigIntStats): string {
   return `${dev}:${ino}`;
 }
@@ -110,18 +117,14 @@ async function digestOf(
 ): Promise<string> {
   const hash = createHash("sha256");
   const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, Number(size)));
-  const file = await open(path);
-  try {
-    // No further than the size that was seen, because the file may be growing.
-    for (let left = Number(size); left > 0; ) {
-      abort?.throwIfAborted();
-      const { bytesRead } = await file.read(chunk, 0, Math.min(left, chunk.length));
-      if (bytesRead === 0) break;
-      hash.update(chunk.subarray(0, bytesRead));
-      left -= bytesRead;
-    }
-  } finally {
-    await file.close();
+  await using file = await open(path);
+  // No further than the size that was seen, because the file may be growing.
+  for (let left = Number(size); left > 0; ) {
+    abort?.throwIfAborted();
+    const { bytesRead } = await file.read(chunk, 0, Math.min(left, chunk.length));
+    if (bytesRead === 0) break;
+    hash.update(chunk.subarray(0, bytesRead));
+    left -= bytesRead;
   }
   return hash.digest("base64");
 }

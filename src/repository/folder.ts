@@ -24,6 +24,11 @@ export class ModelFolder implements AsyncDisposable {
     this.#first = this.hold();
   }
 
+  /** Whether it is the server's own, and so out of the repository's reach. */
+  get isCopy(): boolean {
+    return this.#copy !== undefined;
+  }
+
   get isHeld(): boolean {
     return this.#holders > 0;
   }

@@ -4,10 +4,12 @@ import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { loadLibc } from "../base/libc.ts";
 import type { Log } from "../base/log.ts";
 import { Lifecycle } from "../lifecycle/lifecycle.ts";
+import type { LifecycleParts } from "../lifecycle/parts.ts";
 import { RateLimiter } from "../limiter/limiter.ts";
 import type { Registry } from "../metrics/registry.ts";
 import { ResponseCache } from "../model/cache.ts";
 import { CallCycles } from "../model/call-cycles.ts";
+import { privateCopy } from "../repository/private-copy.ts";
 import type { Reaper } from "../worker/reaper.ts";
 import type { WorkerParts } from "../worker/worker.ts";
 import type { ServerOptions } from "./options.ts";
@@ -30,7 +32,9 @@ export async function createLifecycle(options: ServerOptions, foundation: Founda
   const workers = workerParts(options, { ...foundation, log });
   const { installRequirements } = options;
   const backendParts = { workers, autoComplete, backendDirectory, backendConfig, installRequirements };
-  const parts = {
+  const scratchFolder = () => reaper.scratchFolder();
+  const copyOptions = { copyByDefault: options.copyModelFiles, backendDirectory, log, scratchFolder };
+  const parts: LifecycleParts = {
     clock,
     log,
     store,
@@ -44,6 +48,7 @@ export async function createLifecycle(options: ServerOptions, foundation: Founda
     loadTimeoutUs: options.loadTimeoutSecs * US_PER_SECOND,
     openMeter: registry.openModel.bind(registry),
     backend: createBackends(backendParts),
+    copyFiles: (source, abort) => privateCopy(source, copyOptions, abort),
     killWorkers: (): void => void reaper[Symbol.asyncDispose](),
   };
   return new Lifecycle(parts, options);

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { backendNamed } from "../backends/table.ts";
-import { isClutter } from "../repository/clutter.ts";
+import { isClutter, isEnvironment } from "../repository/clutter.ts";
 
 /** The file may lie in a home folder. The nearest files are watched. */
 const MAX_FILES = 500;
@@ -18,8 +18,7 @@ export async function watchedFiles(file: string, backend: string): Promise<strin
   const folders = [""];
   for (const folder of folders) {
     const entries = await readdir(join(root, folder), { withFileTypes: true }).catch(() => []);
-    const isEnvironment = entries.some(({ name }) => name === "pyvenv.cfg" || name === "conda-meta");
-    if (isEnvironment && folder !== "") continue;
+    if (folder !== "" && isEnvironment(entries.map(({ name }) => name))) continue;
     for (const entry of entries.filter(({ name }) => !isClutter(name))) {
       const path = join(folder, entry.name);
       if (entry.isDirectory()) {

@@ -1,5 +1,7 @@
+import { dirname, join, relative } from "node:path";
 import type { BackendDescriptor } from "../descriptor.ts";
 import { OnnxBackend } from "./backend.ts";
+import { externalFiles, findModelFile } from "./graph.ts";
 
 export const ONNX: BackendDescriptor = {
   name: "onnxruntime",
@@ -10,5 +12,10 @@ export const ONNX: BackendDescriptor = {
   refusesPythonRuntime: true,
   loneFile: { suffixes: ["_data", ".data"] },
   create: (parts) => new OnnxBackend(parts),
+  async filesRead(source, abort) {
+    const path = await findModelFile(source);
+    const file = relative(source.directory, path);
+    return [file, ...(await externalFiles(path, abort)).map((data) => join(dirname(file), data))];
+  },
   check: async (source, findings) => (await import("./check-version.ts")).checkVersion(source, findings),
 };

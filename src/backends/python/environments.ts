@@ -44,7 +44,9 @@ export class Environments {
     this.#archives = new UnpackedArchives(parts.workers.reaper);
   }
 
-  async open(source: ModelSource, code: ModelCode, abort: AbortSignal): Promise<Interpreter> {
+  async open(model: ModelSource, code: ModelCode, abort: AbortSignal): Promise<Interpreter> {
+    // An environment is never copied with a model, and its path may lead out of the model's folder.
+    const source = { ...model, directory: model.original ?? model.directory };
     const given = stringParameter(source.config, PARAMETER);
     if (given) return this.#openGiven(given, source, abort);
 

@@ -42,6 +42,13 @@ export const BACKEND_FLAGS = {
     "Give a Python model that has a requirements.txt a cached environment of its own.",
     { ours: true },
   ),
+  copyModelFiles: works(
+    "copy-model-files",
+    bool,
+    defaultOptions().copyModelFiles,
+    "Serve ONNX and TorchScript models from a copy in TMPDIR, so that no write to the repository reaches them.",
+    { ours: true },
+  ),
   config: withSettings("backend-config", "[BACKEND,]KEY=VALUE", "A setting for one backend, or for all.", [
     ...WORKING,
     ignored(
@@ -63,7 +70,10 @@ export const BACKEND_FLAGS = {
   ]),
 };
 
-type BackendOptions = Pick<ServerOptions, "backendDirectory" | "backendConfig" | "installRequirements">;
+type BackendOptions = Pick<
+  ServerOptions,
+  "backendDirectory" | "backendConfig" | "installRequirements" | "copyModelFiles"
+>;
 
 export function backendOptions(given: Given): BackendOptions {
   const backendConfig = new Map<string, Map<string, string>>();
@@ -75,6 +85,7 @@ export function backendOptions(given: Given): BackendOptions {
   return {
     backendDirectory: given.get(BACKEND_FLAGS.directory),
     backendConfig,
+    copyModelFiles: given.get(BACKEND_FLAGS.copyModelFiles),
     installRequirements: given.get(BACKEND_FLAGS.installRequirements),
   };
 }

@@ -51,6 +51,7 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--exit-on-error=false", "exitOnError", false],
   ["--strict-readiness=false", "strictReadiness", false],
   ["--strict-outputs", "strictOutputs", true],
+  ["--copy-model-files=false", "copyModelFiles", false],
   ["--python-install-requirements", "installRequirements", true],
   ["--disable-auto-complete-config", "autoComplete", false],
   ["--strict-model-config=true", "autoComplete", false],

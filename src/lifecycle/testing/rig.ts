@@ -73,6 +73,7 @@ export class Rig {
         openMeter: (description) => this.#openMeter(description),
         backend: async () => ({ prepare: (source, abort) => this.#prepare(source, abort) }),
         memoryOf: async () => INSTANCE_BYTES,
+        copyFiles: async () => undefined,
         killWorkers: () => {
           for (const instance of this.instances) instance.kill(unavailable("killed at shutdown"));
         },
