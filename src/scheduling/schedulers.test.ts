@@ -24,7 +24,7 @@ const SCHEDULERS = {
 };
 
 const MAX_ROWS = 3;
-const WEIGHTS = { send: 8, wait: 2, finish: 3, executed: 2, answer: 2, reschedule: 2, cancel: 2 };
+const WEIGHTS = { send: 8, wait: 2, finish: 3, executed: 2, answer: 2, reschedule: 2, cancel: 2, pause: 4 };
 const RARE = ["kill", "killUnstarted", "add", "drain", "failAll"];
 
 const move = fc.record({
@@ -69,6 +69,10 @@ class Player {
       answer: () => host.respond(this.owed.shift() ?? []),
       reschedule: () => busy && this.iterative && this.reschedule(busy),
       cancel: () => choose(host.clients.filter(({ ended }) => !ended))?.call.cancel(),
+      pause: () => {
+        const call = choose(host.clients.filter(({ ended }) => !ended))?.call;
+        call?.setPaused(!call.paused);
+      },
       kill: () => instance && host.kill(instance),
       killUnstarted: () => instance && host.kill(instance, { started: false }),
       add: () => host.addInstance(),
@@ -101,6 +105,7 @@ class Player {
   runOut() {
     const { host } = this;
     host.addInstance();
+    for (const { call } of host.clients) call.setPaused(false);
     for (const batch of this.owed) host.respond(batch);
     for (let round = 0; round <= 2 * this.sent; round++) {
       host.finishAll();

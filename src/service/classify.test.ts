@@ -96,3 +96,14 @@ test("what is no number, or too many classes, is refused", () => {
   assert.throws(() => classify(long, MAX_CLASSES + 1, false, []), /too large/);
   assert.deepEqual(strings(classify(long, 1, false, [])), ["0:0"]);
 });
+
+test("a large tensor is ranked in many steps, however its rows and the count are shaped", () => {
+  const values = Float32Array.from({ length: 500_000 }, (_, at) => at);
+  for (const [shape, count] of [
+    [[1, 500_000], 1],
+    [[1, 500_000], 500_000],
+    [[500_000, 1], 1],
+  ]) {
+    assert.ok([...inSteps(tensor("FP32", values, shape), count, true, [])].length > 100);
+  }
+});

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { deflateSync, gzipSync } from "node:zlib";
 import { CODES, StatusError } from "../../base/status.ts";
+import { STALL_US } from "../../flow/budget.ts";
 import { framed, roundTrip, serialized, until } from "../testing/client.ts";
 import { MIB, method, request, serve } from "../testing/serve.ts";
 import { STALL_CHECK_US } from "../transport/connection.ts";
@@ -196,4 +197,56 @@ test("without a deadline, a stalled reader or sender is cut off, and a slow mode
   assert.deepEqual([await call.code(), await sender.code()], ["RESET", "RESET"]);
   slow.answer();
   await waiting.answer();
+});
+
+test("past the budget an unread answer loses its stream, and its connection serves on", async (t) => {
+  const { infer, accepted, session, clock, budget, log } = await serve(t, { budgetBytes: 4 * MIB });
+  const calls = [infer(request("slow")), infer(request("slow"))];
+  for (const { stream } of calls) stream.pause();
+  for (const each of await accepted(2)) each.answer(Buffer.alloc(3 * MIB, 7));
+  await roundTrip(session());
+  clock.advanceUs(STALL_US);
+  await until(() => budget.heldBytes < 4 * MIB);
+  for (const { stream } of calls) stream.resume();
+  assert.deepEqual([await calls[0].code(), await calls[1].code()], ["RESET", "OK"]);
+  assert.match(log.lines.join(), /warn: closing a gRPC stream.*--max-queued-bytes/);
+});
+
+test("a stalled upload gives its room to a small request, and is told why", async (t) => {
+  const { call, infer, budget } = await serve(t, { budgetBytes: MIB });
+  const stalled = call(method.modelInfer);
+  stalled.stream.write(Buffer.concat([prefixOf(2 * MIB, false), Buffer.alloc(MIB - 5)]));
+  await until(() => budget.heldBytes === MIB);
+  await infer(request("echo")).answer();
+  const { code, message } = await stalled.ended;
+  assert.deepEqual([code, /unfinished request/.test(message)], ["UNAVAILABLE", true]);
+});
+
+for (const rpc of [method.modelInfer, method.modelStreamInfer]) {
+  test(`${rpc.name} logs a fault on the way back with its stack`, async (t) => {
+    const { call, accepted, log } = await serve(t);
+    const failing = call(rpc).send(request("slow"));
+    (await accepted())[0].answer(
+      Object.create(Buffer.prototype, { length: { value: 3 }, 0: { get: () => undefined.x } }),
+    );
+    assert.equal(await failing.code(), "INTERNAL");
+    assert.match(log.lines.join(), new RegExp(`error: .*${rpc.name} failed: \\w*Error.*\\n +at `));
+  });
+}
+
+test("large typed contents are read in steps, and the requests after them keep their place", async (t) => {
+  const { stream, accepted, service, budget } = await serve(t);
+  const count = 2 * MIB;
+  const contents = { int64Contents: Array(count).fill(5n) };
+  const inputs = [{ name: "X", datatype: "INT64", shape: [BigInt(count)], contents }];
+  stream().send({ modelName: "slow", id: "typed", inputs }, request("slow", "raw"));
+  await until(() => budget.heldBytes >= 8 * count);
+  assert.equal(service.accepted.length, 0);
+  const both = await accepted(2);
+  assert.deepEqual(
+    both.map(({ request }) => request.id),
+    ["typed", "raw"],
+  );
+  assert.equal(both[0].request.inputs[0].data.readBigInt64LE(8 * count - 8), 5n);
+  for (const each of both) each.finish();
 });

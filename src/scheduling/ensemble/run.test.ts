@@ -267,3 +267,35 @@ test("a stream is not paused for a step that needs the same model", () => {
   assert.equal(stream.calls[0].paused, false);
   while (stream.open.length > 0) stream.answer(undefined);
 });
+
+test("a stream keeps its order through a step that streams too, and an error comes after what preceded it", () => {
+  const words = repository.add("words", DECOUPLED);
+  const client = repository.link("e", [step("stream", "X", "t"), step("words", "t", "Y")]).send(1);
+  for (const Y of [1, 2, 3]) stream.answer({ Y }, Y === 3);
+  const [first, second, third] = words.calls;
+  third.fail(invalid("no"));
+  second.respond(repository.memory.response({ Y: 20 }), true);
+  first.respond(repository.memory.response({ Y: 10 }), false);
+  assert.deepEqual([client.values, client.outcome], [[{ Y: 10 }], undefined]);
+  first.respond(repository.memory.response({ Y: 11 }), true);
+  assert.deepEqual([client.values, client.outcome], [[{ Y: 10 }, { Y: 11 }, { Y: 20 }], "INVALID_ARG"]);
+});
+
+test("a paused request pauses its plain steps too, and holds no place under max_inflight_requests", () => {
+  const free = repository.link("free", CHAIN).send(1).call;
+  free.setPaused(true);
+  assert.equal(a.calls[0].paused, true);
+  a.answer({ Y: 1 });
+  assert.equal(b.calls[0].paused, true);
+  b.answer({ Y: 1 });
+
+  const { send } = repository.link("e", [step("a", "X", "Y"), "max_inflight_requests: 1"]);
+  const clients = [1, 2, 3].map((x) => send(x));
+  for (const { call } of clients.slice(0, 2)) call.setPaused(true);
+  assert.equal(a.open[0].paused, false);
+  for (const Y of [1, 3]) a.answer({ Y });
+  assert.deepEqual([outcomes(clients), a.open.length], [["OK", undefined, "OK"], 0]);
+  clients[1].call.setPaused(false);
+  a.answer({ Y: 2 });
+  assert.deepEqual(clients[1].values, [{ Y: 2 }]);
+});

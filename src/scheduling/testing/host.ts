@@ -46,7 +46,9 @@ export class Host {
       if (instance.batch || instance.dead || !this.scheduler.hasBatch(instance)) continue;
       instance.batch = this.scheduler.takeBatch(instance);
       assert.ok(instance.batch.length > 0);
-      assert.ok(instance.batch.every((call) => !call.ended && !call.cancelled && !call.holder));
+      assert.ok(
+        instance.batch.every((call) => !call.ended && !call.cancelled && !call.paused && !call.holder),
+      );
       this.batches.push(instance.batch.map(xOf));
     }
   }

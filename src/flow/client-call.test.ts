@@ -1,0 +1,206 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { FakeClock } from "../base/testing/fake-clock.ts";
+import { BLANK_REQUEST, NO_PARAMETERS } from "../contract/inference.ts";
+import { ByteBudget, SHORT_STALL_US, STALL_US } from "./budget.ts";
+import { Client, MAX_BACKLOG_BYTES } from "./client.ts";
+import { ClientCall } from "./client-call.ts";
+import { submit } from "./testing/submit.ts";
+
+const MIB = 1024 * 1024;
+const sized = (length) => ({ outputs: [{ data: { length } }], parameters: NO_PARAMETERS });
+
+/** A connection whose transport takes whatever it is given, and sends it when the test says so. */
+class Connection {
+  ended;
+  received = [];
+
+  constructor(budget) {
+    this.client = new Client(budget, {
+      disconnect: (reason) => {
+        this.ended = reason.message;
+        this.client.close();
+      },
+    });
+  }
+
+  upload(bytes, isLast = false) {
+    const dropUpload = (reason) => {
+      this.ended = reason.message;
+      call.close();
+    };
+    const call = new ClientCall(this.client, { dropUpload });
+    call.receive(bytes, isLast);
+    return call;
+  }
+
+  ask(model = "m", fields = {}, convert = undefined) {
+    const clientCall = this.upload(1, true);
+    const respond = (response, final) => {
+      const bytes = response?.outputs[0].data.length ?? 0;
+      this.received.push(bytes);
+      this.client.queued(bytes);
+      if (final) clientCall.close();
+    };
+    return submit(
+      clientCall,
+      { ...BLANK_REQUEST, ...fields },
+      { respond, convert },
+      { name: model },
+      () => {},
+    );
+  }
+}
+
+function setUp(limitBytes) {
+  const clock = new FakeClock();
+  const budget = new ByteBudget(limitBytes, clock);
+  const connect = () => new Connection(budget);
+  function unread(bytes, model = "m") {
+    const connection = connect();
+    connection.ask(model).respond(sized(bytes), true);
+    return connection;
+  }
+  return { clock, budget, connect, unread };
+}
+
+const paused = (calls) => calls.map((call) => call.paused);
+const ended = (connections) => connections.map((connection) => connection.ended !== undefined);
+
+test("a backlog pauses its own client's calls, new ones too, until half of it has left", () => {
+  const { connect } = setUp(100 * MIB);
+  const [slow, other] = [connect(), connect()];
+  const calls = [slow.ask(), slow.ask(), other.ask()];
+  calls[0].respond(sized(MAX_BACKLOG_BYTES), false);
+  assert.deepEqual(paused(calls), [false, false, false]);
+  calls[0].respond(sized(2), false);
+  calls.push(slow.ask());
+  assert.deepEqual(paused(calls), [true, true, false, true]);
+  slow.client.sent(MAX_BACKLOG_BYTES / 2 + 1);
+  assert.deepEqual(paused(calls), [true, true, false, true]);
+  slow.client.sent(1);
+  assert.deepEqual(paused(calls), [false, false, false, false]);
+});
+
+test("answers that wait for their turn pause neither the call that they wait for nor a sequence", () => {
+  const connection = setUp(100 * MIB).connect();
+  const calls = [{}, {}, {}, { sequenceId: 1n }].map((fields) => connection.ask("m", fields));
+  calls.splice(1, 1)[0].respond(sized(2 * MAX_BACKLOG_BYTES), true);
+  assert.deepEqual([paused(calls), connection.received], [[false, true, false], []]);
+  calls[0].respond(sized(1), true);
+  assert.deepEqual(connection.received, [1, 2 * MAX_BACKLOG_BYTES]);
+});
+
+test("any number of answers can get their turn at once", () => {
+  const connection = setUp(100 * MIB).connect();
+  const calls = Array.from({ length: 20_000 }, (_, at) =>
+    connection.ask("m", { sequenceId: BigInt(at + 1) }),
+  );
+  for (const call of calls.toReversed()) call.respond(sized(1), true);
+  assert.equal(connection.received.length, calls.length);
+});
+
+test("responses keep their order while one is converted in steps, and a close drops the rest", async () => {
+  const { connect, budget } = setUp(100 * MIB);
+  const connection = connect();
+  function* convert(response) {
+    if (response.outputs[0].data.length % 2) yield;
+    return response;
+  }
+  const call = connection.ask("m", {}, convert);
+  for (const bytes of [1, 2, 4]) call.respond(sized(bytes), false);
+  assert.deepEqual(connection.received, []);
+  await nextTurn();
+  assert.deepEqual(connection.received, [1, 2, 4]);
+  let leases = 1;
+  call.respond({ ...sized(5), lease: { [Symbol.dispose]: () => leases-- } }, true);
+  connection.client.close();
+  await nextTurn();
+  assert.deepEqual([connection.received.length, leases, budget.heldBytes], [3, 0, 0]);
+});
+
+test("past the budget a model with large answers waits, and readers that keep reading lose nothing", () => {
+  const { clock, connect, unread } = setUp(10 * MIB);
+  const readers = [unread(6 * MIB), unread(6 * MIB)];
+  const calls = [connect().ask(), connect().ask("small")];
+  for (let round = 0; round < 2; round++) {
+    assert.deepEqual(paused(calls), [true, false]);
+    clock.advanceUs(STALL_US - 1);
+    for (const { client } of readers) client.sent(MIB);
+  }
+  assert.deepEqual([paused(calls), ended(readers), clock.pendingTimers], [[false, false], [false, false], 0]);
+});
+
+test("past the budget the longest stalled reader goes, no more than must, and the next ones sooner", () => {
+  const { clock, connect, unread } = setUp(10 * MIB);
+  const small = unread(100);
+  clock.advanceUs(1);
+  const readers = [unread(4 * MIB)];
+  clock.advanceUs(1);
+  readers.push(unread(4 * MIB), unread(4 * MIB));
+  const waiting = connect().ask();
+  clock.advanceUs(STALL_US - 2);
+  assert.deepEqual([ended(readers), waiting.paused], [[false, false, false], true]);
+  clock.advanceUs(2);
+  assert.deepEqual([ended([small, ...readers]), waiting.paused], [[false, true, false, false], false]);
+  assert.match(readers[0].ended, /unread answers.*--max-queued-bytes/);
+
+  for (const { client } of readers.slice(1)) client.sent(1);
+  unread(4 * MIB);
+  clock.advanceUs(SHORT_STALL_US);
+  assert.deepEqual(ended(readers), [true, true, false]);
+});
+
+test("an answer larger than the budget may be read at leisure until somebody needs its room", () => {
+  const { clock, connect, unread } = setUp(MIB);
+  const reader = unread(8 * MIB);
+  clock.advanceUs(10 * STALL_US);
+  assert.equal(reader.ended, undefined);
+  const waiting = connect().ask();
+  clock.advanceUs(SHORT_STALL_US);
+  assert.deepEqual([ended([reader]), waiting.paused], [[true], false]);
+});
+
+test("reading is no progress while a model that ignores its pause sends more", () => {
+  const { clock, connect, unread } = setUp(10 * MIB);
+  const [flooded, steady] = [connect(), unread(6 * MIB)];
+  const stream = flooded.ask("stream");
+  stream.respond(sized(6 * MIB), false);
+  for (let round = 0; round < 3 && !flooded.ended; round++) {
+    stream.respond(sized(2000), false);
+    for (const { client } of [flooded, steady]) client.sent(1000);
+    clock.advanceUs(STALL_US / 2);
+  }
+  assert.deepEqual(ended([flooded, steady]), [true, false]);
+});
+
+test("an upload makes room at once for a far smaller whole request, and for any once it has stalled", () => {
+  const { clock, connect } = setUp(4 * MIB);
+  const uploaders = [connect(), connect()];
+  const uploads = uploaders.map((each) => each.upload(2 * MIB - 10));
+  connect().upload(100, true);
+  assert.deepEqual(ended(uploaders), [true, false]);
+  assert.match(uploaders[0].ended, /unfinished request/);
+
+  clock.advanceUs(STALL_US - 1);
+  uploads[1].receive(1, false);
+  assert.throws(() => connect().upload(3 * MIB), { code: "UNAVAILABLE" });
+  clock.advanceUs(1);
+  assert.throws(() => connect().upload(5 * MIB), { code: "UNAVAILABLE" });
+  assert.deepEqual(ended(uploaders), [true, false]);
+  connect().upload(3 * MIB);
+  assert.deepEqual(ended(uploaders), [true, true]);
+});
+
+test("an upload has not stalled while the server itself does not read it", () => {
+  const { clock, connect } = setUp(4 * MIB);
+  const uploader = connect();
+  uploader.upload(3 * MIB);
+  for (const reading of [false, true]) {
+    uploader.client.setReading(reading);
+    assert.throws(() => connect().upload(2 * MIB), { code: "UNAVAILABLE" });
+    clock.advanceUs(STALL_US);
+  }
+  assert.equal(uploader.client.unreadUs, STALL_US);
+});
