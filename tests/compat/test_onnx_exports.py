@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node as node
 
 from kit.graphs import write_onnx
+from kit.repository import write_model
 from kit.rest import assert_error, config_of, infer, ok, request_load, tensor
 from kit.server import SERVER_CMD, running
 from kit.waiting import PATIENCE, until
@@ -133,6 +134,16 @@ def test_a_detector_gets_no_batcher_and_keeps_its_columns(server, load, axis, si
     assert ask(server, name, x=[[7, 8]]) == {"y": [[7], [8]]}
 
 
+def test_a_detector_without_a_batch_dimension_is_a_step_of_an_ensemble_with_one(server, load):
+    wires = 'input_map { key: "x" value: "x" } output_map { key: "y" value: "y" }'
+    step = load(detector("found"))
+    steps = f'ensemble_scheduling {{ step {{ model_name: "{step}" model_version: -1 {wires} }} }}'
+    tensors = listed("input", "x", [2]) + listed("output", "y", [1])
+    write_model(server.repository, "around", f'platform: "ensemble" max_batch_size: 4 {tensors} {steps}')
+    assert request_load(server, "around").ok
+    assert ask(server, "around", x=[[7, 0]]) == {"y": [[7]]}
+
+
 @pytest.mark.parametrize("inside", [None, "function", "branch"])
 def test_detections_that_add_up_to_a_requested_batch_are_not_shared_out(server, load, inside):
     name = load(detector(inside=inside), IN_PAIRS)
@@ -197,6 +208,13 @@ def test_the_runtime_tells_a_scalar_from_a_sequence_and_from_an_unknown_rank(ser
     rows = [[1, 2], [3, 4]]
     assert ask(server, name, x=rows) == {"total": [10], "squeezed": rows, "whole": rows}
     assert f"model '{name}' does not serve 'parts'" in server.log()
+
+
+def test_a_scalar_that_is_added_by_name_stops_batching_and_leaves_the_columns(server, load):
+    nodes = [node("Neg", ["x"], ["y"]), node("ReduceSum", ["x"], ["total"], keepdims=0)]
+    name = load(model(nodes, [declare("x", ["n"])], [declare("y", ["n"]), by_name("total")]))
+    assert batching_of(server, name) == (0, False)
+    assert ask(server, name, x=[[1], [2]]) == {"y": [[-1], [-2]], "total": [3]}
 
 
 def test_a_configuration_is_checked_against_what_the_runtime_infers(server):

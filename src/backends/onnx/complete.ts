@@ -27,13 +27,16 @@ export function completed(given: ModelConfig, graph: Graph, defaultMaxBatchSize:
   const servable = ({ datatype }: GraphTensorSpec): boolean => datatype !== undefined;
   const inputs = graph.inputs.filter(servable);
   const outputs = graph.outputs.filter(servable);
+  const fixed = [...inputs, ...outputs].filter(({ shape }) => shape && shape[0] !== -1);
+  const isAsked = given.maxBatchSize !== 0;
+  // To add an output by name does not change the shapes in which the other tensors travel.
   const hasRows =
-    given.maxBatchSize !== 0 ||
+    isAsked ||
     (defaultMaxBatchSize > 0 &&
       !forbidsBatching(given) &&
-      [...inputs, ...outputs].every(({ shape }) => !shape || shape[0] === -1));
-  if (given.maxBatchSize !== 0) refuseFixedRows(given, inputs, outputs);
-  if (hasRows) completeBatching(config, graph, defaultMaxBatchSize);
+      fixed.every(({ name }) => graph.inferred?.has(name)));
+  if (isAsked) refuseFixedRows(given, inputs, outputs);
+  if (isAsked || (hasRows && fixed.length === 0)) completeBatching(config, graph, defaultMaxBatchSize);
   // Sequence controls and state pass between the server and the graph, not through a client.
   const taken = new Set([...claimedInputs(given), ...claimedOutputs(given)].map(({ name }) => name));
   const open = ({ name }: GraphTensorSpec): boolean => !taken.has(name);
@@ -46,11 +49,14 @@ export function completed(given: ModelConfig, graph: Graph, defaultMaxBatchSize:
   }
   if (lacksOutputs) {
     // A client can read an output whatever its rank turns out to be.
-    const anyShape = hasRows ? [-1, -1] : [-1];
+    const anyShape = config.maxBatchSize > 0 ? [-1, -1] : [-1];
     config.output = outputs
       .filter(open)
       .map((spec) =>
-        create(ModelOutputSchema, describe(config, { ...spec, shape: spec.shape ?? anyShape }, hasRows)),
+        create(
+          ModelOutputSchema,
+          describe(config, { ...spec, shape: spec.shape ?? anyShape }, hasRows && !!spec.shape),
+        ),
       );
   }
   return config;
@@ -110,6 +116,7 @@ function describe(
   // A configuration cannot say 0, which some exporters write for "any size".
   const dims = shape.slice(config.maxBatchSize > 0 ? 1 : 0).map((size) => BigInt(size || -1));
   const spec = { name, dataType: dataTypeNumber(datatype), dims };
-  if (hasRows && shape.length === 1) return { ...spec, dims: [...dims, 1n], reshape: { shape: dims } };
+  const isColumn = shape.length === 1 && (config.maxBatchSize > 0 || (hasRows && shape[0] === -1));
+  if (isColumn) return { ...spec, dims: [...dims, 1n], reshape: { shape: dims } };
   return dims.length > 0 ? spec : { ...spec, dims: [1n] };
 }

@@ -30,6 +30,8 @@ export interface Graph {
   readonly outputs: readonly GraphTensorSpec[];
   /** The outputs that the file declares by name only. They have no datatype until ONNX Runtime is asked. */
   readonly untyped: ReadonlySet<string>;
+  /** The same outputs, once it has been. */
+  readonly inferred?: ReadonlySet<string>;
   /** What the file calls the first axis of each input and output, where it does. */
   readonly firstAxes: ReadonlyMap<string, string>;
   /** The classes of each ZipMap, by output. */

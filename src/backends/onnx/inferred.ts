@@ -16,5 +16,5 @@ export function withInferred(graph: Graph, inferred: readonly InferredOutput[]):
     const { elementType = 0, shape } = inferred[index] ?? {};
     return { ...spec, datatype: spec.datatype ?? datatypeOfElement(elementType), shape: spec.shape ?? shape };
   });
-  return { ...graph, outputs, untyped: new Set() };
+  return { ...graph, outputs, untyped: new Set(), inferred: graph.untyped };
 }

@@ -24,7 +24,7 @@ const SIZE = "size_t";
 const TEXT = "const char *";
 const TEXTS = "const char **";
 
-/** Each function's place in the table, and its parameters. All return a status. */
+/** Each function's index in the table, and its parameters. All return a status. */
 const CALLS = {
   CreateEnv: [3, "int", TEXT, P],
   CreateSession: [7, P, TEXT, P, P],
@@ -68,7 +68,7 @@ const CALLS = {
   GetResizedStringTensorElementBuffer: [252, P, SIZE, SIZE, P],
 } as const;
 
-/** The place of `ReleaseX` for each kind of object. */
+/** The index of `ReleaseX` for each kind of object. */
 const RELEASES = {
   Env: 92,
   Status: 93,
@@ -116,8 +116,8 @@ export class Api {
 
     this.#messageOf = entry(table, GET_ERROR_MESSAGE, TEXT, [P]);
     this.hasShape = entry(table, HAS_SHAPE, "bool", [P]);
-    this.#natives = mapValues(CALLS, ([place, ...parameters]) => entry(table, place, P, parameters));
-    this.release = mapValues(RELEASES, (place) => entry(table, place, "void", [P]));
+    this.#natives = mapValues(CALLS, ([index, ...parameters]) => entry(table, index, P, parameters));
+    this.release = mapValues(RELEASES, (index) => entry(table, index, "void", [P]));
     this.call = mapValues(
       this.#natives,
       (native) =>
@@ -149,8 +149,8 @@ export class Api {
   }
 }
 
-function entry(table: Pointer, place: number, result: string, parameters: string[]): Native {
-  return koffi.decode(koffi.decode(table, place * POINTER_BYTES, P), koffi.proto(result, parameters));
+function entry(table: Pointer, index: number, result: string, parameters: string[]): Native {
+  return koffi.decode(koffi.decode(table, index * POINTER_BYTES, P), koffi.proto(result, parameters));
 }
 
 function mapValues<Key extends string, From, To>(

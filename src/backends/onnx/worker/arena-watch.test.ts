@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { FakeClock } from "../../../base/testing/fake-clock.ts";
-import { ArenaWatch, LOOK_EVERY_US, LOOKS_WHILE_BUSY, WORTH_BYTES } from "./arena-watch.ts";
+import { ArenaWatch, CHECK_EVERY_US, CHECKS_WHILE_BUSY, TRIM_FROM_BYTES } from "./arena-watch.ts";
 
 function watched() {
   const clock = new FakeClock();
@@ -14,26 +14,26 @@ function watched() {
 test("a pause trims what is worth it, and memory that a trim cannot free causes no second one", () => {
   const { clock, arena, watch } = watched();
   for (const [grown, trims] of [
-    [{ bytes: WORTH_BYTES - 1 }, 0],
-    [{ bytes: WORTH_BYTES }, 1],
-    [{ kept: WORTH_BYTES }, 2],
+    [{ bytes: TRIM_FROM_BYTES - 1 }, 0],
+    [{ bytes: TRIM_FROM_BYTES }, 1],
+    [{ kept: TRIM_FROM_BYTES }, 2],
     [{}, 2],
   ]) {
     Object.assign(arena, grown);
     watch.ran();
-    clock.advanceUs(LOOK_EVERY_US);
+    clock.advanceUs(CHECK_EVERY_US);
     assert.deepEqual([arena.trims, clock.pendingTimers], [trims, 0]);
   }
 });
 
 test("traffic that never pauses delays a trim, but does not prevent it", () => {
   const { clock, arena, watch } = watched();
-  arena.bytes = WORTH_BYTES;
+  arena.bytes = TRIM_FROM_BYTES;
   watch.ran();
-  for (let look = 0; look < LOOKS_WHILE_BUSY; look++) {
+  for (let check = 0; check < CHECKS_WHILE_BUSY; check++) {
     assert.equal(arena.trims, 0);
     watch.ran();
-    clock.advanceUs(LOOK_EVERY_US);
+    clock.advanceUs(CHECK_EVERY_US);
   }
   assert.equal(arena.trims, 1);
 });

@@ -1,10 +1,10 @@
 import { type Clock, type Timer, US_PER_SECOND } from "../../../base/clock.ts";
 
-export const LOOK_EVERY_US: number = 5 * US_PER_SECOND;
+export const CHECK_EVERY_US: number = 5 * US_PER_SECOND;
 /** Under traffic that never pauses. The runs may need the memory again at once, so this is rare. */
-export const LOOKS_WHILE_BUSY = 12;
+export const CHECKS_WHILE_BUSY = 12;
 /** Less is not worth the page faults of the next run. */
-export const WORTH_BYTES: number = 32 * 2 ** 20;
+export const TRIM_FROM_BYTES: number = 32 * 2 ** 20;
 
 /** Has the arena trimmed after runs that grew it. The sizes of their inputs and outputs do not tell which do. */
 export class ArenaWatch implements Disposable {
@@ -14,7 +14,7 @@ export class ArenaWatch implements Disposable {
   #trimmedBytes: number;
   #timer: Timer | undefined;
   #hasRun = false;
-  #looks = 0;
+  #checks = 0;
 
   constructor(clock: Clock, residentBytes: () => number, trim: () => void) {
     this.#clock = clock;
@@ -25,7 +25,7 @@ export class ArenaWatch implements Disposable {
 
   ran(): void {
     if (this.#timer) this.#hasRun = true;
-    else this.#lookLater();
+    else this.#checkLater();
   }
 
   trimNow(): void {
@@ -37,18 +37,18 @@ export class ArenaWatch implements Disposable {
     this.#timer?.cancel();
   }
 
-  #lookLater(): void {
+  #checkLater(): void {
     this.#hasRun = false;
-    this.#timer = this.#clock.after(LOOK_EVERY_US, () => this.#look());
+    this.#timer = this.#clock.after(CHECK_EVERY_US, () => this.#check());
   }
 
-  #look(): void {
-    if (this.#hasRun && ++this.#looks < LOOKS_WHILE_BUSY) {
-      this.#lookLater();
+  #check(): void {
+    if (this.#hasRun && ++this.#checks < CHECKS_WHILE_BUSY) {
+      this.#checkLater();
       return;
     }
     this.#timer = undefined;
-    this.#looks = 0;
-    if (this.#residentBytes() - this.#trimmedBytes >= WORTH_BYTES) this.trimNow();
+    this.#checks = 0;
+    if (this.#residentBytes() - this.#trimmedBytes >= TRIM_FROM_BYTES) this.trimNow();
   }
 }
