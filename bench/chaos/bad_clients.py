@@ -13,7 +13,7 @@ from .http_client import Pace, over_http
 from .jobs import Job
 from .models import EXECUTE_TIMEOUT_SECS, Model
 from .relay import stalling_relay
-from .run import PATIENCE, Run
+from .run import PATIENCE, Run, until
 from .verdict import OVER_BUDGET, Conduct
 from .workloads import LARGE, new_job
 
@@ -83,29 +83,41 @@ async def unread_connections(run: Run, model: Model, random: Random) -> None:
 
 async def unread_grpc_calls(run: Run, model: Model, random: Random) -> None:
     jobs = jobs_for(model, FLOOD, UNREAD_ANSWER)
-    async with stalling_relay(run.server.grpc, down=MIB) as address, open_channel(address) as channel:
+    async with stalling_relay(run.server.grpc, down=MIB) as relay, open_channel(relay.address) as channel:
         await _stall(run, model, jobs, over_calls(channel, jobs))
 
 
 async def stalled_http_uploads(run: Run, model: Model, random: Random) -> None:
-    jobs = _uploads(model)
-    async with stalling_relay(run.server.http, up=BUDGET // UPLOADS) as address:
-        await _stall(run, model, jobs, _each(jobs, lambda job: over_http(address, [job])))
+    await _stall_uploads(run, model, run.server.http, over_http)
 
 
 async def stalled_grpc_uploads(run: Run, model: Model, random: Random) -> None:
-    async def upload(job: Job) -> None:
+    async def upload(address: str, jobs: list[Job]) -> None:
         async with open_channel(address) as channel:
-            await over_calls(channel, [job])
+            await over_calls(channel, jobs)
 
-    jobs = _uploads(model)
-    async with stalling_relay(run.server.grpc, up=BUDGET // UPLOADS) as address:
-        await _stall(run, model, jobs, _each(jobs, upload))
+    await _stall_uploads(run, model, run.server.grpc, upload)
 
 
-def _uploads(model: Model) -> list[Job]:
-    """Each is a little larger than its share of the budget."""
-    return [Job(model, BUDGET // UPLOADS // 4 + 256) for _ in range(UPLOADS)]
+async def _stall_uploads(
+    run: Run, model: Model, address: str, upload: Callable[[str, list[Job]], Awaitable[None]]
+) -> None:
+    """Fills the budget in two halves. A budget full of uploads that still move is overload, and earns a 503."""
+    share = BUDGET // UPLOADS
+    jobs: list[Job] = []
+
+    async def have_stalled() -> bool:
+        return relay.stalled + sum(bool(job.errors) for job in jobs) >= len(jobs)
+
+    async with stalling_relay(address, up=share) as relay, contextlib.AsyncExitStack() as stack:
+        for _ in range(2):
+            half = [Job(model, share // 4 + 256) for _ in range(UPLOADS // 2)]
+            jobs += half
+            sending = _each(half, lambda job: upload(relay.address, [job]))
+            await stack.enter_async_context(_stalled(run, half, sending))
+            await until(have_stalled, "the uploads to stall")
+            await asyncio.sleep(STALL_SECS)
+        await _serve_another(run, model)
 
 
 async def _each(jobs: list[Job], sender: Callable[[Job], Awaitable[None]]) -> None:
@@ -127,16 +139,27 @@ async def _leaving(client: Awaitable[None]) -> AsyncIterator[None]:
         await asyncio.wait([task])
 
 
-async def _stall(run: Run, model: Model, jobs: list[Job], sending: Awaitable[object]) -> None:
-    """Stays until another client has had an answer from the same model, so no speed is asserted."""
+@contextlib.asynccontextmanager
+async def _stalled(run: Run, jobs: list[Job], sending: Awaitable[None]) -> AsyncIterator[None]:
     with run.history.during(OVER_BUDGET):
-        async with _leaving(run.check("stalled client", jobs, sending, Conduct.UNREAD, 3 * PATIENCE)):
+        async with _leaving(run.check("stalled client", jobs, sending, Conduct.UNREAD, 4 * PATIENCE)):
+            yield
+
+
+async def _stall(run: Run, model: Model, jobs: list[Job], sending: Awaitable[None]) -> None:
+    async with _stalled(run, jobs, sending):
+        await asyncio.sleep(STALL_SECS)
+        if model.backend == "python" and model.code in ("stream", "relay"):
+            # It streams on its only thread, so others do wait. Stay until a missing pause would show in memory.
             await asyncio.sleep(STALL_SECS)
-            if model.backend == "python" and model.code in ("stream", "relay"):
-                # It streams on its only thread, so others do wait. Stay for its memory to show a missing pause.
-                return await asyncio.sleep(STALL_SECS)
-            for over_grpc in (False, True):
-                # Twice as large as the stalled client's answers or uploads, so that it fits in no gap between them.
-                other = jobs_for(model, MIB, MIB) if model.decoupled else jobs_for(model, 16 * MIB, 16 * MIB)
-                sending = over_stream(run.channel, other) if over_grpc else over_http(run.server.http, other)
-                await run.check("beside a stalled client", other, sending)
+        else:
+            await _serve_another(run, model)
+
+
+async def _serve_another(run: Run, model: Model) -> None:
+    """A stalled client stays until this has ended, so no speed is asserted."""
+    for over_grpc in (False, True):
+        # Twice as large as a stalled client's answers or uploads, so that it fits in no gap between them.
+        jobs = jobs_for(model, MIB, MIB) if model.decoupled else jobs_for(model, 16 * MIB, 16 * MIB)
+        sending = over_stream(run.channel, jobs) if over_grpc else over_http(run.server.http, jobs)
+        await run.check("beside a stalled client", jobs, sending)

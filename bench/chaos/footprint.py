@@ -23,11 +23,15 @@ ALLOWED_GROWTH = {"server": BUDGET + 320 * MIB, "largest worker": 192 * MIB}
 def memory(server: Server) -> dict[str, int]:
     """Private bytes. The server's include the memory files that it shares with its workers."""
     pid = server.process.pid
-    shared = sum(_allocated(fd) for fd, target in _descriptors(pid) if target.startswith("/memfd:"))
     workers = []
     with contextlib.suppress(psutil.Error):
         workers = [_private(child.pid) for child in psutil.Process(pid).children()]
-    return {"server": _private(pid) + shared, "largest worker": max(workers, default=0)}
+    return {"server": _private(pid) + shared_memory(server), "largest worker": max(workers, default=0)}
+
+
+def shared_memory(server: Server) -> int:
+    descriptors = _descriptors(server.process.pid)
+    return sum(_allocated(fd) for fd, target in descriptors if target.startswith("/memfd:"))
 
 
 def resources(server: Server, temporary: Path) -> collections.Counter[str]:

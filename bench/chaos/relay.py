@@ -6,15 +6,22 @@ import asyncio
 import contextlib
 import math
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from kit.server import HOST
 
 from .http_client import SMALL_BUFFER, connect
 
 
+@dataclass
+class Relay:
+    address: str
+    stalled: int = 0  # Connections that have carried all that they may.
+
+
 @contextlib.asynccontextmanager
-async def stalling_relay(address: str, up: float = math.inf, down: float = math.inf) -> AsyncIterator[str]:
-    """Yields its address. A connection carries `up` bytes to the server and `down` bytes back, and stays open."""
+async def stalling_relay(address: str, up: float = math.inf, down: float = math.inf) -> AsyncIterator[Relay]:
+    """A connection carries `up` bytes to the server and `down` bytes back, and stays open."""
     writers: list[asyncio.StreamWriter] = []
     tasks: list[asyncio.Future] = []
 
@@ -24,6 +31,7 @@ async def stalling_relay(address: str, up: float = math.inf, down: float = math.
                 left -= len(data)
                 sink.write(data)
                 await sink.drain()
+        relay.stalled += left <= 0
 
     async def join(near_reader: asyncio.StreamReader, near: asyncio.StreamWriter) -> None:
         far_reader, far = await connect(address, small_buffer=True)
@@ -35,8 +43,9 @@ async def stalling_relay(address: str, up: float = math.inf, down: float = math.
         tasks.append(asyncio.ensure_future(join(reader, writer)))
 
     listener = await asyncio.start_server(accept, HOST, 0)
+    relay = Relay(f"{HOST}:{listener.sockets[0].getsockname()[1]}")
     try:
-        yield f"{HOST}:{listener.sockets[0].getsockname()[1]}"
+        yield relay
     finally:
         listener.close()
         for task in tasks:

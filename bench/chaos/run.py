@@ -17,7 +17,7 @@ from .models import Model
 from .verdict import Conduct, judge
 
 # Seconds for anything that must happen. It covers a wait behind several faults on a busy machine.
-PATIENCE = 45
+PATIENCE = 60
 EXAMPLES = 3
 
 

@@ -22,6 +22,7 @@ PROMISED = {
     SHUTDOWN: (UNAVAILABLE, "Server is stopping"),
 }
 SEQUENCE_IS_GONE = "must specify the START flag"
+BROKEN_OFF = (DROPPED, "RESOURCE_EXHAUSTED", "UNAVAILABLE")
 FELL_BEHIND = re.compile(r"--max-queued-bytes|\b(un)?read(s|ing)?\b")
 
 
@@ -70,5 +71,5 @@ def _excuse(job: Job, error: Error, periods: list[Period], conduct: Conduct) -> 
             return period.kind
     budget_is_full = any(period.kind == OVER_BUDGET for period in periods)
     may_be_cut_off = conduct is Conduct.UNREAD or (conduct is Conduct.SLOW and budget_is_full)
-    is_cut_off = error.status in (DROPPED, "CANCELLED", "UNAVAILABLE") or FELL_BEHIND.search(error.message)
+    is_cut_off = error.status in BROKEN_OFF or FELL_BEHIND.search(error.message)
     return CUT_OFF if may_be_cut_off and is_cut_off else None

@@ -87,8 +87,8 @@ WORKLOADS = [
     Workload("gRPC decoupled stream", lambda m: m.decoupled, some_jobs(3), _stream),
     Workload("gRPC unary sequences", lambda m: m.sequences, sequences(1, 8), _calls),
     Workload("gRPC sequences on one stream", lambda m: m.sequences, sequences(1, 20), _stream),
-    # The one without a slot has more requests than a stream may leave unanswered.
-    Workload("gRPC long sequences", lambda m: m.sequences, sequences(1100, 1300), _stream, 15),
+    # Together they have more requests than the 1,024 that a stream may leave unanswered.
+    Workload("gRPC long sequences", lambda m: m.sequences, sequences(400, 500), _stream, 10),
 ]
 
 
