@@ -119,7 +119,7 @@ class Inference implements Responder {
     const { description: model } = generation;
     const { inputs, outputs, streaming } = this.#request;
     if (model.decoupled && !streaming) throw needsStream(model.name);
-    const convert = outputConverter(outputs, generation, this.#parts);
+    const convert = outputs.length > 0 && outputConverter(outputs, generation, this.#parts);
     if (convert) {
       const responder = this.#reply;
       this.#reply = { convert, respond: (response, final) => responder.respond(response, final) };

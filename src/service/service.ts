@@ -1,7 +1,5 @@
 import { invalid, quote } from "../base/status.ts";
 import type { TensorSpec } from "../config/tensor-specs.ts";
-import type { Responder } from "../contract/inference.ts";
-import type { ClientCall } from "../flow/client-call.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
@@ -9,7 +7,6 @@ import type { Generation } from "../model/generation.ts";
 import type { TraceSettingsService } from "../tracing/settings.ts";
 import { Admission, type AdmissionParts } from "./admission.ts";
 import type {
-  ClientRequest,
   ControlParameters,
   IndexEntry,
   LogSettingsService,
@@ -47,6 +44,8 @@ const EXTENSIONS = [
 
 export class ModelService implements Service {
   readonly admission: Admission;
+  readonly infer: Service["infer"];
+  readonly withModel: Service["withModel"];
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly logging: LogSettingsService;
@@ -56,6 +55,8 @@ export class ModelService implements Service {
 
   constructor(parts: AdmissionParts, logging: LogSettingsService, options: ServiceOptions) {
     this.admission = new Admission(parts);
+    this.infer = this.admission.infer.bind(this.admission);
+    this.withModel = this.admission.withModel.bind(this.admission);
     this.sharedMemory = parts.memory;
     this.tracing = parts.tracer;
     this.logging = logging;
@@ -142,14 +143,6 @@ export class ModelService implements Service {
       throw invalid(`requested ${which} ${quote(name)} is not available`);
     }
     return models.sort((a, b) => a.name.localeCompare(b.name, "en")).map(({ meter }) => meter.statistics());
-  }
-
-  withModel(...given: Parameters<Service["withModel"]>): void {
-    this.admission.withModel(...given);
-  }
-
-  infer(call: ClientCall, request: ClientRequest, responder: Responder): void {
-    this.admission.infer(call, request, responder);
   }
 
   async repositoryIndex(readyOnly: boolean): Promise<IndexEntry[]> {

@@ -31,7 +31,7 @@ export const SERVER_FLAGS = {
     "max-queued-bytes",
     bytes(1),
     DEFAULTS.maxQueuedBytes,
-    "Limit on all requests held at once. Unless given, it is at least twice the largest request allowed.",
+    "Limit on all requests and unread answers held at once. Unless given, it is at least twice the largest request allowed.",
     { ours: true },
   ),
   maxQueuedRequests: works(
