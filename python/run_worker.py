@@ -43,7 +43,7 @@ def main():
     home = os.path.dirname(os.path.realpath(__file__))
     others = [path for path in sys.path if path != home]
     sys.path[:] = [home] + others  # noqa: RUF005
-    from despina_worker.session import run
+    from despina_worker.work_loop import run
 
     # From here on, nothing of ours may hide a module of the model's.
     sys.path[:] = others

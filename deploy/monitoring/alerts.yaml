@@ -58,6 +58,13 @@ groups:
           summary: "Requests wait for {{ $labels.model }} on {{ $labels.instance }}, and none succeeds."
           description: An instance may hang in execute, or fail to start again. Read the log, and reload the model.
 
+      - alert: DespinaExecutionHung
+        expr: despina_execution_age_seconds{job="despina"} > 300
+        labels: { severity: warning }
+        annotations:
+          summary: "An execution of {{ $labels.model }} on {{ $labels.instance }} has lasted {{ $value | humanizeDuration }}."
+          description: The log says where it stands. Set despina.execute_timeout_secs to have such a worker replaced.
+
       - alert: DespinaInstancesCrashing
         expr: increase(despina_instance_restarts_total{job="despina"}[15m]) > 2.5
         labels: { severity: warning }

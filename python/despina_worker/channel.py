@@ -8,13 +8,16 @@ import sys
 import threading
 from collections import deque
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from triton_python_backend_utils import TritonError, TritonModelException
 
 from . import wire
 from .notes import error_note, error_of
 from .shared_memory import SharedMemory
+
+if TYPE_CHECKING:
+    from .messages import WorkerMessage
 
 
 class Channel:
@@ -30,8 +33,8 @@ class Channel:
         self._lock = threading.RLock()
         self._writer: int | None = None
         self._unsent: deque[bytes] = deque()
-        self._question_ids = itertools.count(1)
-        self._answers: dict[int, SimpleQueue[dict[str, Any]]] = {}
+        self._message_ids = itertools.count(1)
+        self._results: dict[int, SimpleQueue[dict[str, Any]]] = {}
 
     def write(self, frames: bytes) -> None:
         lock = self._lock
@@ -51,16 +54,16 @@ class Channel:
         finally:
             lock.release()
 
-    def tell(self, op: str, **arguments: object) -> None:
-        self.write(telling(op, **arguments))
+    def notify(self, message: WorkerMessage) -> None:
+        self.write(notification(message))
 
-    def ask(self, op: str, **arguments: object) -> Any:
-        """Waits for the server's answer. Its refusal is raised as a TritonModelException."""
+    def invoke(self, message: WorkerMessage) -> Any:
+        """Waits for the server's result. Its refusal is raised as a TritonModelException."""
         self.check_may_wait()
-        question_id = next(self._question_ids)
-        answers = self._answers[question_id] = SimpleQueue()
-        self.write(wire.plain_frame(wire.ASK, 0, question_id, {"op": op, **arguments}))
-        note = answers.get()
+        message_id = next(self._message_ids)
+        results = self._results[message_id] = SimpleQueue()
+        self.write(wire.plain_frame(wire.MESSAGE, 0, message_id, message))
+        note = results.get()
         if "error" in note:
             raise TritonModelException(error_of(note).message())
         return note.get("value")
@@ -71,12 +74,12 @@ class Channel:
                 "This destructor runs at a moment when it cannot wait for the server. Move the call to finalize()."
             )
 
-    def answered(self, question_id: int, note: dict[str, Any]) -> None:
-        self._answers.pop(question_id).put(note)
+    def settle(self, message_id: int, note: dict[str, Any]) -> None:
+        self._results.pop(message_id).put(note)
 
-    def answer(self, question_id: int, outcome: object) -> None:
+    def send_result(self, message_id: int, outcome: object) -> None:
         note = error_note(outcome) if isinstance(outcome, TritonError) else {"value": outcome}
-        self.write(wire.plain_frame(wire.ANSWER, 0, question_id, note))
+        self.write(wire.plain_frame(wire.RESULT, 0, message_id, note))
 
     def disown(self) -> None:
         """For a forked child: whatever it writes goes nowhere, and it holds no socket open."""
@@ -88,9 +91,9 @@ class Channel:
         os.close(nowhere)
 
 
-def telling(op: str, **arguments: object) -> bytes:
-    """The frame of a question that wants no answer."""
-    return wire.plain_frame(wire.ASK, 0, 0, {"op": op, **arguments})
+def notification(message: WorkerMessage) -> bytes:
+    """The frame of a message that wants no result."""
+    return wire.plain_frame(wire.MESSAGE, 0, 0, message)
 
 
 def _write_all(frames: bytes) -> None:

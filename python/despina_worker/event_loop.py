@@ -11,6 +11,7 @@ from typing import Optional
 Outcome = tuple[object, Optional[BaseException]]
 
 _CLOSE_SECS = 1
+_MOST_STACK_LINES = 60
 
 
 class EventLoop:
@@ -34,6 +35,18 @@ class EventLoop:
         if error is not None:
             raise error
         return result
+
+    def describe_tasks(self) -> str:
+        """Where each running `execute` awaits, which no thread's stack shows."""
+        lines = []
+        for task in self._tasks.copy():
+            lines.append("\nTask (most recent call last):\n")
+            step: object = task.get_coro()
+            while (frame := getattr(step, "cr_frame", None)) is not None:
+                code = frame.f_code
+                lines.append(f'  File "{code.co_filename}", line {frame.f_lineno} in {code.co_name}\n')
+                step = getattr(step, "cr_await", None)
+        return "".join(lines[:_MOST_STACK_LINES])
 
     def close(self) -> None:
         """Cancels the tasks that are left, and waits a moment for them."""

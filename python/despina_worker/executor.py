@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from triton_python_backend_utils import InferenceResponse, TritonError, TritonModelException
 
 from . import wire
-from .channel import telling
+from .channel import notification
 from .faults import ModelFault, describe
 from .incoming import IncomingCalls, IncomingRequest, failure_frame
 
@@ -34,6 +34,11 @@ class Executor:
         self._calls.first_running_id = batch[0].call_id
         self.running = True
         error = None
+        threads = None
+        if self._calls.decoupled:
+            threads = threading.enumerate()
+            for request in batch:
+                request.get_response_sender()  # From now on, a paused send knows that it waits.
         started = perf_counter()
         try:
             returned = self.model.execute(batch.copy())
@@ -50,6 +55,9 @@ class Executor:
         if self._channel.disowned:
             os._exit(0)  # A forked child has returned from execute.
 
+        if threads is not None:
+            self._find_own_threads(batch, threads)
+
         before, after = b"", []
         if error is not None:
             after = self._fail(batch, error)
@@ -62,7 +70,9 @@ class Executor:
                 sender = request.get_response_sender()
                 if request._reschedule:
                     sender.rescheduled = True
-                    before += telling("reschedule", id=request.call_id)
+                    self._calls.threads.waiting_since.pop(request.call_id, None)
+                    self._calls.end_pause(request.call_id)
+                    before += notification({"op": "reschedule", "id": request.call_id})
         executed = wire.executed_frame(0, started - began, ended - started, perf_counter() - ended)
         self._channel.write(b"".join([before, executed, *after]))
 
@@ -80,10 +90,20 @@ class Executor:
         on_loop = self._loop is not None and thread is self._loop.thread and not self._calls.decoupled
         return self.running and (on_loop or thread is threading.main_thread())
 
+    def describe_tasks(self) -> str:
+        return "" if self._loop is None else self._loop.describe_tasks()
+
     def close(self) -> None:
         self.model = None
         if self._loop is not None:
             self._loop.close()
+
+    def _find_own_threads(self, batch: list[IncomingRequest], before: list[threading.Thread]) -> None:
+        """A request that was given a thread of its own needs no other, however slowly it responds."""
+        waiting = self._calls.threads.waiting_since
+        if waiting and len(set(threading.enumerate()).difference(before)) >= len(batch):
+            for request in batch:
+                waiting.pop(request.call_id, None)
 
     def _await(self, work: Awaitable[object], batch: list[IncomingRequest]) -> object:
         if not self._calls.decoupled:
@@ -152,5 +172,5 @@ class Executor:
         message = (
             f"Failed to process the request(s) for model '{self._instance_name}', message: {describe(raised)}"
         )
-        self._channel.tell("log", level="error", message=message)
+        self._channel.notify({"op": "log", "level": "error", "message": message})
         return TritonError(message)

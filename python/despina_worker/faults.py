@@ -22,12 +22,12 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ModelFault):
         return str(error)
     places = []
-    link = error.__traceback__
-    while link is not None:
-        code = link.tb_frame.f_code
+    traceback = error.__traceback__
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
         if not code.co_filename.startswith(_NOT_THE_MODELS):
-            places.append(f"  {_real(code.co_filename)}({link.tb_lineno}): {code.co_name}")
-        link = link.tb_next
+            places.append(f"  {_real(code.co_filename)}({traceback.tb_lineno}): {code.co_name}")
+        traceback = traceback.tb_next
     lines = [_summary(error)]
     if error.__cause__ is not None:
         lines.append(f"Caused by {_summary(error.__cause__)}")
@@ -37,7 +37,7 @@ def describe(error: BaseException) -> str:
 
 
 def _real(file: str) -> str:
-    """A lone model file is served through a temporary folder of links."""
+    """A lone model file is served through a temporary folder of tracebacks."""
     return os.path.realpath(file) if os.path.isabs(file) else file
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
+from time import monotonic
 
 from triton_python_backend_utils import (
     InferenceRequest,
@@ -16,6 +18,7 @@ from triton_python_backend_utils import (
 
 from . import wire
 from .channel import Channel
+from .flow_control import MAX_UNREAD_MIB, PING_EVERY_BYTES, Pause, ThreadUse, on_event_loop, response_bytes
 from .notes import error_note, parameters_note
 
 _MARKS_BEFORE_SWEEP = 256
@@ -34,9 +37,13 @@ class IncomingCalls:
         self.first_running_id = 0
         self.with_sender: set[int] = set()
         self.cancelled: set[int] = set()
-        self.paused: dict[int, threading.Event] = {}
+        self.paused: dict[int, Pause] = {}
+        self.threads = ThreadUse(self.with_sender)
+        # Since when requests in the server's queue have waited for the running execution.
+        self.contended_since: float | None = None
         self._sweep_at = _MARKS_BEFORE_SWEEP
         self._has_warned = False
+        self._bytes_since_ping = 0
 
     def cancel(self, call_id: int) -> None:
         self.cancelled.add(call_id)
@@ -44,11 +51,39 @@ class IncomingCalls:
 
     def set_paused(self, call_id: int, paused: bool) -> None:
         if paused and call_id not in self.cancelled:
-            self.paused.setdefault(call_id, threading.Event())
-        elif call_id in self.paused:
-            self.paused.pop(call_id).set()
+            self.paused.setdefault(call_id, Pause())
+        else:
+            self.end_pause(call_id)
         if len(self.cancelled) + len(self.paused) > self._sweep_at:
             self._sweep()
+
+    def end_pause(self, call_id: int) -> None:
+        if (pause := self.paused.pop(call_id, None)) is not None:
+            pause.end()
+
+    def keep_pace(self, size: int) -> None:
+        """Now and then, waits until the server has seen what was sent and has said what to pause."""
+        if self._bytes_since_ping >= PING_EVERY_BYTES and not self.channel.disowned:
+            self._bytes_since_ping = 0
+            with suppress(TritonModelException):  # A destructor may be unable to wait.
+                self.channel.invoke({"op": "ping"})
+        self._bytes_since_ping += size
+
+    def wait_for_reader(self, call_id: int, pause: Pause) -> None:
+        """Waits for the end of the pause, unless the calling thread is needed for another request."""
+        on_main = threading.current_thread() is threading.main_thread()
+        if on_event_loop() or self.threads.is_shared() or (on_main and call_id < self.first_running_id):
+            return
+
+        def others_wait_since() -> float | None:
+            # `execute` may wait for any thread that works for its batch.
+            queued = self.contended_since if call_id >= self.first_running_id else None
+            waiting = self.threads.waiting_since.copy().items()
+            times = [since for other, since in waiting if other not in self.paused]
+            return min(times if queued is None else [queued, *times], default=None)
+
+        self.channel.check_may_wait()
+        pause.wait(others_wait_since)
 
     def response_frame(
         self, call_id: int, flags: int, wanted: frozenset[str], response: InferenceResponse
@@ -66,15 +101,14 @@ class IncomingCalls:
     def warn_once(self, message: str) -> None:
         if not self._has_warned:
             self._has_warned = True
-            self.channel.tell("log", level="warn", message=message)
+            self.channel.notify({"op": "log", "level": "warn", "message": message})
 
     def _sweep(self) -> None:
         """Forgets the marks of calls that have ended."""
         for call_id in [*self.cancelled, *self.paused]:
             if call_id < self.first_running_id and call_id not in self.with_sender:
                 self.cancelled.discard(call_id)
-                if call_id in self.paused:
-                    self.paused.pop(call_id).set()
+                self.end_pause(call_id)
         self._sweep_at = _MARKS_BEFORE_SWEEP + 2 * (len(self.cancelled) + len(self.paused))
 
 
@@ -91,11 +125,29 @@ class Sender(InferenceResponseSender):
         self._wanted = wanted
         self._has_responded = self.closed = self._ended = answered
         self.rescheduled = False
+        self._overflowed = False
         if not answered:
             calls.with_sender.add(call_id)
+            calls.threads.waiting_since[call_id] = monotonic()
 
     def is_cancelled(self) -> bool:
-        return self._call_id in self._calls.cancelled
+        return self._overflowed or self._call_id in self._calls.cancelled
+
+    def is_paused(self) -> bool:
+        return self._pause() is not None
+
+    async def wait_until_resumed(self) -> None:
+        if (pause := self._pause()) is not None:
+            await pause.wait_async()
+
+    def _pause(self) -> Pause | None:
+        """A rescheduled call goes on under another id, so this one would hear of no resume."""
+        pause = self._calls.paused.get(self._call_id)
+        return (
+            None
+            if pause is None or self._ended or self.rescheduled or self._calls.channel.disowned
+            else pause
+        )
 
     def close(self, responded: bool = False) -> bool:
         """For the executor, which then writes the last frame itself. False if the call has had that."""
@@ -122,19 +174,43 @@ class Sender(InferenceResponseSender):
         if response is None:
             frame = wire.plain_frame(wire.RESPONSE, wire.LAST | wire.EMPTY, call_id, None)
         else:
-            resumed = None if last else calls.paused.get(call_id)
-            if resumed is not None and not calls.channel.disowned:
-                calls.channel.check_may_wait()
-                resumed.wait()
+            if not last and not self._make_room(response):
+                return
             frame = calls.response_frame(call_id, wire.LAST if last else 0, self._wanted, response)
             self._has_responded = True
         if last:
             self._end()
         calls.channel.write(frame)
 
+    def _make_room(self, response: InferenceResponse) -> bool:
+        """False if the call has ended instead."""
+        calls, call_id = self._calls, self._call_id
+        size = response_bytes(response)
+        calls.threads.sends_for(call_id)
+        calls.keep_pace(size)
+        pause = self._pause()
+        if pause is None:
+            return True
+        calls.wait_for_reader(call_id, pause)
+        if pause.sent_bytes < MAX_UNREAD_MIB * 1024 * 1024:
+            pause.sent_bytes += size
+        elif not pause.ended.is_set():
+            self._overflowed = True
+            self._end()
+            message = (
+                f"the reader of this stream fell more than {MAX_UNREAD_MIB} MiB behind, and model "
+                f"'{calls.model_name}' could not wait for it without holding up other requests. Read "
+                "responses as they come, or have the model skip a request while its sender is_paused()."
+            )
+            calls.channel.write(failure_frame(call_id, TritonError(message, TritonError.UNAVAILABLE)))
+        return not self._ended
+
     def _end(self) -> None:
+        calls, call_id = self._calls, self._call_id
         self._ended = True
-        self._calls.with_sender.discard(self._call_id)
+        calls.with_sender.discard(call_id)
+        calls.threads.waiting_since.pop(call_id, None)
+        calls.end_pause(call_id)
 
     def __del__(self) -> None:
         if self._ended:
@@ -145,7 +221,7 @@ class Sender(InferenceResponseSender):
             "one with flags=TRITONSERVER_RESPONSE_COMPLETE_FINAL."
         )
         if self.rescheduled:
-            calls.channel.tell("forget", id=call_id)
+            calls.channel.notify({"op": "forget", "id": call_id})
         elif self.is_cancelled():
             calls.channel.write(
                 failure_frame(call_id, TritonError("the request was cancelled", TritonError.CANCELLED))
@@ -172,7 +248,7 @@ class IncomingRequest(InferenceRequest):
         self._outputs = wanted
 
     def is_cancelled(self) -> bool:
-        return self.call_id in self._calls.cancelled
+        return self._sender.is_cancelled() if self._sender else self.call_id in self._calls.cancelled
 
     def trace(self) -> InferenceTrace:
         return InferenceTrace(self.call_id, self._trace_context)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import itertools
 import threading
-import weakref
 from collections import deque
-from collections.abc import Awaitable, Callable
-from queue import SimpleQueue
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from triton_python_backend_utils import (
@@ -18,53 +16,13 @@ from triton_python_backend_utils import (
 )
 
 from . import wire
+from .bls_stream import Receiver, Responses
 from .channel import Channel
 from .executor import Executor
 from .notes import request_note, response_of
 
 if TYPE_CHECKING:
     from .wire import Frame
-
-# Takes a response and whether it is the last, on the control thread.
-Receiver = Callable[[InferenceResponse, bool], None]
-
-
-class Responses(ResponseIterator):
-    """As in Triton, it keeps what it has yielded, and starts again if it is iterated after its end."""
-
-    def __init__(self) -> None:
-        self.arrivals: SimpleQueue[tuple[InferenceResponse, bool]] = SimpleQueue()
-        self.cancel_call: Callable[[], None] = lambda: None
-        self._yielded: list[InferenceResponse] = []
-        self._position = 0
-        self._complete = False
-
-    def __iter__(self) -> Responses:
-        if self._complete and self._position == len(self._yielded):
-            self._position = 0
-        return self
-
-    def __next__(self) -> InferenceResponse:
-        if self._position == len(self._yielded):
-            if self._complete:
-                raise StopIteration
-            response, self._complete = self.arrivals.get()
-            self._yielded.append(response)
-        self._position += 1
-        return self._yielded[self._position - 1]
-
-    def cancel(self) -> None:
-        self.cancel_call()
-
-    def receiver(self) -> Receiver:
-        """The call runs on if the model drops the iterator, but nothing is kept for it."""
-        iterator = weakref.ref(self)
-
-        def receive(response: InferenceResponse, last: bool) -> None:
-            if (alive := iterator()) is not None:
-                alive.arrivals.put((response, last))
-
-        return receive
 
 
 class OutgoingCalls:
@@ -83,8 +41,8 @@ class OutgoingCalls:
         on_main = threading.current_thread() is threading.main_thread()
         if flags == wire.BLOCKING and on_main and not self._reading_work:
             return self._call_inline(request)
-        responses = Responses()
-        responses.cancel_call = self._submit(request, flags, responses.receiver())
+        responses = Responses(self._channel, next(self._call_ids))
+        self._submit(request, flags, responses.call_id, responses.receiver())
         return responses if decoupled else next(responses)
 
     def call_async(self, request: InferenceRequest, decoupled: bool) -> Awaitable[Any]:
@@ -93,7 +51,7 @@ class OutgoingCalls:
 
         loop = asyncio.get_running_loop()
         future: asyncio.Future[object] = loop.create_future()
-        responses = Responses()
+        responses = Responses(self._channel, next(self._call_ids))
         waiting = [(future, responses)]  # Emptied at the first response: then only the model holds them.
         keep = responses.receiver()
 
@@ -109,8 +67,13 @@ class OutgoingCalls:
                 except RuntimeError:
                     return  # The loop has closed, so nobody waits.
 
-        cancel = responses.cancel_call = self._submit(request, self._flags(decoupled), receive)
-        future.add_done_callback(lambda done: cancel() if done.cancelled() else None)
+        def cancel_if_cancelled(done: asyncio.Future[object]) -> None:
+            if done.cancelled():
+                self._channel.notify({"op": "cancel", "id": call_id})
+
+        call_id = responses.call_id
+        self._submit(request, self._flags(decoupled), call_id, receive)
+        future.add_done_callback(cancel_if_cancelled)
         return future
 
     def responded(self, frame: Frame) -> None:
@@ -132,13 +95,10 @@ class OutgoingCalls:
             last = self._last_note = note, wire.padded_json(note)
         return self._channel.encode(wire.REQUEST, flags, call_id, last[1], request._inputs, request._outputs)
 
-    def _submit(self, request: InferenceRequest, flags: int, receive: Receiver) -> Callable[[], None]:
-        """Returns what cancels the call."""
-        call_id = next(self._call_ids)
+    def _submit(self, request: InferenceRequest, flags: int, call_id: int, receive: Receiver) -> None:
         frame = self._frame(request, flags, call_id)
         self._receivers[call_id] = receive
         self._channel.write(frame)
-        return lambda: self._channel.tell("cancel", id=call_id)
 
     def _call_inline(self, request: InferenceRequest) -> InferenceResponse:
         """Reads the response itself, which spares a switch of threads."""

@@ -18,7 +18,7 @@ _STOP_SIGNALS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, sign
 _LINGER_SECS = 1
 
 
-def settle_in() -> None:
+def set_up() -> None:
     for descriptor in (WORK, CONTROL, MEMORY, REPLY):
         os.set_inheritable(descriptor, False)
         os.set_blocking(descriptor, True)

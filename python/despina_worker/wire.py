@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     _Layout = tuple[list[tuple[str, str, tuple[int, ...], DType]], frozenset[str]]
 
 WORK, CONTROL, MEMORY, REPLY = 3, 4, 5, 6
-REQUEST, RESPONSE, EXECUTED, ASK, ANSWER = 1, 2, 3, 4, 5
+REQUEST, RESPONSE, EXECUTED, MESSAGE, RESULT = 1, 2, 3, 4, 5
 LAST, EMPTY, STREAM, BLOCKING, INLINE = 1, 2, 4, 8, 16
 
 _HEADER = struct.Struct("<IBBxxIIQ")

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from enum import Enum
 
-from . import _link
+from . import _server_api
 from ._arguments import instance, text
 
 
@@ -22,7 +22,7 @@ class Logger:
 
     @staticmethod
     def log(message: str, level: LogLevel = LogLevel.INFO) -> None:
-        _link.current.log(instance("level", level, Logger.LogLevel).value, text("message", message))
+        _server_api.current.log(instance("level", level, Logger.LogLevel).value, text("message", message))
 
     @staticmethod
     def log_info(message: str) -> None:

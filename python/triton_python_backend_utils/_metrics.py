@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping
 from enum import Enum
 
-from . import _link
+from . import _server_api
 from ._arguments import instance, listed, real, text
 from ._errors import TritonModelException
 
@@ -48,20 +48,20 @@ class Metric:
         amount = self._checked("increment", value)
         if self._family.kind is MetricKind.COUNTER and not amount >= 0:
             raise self._refusal("increment", f"cannot grow by {amount}. Use a gauge for a value that falls")
-        _link.current.update_metric(self._handle, "increment", amount)
+        _server_api.current.update_metric(self._handle, "increment", amount)
 
     def set(self, value: float) -> None:
-        _link.current.update_metric(self._handle, "set", self._checked("set", value))
+        _server_api.current.update_metric(self._handle, "set", self._checked("set", value))
 
     def observe(self, value: float) -> None:
         sample = self._checked("observe", value)
         if math.isnan(sample):
             raise self._refusal("observe", "has no bucket for NaN")
-        _link.current.update_metric(self._handle, "observe", sample)
+        _server_api.current.update_metric(self._handle, "observe", sample)
 
     def value(self) -> float:
         self._allow("value")
-        return _link.current.metric_value(self._handle)
+        return _server_api.current.metric_value(self._handle)
 
     def _checked(self, operation: str, value: object) -> float:
         self._allow(operation)
@@ -94,7 +94,9 @@ class MetricFamily:
     def __init__(self, name: str, description: str, kind: MetricKind) -> None:
         name = text("name", name)
         registration = _Registration(name, instance("kind", kind, MetricKind))
-        _link.current.open_family(registration.handle, name, text("description", description), kind.value)
+        _server_api.current.open_family(
+            registration.handle, name, text("description", description), kind.value
+        )
         self._registration = registration
         # The server keeps a metric until its family goes, so asking again must not open another.
         self._metrics: dict[object, Metric] = {}
@@ -102,7 +104,7 @@ class MetricFamily:
     def __del__(self) -> None:
         if self._registration is not None:
             self._registration.open = False
-            _link.current.close_family(self._registration.handle)
+            _server_api.current.close_family(self._registration.handle)
 
     def Metric(
         self, labels: Mapping[str, str] | None = None, buckets: Iterable[float] | None = None
@@ -117,7 +119,7 @@ class MetricFamily:
         metric = self._metrics.get(key)
         if metric is None:
             handle = next(_handles)
-            _link.current.open_metric(handle, self._registration.handle, named, edges)
+            _server_api.current.open_metric(handle, self._registration.handle, named, edges)
             metric = self._metrics[key] = Metric(self._registration, handle)
         return metric
 

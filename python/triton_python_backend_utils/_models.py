@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from . import _link
+from . import _server_api
 from ._arguments import instance, text
 from ._errors import TritonModelException
 
 
 def get_model_dir() -> str:
     """The folder of the model's version."""
-    return _link.current.model_dir()
+    return _server_api.current.model_dir()
 
 
 def is_model_ready(model_name: str, model_version: str = "") -> bool:
@@ -19,7 +19,7 @@ def is_model_ready(model_name: str, model_version: str = "") -> bool:
     version = text("model_version", model_version) or "-1"
     if not version.removeprefix("-").isdecimal():
         raise TritonModelException(f"model_version must be a number, such as '1', not '{version}'")
-    return _link.current.is_model_ready(text("model_name", model_name), int(version))
+    return _server_api.current.is_model_ready(text("model_name", model_name), int(version))
 
 
 def load_model(model_name: str, config: str = "", files: Mapping[str, bytes] | None = None) -> None:
@@ -28,11 +28,11 @@ def load_model(model_name: str, config: str = "", files: Mapping[str, bytes] | N
         text("a file's name", path).removeprefix("file:"): _content(content)
         for path, content in instance("files", {} if files is None else files, Mapping).items()
     }
-    _link.current.load_model(text("model_name", model_name), text("config", config), contents)
+    _server_api.current.load_model(text("model_name", model_name), text("config", config), contents)
 
 
 def unload_model(model_name: str, unload_dependents: bool = False) -> None:
-    _link.current.unload_model(text("model_name", model_name), bool(unload_dependents))
+    _server_api.current.unload_model(text("model_name", model_name), bool(unload_dependents))
 
 
 def _content(given: bytes | str) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Collection, Iterable
 from enum import Enum
 from typing import Any, Literal, overload
 
-from . import _link
+from . import _server_api
 from ._arguments import instance, integer, listed, text, wrong_type
 from ._errors import TritonModelException
 from ._parameters import NO_PARAMETERS, Parameters, checked_parameters, parameters_json
@@ -146,7 +146,7 @@ class InferenceRequest:
     def exec(self, decoupled: bool) -> InferenceResponse | ResponseIterator: ...
     def exec(self, decoupled: bool = False) -> InferenceResponse | ResponseIterator:
         """Calls the model that the request names. A failure is not raised: it is the response's error."""
-        return _link.current.call(self, decoupled)
+        return _server_api.current.call(self, decoupled)
 
     @overload
     def async_exec(self, decoupled: Literal[False] = False) -> Awaitable[InferenceResponse]: ...
@@ -156,7 +156,7 @@ class InferenceRequest:
     def async_exec(self, decoupled: bool) -> Awaitable[InferenceResponse | ResponseIterator]: ...
     def async_exec(self, decoupled: bool = False) -> Awaitable[InferenceResponse | ResponseIterator]:
         """The call starts at once. Cancelling the result cancels it."""
-        return _link.current.call_async(self, decoupled)
+        return _server_api.current.call_async(self, decoupled)
 
 
 def get_input_tensor_by_name(inference_request: InferenceRequest, name: str) -> Tensor | None:

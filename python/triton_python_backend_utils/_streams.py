@@ -39,6 +39,13 @@ class InferenceResponseSender:
     def is_cancelled(self) -> bool:
         return False
 
+    def is_paused(self) -> bool:
+        """Whether the reader is behind. A model that serves several requests in turn should skip this one."""
+        return False
+
+    async def wait_until_resumed(self) -> None:
+        """Returns once the request is not paused. A cancelled request is not."""
+
     def _check(self, response: InferenceResponse | None) -> None:
         if self.closed:
             raise TritonModelException("Unable to send response. Response sender has been closed.")

@@ -3,7 +3,7 @@ import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
 import { StatusError } from "../base/status.ts";
 
 /** Instances start right after their model is prepared. A spare that is left after this has no taker. */
-export const SPARE_LIFE_US: number = 60 * US_PER_SECOND;
+export const SPARE_EXPIRY_US: number = 60 * US_PER_SECOND;
 
 interface Spare<T> {
   readonly started: Promise<T>;
@@ -43,7 +43,7 @@ export class Spares<T extends AsyncDisposable> implements AsyncDisposable {
   }
 
   expireLater(): void {
-    this.#expiry = this.#clock.after(SPARE_LIFE_US, () => void this[Symbol.asyncDispose]());
+    this.#expiry = this.#clock.after(SPARE_EXPIRY_US, () => void this[Symbol.asyncDispose]());
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

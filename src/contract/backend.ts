@@ -34,6 +34,8 @@ export interface InstanceHost {
   executed(batch: readonly Call[], times: ExecutionTimes | undefined): void;
   /** The model asks to run a call again. The instance has let go of it. Comes before `executed`. */
   reschedule(call: Call): void;
+  /** One of its calls has been paused or resumed. */
+  pausedChanged(): void;
   /** The running execution waits for another model until the result is disposed. */
   lendResources(): Disposable;
   /**
@@ -43,11 +45,18 @@ export interface InstanceHost {
   died(cause: StatusError, unstarted: readonly (readonly Call[])[]): void;
 }
 
+/** A batch that an instance has been given. */
+export interface Execution {
+  readonly batch: readonly Call[];
+}
+
 /** A loaded copy of a model. Disposing it finalizes the model and waits, within a bound, for its end. */
 export interface Instance extends AsyncDisposable {
   readonly pid: number;
   /** Calls that it was given and that have not ended. */
   readonly openCalls: number;
+  /** The first is running; the rest were sent ahead. Each leaves just before `InstanceHost.executed`. */
+  readonly executions: readonly Execution[];
   /** Batches run in the order given. The instance becomes the holder of the calls. */
   execute(batch: readonly Call[]): void;
   /**
@@ -57,6 +66,8 @@ export interface Instance extends AsyncDisposable {
   recall?(): readonly (readonly Call[])[];
   /** Whether it has run every batch, although `InstanceHost.executed` may be yet to say so. */
   hasFinished?(): boolean;
+  /** While other requests wait for the running execution, its paused calls must not hold it up. */
+  setContended?(contended: boolean): void;
   /** The model's own opinion, if it has one. */
   isReady(): Promise<boolean>;
   /** Ends the process now. `InstanceHost.died` follows, unless disposal has begun. */

@@ -1,7 +1,7 @@
 import { once } from "../base/scope.ts";
 import type { ResourcePool } from "./resource-pool.ts";
 
-/** The instance behind a seat. */
+/** The instance behind an entry. */
 export interface Claimant {
   /** Whether it would start a batch now if it had its resources. */
   hasWork(): boolean;
@@ -17,9 +17,11 @@ export interface Need {
 }
 
 export interface EntryOwner {
-  /** The seat may have work, or the stocks have changed. */
+  /** The instance may have work, or the resources have changed. */
   review(entry: LimiterEntry): void;
   leave(entry: LimiterEntry): void;
+  /** Whether an instance waits for this resource. */
+  isShortOf(pool: ResourcePool): boolean;
 }
 
 /** An instance's entry in the rate limiter. It must outlive the instance's process. */
@@ -45,6 +47,11 @@ export class LimiterEntry implements Disposable {
 
   get isHolding(): boolean {
     return this.#hold !== undefined;
+  }
+
+  /** Whether another instance waits for a resource that this one uses. */
+  get isContended(): boolean {
+    return this.needs.some(({ pool }) => this.#owner.isShortOf(pool));
   }
 
   /** Asks for the resources. The grant may come before this returns. */

@@ -18,13 +18,15 @@ const EVERY_DEVICE = -1;
 export class RateLimiter {
   readonly #supplies: readonly ResourceSupply[];
   /** By name, then by device. */
-  readonly #stocks = new Map<string, Map<number, ResourcePool>>();
+  readonly #pools = new Map<string, Map<number, ResourcePool>>();
   readonly #waiting = new Set<LimiterEntry>();
   readonly #owner: EntryOwner = {
     review: (entry) => this.#review(entry),
     leave: (entry) => this.#leave(entry),
+    isShortOf: (pool) =>
+      [...this.#waiting].some((entry) => entry.reserved.has(pool) && entry.claimant.hasWork()),
   };
-  /** The turn of the latest grant. A seat that has been idle resumes here, not where it stopped. */
+  /** The turn of the latest grant. An entry that has been idle resumes here, not where it stopped. */
   #turn = 0;
   #granting = false;
   #changed = false;
@@ -33,9 +35,9 @@ export class RateLimiter {
     this.#supplies = supplies;
   }
 
-  /** Whether no seat is left. */
+  /** Whether no entry is left. */
   get isEmpty(): boolean {
-    return this.#stocks.size === 0 && this.#waiting.size === 0;
+    return this.#pools.size === 0 && this.#waiting.size === 0;
   }
 
   /** Undefined for an instance that needs nothing. Throws if its demand could never be met. */
@@ -43,7 +45,7 @@ export class RateLimiter {
     if (demand.resources.length === 0) return undefined;
     this.#check(demand);
     const needs = demand.resources.map(({ name, count, global }): Need => {
-      const pool = this.#stockOf(name, global ? EVERY_DEVICE : demand.deviceId);
+      const pool = this.#poolOf(name, global ? EVERY_DEVICE : demand.deviceId);
       pool.addDemand(count);
       return { pool, count };
     });
@@ -56,7 +58,7 @@ export class RateLimiter {
       if (resources.findIndex((other) => other.name === name) < index) {
         throw invalid(`an instance group lists the resource ${quote(name)} twice. Keep one entry.`);
       }
-      const [known] = this.#stocks.get(name)?.values() ?? [];
+      const [known] = this.#pools.get(name)?.values() ?? [];
       if (known && known.global !== global) {
         throw invalid(
           `Resource ${quote(name)} is present as both global and device-specific resource in the model ` +
@@ -79,11 +81,11 @@ export class RateLimiter {
       ?.count;
   }
 
-  #stockOf(name: string, device: number): ResourcePool {
-    const byDevice = this.#stocks.get(name) ?? new Map<number, ResourcePool>();
+  #poolOf(name: string, device: number): ResourcePool {
+    const byDevice = this.#pools.get(name) ?? new Map<number, ResourcePool>();
     const pool =
       byDevice.get(device) ?? new ResourcePool(device === EVERY_DEVICE, this.#fixedSupply(name, device));
-    this.#stocks.set(name, byDevice.set(device, pool));
+    this.#pools.set(name, byDevice.set(device, pool));
     return pool;
   }
 
@@ -98,9 +100,9 @@ export class RateLimiter {
   #leave(entry: LimiterEntry): void {
     this.#waiting.delete(entry);
     for (const { pool, count } of entry.needs) pool.removeDemand(count);
-    for (const [name, byDevice] of this.#stocks) {
+    for (const [name, byDevice] of this.#pools) {
       for (const [device, pool] of byDevice) if (!pool.isWanted) byDevice.delete(device);
-      if (byDevice.size === 0) this.#stocks.delete(name);
+      if (byDevice.size === 0) this.#pools.delete(name);
     }
     this.#grant();
   }

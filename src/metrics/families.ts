@@ -50,5 +50,9 @@ export const FAMILIES = {
   ),
   paddedElements: counter("despina_padded_elements_total", "Elements of padded inputs: data, or padding"),
   instances: gauge("despina_model_instances", "Live instances of the model"),
+  executionAge: gauge(
+    "despina_execution_age_seconds",
+    "Age of the oldest running execution, less its pauses",
+  ),
   modelMemory: gauge("despina_model_memory_bytes", "Resident memory of the model's instances"),
 } as const;

@@ -31,6 +31,7 @@ export interface ModelGauges {
   pending(): number;
   /** One for each live instance. */
   pids(): readonly number[];
+  executionAgeUs(): number;
 }
 
 /**

@@ -75,6 +75,8 @@ export class ModelSeries {
     const pids = this.pids();
     page.add(FAMILIES.restarts, labels, counts.restarts);
     page.add(FAMILIES.instances, labels, pids.length);
+    const agesUs = this.#gauges().map((gauges) => gauges.executionAgeUs());
+    page.add(FAMILIES.executionAge, labels, Math.max(0, ...agesUs) / US_PER_SECOND);
     if (residentBytes)
       page.add(FAMILIES.modelMemory, labels, sum(pids.map((pid) => residentBytes.get(pid) ?? 0)));
   }

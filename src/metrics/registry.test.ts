@@ -128,8 +128,10 @@ test("any name, namespace or tag gives a valid page", async () => {
 test("gauges are read at each scrape, from every generation that is watched", async () => {
   const registry = start();
   let pending = 1;
-  registry.openModel(MODEL).watch({ pending: () => 10, pids: () => [] });
-  const watch = registry.openModel(MODEL).watch({ pending: () => pending, pids: () => [process.pid] });
+  registry.openModel(MODEL).watch({ pending: () => 10, pids: () => [], executionAgeUs: () => 0 });
+  const watch = registry
+    .openModel(MODEL)
+    .watch({ pending: () => pending, pids: () => [process.pid], executionAgeUs: () => 0 });
   pending = 2;
   const page = await scrape(registry);
   assert.equal(page.get(`nv_inference_pending_request_count{${M}}`), 12);

@@ -1,3 +1,4 @@
+import { messageOf } from "../base/status.ts";
 import { type Datatype, isDatatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 import {
@@ -7,6 +8,7 @@ import {
   Kind,
   MAX_FRAME_BYTES,
   NONE,
+  ProtocolError,
   padded,
   type ReceivedFrame,
   readId,
@@ -36,7 +38,7 @@ export class FrameReader {
     this.#receive = receive;
   }
 
-  /** Throws on bytes that are no frame. The reader is then of no further use. */
+  /** Throws a ProtocolError on bytes that are no frame. The reader is then of no further use. */
   push(chunk: Buffer): void {
     let bytes = chunk;
     if (this.#partialBytes > 0) {
@@ -49,21 +51,28 @@ export class FrameReader {
     }
     for (let at = 0; at < bytes.length; ) {
       const size = bytes.length - at < HEADER_BYTES ? HEADER_BYTES : bytes.readUInt32LE(at);
-      if (size < HEADER_BYTES || size > MAX_FRAME_BYTES) throw new Error(`a frame claims ${size} bytes`);
+      if (size < HEADER_BYTES || size > MAX_FRAME_BYTES)
+        throw new ProtocolError(`a frame claims ${size} bytes`);
       if (at + size > bytes.length) {
         this.#partial = [bytes.subarray(at)];
         this.#partialBytes = bytes.length - at;
         this.#neededBytes = size;
         return;
       }
-      this.#receive(this.#decode(bytes, at, at + size));
+      let frame: ReceivedFrame;
+      try {
+        frame = this.#decode(bytes, at, at + size);
+      } catch (error) {
+        throw new ProtocolError(messageOf(error));
+      }
+      this.#receive(frame);
       at += size;
     }
   }
 
   #decode(bytes: Buffer, start: number, end: number): ReceivedFrame {
     const kind = bytes[start + 4] as number;
-    if (kind < Kind.REQUEST || kind > Kind.ANSWER) throw new Error(`a frame is of the unknown kind ${kind}`);
+    if (kind < Kind.REQUEST || kind > Kind.RESULT) throw new Error(`a frame is of the unknown kind ${kind}`);
     const noteAt = start + HEADER_BYTES;
     const layoutAt = noteAt + bytes.readUInt32LE(start + 8);
     let at = layoutAt + bytes.readUInt32LE(start + 12);

@@ -54,7 +54,7 @@ const anyTensor = fc
   .map(([name, size, fill]) => ({ name, datatype: "UINT8", shape: [size], data: Buffer.alloc(size, fill) }));
 const anyFrame = fc.record(
   {
-    kind: fc.constantFrom(Kind.REQUEST, Kind.RESPONSE, Kind.ASK, Kind.ANSWER),
+    kind: fc.constantFrom(Kind.REQUEST, Kind.RESPONSE, Kind.MESSAGE, Kind.RESULT),
     flags: fc.nat(31),
     id: fc.maxSafeNat(),
     note: fc.option(fc.string({ unit: "binary" }), { nil: undefined }),

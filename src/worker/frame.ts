@@ -23,10 +23,10 @@ export const Kind = {
   RESPONSE: 2,
   /** `execute` has returned. Three f64 follow the header: microseconds for inputs, model and outputs. */
   EXECUTED: 3,
-  /** The note is `{ op, ... }`. An id of 0 wants no answer. */
-  ASK: 4,
-  /** The note is `{ value }` or `{ error }`. */
-  ANSWER: 5,
+  /** The note is one of messages.ts. An id of 0 wants no result. */
+  MESSAGE: 4,
+  /** Of the message with this id. The note is `{ value }` or `{ error }`. */
+  RESULT: 5,
 } as const;
 
 export const Flag = {
@@ -72,6 +72,9 @@ export interface ReceivedFrame extends Frame {
   /** What follows the header of an EXECUTED frame. */
   readonly durationsUs: Durations | undefined;
 }
+
+/** The other side has sent what it may not. Any other exception is a fault of this side's own. */
+export class ProtocolError extends Error {}
 
 export type Durations = readonly [input: number, infer: number, output: number];
 

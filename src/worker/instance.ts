@@ -1,18 +1,16 @@
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
-import { Queue } from "../base/queue.ts";
 import { type StatusError, toStatus } from "../base/status.ts";
-import type { Instance, InstanceHost } from "../contract/backend.ts";
+import type { Execution, Instance, InstanceHost } from "../contract/backend.ts";
 import type { Call, CallHolder, ExecutionTimes, Trace } from "../contract/call.ts";
-import { discard } from "../contract/inference.ts";
-import { Flag, Kind, NONE, type ReceivedFrame } from "./frame.ts";
+import { discard, errorResponse } from "../contract/inference.ts";
+import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
+import type { CallMessage, RescheduleMessage } from "./messages.ts";
 import { requestFrame, responseOf } from "./notes.ts";
 import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
-import { type Question, tell } from "./questions.ts";
-import type { CallTraffic, Worker } from "./worker.ts";
+import type { CallHandler, Worker } from "./worker.ts";
 
-interface Execution {
-  readonly batch: readonly Call[];
+interface SentBatch extends Execution {
   readonly times: ExecutionTimes;
   /** The id of its last call. */
   readonly id: number;
@@ -25,9 +23,9 @@ class SentCall implements CallHolder {
   readonly #instance: WorkerInstance;
   readonly id: number;
   readonly call: Call;
-  readonly execution: Execution;
+  readonly execution: SentBatch;
 
-  constructor(instance: WorkerInstance, id: number, call: Call, execution: Execution) {
+  constructor(instance: WorkerInstance, id: number, call: Call, execution: SentBatch) {
     this.#instance = instance;
     this.id = id;
     this.call = call;
@@ -46,13 +44,12 @@ class SentCall implements CallHolder {
 const READY_TIMEOUT_US = 5 * US_PER_SECOND;
 
 /** An instance that is a worker process, whatever its runtime. */
-export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
+export class WorkerInstance implements Instance, CallHandler, CallOrigin {
+  readonly executions: SentBatch[] = [];
   readonly #worker: Worker;
   readonly #host: InstanceHost;
   readonly #clock: Clock;
   readonly #outgoing: OutgoingCalls;
-  /** The first is running; the rest were sent ahead. */
-  readonly #executions = new Queue<Execution>();
   readonly #sent = new IdTable<SentCall>();
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
@@ -66,21 +63,20 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     this.#host = host;
     this.#clock = clock;
     this.#outgoing = new OutgoingCalls(worker, this, clock);
-    worker.traffic = this;
+    worker.callHandler = this;
     void worker.ended.then((cause) => this.#ended(cause));
   }
 
-  /** Takes the worker over, and initializes its model with these arguments. */
+  /** Takes the worker over, and initializes its model with these settings. */
   static async start(
     worker: Worker,
-    initialize: object,
+    settings: object,
     { host, clock, abort }: { host: InstanceHost; clock: Clock; abort: AbortSignal },
   ): Promise<Instance> {
     const instance = new WorkerInstance(worker, host, clock);
     try {
-      const traits = await worker.ask({ op: "initialize", ...initialize }, abort);
-      instance.#judgesReadiness =
-        (traits as { judgesReadiness?: boolean } | undefined)?.judgesReadiness === true;
+      const traits = await worker.invoke({ op: "initialize", settings }, abort);
+      instance.#judgesReadiness = traits.judgesReadiness;
       instance.#state = "serving";
       return instance;
     } catch (error) {
@@ -99,9 +95,9 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
 
   execute(batch: readonly Call[]): void {
     const times = { startUs: this.#clock.nowUs(), inputUs: 0, inferUs: 0, outputUs: 0 };
-    const execution: Execution = { batch, times, id: this.#lastId + batch.length, revoked: false };
+    const execution: SentBatch = { batch, times, id: this.#lastId + batch.length, revoked: false };
     const { work } = this.#worker;
-    this.#executions.push(execution);
+    this.executions.push(execution);
     for (const call of batch) {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
       const flags = sent.id === execution.id ? Flag.LAST : 0;
@@ -117,19 +113,19 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
       if (call.cancelled) this.cancel(sent);
       if (call.paused) this.pause(sent);
     }
-    // An idle worker starts while the server goes on with its turn. What is sent ahead can wait for company.
-    if (this.#executions.size === 1 || batch.length > 1) work.flush();
+    // An idle worker starts while the server goes on with its turn. What is sent ahead can share a later write.
+    if (this.executions.length === 1 || batch.length > 1) work.flush();
     else work.flushLater();
   }
 
-  /** A mark and a look at the other side's are not atomic together, so the look waits for the next call. */
+  /** The worker may start a batch in the instant that it is revoked, so only the next recall can be sure of it. */
   recall(): Call[][] {
     const { progress } = this.#worker;
     const { lastStarted } = progress;
     const recalled: Call[][] = [];
-    for (const execution of [...this.#executions].slice(1)) {
+    for (const execution of this.executions.slice(1)) {
       if (execution.id <= lastStarted) continue;
-      if (execution.revoked) recalled.push(this.#letGo(execution));
+      if (execution.revoked) recalled.push(this.#release(execution));
       execution.revoked = true;
       progress.revoke(execution.id);
     }
@@ -142,9 +138,9 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
 
   isReady(): Promise<boolean> {
     if (!this.#judgesReadiness) return Promise.resolve(true);
-    // One question at a time, so that checks cannot pile up behind a model that never answers.
+    // One at a time, so that checks cannot pile up behind a model that never answers.
     this.#readiness ??= this.#worker
-      .askAside({ op: "ready" })
+      .invokeNow({ op: "ready" })
       .then(Boolean, () => false)
       .finally(() => {
         this.#readiness = undefined;
@@ -167,7 +163,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
   }
 
   cancel(sent: SentCall): void {
-    tell(this.#worker.control, { op: "cancel", id: sent.id });
+    this.#worker.notify({ op: "cancel", id: sent.id });
     const { execution } = sent;
     if (execution.batch.length > 1 || execution === this.running()) return;
     if (this.#worker.progress.lastStarted >= execution.id) return;
@@ -179,7 +175,12 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
   }
 
   pause({ id, call }: SentCall): void {
-    tell(this.#worker.control, { op: "pause", id, paused: call.paused });
+    this.#worker.notify({ op: "pause", id, paused: call.paused });
+    this.#host.pausedChanged();
+  }
+
+  setContended(contended: boolean): void {
+    this.#worker.notify({ op: "contended", contended });
   }
 
   receive(frame: ReceivedFrame): void {
@@ -188,23 +189,15 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     else this.#outgoing.submit(frame);
   }
 
-  handle({ op, id, paused }: Question): boolean {
-    if (op === "cancel") {
-      this.#outgoing.cancel(id as number);
-    } else if (op === "pause") {
-      this.#outgoing.setPaused(id as number, paused === true);
-    } else if (op === "reschedule") {
-      this.#reschedule(id as number);
-    } else if (op === "forget") {
-      this.#rescheduled.delete(id as number);
-    } else {
-      return false;
-    }
-    return true;
+  handle(message: CallMessage | RescheduleMessage): void {
+    if (message.op === "cancel") this.#outgoing.cancel(message.id);
+    else if (message.op === "pause") this.#outgoing.setPaused(message.id, message.paused);
+    else if (message.op === "reschedule") this.#reschedule(message.id);
+    else this.#rescheduled.delete(message.id);
   }
 
   running(): object | undefined {
-    return this.#executions.first?.item;
+    return this.executions[0];
   }
 
   traceOf(callId: number): Trace | undefined {
@@ -224,7 +217,7 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
   }
 
   /** Returns the calls that it still held. */
-  #letGo({ batch, id: lastId }: Execution): Call[] {
+  #release({ batch, id: lastId }: SentBatch): Call[] {
     const firstId = lastId - batch.length + 1;
     const held = batch.filter((call, index) => this.#sent.delete(firstId + index) && !call.ended);
     for (const call of held) call.holder = call.times = undefined;
@@ -245,25 +238,37 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     const response = responseOf(frame);
     const final = (frame.flags & Flag.LAST) !== 0;
     if (final && !this.#sent.delete(frame.id)) this.#rescheduled.delete(frame.id);
-    if (call) call.respond(response, final);
-    else discard(response);
+    try {
+      if (call) call.respond(response, final);
+      else discard(response);
+    } catch (fault) {
+      // The server's own fault, which `Worker` logs. The call must still end, though it may count as ended.
+      const failure = errorResponse(toStatus(fault));
+      discard(response);
+      if (final) call?.responder.respond(failure, true);
+      else {
+        this.#worker.notify({ op: "cancel", id: frame.id });
+        call?.respond(failure, true);
+      }
+      throw fault;
+    }
   }
 
   #executed({ flags, durationsUs }: ReceivedFrame): void {
-    const execution = this.#executions.shift();
-    if (!execution || !durationsUs) throw new Error("an execution ended that was never sent");
+    const execution = this.executions.shift();
+    if (!execution || !durationsUs) throw new ProtocolError("an execution ended that was never sent");
     const { times } = execution;
     times.inputUs = durationsUs[0];
     times.inferUs = durationsUs[1];
     times.outputUs = durationsUs[2];
-    const next = this.#executions.first?.item;
+    const next = this.executions[0];
     if (next) {
       // What was sent ahead has been queueing until now, as far as the server can tell.
       const endUs = times.startUs + times.inputUs + times.inferUs + times.outputUs;
       next.times.startUs = Math.max(next.times.startUs, endUs);
     }
     const skipped = (flags & Flag.EMPTY) !== 0;
-    if (skipped && execution.revoked) this.#letGo(execution);
+    if (skipped && execution.revoked) this.#release(execution);
     this.#host.executed(execution.batch, skipped ? undefined : times);
   }
 
@@ -272,9 +277,9 @@ export class WorkerInstance implements Instance, CallTraffic, CallOrigin {
     const putsBack = this.#state === "serving";
     const lastStarted = putsBack ? this.#worker.progress.lastStarted : Number.POSITIVE_INFINITY;
     const unstarted: Call[][] = [];
-    for (let execution = this.#executions.shift(); execution; execution = this.#executions.shift()) {
+    for (const execution of this.executions.splice(0)) {
       // By its first call, because a worker that dies over one call's strings has marked that call.
-      const waiting = execution.id - execution.batch.length >= lastStarted ? this.#letGo(execution) : [];
+      const waiting = execution.id - execution.batch.length >= lastStarted ? this.#release(execution) : [];
       if (waiting.length > 0) unstarted.push(waiting);
     }
     const started = this.#sent.takeAll().filter((sent) => sent.call.holder === sent);

@@ -9,7 +9,7 @@ import {
   type ParameterValue,
   type SequenceId,
 } from "../contract/inference.ts";
-import { Flag, type Frame, Kind, NONE, type ReceivedFrame } from "./frame.ts";
+import { Flag, type Frame, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 
 /** JSON alone would round large integers, confuse 1 with 1.0, and lose NaN. */
 type WireValue = boolean | string | { readonly integer: string } | { readonly double: string };
@@ -103,7 +103,12 @@ function encodeParameters(parameters: Parameters): WireParameters {
 }
 
 function decodeParameters(pairs: WireParameters | undefined): Parameters {
-  return pairs?.length ? new Map(pairs.map(([key, value]) => [key, decodeValue(value)])) : NO_PARAMETERS;
+  if (!pairs?.length) return NO_PARAMETERS;
+  try {
+    return new Map(pairs.map(([key, value]) => [key, decodeValue(value)]));
+  } catch {
+    throw new ProtocolError("a frame's parameters are malformed");
+  }
 }
 
 function encodeValue(value: ParameterValue): WireValue {

@@ -8,7 +8,7 @@ const REVOKED_AT = 64;
 const REVOKED_WORDS = 64;
 
 /**
- * The page on which a worker notes the batches that it starts and finishes, and the server those that it no
+ * The page on which a worker records the batches that it starts and finishes, and the server those that it no
  * longer wants. They must be known without a message: after a crash, or while the socket is not being read.
  * A batch goes by the id of its last call.
  */

@@ -2,36 +2,7 @@ import type { Log } from "../base/log.ts";
 import { invalid } from "../base/status.ts";
 import type { Models } from "../contract/models.ts";
 import type { MetricOwner } from "../metrics/custom.ts";
-
-/** What a model may ask of the server at any time, from its import to its last destructor. */
-export type ServiceQuestion =
-  | { readonly op: "log"; readonly level: keyof Log; readonly message: string }
-  | {
-      readonly op: "openFamily";
-      readonly handle: number;
-      readonly name: string;
-      readonly description: string;
-      readonly kind: "counter" | "gauge" | "histogram";
-    }
-  | {
-      readonly op: "openMetric";
-      readonly handle: number;
-      readonly family: number;
-      readonly labels: Readonly<Record<string, string>>;
-      /** Numbers travel as text, because JSON has no NaN or Infinity. */
-      readonly buckets: readonly string[] | null;
-    }
-  | { readonly op: "closeFamily" | "value"; readonly handle: number }
-  | { readonly op: "increment" | "set" | "observe"; readonly handle: number; readonly value: string }
-  | { readonly op: "isModelReady"; readonly name: string; readonly version: number }
-  | {
-      readonly op: "loadModel";
-      readonly name: string;
-      readonly config: string;
-      /** Base64, by path. */
-      readonly files: Readonly<Record<string, string>>;
-    }
-  | { readonly op: "unloadModel"; readonly name: string; readonly dependents: boolean };
+import type { ServiceMessage } from "./messages.ts";
 
 export interface Services {
   readonly log: Log;
@@ -39,41 +10,38 @@ export interface Services {
   readonly models: Models;
 }
 
-export function serve(question: ServiceQuestion, { log, metrics, models }: Services): unknown {
-  switch (question.op) {
+export function serve(message: ServiceMessage, { log, metrics, models }: Services): unknown {
+  switch (message.op) {
+    case "ping":
+      return undefined;
     case "log":
-      return log[question.level](question.message);
+      return log[message.level](message.message);
     case "openFamily":
-      return metrics.openFamily(question.handle, question.name, question.description, question.kind);
+      return metrics.openFamily(message.handle, message.name, message.description, message.kind);
     case "openMetric":
-      return metrics.openMetric(
-        question.handle,
-        question.family,
-        question.labels,
-        question.buckets?.map(Number),
-      );
+      return metrics.openMetric(message.handle, message.family, message.labels, message.buckets?.map(Number));
     case "closeFamily":
-      return metrics.closeFamily(question.handle);
+      return metrics.closeFamily(message.handle);
     case "value":
-      return String(metrics.value(question.handle));
+      return String(metrics.value(message.handle));
     case "increment":
     case "set":
     case "observe":
-      return metrics[question.op](question.handle, Number(question.value));
+      return metrics[message.op](message.handle, Number(message.value));
     case "isModelReady":
-      return models.isReady(question.name, question.version);
+      return models.isReady(message.name, message.version);
     case "loadModel": {
-      const files = Object.entries(question.files).map(
+      const files = Object.entries(message.files).map(
         ([path, content]) => [path, Buffer.from(content, "base64")] as const,
       );
-      return models.load(question.name, {
-        config: question.config || undefined,
+      return models.load(message.name, {
+        config: message.config || undefined,
         files: files.length > 0 ? new Map(files) : undefined,
       });
     }
     case "unloadModel":
-      return models.unload(question.name, question.dependents);
+      return models.unload(message.name, message.dependents);
     default:
-      throw invalid(`the server does not know the question '${(question as { op: string }).op}'`);
+      throw invalid(`the server does not know the message '${(message as { op: string }).op}'`);
   }
 }

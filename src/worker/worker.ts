@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { onAbort } from "../base/abort.ts";
 import { type Clock, type Timer, US_PER_SECOND, within } from "../base/clock.ts";
 import { Deferred } from "../base/deferred.ts";
@@ -8,14 +9,22 @@ import type { Log } from "../base/log.ts";
 import { messageOf, StatusError, toStatus } from "../base/status.ts";
 import type { Models } from "../contract/models.ts";
 import type { MetricOwner } from "../metrics/custom.ts";
-import { Kind, type ReceivedFrame } from "./frame.ts";
+import { Kind, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import { FrameReader } from "./frame-reader.ts";
 import { FrameWriter } from "./frame-writer.ts";
+import type {
+  CallMessage,
+  ControlMessage,
+  RescheduleMessage,
+  ResultOf,
+  WorkerMessage,
+  WorkMessage,
+} from "./messages.ts";
 import { type Command, ProcessGroup } from "./process-group.ts";
 import { Progress } from "./progress.ts";
-import { answer, OpenQuestions, type Question } from "./questions.ts";
 import type { Reaper } from "./reaper.ts";
-import { type ServiceQuestion, type Services, serve } from "./services.ts";
+import { notify, PendingResults, sendResult } from "./rpc.ts";
+import { type Services, serve } from "./services.ts";
 import { SharedFile } from "./shared-file.ts";
 import { TensorMemory } from "./tensor-memory.ts";
 
@@ -33,15 +42,14 @@ export interface Launch extends Command {
   /** For messages: "model 'x'". */
   readonly label: string;
   readonly models: Models;
-  /** Makes the runtime write its stacks to the control socket. */
+  /** Makes the runtime write its stacks to the control socket, even when it takes no messages. */
   readonly stackSignal?: NodeJS.Signals;
 }
 
-/** Takes the frames that concern calls. */
-export interface CallTraffic {
+/** Takes the frames and messages that concern calls. */
+export interface CallHandler {
   receive(frame: ReceivedFrame): void;
-  /** False if the question is not about a call. */
-  handle(question: Question): boolean;
+  handle(message: CallMessage | RescheduleMessage): void;
 }
 
 /** Slots that stay free for between one and two of these give their memory back. */
@@ -49,7 +57,7 @@ const TRIM_INTERVAL_US = 5 * US_PER_SECOND;
 /** For exit handlers, after the model has been finalized. */
 const EXIT_GRACE_US = 5 * US_PER_SECOND;
 const STACK_WAIT_US = US_PER_SECOND / 4;
-const LAST_WORDS_CHARACTERS = 16 * 1024;
+const MAX_DIAGNOSTICS_CHARACTERS = 16 * 1024;
 
 /** The server's end of one worker: it owns the process, its shared memory and the metrics it registers. */
 export class Worker implements AsyncDisposable {
@@ -58,15 +66,16 @@ export class Worker implements AsyncDisposable {
   readonly progress: Progress;
   /** Why it ended, once the process is gone and its metrics with it. */
   readonly ended: Promise<StatusError>;
-  traffic: CallTraffic | undefined;
+  callHandler: CallHandler | undefined;
   readonly #launch: Launch;
   readonly #parts: WorkerParts;
   readonly #process: ProcessGroup;
   readonly #memory: TensorMemory;
   readonly #memoryLeases = new Leases();
   readonly #services: Services;
-  readonly #questions = new OpenQuestions();
-  #lastWords = "";
+  readonly #pending = new PendingResults();
+  /** What it wrote to the control socket: its stacks, or why it is ending. */
+  #diagnostics = "";
   #killedFor: StatusError | undefined;
   #trimTimer: Timer | undefined;
   #memoryUsed = false;
@@ -86,7 +95,16 @@ export class Worker implements AsyncDisposable {
     this.work = new FrameWriter(group.work, this.#memory);
     this.control = new FrameWriter(group.control, this.#memory);
 
-    const reader = new FrameReader(this.#memory, (frame) => this.#receive(frame));
+    const reader = new FrameReader(this.#memory, (frame) => {
+      try {
+        this.#receive(frame);
+      } catch (error) {
+        if (error instanceof ProtocolError) throw error;
+        parts.log.error(
+          `the server failed while it handled a response of ${launch.label}: ${inspect(error)}`,
+        );
+      }
+    });
     group.reply.on("data", (chunk: Buffer) => {
       try {
         reader.push(chunk);
@@ -96,7 +114,7 @@ export class Worker implements AsyncDisposable {
       }
     });
     group.control.setEncoding("utf8").on("data", (text: string) => {
-      this.#lastWords = (this.#lastWords + text).slice(0, LAST_WORDS_CHARACTERS);
+      this.#diagnostics = (this.#diagnostics + text).slice(0, MAX_DIAGNOSTICS_CHARACTERS);
     });
     // Taken first, so that the file stays until whoever reads `ended` has looked at the progress page.
     const lease = this.#memoryLeases.take();
@@ -135,14 +153,18 @@ export class Worker implements AsyncDisposable {
   }
 
   /** In turn with executions. Rejects if the worker ends first; an abort ends it. */
-  async ask(question: Question, abort?: AbortSignal): Promise<unknown> {
+  async invoke<M extends WorkMessage>(message: M, abort?: AbortSignal): Promise<ResultOf<M>> {
     using _listening = abort && onAbort(abort, (reason) => this.kill(toStatus(reason)));
-    return await this.#questions.ask(this.work, question);
+    return await this.#pending.invoke(this.work, message);
   }
 
-  /** Answered even while the model runs. */
-  askAside(question: Question): Promise<unknown> {
-    return this.#questions.ask(this.control, question);
+  /** Does not wait for the model to return. */
+  invokeNow<M extends ControlMessage>(message: M): Promise<ResultOf<M>> {
+    return this.#pending.invoke(this.control, message);
+  }
+
+  notify(message: ControlMessage): void {
+    notify(this.control, message);
   }
 
   kill(cause: StatusError): void {
@@ -150,12 +172,20 @@ export class Worker implements AsyncDisposable {
     this.#process.kill();
   }
 
+  /** The signal is the last resort, because it may cut short a system call of a model that is only slow. */
   async stackTrace(): Promise<string> {
-    if (!this.#launch.stackSignal) return "";
-    this.#lastWords = "";
-    this.#process.signalLeader(this.#launch.stackSignal);
-    await within(this.#parts.clock, STACK_WAIT_US, new Deferred().promise);
-    return this.#lastWords.trim();
+    const { stackSignal } = this.#launch;
+    const wait = () => within(this.#parts.clock, STACK_WAIT_US, new Deferred().promise);
+    this.#diagnostics = "";
+    this.notify({ op: "stack" });
+    await wait();
+    if (!this.#diagnostics && stackSignal) {
+      this.#process.signalLeader(stackSignal);
+      await wait();
+    }
+    const stack = this.#diagnostics.trim();
+    this.#diagnostics = "";
+    return stack || "It does not say where: it is in a loop, in a call that blocks, or has been stopped.";
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -166,7 +196,7 @@ export class Worker implements AsyncDisposable {
   async #close(): Promise<void> {
     const { clock, log, finalizeTimeoutUs } = this.#parts;
     const wasGone = this.#gone;
-    const finalized = this.ask({ op: "finalize" }).catch((error: unknown) => {
+    const finalized = this.invoke({ op: "finalize" }).catch((error: unknown) => {
       if (!wasGone && !this.#killedFor)
         log.error(`${this.#launch.label} failed to finalize: ${messageOf(error)}`);
     });
@@ -184,15 +214,27 @@ export class Worker implements AsyncDisposable {
   }
 
   #receive(frame: ReceivedFrame): void {
-    if (frame.kind === Kind.ANSWER) {
-      this.#questions.answered(frame);
-    } else if (frame.kind !== Kind.ASK) {
-      if (!this.traffic) throw new Error("a call's frame came before the model was initialized");
-      this.traffic.receive(frame);
-    } else if (!this.traffic?.handle(frame.note as Question)) {
-      void answer(this.control, frame, () => serve(frame.note as ServiceQuestion, this.#services)).then(
-        (error) => error && this.#parts.log.warn(`${this.#launch.label}: ${error.message}`),
-      );
+    const { kind, note } = frame;
+    if (kind !== Kind.RESPONSE && kind !== Kind.EXECUTED && !(note instanceof Object))
+      throw new ProtocolError("a frame has no note");
+    if (kind === Kind.RESULT) this.#pending.settle(frame);
+    else if (kind === Kind.MESSAGE) this.#handle(note as WorkerMessage, frame);
+    else if (this.callHandler) this.callHandler.receive(frame);
+    else throw new ProtocolError("a call's frame came before the model was initialized");
+  }
+
+  #handle(message: WorkerMessage, frame: ReceivedFrame): void {
+    switch (message.op) {
+      case "cancel":
+      case "pause":
+      case "reschedule":
+      case "forget":
+        this.callHandler?.handle(message);
+        break;
+      default:
+        void sendResult(this.control, frame, () => serve(message, this.#services)).then(
+          (error) => error && this.#parts.log.warn(`${this.#launch.label}: ${error.message}`),
+        );
     }
   }
 
@@ -203,7 +245,7 @@ export class Worker implements AsyncDisposable {
 
   async #trim(): Promise<void> {
     this.#memoryUsed = false;
-    const theyHold = await this.askAside({ op: "trim" }).catch(() => false);
+    const theyHold = await this.invokeNow({ op: "trim" }).catch(() => false);
     this.#trimTimer = undefined;
     if (this.#gone) return;
     if (!theyHold) this.#memory.forgetTheirSlots();
@@ -216,9 +258,9 @@ export class Worker implements AsyncDisposable {
     this.#trimTimer?.cancel();
     // Only now: a model may report from finalize() and from its destructors.
     this.#services.metrics[Symbol.dispose]();
-    const words = this.#lastWords.trim();
-    const cause = this.#killedFor ?? this.#failure((words ? `${how}: ${words}` : how) + addressSpaceHint());
-    this.#questions.close(cause);
+    const said = this.#diagnostics.trim();
+    const cause = this.#killedFor ?? this.#failure((said ? `${how}: ${said}` : how) + addressSpaceHint());
+    this.#pending.close(cause);
     return cause;
   }
 

@@ -31,6 +31,9 @@ tests:
       - {series: 'despina_instance_restarts_total{job="despina", instance="a", model="broken"}', values: 0x17 1 2 3}
       - {series: 'despina_instance_restarts_total{job="despina", instance="a", model="fine"}', values: 5x17 6 7 7}
 
+      - {series: 'despina_execution_age_seconds{job="despina", instance="a", model="stuck"}', values: 0+60x20}
+      - {series: 'despina_execution_age_seconds{job="despina", instance="a", model="busy"}', values: 290x20}
+
       - {series: 'nv_cpu_memory_total_bytes{job="despina", instance="a"}', values: 100x20}
       - {series: 'nv_cpu_memory_used_bytes{job="despina", instance="a"}', values: 95x20}
       - {series: 'nv_cpu_memory_total_bytes{job="despina", instance="b"}', values: 100x20}
@@ -44,6 +47,7 @@ tests:
           - {labels: '{alertname="DespinaRequestsRejected", model="busy"}', value: 1}
           - {labels: '{alertname="DespinaQueueSlow", model="busy"}', value: 1}
           - {labels: '{alertname="DespinaModelStalled", instance="a", model="stuck"}', value: 1}
+          - {labels: '{alertname="DespinaExecutionHung", instance="a", model="stuck"}', value: 1}
           - {labels: '{alertname="DespinaInstancesCrashing", instance="a", model="broken"}', value: 1}
           - {labels: '{alertname="DespinaMemoryLow", instance="a"}', value: 1}
     alert_rule_test:

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { StatusError } from "../../base/status.ts";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
-import { SPARE_LIFE_US } from "../spares.ts";
+import { SPARE_EXPIRY_US } from "../spares.ts";
 import { createBackends } from "../table.ts";
 import { findBackendFile, PYTHON_FOLDER } from "./code.ts";
 import { Bench, ECHO, isAlive } from "./testing/bench.ts";
@@ -51,7 +51,7 @@ test("spares that nobody takes end by themselves", async (t) => {
   const bench = new Bench(t, { clock });
   const goodbye = `import atexit; atexit.register(pb.Logger.log_info, "goodbye")\n`;
   const prepared = await bench.prepare(goodbye + ECHO);
-  clock.advanceUs(SPARE_LIFE_US);
+  clock.advanceUs(SPARE_EXPIRY_US);
   await bench.logged(/goodbye/);
   assert.deepEqual(await (await bench.startFrom(prepared)).ask([5]), [5]);
 });

@@ -44,7 +44,7 @@ export class PythonBackend implements Backend {
     return {
       config,
       start: async (final, spec, host, signal) =>
-        WorkerInstance.start(await spares.take(signal), initializeQuestion(source, final, spec), {
+        WorkerInstance.start(await spares.take(signal), initializeSettings(source, final, spec), {
           host,
           clock: workers.clock,
           abort: signal,
@@ -57,11 +57,11 @@ export class PythonBackend implements Backend {
 }
 
 async function complete(worker: Worker, config: ModelConfig, abort: AbortSignal): Promise<ModelConfig> {
-  const completed = await worker.ask({ op: "complete", config: configToJson(config) }, abort);
+  const completed = await worker.invoke({ op: "complete", config: configToJson(config) }, abort);
   return typeof completed === "string" ? configFromJson(completed) : config;
 }
 
-function initializeQuestion(source: ModelSource, config: ModelConfig, spec: InstanceSpec): object {
+function initializeSettings(source: ModelSource, config: ModelConfig, spec: InstanceSpec): object {
   return {
     decoupled: config.modelTransactionPolicy?.decoupled === true,
     args: {

@@ -36,7 +36,7 @@ export async function startWorker(recipe: Recipe, parts: WorkerParts, abort: Abo
   });
   try {
     const { file, module, folders } = code;
-    await worker.ask(
+    await worker.invoke(
       { op: "load", name: source.name, file, module, folders, directory: versionFolder(source) },
       abort,
     );

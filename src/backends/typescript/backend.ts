@@ -45,7 +45,7 @@ export class TypeScriptBackend implements Backend {
       ),
     );
 
-    const declared = (await (await spares.peek(abort)).ask({ op: "declare" }, abort)) as Declaration;
+    const declared = (await (await spares.peek(abort)).invoke({ op: "declare" }, abort)) as Declaration;
     const config = autoComplete ? completed(source.config, declared) : source.config;
     refuseAny(source.name, disagreements(config, declared));
     spares.expireLater();
@@ -78,7 +78,7 @@ export class TypeScriptBackend implements Backend {
     await writeFile(bundle, code);
     const launch = { ...nodeCommand(WORKER, WORKER_FLAGS), label: `model ${quote(name)}`, models };
     const worker = starting.use(await Worker.start(launch, this.#parts.workers));
-    await worker.ask({ op: "load", entry, bundle }, abort);
+    await worker.invoke({ op: "import", entry, bundle }, abort);
     await scratch[Symbol.asyncDispose]();
     starting.move();
     return worker;

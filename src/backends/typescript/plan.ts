@@ -1,4 +1,4 @@
-/** What the backend and its processes tell each other. */
+/** What the backend and its processes send each other. */
 import type { InputSpecs, ModelContext, OutputSpecs } from "../../api/model.ts";
 
 /** What the compiler gives. */
@@ -9,7 +9,7 @@ export interface Compiled {
   readonly warnings: readonly string[];
 }
 
-/** A worker's answer to "declare". */
+/** The result of "declare". */
 export interface Declaration {
   readonly inputs: InputSpecs;
   readonly outputs: OutputSpecs;
@@ -17,7 +17,7 @@ export interface Declaration {
   readonly streams: boolean;
 }
 
-/** The arguments of "initialize". */
+/** The settings of "initialize". */
 export interface InstancePlan {
   readonly context: Omit<ModelContext, "log" | "metrics">;
   /** Whether tensors have a batch dimension. */

@@ -159,7 +159,7 @@ export class Simulation {
     const busy = current.some(
       (runner) =>
         runner.dispatcher?.pending() ||
-        runner.dispatcher?.active.some((running) => running.instance.openCalls),
+        runner.dispatcher?.serving.some((running) => running.worker.openCalls),
     );
     const inSequence = this.#sequences.some(
       ({ id }) => entry.latest.hasOpenSequence(id) && !this.#rig.shutdown && name === "stateful",

@@ -87,7 +87,7 @@ class Trial {
       await this.#judge(examples);
     } finally {
       // An answer may come before its `execute` has returned and been counted.
-      await Promise.all(this.#candidate.runner.dispatcher.active.map((running) => running.idle()));
+      await Promise.all(this.#candidate.runner.dispatcher.serving.map((running) => running.idle()));
     }
   }
 

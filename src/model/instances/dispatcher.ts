@@ -18,7 +18,7 @@ export class Dispatcher implements Callee, SendAheadHost {
   readonly #parts: ModelParts;
   readonly #sendAhead: SendAhead;
   /** The instances that take batches. */
-  #active: readonly RunningInstance[] = [];
+  #serving: readonly RunningInstance[] = [];
   #next = 0;
   #callsFromModels = 0;
   /** An instance has as many open calls as it may, so the end of one can let a batch go. */
@@ -34,8 +34,8 @@ export class Dispatcher implements Callee, SendAheadHost {
     this.#sendAhead = new SendAhead(this, parts.clock);
   }
 
-  get active(): readonly RunningInstance[] {
-    return this.#active;
+  get serving(): readonly RunningInstance[] {
+    return this.#serving;
   }
 
   get servesCaller(): boolean {
@@ -45,37 +45,39 @@ export class Dispatcher implements Callee, SendAheadHost {
   /** Calls that no instance has started, those sent ahead included. */
   pending(): number {
     // A call that was recalled is still listed where it was, and may be somewhere else too.
-    const given = new Set(this.#active.flatMap((running) => [...running.batches].flat()));
-    for (const running of this.#active)
-      for (const call of running.batches.first?.item ?? []) given.delete(call);
+    const given = new Set(
+      this.#serving.flatMap((running) => running.executions.flatMap(({ batch }) => batch)),
+    );
+    for (const running of this.#serving)
+      for (const call of running.executions[0]?.batch ?? []) given.delete(call);
     return this.#scheduler.size + [...given].filter((call) => call.times && !call.ended).length;
   }
 
   instances(call: Call): readonly object[] {
     const bound = this.#scheduler.instanceFor?.(call);
-    return this.#active.filter((running) => !bound || running === bound).map((running) => running.instance);
+    return this.#serving.filter((running) => !bound || running === bound).map((running) => running.worker);
   }
 
   runnerOf(call: Call): object | undefined {
-    return this.#active.find((running) => running.batches.first?.item.includes(call))?.instance;
+    return this.#serving.find((running) => running.executions[0]?.batch.includes(call))?.worker;
   }
 
   add(running: RunningInstance): void {
-    this.#active = [...this.#active, running];
+    this.#serving = [...this.#serving, running];
     this.#scheduler.addInstance(running);
     this.#sendAhead.watch();
     this.pump();
   }
 
   /** It gets no more batches. What it has been given goes on. */
-  withhold(running: RunningInstance): void {
-    this.#active = this.#active.filter((each) => each !== running);
+  stopFeeding(running: RunningInstance): void {
+    this.#serving = this.#serving.filter((each) => each !== running);
     this.#sendAhead.watch();
   }
 
   /** The instance has ended, or has no work left. */
   remove(running: RunningInstance, cause: StatusError, unstarted: readonly (readonly Call[])[]): void {
-    this.withhold(running);
+    this.stopFeeding(running);
     for (const batch of unstarted.toReversed()) this.#scheduler.putBack(batch);
     this.#scheduler.removeInstance(running, cause);
     this.pump();
@@ -129,7 +131,11 @@ export class Dispatcher implements Callee, SendAheadHost {
   }
 
   hasWork(running: RunningInstance): boolean {
-    return this.#active.includes(running) && this.#hasRoom(running) && this.#scheduler.hasBatch(running);
+    return this.#serving.includes(running) && this.#hasRoom(running) && this.#scheduler.hasBatch(running);
+  }
+
+  hasQueuedCalls(running: RunningInstance): boolean {
+    return this.#scheduler.size > 0 && this.#serving.includes(running);
   }
 
   /** Only right after `hasWork` said so. */
@@ -159,12 +165,12 @@ export class Dispatcher implements Callee, SendAheadHost {
    * however much it has.
    */
   #offerInTurn(): boolean {
-    const active = this.#active;
+    const serving = this.#serving;
     const first = this.#next;
     let fed = false;
-    for (let step = 0; step < active.length; step++) {
-      const index = (first + step) % active.length;
-      const running = active[index] as RunningInstance;
+    for (let step = 0; step < serving.length; step++) {
+      const index = (first + step) % serving.length;
+      const running = serving[index] as RunningInstance;
       if (!this.#hasRoom(running) || !this.#scheduler.hasBatch(running)) continue;
       this.#next = index + 1;
       if (running.limiterEntry) {
@@ -181,8 +187,8 @@ export class Dispatcher implements Callee, SendAheadHost {
   #offerAhead(): void {
     if (this.#scheduler.size === 0 || this.servesCaller) return;
     let best: RunningInstance | undefined;
-    for (const running of this.#active) {
-      if (running.limiterEntry || (best && best.batches.size <= running.batches.size)) continue;
+    for (const running of this.#serving) {
+      if (running.limiterEntry || (best && best.executions.length <= running.executions.length)) continue;
       if (this.#sendAhead.allows(running) && this.#takesMoreCalls(running)) best = running;
     }
     if (!best || !this.#scheduler.hasBatch(best)) return;
@@ -197,20 +203,24 @@ export class Dispatcher implements Callee, SendAheadHost {
    */
   #offerEarly(): void {
     if (!this.#scheduler.stateless || this.#scheduler.size < EARLY_BATCH_CALLS) return;
-    for (const running of this.#active) {
-      if (running.limiterEntry || running.batches.size === 0 || running.batches.size >= MAX_BATCHES_SENT)
+    for (const running of this.#serving) {
+      if (
+        running.limiterEntry ||
+        running.executions.length === 0 ||
+        running.executions.length >= MAX_BATCHES_SENT
+      )
         continue;
-      if (!running.instance.hasFinished?.() || !this.#takesMoreCalls(running)) continue;
+      if (!running.worker.hasFinished?.() || !this.#takesMoreCalls(running)) continue;
       if (this.#scheduler.hasBatch(running)) this.feed(running);
     }
   }
 
   #hasRoom(running: RunningInstance): boolean {
-    return running.batches.size === 0 && this.#takesMoreCalls(running);
+    return running.executions.length === 0 && this.#takesMoreCalls(running);
   }
 
   #takesMoreCalls(running: RunningInstance): boolean {
-    if (running.instance.openCalls < this.#parts.maxQueuedCalls) return true;
+    if (running.worker.openCalls < this.#parts.maxQueuedCalls) return true;
     this.#throttled = true;
     return false;
   }

@@ -2,6 +2,7 @@ import { US_PER_SECOND } from "../../base/clock.ts";
 import { quote } from "../../base/status.ts";
 import { type InstancePlan, instancePlans } from "../../config/instances.ts";
 import { executeTimeoutSecs } from "../../config/own-parameters.ts";
+import { isDecoupled } from "../../config/tensor-specs.ts";
 import type { PreparedModel } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { LimiterEntry } from "../../limiter/entry.ts";
@@ -43,6 +44,7 @@ export class Launcher {
       label,
       limiterEntry,
       executeTimeoutUs: executeTimeoutSecs(config) * US_PER_SECOND,
+      decoupled: isDecoupled(config),
     };
     // Made anew each time, so that a model does not keep its samples in memory.
     const samples = plan.passive ? [] : await warmupSamples(config, this.files.directory);

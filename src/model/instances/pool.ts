@@ -40,17 +40,22 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   get fault(): string | undefined {
-    if (this.dispatcher.active.length > 0) return undefined;
+    if (this.dispatcher.serving.length > 0) return undefined;
     return this.#outage()?.message ?? "its instances have died, and are being replaced";
   }
 
   /** The pid is undefined between an instance's death and its replacement. */
   instances(): { readonly plan: InstancePlan; readonly pid: number | undefined }[] {
-    return this.#allSupervisors().map(({ plan, running }) => ({ plan, pid: running?.instance.pid }));
+    return this.#allSupervisors().map(({ plan, running }) => ({ plan, pid: running?.worker.pid }));
   }
 
   pids(): number[] {
-    return this.#allSupervisors().flatMap(({ running }) => (running ? [running.instance.pid] : []));
+    return this.#allSupervisors().flatMap(({ running }) => (running ? [running.worker.pid] : []));
+  }
+
+  /** Of the oldest running execution, less its pauses. */
+  executionAgeUs(): number {
+    return Math.max(0, ...this.#allSupervisors().map(({ running }) => running?.executionAgeUs ?? 0));
   }
 
   /** Starts the instances that the configuration adds. Nothing else changes until the commit. */
@@ -64,7 +69,7 @@ export class InstancePool implements Runner, AsyncDisposable {
       commit: () => {
         for (const supervisor of started.splice(0)) {
           this.#supervisors.add(supervisor);
-          this.#enlist(supervisor);
+          this.#connect(supervisor);
         }
         for (const supervisor of dropped) this.#supervisors.delete(supervisor);
         for (const supervisor of dropped) this.#leaving.set(supervisor, this.#retire(supervisor));
@@ -76,7 +81,7 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   run(call: Call): void {
-    const outage = this.dispatcher.active.length === 0 ? this.#outage() : undefined;
+    const outage = this.dispatcher.serving.length === 0 ? this.#outage() : undefined;
     if (outage) throw outage;
     this.dispatcher.enqueue(call);
   }
@@ -91,16 +96,16 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   async isReady(): Promise<boolean> {
-    const opinions = await Promise.all(this.dispatcher.active.map(({ instance }) => instance.isReady()));
-    return opinions.length > 0 && opinions.every(Boolean);
+    const verdicts = await Promise.all(this.dispatcher.serving.map(({ worker }) => worker.isReady()));
+    return verdicts.length > 0 && verdicts.every(Boolean);
   }
 
   cutShort(cause: StatusError): void {
     for (const supervisor of this.#allSupervisors()) {
       supervisor.stopRestarting();
       if (!supervisor.running) continue;
-      this.dispatcher.withhold(supervisor.running);
-      if (supervisor.running.isBusy) supervisor.running.instance.kill(cause);
+      this.dispatcher.stopFeeding(supervisor.running);
+      if (supervisor.running.isBusy) supervisor.running.worker.kill(cause);
     }
     this.#cutShortFor = cause;
     this.#scheduler.failAll(cause);
@@ -108,7 +113,7 @@ export class InstancePool implements Runner, AsyncDisposable {
 
   /** The scheduler stops; then each instance finalizes, is reaped, and only then leaves the rate limiter. */
   async [Symbol.asyncDispose](): Promise<void> {
-    for (const running of this.dispatcher.active) this.dispatcher.withhold(running);
+    for (const running of this.dispatcher.serving) this.dispatcher.stopFeeding(running);
     this.#scheduler[Symbol.dispose]();
     const ending = [...this.#supervisors].map((supervisor) => supervisor[Symbol.asyncDispose]());
     await Promise.all([...ending, ...this.#leaving.values()]);
@@ -130,16 +135,17 @@ export class InstancePool implements Runner, AsyncDisposable {
     };
   }
 
-  #enlist(supervisor: InstanceSupervisor): void {
+  #connect(supervisor: InstanceSupervisor): void {
     const running = supervisor.running as RunningInstance;
     const { dispatcher } = this;
     running.events = {
-      executed: (_, batch, times) => dispatcher.executed(running, batch, times),
+      executed: (batch, times) => dispatcher.executed(running, batch, times),
       reschedule: (call) => dispatcher.reschedule(call),
-      died: (_, cause, unstarted) => {
+      hasQueuedCalls: () => dispatcher.hasQueuedCalls(running),
+      died: (cause, unstarted) => {
         this.#died(supervisor, cause);
         dispatcher.remove(running, cause, unstarted);
-        this.#failIfHopeless();
+        this.#failQueueOnOutage();
       },
     };
     if (running.death)
@@ -160,10 +166,10 @@ export class InstancePool implements Runner, AsyncDisposable {
     } else {
       this.#parts.log.info(`${instance} has been replaced`);
       this.#meter.restarted();
-      this.#enlist(supervisor);
+      this.#connect(supervisor);
       void this.#checkFiles(instance);
     }
-    this.#failIfHopeless();
+    this.#failQueueOnOutage();
   }
 
   /** The replacement serves all the same: many models write to their own folder, and they must heal too. */
@@ -176,8 +182,8 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   /** Requests wait for a replacement, but not for one that is unlikely to come. */
-  #failIfHopeless(): void {
-    const outage = this.#cutShortFor ?? (this.dispatcher.active.length === 0 ? this.#outage() : undefined);
+  #failQueueOnOutage(): void {
+    const outage = this.#cutShortFor ?? (this.dispatcher.serving.length === 0 ? this.#outage() : undefined);
     if (outage) this.#scheduler.failAll(outage);
   }
 
@@ -204,23 +210,23 @@ export class InstancePool implements Runner, AsyncDisposable {
         `instance ${quote(supervisor.plan.name)} was removed before its work had ended. Retry.`,
       );
       const drained = this.#scheduler.drainInstance(running).then(() => {
-        this.dispatcher.withhold(running);
+        this.dispatcher.stopFeeding(running);
         return running.idle();
       });
       if (!(await within(clock, drainTimeoutUs, drained)) && running.isBusy) {
-        this.dispatcher.withhold(running);
-        running.instance.kill(cause);
+        this.dispatcher.stopFeeding(running);
+        running.worker.kill(cause);
         await running.idle();
       }
       this.dispatcher.remove(running, cause, []);
     }
-    this.#failIfHopeless(); // It may have been the last that could serve.
+    this.#failQueueOnOutage(); // It may have been the last that could serve.
     await supervisor[Symbol.asyncDispose]();
     this.#leaving.delete(supervisor);
   }
 }
 
-/** A station stays if a plan differs from its own in name at most. */
+/** An instance stays if a plan differs from its own in name at most. */
 function compare(
   supervisors: InstanceSupervisor[],
   plans: readonly InstancePlan[],

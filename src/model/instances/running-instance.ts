@@ -2,22 +2,24 @@ import { onAbort } from "../../base/abort.ts";
 import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
 import type { Log } from "../../base/log.ts";
-import { Queue } from "../../base/queue.ts";
 import { once } from "../../base/scope.ts";
 import { invalid, quote, StatusError } from "../../base/status.ts";
-import type { Instance, InstanceHost } from "../../contract/backend.ts";
+import type { Execution, Instance, InstanceHost } from "../../contract/backend.ts";
 import { Call, type ExecutionTimes } from "../../contract/call.ts";
 import { discard, type InferResponse } from "../../contract/inference.ts";
 import type { LimiterEntry } from "../../limiter/entry.ts";
 import type { WarmupSample } from "./warmup.ts";
+import { Watchdog } from "./watchdog.ts";
 
 type Batch = readonly Call[];
 
 /** Hears of an instance while it serves. */
 export interface InstanceEvents {
-  executed(running: RunningInstance, batch: Batch, times: ExecutionTimes | undefined): void;
+  executed(batch: Batch, times: ExecutionTimes | undefined): void;
   reschedule(call: Call): void;
-  died(running: RunningInstance, cause: StatusError, unstarted: readonly Batch[]): void;
+  died(cause: StatusError, unstarted: readonly Batch[]): void;
+  /** Whether calls are queued that it might run. */
+  hasQueuedCalls(): boolean;
 }
 
 export interface InstanceParts {
@@ -28,25 +30,32 @@ export interface InstanceParts {
   readonly limiterEntry: LimiterEntry | undefined;
   /** 0 is none. */
   readonly executeTimeoutUs: number;
+  readonly decoupled: boolean;
 }
 
-/** One instance from its start to its end, and the batches that it has been given. */
+/** Without a timeout, an execution is logged once it has lasted this long. */
+const LONG_EXECUTION_US = 60 * US_PER_SECOND;
+const PAUSE_CHECK_US = US_PER_SECOND / 10;
+
+/** One instance from its start to its end: its warmup, and the watch on its executions. */
 export class RunningInstance implements InstanceHost, AsyncDisposable {
   readonly limiterEntry: LimiterEntry | undefined;
-  /** The first is running; the rest were sent ahead. */
-  readonly batches = new Queue<Batch>();
   /** Set when it joins the pool. */
   events: InstanceEvents | undefined;
   /** Why it ended, if it was not asked to. */
   death: StatusError | undefined;
   readonly #parts: InstanceParts;
-  #instance: Instance | undefined;
-  #watchdog: Timer | undefined;
+  readonly #watchdog: Watchdog;
+  #worker: Instance | undefined;
+  #pauseCheck: Timer | undefined;
+  #contended = false;
   #changed: Deferred | undefined;
 
   private constructor(parts: InstanceParts) {
     this.#parts = parts;
     this.limiterEntry = parts.limiterEntry;
+    const limitUs = parts.executeTimeoutUs || LONG_EXECUTION_US;
+    this.#watchdog = new Watchdog(parts.clock, limitUs, () => void this.#overdue());
   }
 
   /** Starts the instance and warms it up. A failure leaves nothing. */
@@ -57,11 +66,11 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     abort: AbortSignal,
   ): Promise<RunningInstance> {
     const running = new RunningInstance(parts);
-    const instance = await launch(running);
-    running.#instance = instance;
+    const worker = await launch(running);
+    running.#worker = worker;
     try {
       abort.throwIfAborted();
-      using _listening = onAbort(abort, (reason) => instance.kill(reason));
+      using _listening = onAbort(abort, (reason) => worker.kill(reason));
       for (const sample of samples)
         for (let run = 0; run < sample.count; run++) await running.#warmUp(sample);
       return running;
@@ -71,18 +80,26 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     }
   }
 
-  get instance(): Instance {
-    return this.#instance as Instance;
+  get worker(): Instance {
+    return this.#worker as Instance;
+  }
+
+  get executions(): readonly Execution[] {
+    return this.worker.executions;
+  }
+
+  /** Of the running execution, less its pauses. */
+  get executionAgeUs(): number {
+    return this.#watchdog.ageUs;
   }
 
   get isBusy(): boolean {
-    return !this.death && (this.batches.size > 0 || this.instance.openCalls > 0);
+    return !this.death && (this.executions.length > 0 || this.worker.openCalls > 0);
   }
 
   execute(batch: Batch): void {
-    this.batches.push(batch);
-    if (this.batches.size === 1) this.#watch();
-    this.instance.execute(batch);
+    if (this.executions.length === 0) this.#watchdog.start();
+    this.worker.execute(batch);
   }
 
   /** Resolves once it has no work. The caller gives it no more. */
@@ -100,10 +117,32 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
   }
 
   executed(batch: Batch, times: ExecutionTimes | undefined): void {
-    this.batches.shift();
-    this.#watch();
-    this.events?.executed(this, batch, times);
+    if (this.executions.length > 0) this.#watchdog.start();
+    else this.#watchdog.stop();
+    this.pausedChanged();
+    this.events?.executed(batch, times);
     this.progressed();
+  }
+
+  /**
+   * A paused stream may hold up its execution. That time is not the model's, and it must not keep other
+   * requests waiting. Those come by many ways, so they are looked for at intervals while the pause lasts.
+   */
+  pausedChanged(): void {
+    if (!this.#parts.decoupled) return;
+    const { executions } = this;
+    const paused = executions[0]?.batch.some(isPaused) === true;
+    this.#watchdog.setPaused(paused);
+    const contended =
+      paused &&
+      (executions.length > 1 || !!this.events?.hasQueuedCalls() || !!this.limiterEntry?.isContended);
+    if (contended !== this.#contended) this.worker.setContended?.(contended);
+    this.#contended = contended;
+    if (!paused) return;
+    this.#pauseCheck ??= this.#parts.clock.after(PAUSE_CHECK_US, () => {
+      this.#pauseCheck = undefined;
+      this.pausedChanged();
+    });
   }
 
   reschedule(call: Call): void {
@@ -117,34 +156,33 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
 
   died(cause: StatusError, unstarted: readonly Batch[]): void {
     this.death = cause;
-    while (this.batches.shift());
-    this.#watch();
-    if (this.events) this.events.died(this, cause, unstarted);
+    this.#watchdog.stop();
+    if (this.events) this.events.died(cause, unstarted);
     else for (const call of unstarted.flat()) call.fail(cause);
     this.progressed();
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.instance[Symbol.asyncDispose]();
-    this.#watchdog?.cancel();
+    await this.worker[Symbol.asyncDispose]();
+    this.#watchdog[Symbol.dispose]();
+    this.#pauseCheck?.cancel();
   }
 
-  /** Times the batch that is running now, if one is. */
-  #watch(): void {
-    const { clock, executeTimeoutUs } = this.#parts;
-    if (executeTimeoutUs === 0) return;
-    this.#watchdog?.cancel();
-    const batch = this.batches.first?.item;
-    this.#watchdog = batch && clock.after(executeTimeoutUs, () => void this.#killIfStillRunning(batch));
-  }
-
-  async #killIfStillRunning(batch: Batch): Promise<void> {
+  async #overdue(): Promise<void> {
     const { log, label, executeTimeoutUs } = this.#parts;
-    const stack = await this.instance.stackTrace();
-    if (this.batches.first?.item !== batch) return;
+    const [execution] = this.executions;
+    const stack = await this.worker.stackTrace();
+    if (this.executions[0] !== execution) return;
+    if (executeTimeoutUs === 0) {
+      log.warn(
+        `${label} has been in one execution for ${LONG_EXECUTION_US / US_PER_SECOND} s. To have an instance ` +
+          `replaced when it hangs, set the parameter despina.execute_timeout_secs.\n${stack}`,
+      );
+      return;
+    }
     const problem = `${label} did not finish an execution within its timeout of ${executeTimeoutUs / US_PER_SECOND} s`;
-    log.error(`${problem}, and is killed\n${stack}`.trim());
-    this.instance.kill(new StatusError("INTERNAL", problem));
+    log.error(`${problem}, and is killed\n${stack}`);
+    this.worker.kill(new StatusError("INTERNAL", problem));
   }
 
   async #warmUp({ name, requests }: WarmupSample): Promise<void> {
@@ -159,4 +197,8 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     error ??= this.death;
     if (error) throw invalid(`failed to run warmup sample ${quote(name)}: ${error.message}`);
   }
+}
+
+function isPaused(call: Call): boolean {
+  return call.paused && !call.cancelled && !call.ended;
 }

@@ -1,4 +1,5 @@
 import type { Clock, Timer } from "../../base/clock.ts";
+import type { Execution } from "../../contract/backend.ts";
 import type { Call, ExecutionTimes } from "../../contract/call.ts";
 import type { RunningInstance } from "./running-instance.ts";
 
@@ -14,7 +15,7 @@ const LATEST_WEIGHT = 1 / 8;
 const CHECKS_TO_RECALL = 3;
 
 export interface SendAheadHost {
-  readonly active: readonly RunningInstance[];
+  readonly serving: readonly RunningInstance[];
   /** These never started, oldest first. */
   recalled(batches: readonly Batch[]): void;
 }
@@ -26,8 +27,8 @@ export interface SendAheadHost {
 export class SendAhead {
   readonly #host: SendAheadHost;
   readonly #clock: Clock;
-  /** How many checks have found each running batch running. */
-  readonly #sightings = new WeakMap<Batch, number>();
+  /** How many checks have found each execution running. */
+  readonly #checksSurvived = new WeakMap<Execution, number>();
   #meanExecutionUs = Number.POSITIVE_INFINITY;
   #timer: Timer | undefined;
 
@@ -43,19 +44,20 @@ export class SendAhead {
   }
 
   allows(running: RunningInstance): boolean {
-    if (this.#meanExecutionUs >= SHORT_EXECUTION_US || running.batches.size >= MAX_BATCHES_SENT) return false;
+    if (this.#meanExecutionUs >= SHORT_EXECUTION_US || running.executions.length >= MAX_BATCHES_SENT)
+      return false;
     return (
-      this.#host.active.length === 1 || (running.instance.recall !== undefined && this.#seen(running) < 2)
+      this.#host.serving.length === 1 || (running.worker.recall !== undefined && this.#checksOf(running) < 2)
     );
   }
 
   /** Call it when a batch has been sent ahead, and when the instances have changed. */
   watch(): void {
-    const { active } = this.#host;
-    if (active.length < 2) {
+    const { serving } = this.#host;
+    if (serving.length < 2) {
       this.#timer?.cancel();
       this.#timer = undefined;
-    } else if (!this.#timer && active.some((running) => this.#mayStrand(running))) {
+    } else if (!this.#timer && serving.some((running) => this.#mayStrand(running))) {
       this.#timer = this.#clock.after(STALL_CHECK_US, () => this.#check());
     }
   }
@@ -63,22 +65,22 @@ export class SendAhead {
   #check(): void {
     this.#timer = undefined;
     const recalled: Batch[] = [];
-    for (const running of this.#host.active) {
+    for (const running of this.#host.serving) {
       if (!this.#mayStrand(running)) continue;
-      const seen = this.#seen(running) + 1;
-      this.#sightings.set(running.batches.first?.item as Batch, seen);
-      if (seen > 1) recalled.push(...(running.instance.recall?.() ?? []));
+      const checks = this.#checksOf(running) + 1;
+      this.#checksSurvived.set(running.executions[0] as Execution, checks);
+      if (checks > 1) recalled.push(...(running.worker.recall?.() ?? []));
     }
     if (recalled.length > 0) this.#host.recalled(recalled);
     this.watch();
   }
 
   #mayStrand(running: RunningInstance): boolean {
-    return running.batches.size > 1 && this.#seen(running) < CHECKS_TO_RECALL;
+    return running.executions.length > 1 && this.#checksOf(running) < CHECKS_TO_RECALL;
   }
 
-  #seen(running: RunningInstance): number {
-    const batch = running.batches.first?.item;
-    return (batch && this.#sightings.get(batch)) ?? 0;
+  #checksOf(running: RunningInstance): number {
+    const execution = running.executions[0];
+    return (execution && this.#checksSurvived.get(execution)) ?? 0;
   }
 }

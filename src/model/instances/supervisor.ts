@@ -7,7 +7,7 @@ import { withinLoadLimit } from "../load-limit.ts";
 import type { ModelParts } from "../parts.ts";
 import type { RunningInstance } from "./running-instance.ts";
 
-/** The pool, as its stations see it. */
+/** The pool, as its supervisors see it. */
 export interface SupervisorHost {
   readonly modelName: string;
   startInstance(
@@ -26,9 +26,9 @@ export interface SupervisorHost {
 const STABLE_AFTER_US = 10 * US_PER_SECOND;
 const FIRST_BACK_OFF_US = US_PER_SECOND / 4;
 const LONGEST_BACK_OFF_US = 30 * US_PER_SECOND;
-const CRASH_LOOP_STRIKES = 3;
+const CRASH_LOOP_FAILURES = 3;
 
-/** The place of one planned instance. It owns the rate-limiter entry, and replaces an instance that dies. */
+/** Keeps one planned instance running. It owns the rate-limiter entry, and replaces an instance that dies. */
 export class InstanceSupervisor implements Claimant, AsyncDisposable {
   readonly plan: InstancePlan;
   /** Undefined between a death and its replacement. */
@@ -41,7 +41,7 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
   readonly #stopping = new AbortController();
   readonly #limiterEntry: LimiterEntry | undefined;
   #startedUs = 0;
-  #strikes = 0;
+  #failures = 0;
   #backOff: Timer | undefined;
   #restart: Promise<void> | undefined;
 
@@ -87,8 +87,8 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
   replace(cause: StatusError): void {
     const dead = this.running;
     this.running = undefined;
-    if (this.#parts.clock.nowUs() - this.#startedUs >= STABLE_AFTER_US) this.#strikes = 0;
-    if (++this.#strikes >= CRASH_LOOP_STRIKES) this.crashLoop = cause;
+    if (this.#parts.clock.nowUs() - this.#startedUs >= STABLE_AFTER_US) this.#failures = 0;
+    if (++this.#failures >= CRASH_LOOP_FAILURES) this.crashLoop = cause;
     this.#restart = dead?.[Symbol.asyncDispose]();
     this.#restartLater();
     this.#limiterEntry?.release();
@@ -119,7 +119,7 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
   #restartLater(): void {
     if (this.#stopping.signal.aborted) return;
     const delayUs =
-      this.#strikes < 2 ? 0 : Math.min(FIRST_BACK_OFF_US * 2 ** (this.#strikes - 2), LONGEST_BACK_OFF_US);
+      this.#failures < 2 ? 0 : Math.min(FIRST_BACK_OFF_US * 2 ** (this.#failures - 2), LONGEST_BACK_OFF_US);
     this.#backOff = this.#parts.clock.after(delayUs, () => {
       this.#restart = this.#restartAfter(this.#restart);
     });
@@ -132,7 +132,7 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
       this.crashLoop = undefined;
     } catch (error) {
       this.crashLoop = toStatus(error);
-      this.#strikes += 1;
+      this.#failures += 1;
       this.#restartLater();
     }
     if (!this.#stopping.signal.aborted) this.#host.restarted(this, this.crashLoop);

@@ -6,7 +6,7 @@ import type { FrameWriter } from "../frame-writer.ts";
 import { requestOf, responseFrame } from "../notes.ts";
 import type { WorkerCall } from "./runtime.ts";
 
-type Advice = Partial<Pick<WorkerCall, "cancelled" | "paused">>;
+type CallFlags = Partial<Pick<WorkerCall, "cancelled" | "paused">>;
 
 class ReceivedCall implements WorkerCall {
   readonly request: InferRequest;
@@ -34,12 +34,12 @@ class ReceivedCall implements WorkerCall {
   }
 }
 
-/** The calls that the server has handed to the model, and its advice about them. */
+/** The calls that the server has handed to the model, and whether they are paused or cancelled. */
 export class IncomingCalls {
   readonly #writer: FrameWriter;
   readonly #open = new IdTable<ReceivedCall>();
-  /** Advice comes on a socket of its own, so it may overtake its call. */
-  readonly #early = new Map<number, Advice>();
+  /** A pause or a cancellation comes on a socket of its own, so it may overtake its call. */
+  readonly #early = new Map<number, CallFlags>();
   #lastPassed = 0;
 
   constructor(writer: FrameWriter) {
@@ -60,9 +60,9 @@ export class IncomingCalls {
     for (const early of this.#early.keys()) if (early <= id) this.#early.delete(early);
   }
 
-  advise(id: number, advice: Advice): void {
+  update(id: number, flags: CallFlags): void {
     const call = this.#open.get(id);
-    if (call) Object.assign(call, advice).changed?.();
-    else if (id > this.#lastPassed) this.#early.set(id, { ...this.#early.get(id), ...advice });
+    if (call) Object.assign(call, flags).changed?.();
+    else if (id > this.#lastPassed) this.#early.set(id, { ...this.#early.get(id), ...flags });
   }
 }

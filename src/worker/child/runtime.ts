@@ -1,6 +1,6 @@
 import type { Log } from "../../base/log.ts";
 import type { InferRequest, Responder } from "../../contract/inference.ts";
-import type { ServerLink } from "./link.ts";
+import type { ServerApi } from "./server-api.ts";
 
 /** A request as a runtime sees it. `respond` copies the outputs before it returns. */
 export interface WorkerCall extends Responder {
@@ -40,5 +40,5 @@ export type OwnedRuntime = Runtime & (Disposable | AsyncDisposable);
 export type LoadRuntime<Settings> = (
   settings: Settings,
   log: Log,
-  link: ServerLink,
+  server: ServerApi,
 ) => OwnedRuntime | Promise<OwnedRuntime>;

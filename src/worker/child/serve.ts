@@ -1,16 +1,18 @@
+import { writeSync } from "node:fs";
 import { systemClock } from "../../base/clock.ts";
 import { Queue } from "../../base/queue.ts";
 import { optimizeEarly } from "../../v8/jit.ts";
-import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
-import { answer, type Question } from "../questions.ts";
+import { Descriptor, Flag, Kind, type ReceivedFrame } from "../frame.ts";
+import type { ControlMessage, SetupMessage, WorkMessage } from "../messages.ts";
+import { sendResult } from "../rpc.ts";
 import { Channel, type ChannelListener } from "./channel.ts";
 import { IncomingCalls } from "./incoming.ts";
-import { ServerLink } from "./link.ts";
 import type { LoadRuntime, OwnedRuntime, WorkerCall } from "./runtime.ts";
+import { ServerApi } from "./server-api.ts";
 import { Stopwatch } from "./stopwatch.ts";
 
-/** Answers what a backend asks before it initializes the model. */
-export type Prepare = (question: Question) => unknown;
+/** Handles what a backend sends before it initializes the model. */
+export type Prepare = (message: SetupMessage) => unknown;
 
 /** Makes this process a worker: it serves one model until the server finalizes it, or goes. */
 export function serveModel<Settings>(load: LoadRuntime<Settings>, prepare?: Prepare): void {
@@ -19,12 +21,12 @@ export function serveModel<Settings>(load: LoadRuntime<Settings>, prepare?: Prep
   new WorkLoop(load, prepare);
 }
 
-/** Takes batches and questions in the order in which they came, one at a time. */
+/** Takes batches and messages in the order in which they came, one at a time. */
 class WorkLoop<Settings> implements ChannelListener {
   readonly #load: LoadRuntime<Settings>;
   readonly #prepare: Prepare | undefined;
   readonly #channel: Channel = new Channel(this);
-  readonly #link = new ServerLink(this.#channel);
+  readonly #server = new ServerApi(this.#channel);
   readonly #incoming = new IncomingCalls(this.#channel.writer);
   /** The server sends only a few batches ahead. */
   readonly #frames = new Queue<ReceivedFrame>();
@@ -42,16 +44,18 @@ class WorkLoop<Settings> implements ChannelListener {
   }
 
   control(frame: ReceivedFrame): void {
-    if (frame.kind !== Kind.ASK) {
-      this.#link.receive(frame);
+    if (frame.kind !== Kind.MESSAGE) {
+      this.#server.receive(frame);
       return;
     }
     const { writer } = this.#channel;
-    const { op, id, paused } = frame.note as Question;
-    if (op === "cancel") this.#incoming.advise(id as number, { cancelled: true });
-    else if (op === "pause") this.#incoming.advise(id as number, { paused: paused === true });
-    else if (op === "trim") void answer(writer, frame, () => this.#trim());
-    else if (op === "ready") void answer(writer, frame, () => this.#runtime?.isReady?.());
+    const message = frame.note as ControlMessage;
+    // No case for "contended": a paused generator holds up no execution.
+    if (message.op === "cancel") this.#incoming.update(message.id, { cancelled: true });
+    else if (message.op === "pause") this.#incoming.update(message.id, { paused: message.paused });
+    else if (message.op === "trim") void sendResult(writer, frame, () => this.#trim());
+    else if (message.op === "ready") void sendResult(writer, frame, () => this.#runtime?.isReady?.());
+    else if (message.op === "stack") writeSync(Descriptor.CONTROL, describeWait());
   }
 
   proceed(): void {
@@ -72,7 +76,7 @@ class WorkLoop<Settings> implements ChannelListener {
   }
 
   #take(frame: ReceivedFrame): Promise<void> | undefined {
-    if (frame.kind === Kind.ASK) return this.#answer(frame);
+    if (frame.kind === Kind.MESSAGE) return this.#handle(frame);
     this.#batch.push(frame);
     if (!(frame.flags & Flag.LAST)) return undefined;
     const frames = this.#batch;
@@ -101,17 +105,17 @@ class WorkLoop<Settings> implements ChannelListener {
     return undefined;
   }
 
-  async #answer(frame: ReceivedFrame): Promise<void> {
+  async #handle(frame: ReceivedFrame): Promise<void> {
     const { writer } = this.#channel;
-    const question = frame.note as Question;
-    if (question.op === "finalize") {
-      await answer(writer, frame, () => this.#finalize());
+    const message = frame.note as WorkMessage;
+    if (message.op === "finalize") {
+      await sendResult(writer, frame, () => this.#finalize());
       await this.#channel.drained();
       process.exit(0);
     }
-    await answer(writer, frame, async () => {
-      if (question.op !== "initialize") return this.#prepare?.(question);
-      this.#runtime = await this.#load(question as Settings, this.#link.log, this.#link);
+    await sendResult(writer, frame, async () => {
+      if (message.op !== "initialize") return this.#prepare?.(message);
+      this.#runtime = await this.#load(message.settings as Settings, this.#server.log, this.#server);
       optimizeEarly();
       return { judgesReadiness: this.#runtime.isReady !== undefined };
     });
@@ -127,4 +131,10 @@ class WorkLoop<Settings> implements ChannelListener {
     if (!holding) this.#runtime?.trim?.();
     return holding;
   }
+}
+
+/** Node.js keeps no stack for an `await`. What holds the event loop open is the nearest thing. */
+function describeWait(): string {
+  const open = new Set(process.getActiveResourcesInfo().filter((kind) => kind !== "PipeWrap"));
+  return `It awaits a promise. Its open timers, sockets and requests: ${[...open].join(", ") || "none"}.`;
 }

@@ -12,6 +12,7 @@ import { Call } from "../../../contract/call.ts";
 import { BLANK_REQUEST } from "../../../contract/inference.ts";
 import { CustomMetricOwner } from "../../../metrics/custom.ts";
 import { CustomFamilies } from "../../../metrics/custom-families.ts";
+import { Page } from "../../../metrics/page.ts";
 import { copyOf } from "../../../tensor/payload.ts";
 import { Reaper } from "../../../worker/reaper.ts";
 import { PythonBackend } from "../backend.ts";
@@ -69,6 +70,8 @@ export class Bench {
   readonly scope = new Scope();
   readonly log = new MemoryLog();
   readonly backend: PythonBackend;
+  readonly parts;
+  readonly #families = new CustomFamilies();
   readonly #listeners = new Set<() => void>();
 
   constructor(
@@ -92,22 +95,28 @@ export class Bench {
       info: heard("info"),
       verbose: heard("verbose"),
     };
-    const families = new CustomFamilies();
     const workers = {
       clock,
       log,
       reaper: this.scope.use(new Reaper(log)),
       finalizeTimeoutUs: 30_000_000,
       libc: () => libc || undefined,
-      openMetrics: () => new CustomMetricOwner(families),
+      openMetrics: () => new CustomMetricOwner(this.#families),
     };
-    this.backend = new PythonBackend({
+    this.parts = {
       workers,
       autoComplete: true,
       installRequirements,
       backendDirectory: backendDirectory && join(this.folder, backendDirectory),
       backendConfig: new Map(),
-    });
+    };
+    this.backend = new PythonBackend(this.parts);
+  }
+
+  metrics() {
+    const page = new Page();
+    this.#families.addTo(page);
+    return page.toString();
   }
 
   write(path, content) {
@@ -150,6 +159,7 @@ export class Bench {
     const host = {
       executed: (batch, times) => executions.push({ batch, times }),
       reschedule: rescheduled.resolve,
+      pausedChanged: () => {},
       lendResources: () => once(() => {}),
       died: (cause, unstarted) => death.resolve({ cause, unstarted }),
     };

@@ -6,8 +6,8 @@ import { invalid, quote } from "../../../base/status.ts";
 import type { Declaration } from "../plan.ts";
 import { attempt } from "./faults.ts";
 
-const WAYS = ["execute", "executeBatch", "stream"] as const;
-const FUNCTIONS = ["initialize", ...WAYS, "isReady", "finalize"] as const;
+const ENTRY_POINTS = ["execute", "executeBatch", "stream"] as const;
+const FUNCTIONS = ["initialize", ...ENTRY_POINTS, "isReady", "finalize"] as const;
 const FIELDS = ["inputs", "outputs", "maxBatchSize", ...FUNCTIONS];
 const SPEC_FIELDS = { input: ["datatype", "dims", "optional"], output: ["datatype", "dims"] };
 const LARGEST_BATCH = 2 ** 31 - 1;
@@ -39,8 +39,8 @@ function definitionFaults(definition: Record<string, unknown>): string[] {
       (name) => `'${name}' must be a function.`,
     ),
   ];
-  if (WAYS.filter((name) => definition[name] !== undefined).length !== 1) {
-    faults.push(`the model needs exactly one of ${WAYS.join(", ")}.`);
+  if (ENTRY_POINTS.filter((name) => definition[name] !== undefined).length !== 1) {
+    faults.push(`the model needs exactly one of ${ENTRY_POINTS.join(", ")}.`);
   }
   if (!Number.isInteger(maxBatchSize) || Number(maxBatchSize) < 0 || Number(maxBatchSize) > LARGEST_BATCH) {
     faults.push(`maxBatchSize is ${show(maxBatchSize)}. Use a whole number, 0 or more.`);

@@ -8,15 +8,15 @@ import { declarationOf, importDefinition } from "./definition.ts";
 import { describeFault } from "./faults.ts";
 import { ModelRuntime } from "./runtime.ts";
 
-// The worker still ends, as any Node.js program would. These last words tell its clients why.
+// The worker still ends, as any Node.js program would. This tells its clients why.
 process.on("uncaughtExceptionMonitor", (fault) => writeSync(Descriptor.CONTROL, describeFault(fault)));
 
 let definition: ModelDefinition;
 
 serveModel(
-  (plan: InstancePlan, _log, link) => ModelRuntime.initialize(definition, plan, link),
-  async ({ op, entry, bundle }) => {
-    if (op === "load") definition = await importDefinition(entry as string, bundle as string);
-    return op === "declare" ? declarationOf(definition) : undefined;
+  (plan: InstancePlan, _log, server) => ModelRuntime.initialize(definition, plan, server),
+  async (message) => {
+    if (message.op === "import") definition = await importDefinition(message.entry, message.bundle);
+    return message.op === "declare" ? declarationOf(definition) : undefined;
   },
 );

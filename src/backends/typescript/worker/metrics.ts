@@ -1,21 +1,21 @@
 import { show } from "../../../api/elements.ts";
 import type { Labels, Metrics } from "../../../api/model.ts";
 import { MAX_SERIES, type MetricKind } from "../../../metrics/custom.ts";
-import type { ServerLink } from "../../../worker/child/link.ts";
-import type { ServiceQuestion } from "../../../worker/services.ts";
+import type { ServerApi } from "../../../worker/child/server-api.ts";
+import type { ServiceMessage } from "../../../worker/messages.ts";
 
 type Update = (op: "increment" | "set" | "observe", value: number, labels: Labels | undefined) => void;
 
 /** A model's custom metrics. An update does not wait for the server, so its misuse is found here. */
 export class ModelMetrics {
-  readonly #link: ServerLink;
+  readonly #server: ServerApi;
   readonly #families = new Map<string, Update>();
   /** Until the model has been initialized, a refusal fails the load. After that the server logs it. */
   #opening: Promise<unknown>[] | undefined = [];
   #lastHandle = 0;
 
-  constructor(link: ServerLink) {
-    this.#link = link;
+  constructor(server: ServerApi) {
+    this.#server = server;
   }
 
   readonly api: Metrics = {
@@ -73,7 +73,7 @@ export class ModelMetrics {
         handles.set(series, handle);
         this.#open({ op: "openMetric", handle, family, labels: Object.fromEntries(pairs), buckets });
       }
-      this.#link.tell({ op, handle, value: String(value) });
+      this.#server.notify({ op, handle, value: String(value) });
     };
     this.#families.set(key, update);
     return update;
@@ -87,12 +87,12 @@ export class ModelMetrics {
     );
   }
 
-  #open(question: ServiceQuestion): void {
+  #open(message: ServiceMessage): void {
     if (!this.#opening) {
-      this.#link.tell(question);
+      this.#server.notify(message);
       return;
     }
-    const opened = this.#link.ask(question);
+    const opened = this.#server.invoke(message);
     opened.catch(() => {}); // `settle` reports it.
     this.#opening.push(opened);
   }

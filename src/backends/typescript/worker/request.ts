@@ -19,25 +19,25 @@ import {
   SEQUENCE_START,
 } from "../../../contract/inference.ts";
 import type { Tensor as WireTensor } from "../../../tensor/tensor.ts";
-import type { ServerLink } from "../../../worker/child/link.ts";
 import type { WorkerCall } from "../../../worker/child/runtime.ts";
+import type { ServerApi } from "../../../worker/child/server-api.ts";
 import { Flag } from "../../../worker/frame.ts";
 
 /** An initialized model. */
-export interface Loaded {
+export interface LoadedModel {
   readonly name: string;
   readonly definition: ModelDefinition;
   readonly state: unknown;
   /** Whether tensors have a batch dimension. */
   readonly batches: boolean;
   readonly log: ModelLog;
-  readonly link: ServerLink;
+  readonly server: ServerApi;
 }
 
 /** A call as the model sees it. Most requests use little of it, so each part is made when it is first read. */
 export class Request implements ModelRequest<Record<string, Tensor>, unknown> {
   readonly inputs: Record<string, Tensor> = {};
-  readonly #model: Loaded;
+  readonly #model: LoadedModel;
   readonly #call: WorkerCall;
   #parameters: Parameters | undefined;
   #responseParameters: Parameters | undefined;
@@ -47,7 +47,7 @@ export class Request implements ModelRequest<Record<string, Tensor>, unknown> {
   #waitedFor: boolean;
 
   /** Copies the inputs, so the model may keep them. Throws a StatusError for one that it cannot take. */
-  constructor(model: Loaded, call: WorkerCall) {
+  constructor(model: LoadedModel, call: WorkerCall) {
     this.#model = model;
     this.#call = call;
     this.#waitedFor = model.definition.stream === undefined;
@@ -142,7 +142,7 @@ export class Request implements ModelRequest<Record<string, Tensor>, unknown> {
     this.#openCalls ??= new Set();
     const open = this.#openCalls;
     const flags = (streaming ? Flag.STREAM : 0) | (this.#waitedFor ? Flag.BLOCKING : 0);
-    const control = this.#model.link.call({ model, version, traceOf: this.#call.id }, request, flags, {
+    const control = this.#model.server.call({ model, version, traceOf: this.#call.id }, request, flags, {
       respond: (response, final) => {
         if (final) open.delete(control);
         responder.respond(response, final);

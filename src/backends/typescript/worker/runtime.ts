@@ -6,26 +6,26 @@ import type { Log } from "../../../base/log.ts";
 import { quote, type StatusError } from "../../../base/status.ts";
 import { errorResponse, type InferResponse } from "../../../contract/inference.ts";
 import { flatten } from "../../../tensor/payload.ts";
-import type { ServerLink } from "../../../worker/child/link.ts";
 import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
+import type { ServerApi } from "../../../worker/child/server-api.ts";
 import type { InstancePlan } from "../plan.ts";
-import { Exchange, failure, statusOf } from "./exchange.ts";
 import { attempt, describeFault } from "./faults.ts";
 import { ModelMetrics } from "./metrics.ts";
-import type { Loaded } from "./request.ts";
+import { failure, ModelCall, statusOf } from "./model-call.ts";
+import type { LoadedModel } from "./request.ts";
 
 /** For the `finally` blocks of cancelled generators, which may need what `finalize` releases. */
 const UNWIND_US = US_PER_SECOND;
 
-type Answer = readonly [Exchange, InferResponse];
+type Answer = readonly [ModelCall, InferResponse];
 
 /** Runs batches through a model's functions. */
 export class ModelRuntime implements Runtime, AsyncDisposable {
   readonly isReady: (() => Promise<boolean>) | undefined;
-  readonly #model: Loaded;
+  readonly #model: LoadedModel;
   readonly #streams = new Set<Promise<void>>();
 
-  private constructor(model: Loaded) {
+  private constructor(model: LoadedModel) {
     this.#model = model;
     this.isReady = model.definition.isReady && (() => this.#judgeReadiness());
   }
@@ -33,13 +33,13 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
   static async initialize(
     definition: ModelDefinition,
     plan: InstancePlan,
-    link: ServerLink,
+    server: ServerApi,
   ): Promise<ModelRuntime> {
     const { context, batches } = plan;
-    const log = formatting(link.log);
-    const metrics = new ModelMetrics(link);
+    const log = formatting(server.log);
+    const metrics = new ModelMetrics(server);
     const state = await attempt(() => definition.initialize?.({ ...context, log, metrics: metrics.api }));
-    const runtime = new ModelRuntime({ name: context.name, definition, state, batches, log, link });
+    const runtime = new ModelRuntime({ name: context.name, definition, state, batches, log, server });
     try {
       await metrics.settle();
       return runtime;
@@ -68,16 +68,15 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
   #executeInTurn(batch: readonly WorkerCall[], from: number, phases: Phases): void | Promise<void> {
     const held: Answer[] = [];
     for (let index = from; index < batch.length; index++) {
-      const exchange = Exchange.open(this.#model, batch[index] as WorkerCall);
-      if (!exchange) continue;
-      const { request } = exchange;
+      const call = ModelCall.open(this.#model, batch[index] as WorkerCall);
+      if (!call) continue;
+      const { request } = call;
       const isLast = index === batch.length - 1;
       const pending = run(
         phases,
         () => this.#model.definition.execute?.(request.inputs, request),
-        (outputs) =>
-          held.push([exchange, isLast ? exchange.responseOf(outputs) : copied(exchange.responseOf(outputs))]),
-        (thrown) => held.push([exchange, exchange.failureOf(thrown)]),
+        (outputs) => held.push([call, isLast ? call.responseOf(outputs) : copied(call.responseOf(outputs))]),
+        (thrown) => held.push([call, call.failureOf(thrown)]),
       );
       if (!pending) continue;
       send(held.splice(0));
@@ -93,18 +92,17 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
 
   #executeTogether(batch: readonly WorkerCall[], phases: Phases): void | Promise<void> {
     const model = this.#model;
-    const exchanges = batch.flatMap((call) => Exchange.open(model, call) ?? []);
-    if (exchanges.length === 0) return undefined;
+    const calls = batch.flatMap((received) => ModelCall.open(model, received) ?? []);
+    if (calls.length === 0) return undefined;
     const finish = (answers: readonly Answer[]): void => {
       phases.executionEnds();
       send(answers);
     };
-    const failAll = (error: StatusError): void =>
-      finish(exchanges.map((each) => [each, errorResponse(error)]));
+    const failAll = (error: StatusError): void => finish(calls.map((each) => [each, errorResponse(error)]));
     const answer = (results: unknown): void => {
-      if (Array.isArray(results) && results.length === exchanges.length) {
+      if (Array.isArray(results) && results.length === calls.length) {
         finish(
-          exchanges.map((each, index) => {
+          calls.map((each, index) => {
             const result: unknown = results[index];
             return [each, result instanceof Error ? each.failureOf(result) : each.responseOf(result)];
           }),
@@ -112,38 +110,36 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
         return;
       }
       const got = Array.isArray(results) ? `${results.length} results` : show(results);
-      failAll(
-        failure(model, `executeBatch gave ${got} for ${exchanges.length} requests. Return one for each.`),
-      );
+      failAll(failure(model, `executeBatch gave ${got} for ${calls.length} requests. Return one for each.`));
     };
-    const requests = exchanges.map(({ request }) => request);
+    const requests = calls.map(({ request }) => request);
     const work = (): unknown => model.definition.executeBatch?.(requests, model.state);
     return run(phases, work, answer, (thrown) => failAll(statusOf(model, thrown)));
   }
 
-  #startStream(call: WorkerCall): void {
-    const exchange = Exchange.open(this.#model, call);
-    if (!exchange) return;
-    const { request } = exchange;
-    const ended = exchange
+  #startStream(received: WorkerCall): void {
+    const call = ModelCall.open(this.#model, received);
+    if (!call) return;
+    const { request } = call;
+    const ended = call
       .stream(() => generated(this.#model.definition.stream?.(request.inputs, request)))
       .finally(() => this.#streams.delete(ended));
     this.#streams.add(ended);
   }
 
   async #judgeReadiness(): Promise<boolean> {
-    const { name, definition, state, link } = this.#model;
+    const { name, definition, state, server } = this.#model;
     try {
       return (await definition.isReady?.(state)) === true;
     } catch (thrown) {
-      link.log.error(`model ${quote(name)} is not ready: ${describeFault(thrown)}`);
+      server.log.error(`model ${quote(name)} is not ready: ${describeFault(thrown)}`);
       return false;
     }
   }
 }
 
 function send(answers: readonly Answer[]): void {
-  for (const [exchange, response] of answers) exchange.end(response);
+  for (const [call, response] of answers) call.end(response);
 }
 
 /** The model may fill the same arrays for its next request. */

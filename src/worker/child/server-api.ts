@@ -1,9 +1,9 @@
 import type { Log } from "../../base/log.ts";
-import type { CallControl, InferRequest, Responder } from "../../contract/inference.ts";
+import type { CallControl, InferRequest, InferResponse, Responder } from "../../contract/inference.ts";
 import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
+import type { ServiceMessage } from "../messages.ts";
 import { type RequestNote, requestFrame, responseOf } from "../notes.ts";
-import { OpenQuestions, tell } from "../questions.ts";
-import type { ServiceQuestion } from "../services.ts";
+import { notify, PendingResults } from "../rpc.ts";
 import type { Channel } from "./channel.ts";
 
 export interface Callee {
@@ -13,29 +13,33 @@ export interface Callee {
   readonly traceOf: number;
 }
 
+/** Shared memory takes gigabytes at once, so a stream could run that far ahead of a busy server's pause. */
+const PING_EVERY_BYTES = 4 * 1024 * 1024;
+
 /** What a runtime may ask of the server. */
-export class ServerLink {
+export class ServerApi {
   readonly log: Log;
   readonly #channel: Channel;
-  readonly #questions = new OpenQuestions();
+  readonly #pending = new PendingResults();
   readonly #responders = new Map<number, Responder>();
   #lastCallId = 0;
+  #bytesSincePing = 0;
 
   constructor(channel: Channel) {
     this.#channel = channel;
     const at = (level: keyof Log) => (message: string) => {
-      this.tell({ op: "log", level, message });
+      this.notify({ op: "log", level, message });
       channel.flush(); // The model may be about to block the thread, or to crash.
     };
     this.log = { error: at("error"), warn: at("warn"), info: at("info"), verbose: at("verbose") };
   }
 
-  tell(question: ServiceQuestion): void {
-    tell(this.#channel.writer, question);
+  notify(message: ServiceMessage): void {
+    notify(this.#channel.writer, message);
   }
 
-  ask(question: ServiceQuestion): Promise<unknown> {
-    return this.#questions.ask(this.#channel.writer, question);
+  invoke(message: ServiceMessage): Promise<unknown> {
+    return this.#pending.invoke(this.#channel.writer, message);
   }
 
   /** Calls another model. The inputs are copied before this returns. */
@@ -46,20 +50,25 @@ export class ServerLink {
     writer.write({ ...frame, note: { ...(frame.note as RequestNote | undefined), ...callee } });
     this.#responders.set(id, responder);
     return {
-      cancel: () => tell(writer, { op: "cancel", id }),
-      setPaused: (paused) => tell(writer, { op: "pause", id, paused }),
+      cancel: () => notify(writer, { op: "cancel", id }),
+      setPaused: (paused) => notify(writer, { op: "pause", id, paused }),
     };
   }
 
-  /** Resolves when all that was written has left, and what the server has sent has been read. */
-  async caughtUp(): Promise<void> {
+  /** For after each response of a stream. Resolves when it has left, and what the server has sent has been read. */
+  async caughtUp({ outputs }: InferResponse): Promise<void> {
+    for (const { data } of outputs) this.#bytesSincePing += data.length;
+    if (this.#bytesSincePing >= PING_EVERY_BYTES) {
+      this.#bytesSincePing = 0;
+      await this.invoke({ op: "ping" });
+    }
     if (!this.#channel.flush()) await this.#channel.drained();
     await new Promise(setImmediate);
   }
 
   receive(frame: ReceivedFrame): void {
-    if (frame.kind === Kind.ANSWER) {
-      this.#questions.answered(frame);
+    if (frame.kind === Kind.RESULT) {
+      this.#pending.settle(frame);
       return;
     }
     const final = (frame.flags & Flag.LAST) !== 0;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ._errors import TritonModelException
 
@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from ._response import InferenceResponse
     from ._streams import ResponseIterator
 
+MetricUpdate = Literal["increment", "set", "observe"]
 
-class Link:
+
+class ServerApi:
     """With no server, the log is standard error, metrics count in this process, and no other model exists."""
 
     def __init__(self, model_dir: str | None = None) -> None:
@@ -41,7 +43,7 @@ class Link:
     ) -> None:
         pass
 
-    def update_metric(self, handle: int, operation: str, value: float) -> None:
+    def update_metric(self, handle: int, operation: MetricUpdate, value: float) -> None:
         self._values[handle] = value if operation == "set" else self.metric_value(handle) + value
 
     def metric_value(self, handle: int) -> float:
@@ -72,4 +74,4 @@ def _needs_server(name: str) -> TritonModelException:
 
 
 # A worker puts its own here before it imports the model.
-current = Link()
+current = ServerApi()

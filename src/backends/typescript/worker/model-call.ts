@@ -3,15 +3,15 @@ import { cancellation, messageOf, quote, StatusError } from "../../../base/statu
 import { errorResponse, type InferResponse } from "../../../contract/inference.ts";
 import type { WorkerCall } from "../../../worker/child/runtime.ts";
 import { chosenStatus, describeFault } from "./faults.ts";
-import { type Loaded, Request } from "./request.ts";
+import { type LoadedModel, Request } from "./request.ts";
 
 /** One call, from its inputs to its final response. */
-export class Exchange {
+export class ModelCall {
   readonly request: Request;
-  readonly #model: Loaded;
+  readonly #model: LoadedModel;
   readonly #call: WorkerCall;
 
-  private constructor(model: Loaded, call: WorkerCall) {
+  private constructor(model: LoadedModel, call: WorkerCall) {
     this.request = new Request(model, call);
     this.#model = model;
     this.#call = call;
@@ -19,10 +19,10 @@ export class Exchange {
   }
 
   /** Undefined if the call has ended without the model. */
-  static open(model: Loaded, call: WorkerCall): Exchange | undefined {
+  static open(model: LoadedModel, call: WorkerCall): ModelCall | undefined {
     try {
       if (call.cancelled) throw cancellation();
-      return new Exchange(model, call);
+      return new ModelCall(model, call);
     } catch (refusal) {
       call.respond(errorResponse(chosenStatus(refusal) ?? failure(model, describeFault(refusal))), true);
       return undefined;
@@ -66,7 +66,7 @@ export class Exchange {
         if (response.error) return this.end(response);
         call.respond(response, false);
         // A generator that never waits would otherwise keep the worker from hearing anything.
-        await this.#model.link.caughtUp();
+        await this.#model.server.caughtUp(response);
         while (call.paused && !call.cancelled) {
           change = new Deferred();
           await change.promise;
@@ -81,12 +81,12 @@ export class Exchange {
 }
 
 /** A status that the model chose is its answer. Anything else is a fault, and is logged. */
-export function statusOf(model: Loaded, thrown: unknown): StatusError {
+export function statusOf(model: LoadedModel, thrown: unknown): StatusError {
   return chosenStatus(thrown) ?? failure(model, describeFault(thrown));
 }
 
-export function failure({ name, link }: Loaded, what: string): StatusError {
+export function failure({ name, server }: LoadedModel, what: string): StatusError {
   const error = new StatusError("INTERNAL", `model ${quote(name)} failed: ${what}`);
-  link.log.error(error.message);
+  server.log.error(error.message);
   return error;
 }

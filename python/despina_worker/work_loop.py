@@ -1,46 +1,48 @@
 """
-A worker's life. The main thread reads the work socket: load, complete, initialize, batches, finalize.
+A worker from start to end. The main thread reads the work socket: load, complete, initialize, batches, finalize.
 The control thread reads what cannot wait for `execute` to return.
 """
 
 from __future__ import annotations
 
+import faulthandler
 import gc
 import os
 import sys
 import threading
 from collections.abc import Awaitable
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import TYPE_CHECKING, Any
 
-from triton_python_backend_utils import TritonError, _link
+from triton_python_backend_utils import TritonError, _server_api
 
 from . import process, wire
 from .channel import Channel
 from .executor import Executor
 from .faults import ModelFault, describe
 from .incoming import IncomingCalls, IncomingRequest, failure_frame
-from .link import ServerLink
 from .loader import complete_config, load_model_class
 from .notes import apply_request_note, error_of
 from .outgoing import OutgoingCalls
+from .server_api import WorkerServerApi
 from .shared_memory import SharedMemory
 
 if TYPE_CHECKING:
-    from .relay import Relay
+    from .fork_proxy import ForkProxy
+    from .messages import ControlMessage, Load, Settings, WorkMessage
     from .wire import Frame
 
 
 def run(home: str) -> None:
     """`home` is the folder that holds this package."""
-    process.settle_in()
+    process.set_up()
     try:
-        Session(home).serve()
+        WorkLoop(home).serve()
     except EOFError:
         os._exit(1)  # The server has gone.
 
 
-class Session:
+class WorkLoop:
     def __init__(self, home: str) -> None:
         self._home = home
         self._memory = SharedMemory(wire.MEMORY)
@@ -48,20 +50,20 @@ class Session:
         self._work = wire.FrameReader(wire.WORK, self._memory)
         self._incoming = IncomingCalls(self._channel)
         self._outgoing = OutgoingCalls(self._channel, self._work)
-        self._relay: Relay | None = None
+        self._fork_proxy: ForkProxy | None = None
         self._model_class: Any = None
         self._executor: Executor | None = None
         self._finalized = False
 
     def serve(self) -> None:
-        process.when_forked(self._open_relay, self._disown)
+        process.when_forked(self._open_fork_proxy, self._disown)
         threading.Thread(target=self._serve_control, name="despina-control", daemon=True).start()
         while not self._finalized:
             self._serve_next()
         process.prepare_to_exit(lambda fault: self._log("warn", fault))
 
     def _serve_next(self) -> None:
-        """One question or one batch. Nothing of it stays referred to while the worker waits for the next."""
+        """One message or one batch. Nothing of it stays referred to while the worker waits for the next."""
         set_aside, incoming = self._outgoing.set_aside, self._incoming
         batch: list[IncomingRequest] = []
         began = 0.0
@@ -69,8 +71,8 @@ class Session:
             kind, flags, frame_id, note, tensors, outputs = (
                 set_aside.popleft() if set_aside else self._work.read()
             )
-            if kind == wire.ASK:
-                self._channel.answer(frame_id, self._outcome(**note))
+            if kind == wire.MESSAGE:
+                self._channel.send_result(frame_id, self._handle(note))
                 return
             if kind != wire.REQUEST:
                 continue  # The response to a call whose wait was interrupted.
@@ -89,28 +91,33 @@ class Session:
             self._channel.write(wire.executed_frame(wire.EMPTY, 0, 0, 0))
         self._memory.finish(frame_id)
 
-    def _outcome(self, op: str, **arguments: Any) -> object:
+    def _handle(self, message: WorkMessage) -> object:
         try:
-            return getattr(self, f"_{op}")(**arguments)
+            if message["op"] == "complete":
+                return complete_config(self._model_class, message["config"])
+            if message["op"] == "initialize":
+                return self._initialize(message["settings"])
+            if message["op"] == "finalize":
+                return self._finalize()
+            self._load(message)
+            return None
         except BaseException as raised:
             if self._channel.disowned:
                 raise
             return TritonError(describe(raised))
 
-    def _load(self, name: str, file: str, module: str, folders: list[str], directory: str) -> None:
-        self._incoming.model_name = name
-        _link.current = ServerLink(directory, self._channel, self._outgoing)
-        self._model_class = load_model_class(file, module, folders, self._home)
+    def _load(self, load: Load) -> None:
+        self._incoming.model_name = load["name"]
+        _server_api.current = WorkerServerApi(load["directory"], self._channel, self._outgoing)
+        self._model_class = load_model_class(load["file"], load["module"], load["folders"], self._home)
 
-    def _complete(self, config: str) -> str | None:
-        return complete_config(self._model_class, config)
-
-    def _initialize(self, args: dict[str, str], decoupled: bool) -> dict[str, bool]:
+    def _initialize(self, settings: Settings) -> dict[str, bool]:
+        args = settings["args"]
         instance_name = args["model_instance_name"]
         model = self._model_class()
         if hasattr(model, "initialize"):
             model.initialize(args)
-        self._incoming.decoupled = decoupled
+        self._incoming.decoupled = settings["decoupled"]
         self._executor = self._outgoing.executor = Executor(model, instance_name, self._incoming)
         return {"judgesReadiness": hasattr(model, "is_ready")}
 
@@ -146,18 +153,28 @@ class Session:
         kind, _, frame_id, note, _, _ = frame
         if kind == wire.RESPONSE:
             self._outgoing.responded(frame)
-        elif kind == wire.ANSWER:
-            self._channel.answered(frame_id, note)
-        elif note["op"] == "cancel":
-            self._incoming.cancel(note["id"])
-        elif note["op"] == "pause":
-            self._incoming.set_paused(note["id"], note["paused"])
-        elif note["op"] == "trim":
-            self._channel.answer(frame_id, self._memory.trim())
-        elif note["op"] == "ready":
+        elif kind == wire.RESULT:
+            self._channel.settle(frame_id, note)
+        else:
+            self._handle_control(note, frame_id)
+
+    def _handle_control(self, message: ControlMessage, frame_id: int) -> None:
+        if message["op"] == "cancel":
+            self._incoming.cancel(message["id"])
+        elif message["op"] == "pause":
+            self._incoming.set_paused(message["id"], message["paused"])
+        elif message["op"] == "contended":
+            self._incoming.contended_since = monotonic() if message["contended"] else None
+        elif message["op"] == "stack":
+            faulthandler.dump_traceback(wire.CONTROL)
+            if self._executor is not None:
+                os.write(wire.CONTROL, self._executor.describe_tasks().encode(errors="replace"))
+        elif message["op"] == "trim":
+            self._channel.send_result(frame_id, self._memory.trim())
+        elif message["op"] == "ready":
             # On a thread of its own, because the model may take long, or ask the server something.
             threading.Thread(
-                target=lambda: self._channel.answer(frame_id, self._is_ready()), daemon=True
+                target=lambda: self._channel.send_result(frame_id, self._is_ready()), daemon=True
             ).start()
 
     def _is_ready(self) -> bool:
@@ -176,14 +193,18 @@ class Session:
         return verdict
 
     def _log(self, level: str, about_model: str) -> None:
-        self._channel.tell("log", level=level, message=f"model '{self._incoming.model_name}' {about_model}")
+        self._channel.notify(
+            {"op": "log", "level": level, "message": f"model '{self._incoming.model_name}' {about_model}"}
+        )
 
-    def _open_relay(self) -> None:
-        from .relay import Relay
+    def _open_fork_proxy(self) -> None:
+        from .fork_proxy import ForkProxy
 
-        self._relay = Relay(_link.current)
+        self._fork_proxy = ForkProxy(_server_api.current)
 
     def _disown(self) -> None:
-        _link.current = _link.Link() if self._relay is None else self._relay.link_for_child()
+        _server_api.current = (
+            _server_api.ServerApi() if self._fork_proxy is None else self._fork_proxy.api_for_child()
+        )
         self._channel.disown()
         self._memory.disown()

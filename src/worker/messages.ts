@@ -1,0 +1,93 @@
+/**
+ * Every message of the worker protocol. python/despina_worker/messages.py is the twin of this file, and
+ * conformance.test.ts holds both workers to it.
+ */
+import type { Log } from "../base/log.ts";
+import type { MetricKind } from "../metrics/custom.ts";
+
+/** To a Python worker, before it is initialized. */
+type PythonSetup =
+  | {
+      readonly op: "load";
+      readonly name: string;
+      readonly file: string;
+      readonly module: string;
+      readonly folders: readonly string[];
+      readonly directory: string;
+    }
+  | { readonly op: "complete"; readonly config: string };
+
+/** To a TypeScript worker, before it is initialized. */
+type TypeScriptSetup =
+  { readonly op: "import"; readonly entry: string; readonly bundle: string } | { readonly op: "declare" };
+
+export type SetupMessage = PythonSetup | TypeScriptSetup;
+
+/** To a worker, in turn with its batches. */
+export type WorkMessage =
+  SetupMessage | { readonly op: "initialize"; readonly settings: unknown } | { readonly op: "finalize" };
+
+/** From the side that sent a request to the side that runs it. */
+export type CallMessage =
+  | { readonly op: "cancel"; readonly id: number }
+  | { readonly op: "pause"; readonly id: number; readonly paused: boolean };
+
+/** To a worker, which takes it even while the model runs. */
+export type ControlMessage =
+  | CallMessage
+  /** Whether other requests wait for the end of the running execution, which has a paused call. */
+  | { readonly op: "contended"; readonly contended: boolean }
+  /** Give back idle shared memory. */
+  | { readonly op: "trim" }
+  | { readonly op: "ready" }
+  /** Write where the model's code stands to the control socket. */
+  | { readonly op: "stack" };
+
+/** From a worker: run this call again; and later, no old sender is left that could answer it. */
+export type RescheduleMessage = { readonly op: "reschedule" | "forget"; readonly id: number };
+
+/** From a worker at any time, from the model's import to its last destructor. */
+export type ServiceMessage =
+  /** Its result comes after every pause that the responses before it have caused. */
+  | { readonly op: "ping" }
+  | { readonly op: "log"; readonly level: keyof Log; readonly message: string }
+  | {
+      readonly op: "openFamily";
+      readonly handle: number;
+      readonly name: string;
+      readonly description: string;
+      readonly kind: MetricKind;
+    }
+  | {
+      readonly op: "openMetric";
+      readonly handle: number;
+      readonly family: number;
+      readonly labels: Readonly<Record<string, string>>;
+      /** Numbers travel as text, because JSON has no NaN or Infinity. */
+      readonly buckets: readonly string[] | null;
+    }
+  | { readonly op: "closeFamily" | "value"; readonly handle: number }
+  | { readonly op: "increment" | "set" | "observe"; readonly handle: number; readonly value: string }
+  | { readonly op: "isModelReady"; readonly name: string; readonly version: number }
+  | {
+      readonly op: "loadModel";
+      readonly name: string;
+      readonly config: string;
+      /** Base64, by path. */
+      readonly files: Readonly<Record<string, string>>;
+    }
+  | { readonly op: "unloadModel"; readonly name: string; readonly dependents: boolean };
+
+export type WorkerMessage = CallMessage | RescheduleMessage | ServiceMessage;
+export type Message = WorkMessage | ControlMessage | WorkerMessage;
+
+interface Results {
+  /** The configuration as JSON, if the model completes it. */
+  complete: string | null;
+  initialize: { readonly judgesReadiness: boolean };
+  /** Whether some of the worker's slots still hold memory. */
+  trim: boolean;
+  ready: boolean;
+}
+
+export type ResultOf<M extends Message> = M["op"] extends keyof Results ? Results[M["op"]] : unknown;
