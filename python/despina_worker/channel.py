@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from triton_python_backend_utils import TritonError, TritonModelException
 
 from . import wire
-from .notes import error_note, error_of
+from .metadata import error_metadata, error_of
 from .shared_memory import SharedMemory
 
 if TYPE_CHECKING:
@@ -63,10 +63,10 @@ class Channel:
         message_id = next(self._message_ids)
         results = self._results[message_id] = SimpleQueue()
         self.write(wire.plain_frame(wire.MESSAGE, 0, message_id, message))
-        note = results.get()
-        if "error" in note:
-            raise TritonModelException(error_of(note).message())
-        return note.get("value")
+        metadata = results.get()
+        if "error" in metadata:
+            raise TritonModelException(error_of(metadata).message())
+        return metadata.get("value")
 
     def check_may_wait(self) -> None:
         if threading.get_ident() in (self.control_thread, self._writer) or sys.is_finalizing():
@@ -74,12 +74,12 @@ class Channel:
                 "This destructor runs at a moment when it cannot wait for the server. Move the call to finalize()."
             )
 
-    def settle(self, message_id: int, note: dict[str, Any]) -> None:
-        self._results.pop(message_id).put(note)
+    def settle(self, message_id: int, metadata: dict[str, Any]) -> None:
+        self._results.pop(message_id).put(metadata)
 
     def send_result(self, message_id: int, outcome: object) -> None:
-        note = error_note(outcome) if isinstance(outcome, TritonError) else {"value": outcome}
-        self.write(wire.plain_frame(wire.RESULT, 0, message_id, note))
+        metadata = error_metadata(outcome) if isinstance(outcome, TritonError) else {"value": outcome}
+        self.write(wire.plain_frame(wire.RESULT, 0, message_id, metadata))
 
     def disown(self) -> None:
         """For a forked child: whatever it writes goes nowhere, and it holds no socket open."""

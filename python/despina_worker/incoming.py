@@ -19,7 +19,7 @@ from triton_python_backend_utils import (
 from . import wire
 from .channel import Channel
 from .flow_control import MAX_UNREAD_MIB, PING_EVERY_BYTES, Pause, ThreadUse, on_event_loop, response_bytes
-from .notes import error_note, parameters_note
+from .metadata import error_metadata, parameters_metadata
 
 _MARKS_BEFORE_SWEEP = 256
 
@@ -89,14 +89,14 @@ class IncomingCalls:
         self, call_id: int, flags: int, wanted: frozenset[str], response: InferenceResponse
     ) -> bytes:
         if response._error is not None:
-            return wire.plain_frame(wire.RESPONSE, flags, call_id, error_note(response._error))
+            return wire.plain_frame(wire.RESPONSE, flags, call_id, error_metadata(response._error))
         tensors = response._tensors
         for tensor in tensors:
             if tensor._name not in wanted:
                 tensors = [tensor for tensor in tensors if tensor._name in wanted]
                 break
-        note = parameters_note(response._parameters) if response._parameters else None
-        return self.channel.encode(wire.RESPONSE, flags, call_id, note, tensors)
+        metadata = parameters_metadata(response._parameters) if response._parameters else None
+        return self.channel.encode(wire.RESPONSE, flags, call_id, metadata, tensors)
 
     def warn_once(self, message: str) -> None:
         if not self._has_warned:
@@ -113,7 +113,7 @@ class IncomingCalls:
 
 
 def failure_frame(call_id: int, error: TritonError) -> bytes:
-    return wire.plain_frame(wire.RESPONSE, wire.LAST, call_id, error_note(error))
+    return wire.plain_frame(wire.RESPONSE, wire.LAST, call_id, error_metadata(error))
 
 
 class Sender(InferenceResponseSender):

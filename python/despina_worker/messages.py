@@ -119,7 +119,7 @@ class UnloadModel(TypedDict):
 
 
 WorkMessage = Union[Load, Complete, Initialize, Finalize]
-ControlMessage = Union[Cancel, Pause, Contended, Query]
+ControlMessage = Union[Cancel, Pause, Contended, Ping, Query]
 ServiceMessage = Union[
     Ping, Log, OpenFamily, OpenMetric, UseHandle, UpdateMetric, IsModelReady, LoadModel, UnloadModel
 ]

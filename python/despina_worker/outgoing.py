@@ -19,7 +19,7 @@ from . import wire
 from .bls_stream import Receiver, Responses
 from .channel import Channel
 from .executor import Executor
-from .notes import request_note, response_of
+from .metadata import request_metadata, response_of
 
 if TYPE_CHECKING:
     from .wire import Frame
@@ -33,7 +33,7 @@ class OutgoingCalls:
         self._work = work
         self._reading_work = False
         self._call_ids = itertools.count(1)
-        self._last_note: tuple[object, bytes] = None, b""  # Most calls say the same as the one before.
+        self._last_metadata: tuple[object, bytes] = None, b""  # Most calls say the same as the one before.
         self._receivers: dict[int, Receiver] = {}
 
     def call(self, request: InferenceRequest, decoupled: bool) -> InferenceResponse | ResponseIterator:
@@ -77,10 +77,10 @@ class OutgoingCalls:
         return future
 
     def responded(self, frame: Frame) -> None:
-        _, flags, call_id, note, tensors, _ = frame
+        _, flags, call_id, metadata, tensors, _ = frame
         last = bool(flags & wire.LAST)
         receive = self._receivers.pop(call_id) if last else self._receivers[call_id]
-        receive(response_of(note, tensors), last)
+        receive(response_of(metadata, tensors), last)
 
     def _flags(self, decoupled: bool) -> int:
         executor = self.executor
@@ -90,9 +90,9 @@ class OutgoingCalls:
         return (wire.STREAM if decoupled else 0) | (wire.BLOCKING if executor.waits_for_this_thread() else 0)
 
     def _frame(self, request: InferenceRequest, flags: int, call_id: int) -> bytes:
-        note, last = request_note(request), self._last_note
-        if note != last[0]:
-            last = self._last_note = note, wire.padded_json(note)
+        metadata, last = request_metadata(request), self._last_metadata
+        if metadata != last[0]:
+            last = self._last_metadata = metadata, wire.padded_json(metadata)
         return self._channel.encode(wire.REQUEST, flags, call_id, last[1], request._inputs, request._outputs)
 
     def _submit(self, request: InferenceRequest, flags: int, call_id: int, receive: Receiver) -> None:

@@ -9,7 +9,7 @@ from triton_python_backend_utils import InferenceRequest, InferenceResponse, Res
 from triton_python_backend_utils._server_api import MetricUpdate, ServerApi
 
 from .channel import Channel
-from .notes import number_text
+from .metadata import number_text
 from .outgoing import OutgoingCalls
 
 

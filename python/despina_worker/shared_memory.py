@@ -38,7 +38,7 @@ class SharedMemory:
         self._used_since_trim: set[int] = set()
 
     def start(self, batch_id: int) -> bool:
-        """Notes that a batch starts. False if the server no longer wants it."""
+        """Records that a batch starts. False if the server no longer wants it."""
         words = self._words
         words[_STARTED_WORD] = batch_id
         return words[_FIRST_REVOKED_WORD + batch_id % _REVOKED_WORDS] != batch_id

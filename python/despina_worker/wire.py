@@ -20,7 +20,7 @@ from .shared_memory import SHARED_FROM_BYTES, SharedMemory
 if TYPE_CHECKING:
     from triton_python_backend_utils._datatypes import DType
 
-    # Kind, flags, id, note, tensors, wanted outputs.
+    # Kind, flags, id, metadata, tensors, wanted outputs.
     Frame = tuple[int, int, int, Any, list[Tensor], frozenset[str]]
     _Layout = tuple[list[tuple[str, str, tuple[int, ...], DType]], frozenset[str]]
 
@@ -53,19 +53,21 @@ class FrameReader:
     def read(self) -> Frame:
         """
         Waits for the next frame, and raises EOFError if the server has gone. A frame whose tensors NumPy
-        cannot hold comes with none, and with an `error` in its note.
+        cannot hold comes with none, and with an `error` in its metadata.
         """
         if self._end - self._start < _HEADER_BYTES:
             self._fill(_HEADER_BYTES)
-        size, kind, flags, note_bytes, layout_bytes, frame_id = _HEADER.unpack_from(self._buffer, self._start)
+        size, kind, flags, metadata_bytes, layout_bytes, frame_id = _HEADER.unpack_from(
+            self._buffer, self._start
+        )
         if self._end - self._start < size:
             self._fill(size)
         buffer = self._buffer
         at = self._start + _HEADER_BYTES
         self._start += size
 
-        note = json.loads(buffer[at : at + note_bytes]) if note_bytes else None
-        at += note_bytes
+        metadata = json.loads(buffer[at : at + metadata_bytes]) if metadata_bytes else None
+        at += metadata_bytes
         key = self._view[at : at + layout_bytes].tobytes()
         described, outputs = self._layouts.get(key) or self._parse_layout(key)
         at += layout_bytes
@@ -90,10 +92,10 @@ class FrameReader:
                     array = np.ndarray(shape, dtype, buffer[start:at])
             except (ValueError, TypeError, MemoryError, TritonModelException) as error:
                 message = f"NumPy cannot hold '{name}': {str(error) or 'the process is out of memory'}"
-                note = {"error": {"code": "INVALID_ARG", "message": message}}
+                metadata = {"error": {"code": "INVALID_ARG", "message": message}}
             else:
                 tensors.append(tensor_of(name, datatype, array, packed))
-        return kind, flags, frame_id, note, tensors, outputs
+        return kind, flags, frame_id, metadata, tensors, outputs
 
     def _fill(self, needed: int) -> None:
         unread = self._end - self._start
@@ -130,12 +132,12 @@ class FrameEncoder:
         kind: int,
         flags: int,
         frame_id: int,
-        note: object,
+        metadata: object,
         tensors: Sequence[Tensor],
         outputs: Collection[str] = (),
     ) -> bytes:
         """
-        The tensors are copied. A note of bytes is taken to be `padded_json` already. Raises if the frame is
+        The tensors are copied. Metadata of bytes is taken to be `padded_json` already. Raises if the frame is
         too large, having taken no slot.
         """
         described: list[object] = []
@@ -146,12 +148,14 @@ class FrameEncoder:
             most += 16 + (array.nbytes if tensor._packed is None else len(tensor._packed))
         key = (*described, *outputs)
         layout = self._layouts.get(key) or self._keep_layout(key, padded_json([described, list(outputs)]))
-        note_json = b"" if note is None else note if type(note) is bytes else padded_json(note)
-        size = _HEADER_BYTES + len(note_json) + len(layout)
+        metadata_json = (
+            b"" if metadata is None else metadata if type(metadata) is bytes else padded_json(metadata)
+        )
+        size = _HEADER_BYTES + len(metadata_json) + len(layout)
         if size + most > _MAX_FRAME_BYTES:
             raise TritonModelException(f"{size + most} bytes of tensors are too many: the limit is 2 GiB")
 
-        parts = [b"", note_json, layout]
+        parts = [b"", metadata_json, layout]
         for tensor in tensors:
             array = tensor._array if tensor._packed is None else np.frombuffer(tensor._packed, np.uint8)
             length = array.nbytes
@@ -163,7 +167,7 @@ class FrameEncoder:
                 padding = -length & 7
                 parts += (_TENSOR_HEADER.pack(length, 0), array.tobytes(), _PADDING[padding])
                 size += 8 + length + padding
-        parts[0] = _HEADER.pack(size, kind, flags, len(note_json), len(layout), frame_id)
+        parts[0] = _HEADER.pack(size, kind, flags, len(metadata_json), len(layout), frame_id)
         return b"".join(parts)
 
     def _keep_layout(self, key: tuple[object, ...], layout: bytes) -> bytes:
@@ -173,10 +177,13 @@ class FrameEncoder:
         return layout
 
 
-def plain_frame(kind: int, flags: int, frame_id: int, note: object) -> bytes:
+def plain_frame(kind: int, flags: int, frame_id: int, metadata: object) -> bytes:
     """A frame without tensors."""
-    note_json = b"" if note is None else padded_json(note)
-    return _HEADER.pack(_HEADER_BYTES + len(note_json), kind, flags, len(note_json), 0, frame_id) + note_json
+    metadata_json = b"" if metadata is None else padded_json(metadata)
+    return (
+        _HEADER.pack(_HEADER_BYTES + len(metadata_json), kind, flags, len(metadata_json), 0, frame_id)
+        + metadata_json
+    )
 
 
 def executed_frame(flags: int, input_secs: float, infer_secs: float, output_secs: float) -> bytes:

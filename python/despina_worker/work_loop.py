@@ -22,7 +22,7 @@ from .executor import Executor
 from .faults import ModelFault, describe
 from .incoming import IncomingCalls, IncomingRequest, failure_frame
 from .loader import complete_config, load_model_class
-from .notes import apply_request_note, error_of
+from .metadata import apply_request_metadata, error_of
 from .outgoing import OutgoingCalls
 from .server_api import WorkerServerApi
 from .shared_memory import SharedMemory
@@ -68,21 +68,21 @@ class WorkLoop:
         batch: list[IncomingRequest] = []
         began = 0.0
         while True:
-            kind, flags, frame_id, note, tensors, outputs = (
+            kind, flags, frame_id, metadata, tensors, outputs = (
                 set_aside.popleft() if set_aside else self._work.read()
             )
             if kind == wire.MESSAGE:
-                self._channel.send_result(frame_id, self._handle(note))
+                self._channel.send_result(frame_id, self._handle(metadata))
                 return
             if kind != wire.REQUEST:
                 continue  # The response to a call whose wait was interrupted.
             began = began or perf_counter()
-            if note is not None and "error" in note:
-                self._channel.write(failure_frame(frame_id, error_of(note)))
+            if metadata is not None and "error" in metadata:
+                self._channel.write(failure_frame(frame_id, error_of(metadata)))
             elif not flags & wire.EMPTY:
                 batch.append(IncomingRequest(incoming, frame_id, tensors, outputs))
-                if note is not None:
-                    apply_request_note(batch[-1], note)
+                if metadata is not None:
+                    apply_request_metadata(batch[-1], metadata)
             if flags & wire.LAST:
                 break
         if self._memory.start(frame_id) and batch and self._executor is not None:
@@ -150,13 +150,13 @@ class WorkLoop:
             os._exit(1)
 
     def _take_control(self, frame: Frame) -> None:
-        kind, _, frame_id, note, _, _ = frame
+        kind, _, frame_id, metadata, _, _ = frame
         if kind == wire.RESPONSE:
             self._outgoing.responded(frame)
         elif kind == wire.RESULT:
-            self._channel.settle(frame_id, note)
+            self._channel.settle(frame_id, metadata)
         else:
-            self._handle_control(note, frame_id)
+            self._handle_control(metadata, frame_id)
 
     def _handle_control(self, message: ControlMessage, frame_id: int) -> None:
         if message["op"] == "cancel":
@@ -169,6 +169,8 @@ class WorkLoop:
             faulthandler.dump_traceback(wire.CONTROL)
             if self._executor is not None:
                 os.write(wire.CONTROL, self._executor.describe_tasks().encode(errors="replace"))
+        elif message["op"] == "ping":
+            self._channel.send_result(frame_id, None)
         elif message["op"] == "trim":
             self._channel.send_result(frame_id, self._memory.trim())
         elif message["op"] == "ready":

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { freemem, totalmem } from "node:os";
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
@@ -29,7 +29,8 @@ export class Machine {
     try {
       this.#ticks = parseTicks(readFileSync(`${proc}/stat`, "latin1"));
     } catch {
-      this.#ticks = undefined;
+      // A lack of descriptors must not pass for a lack of /proc.
+      this.#ticks = existsSync(`${proc}/stat`) ? { busy: 0, all: 0 } : undefined;
     }
   }
 

@@ -30,11 +30,14 @@ export class CallCycles {
     this.#checkLater();
   }
 
-  forget(call: Call): void {
-    this.#calls.delete(call);
-    if (this.#calls.size > 0) return;
-    this.#timer?.cancel();
-    this.#timer = undefined;
+  /** False if it was not watched. */
+  forget(call: Call): boolean {
+    const watched = this.#calls.delete(call);
+    if (this.#calls.size === 0) {
+      this.#timer?.cancel();
+      this.#timer = undefined;
+    }
+    return watched;
   }
 
   #checkLater(): void {

@@ -73,12 +73,12 @@ export class FrameReader {
   #decode(bytes: Buffer, start: number, end: number): ReceivedFrame {
     const kind = bytes[start + 4] as number;
     if (kind < Kind.REQUEST || kind > Kind.RESULT) throw new Error(`a frame is of the unknown kind ${kind}`);
-    const noteAt = start + HEADER_BYTES;
-    const layoutAt = noteAt + bytes.readUInt32LE(start + 8);
+    const metadataAt = start + HEADER_BYTES;
+    const layoutAt = metadataAt + bytes.readUInt32LE(start + 8);
     let at = layoutAt + bytes.readUInt32LE(start + 12);
     if (at > end) throw new Error("a frame's description runs past its end");
-    const note: unknown =
-      layoutAt > noteAt ? JSON.parse(bytes.toString("utf8", noteAt, layoutAt)) : undefined;
+    const metadata: unknown =
+      layoutAt > metadataAt ? JSON.parse(bytes.toString("utf8", metadataAt, layoutAt)) : undefined;
     const layout = at > layoutAt ? this.#layout(bytes, layoutAt, at) : NO_LAYOUT;
 
     const tensors: Tensor[] = [];
@@ -113,7 +113,7 @@ export class FrameReader {
       kind,
       flags,
       id: readId(bytes, start + 16),
-      note,
+      metadata,
       tensors,
       outputs: layout[1],
       lease,

@@ -49,10 +49,10 @@ export class FrameWriter {
   }
 
   /** As `write`, for a caller that sees to the flush. */
-  add({ kind, flags, id, note, tensors, outputs }: Frame): void {
-    const noteJson = note === undefined ? EMPTY : paddedJson(note);
+  add({ kind, flags, id, metadata, tensors, outputs }: Frame): void {
+    const metadataJson = metadata === undefined ? EMPTY : paddedJson(metadata);
     const layout = this.#layout(tensors, outputs);
-    let size = HEADER_BYTES + noteJson.length + layout.length;
+    let size = HEADER_BYTES + metadataJson.length + layout.length;
     for (const { data } of tensors) size += TENSOR_HEADER_BYTES + padded(data.length);
     if (size > MAX_FRAME_BYTES) throw invalid(`${size} bytes of tensors are too many: the limit is 2 GiB`);
 
@@ -66,10 +66,10 @@ export class FrameWriter {
       size -= padded(data.length);
     }
 
-    let at = this.#begin(size, kind, flags, id, noteJson.length, layout.length);
+    let at = this.#begin(size, kind, flags, id, metadataJson.length, layout.length);
     const slab = this.#slab;
-    if (noteJson.length > 0) slab.set(noteJson, at);
-    at += noteJson.length;
+    if (metadataJson.length > 0) slab.set(metadataJson, at);
+    at += metadataJson.length;
     slab.set(layout, at);
     at += layout.length;
     for (let index = 0; index < tensors.length; index++) {
@@ -105,7 +105,7 @@ export class FrameWriter {
   }
 
   /** Makes room, writes the header, and returns where the rest goes. */
-  #begin(size: number, kind: number, flags: number, id: number, note: number, layout: number): number {
+  #begin(size: number, kind: number, flags: number, id: number, metadata: number, layout: number): number {
     if (this.#filled + size > this.#slab.length) {
       this.flush();
       this.#replaceSlab(Buffer.alloc(Math.max(size, SLAB_BYTES)));
@@ -115,7 +115,7 @@ export class FrameWriter {
     this.#filled += size;
     slab.writeUInt32LE(size, at);
     slab.writeUInt32LE(kind | (flags << 8), at + 4);
-    slab.writeUInt32LE(note, at + 8);
+    slab.writeUInt32LE(metadata, at + 8);
     slab.writeUInt32LE(layout, at + 12);
     writeId(slab, at + 16, id);
     return at + HEADER_BYTES;

@@ -9,7 +9,7 @@ import { flatten, payloadOf } from "../tensor/payload.ts";
 import { HEADER_BYTES, Kind, NONE } from "./frame.ts";
 import { FrameReader } from "./frame-reader.ts";
 import { FrameWriter } from "./frame-writer.ts";
-import { requestFrame, requestOf } from "./notes.ts";
+import { requestFrame, requestOf } from "./metadata.ts";
 import { SharedFile } from "./shared-file.ts";
 import { SHARED_FROM_BYTES, TensorMemory } from "./tensor-memory.ts";
 
@@ -44,7 +44,7 @@ const bytesFrame = (data) => ({
   kind: Kind.REQUEST,
   flags: 0,
   id: 1,
-  note: undefined,
+  metadata: undefined,
   tensors: [{ name: "X", datatype: "UINT8", shape: [data.length], data }],
   outputs: NONE,
 });
@@ -57,7 +57,7 @@ const anyFrame = fc.record(
     kind: fc.constantFrom(Kind.REQUEST, Kind.RESPONSE, Kind.MESSAGE, Kind.RESULT),
     flags: fc.nat(31),
     id: fc.maxSafeNat(),
-    note: fc.option(fc.string({ unit: "binary" }), { nil: undefined }),
+    metadata: fc.option(fc.string({ unit: "binary" }), { nil: undefined }),
     tensors: fc.array(anyTensor, { maxLength: 3 }),
     outputs: fc.array(fc.string(), { maxLength: 2 }),
   },
@@ -129,7 +129,7 @@ test("a request's parameters keep their types and their exact values", (t) => {
 for (const [fault, at, value, message] of [
   ["a size below the header's", 0, HEADER_BYTES - 1, /claims/],
   ["an unknown kind", 4, 9, /unknown kind/],
-  ["a note past its end", 8, 4096, /past its end/],
+  ["metadata past its end", 8, 4096, /past its end/],
   ["a tensor past its end", -16, 4096, /past its end/],
   ["a slot in the reader's own area", -12, 2 ** 31, /where there is none/],
 ]) {

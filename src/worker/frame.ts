@@ -1,10 +1,10 @@
 /**
  * The wire protocol between the server and a worker. python/despina_worker/wire.py is its twin.
  *
- *     header   u32 size, u8 kind, u8 flags, u16 0, u32 note size, u32 layout size, u64 id
- *     note     JSON, or nothing where every field has its default
- *     layout   JSON: [[[name, datatype, shape], ...], [wanted output, ...]], or nothing
- *     tensors  for each: u32 size, u32 offset in shared memory; if that is 0, the bytes
+ *     header    u32 size, u8 kind, u8 flags, u16 0, u32 metadata size, u32 layout size, u64 id
+ *     metadata  JSON, or nothing where every field has its default
+ *     layout    JSON: [[[name, datatype, shape], ...], [wanted output, ...]], or nothing
+ *     tensors   for each: u32 size, u32 offset in shared memory; if that is 0, the bytes
  *
  * Numbers are little-endian, and each part is padded to 8 bytes so that arrays can be used in place.
  * Layouts repeat from call to call, so both sides parse one only when it is new.
@@ -23,9 +23,9 @@ export const Kind = {
   RESPONSE: 2,
   /** `execute` has returned. Three f64 follow the header: microseconds for inputs, model and outputs. */
   EXECUTED: 3,
-  /** The note is one of messages.ts. An id of 0 wants no result. */
+  /** The metadata is one of messages.ts. An id of 0 wants no result. */
   MESSAGE: 4,
-  /** Of the message with this id. The note is `{ value }` or `{ error }`. */
+  /** Of the message with this id. The metadata is `{ value }` or `{ error }`. */
   RESULT: 5,
 } as const;
 
@@ -60,7 +60,7 @@ export interface Frame {
   readonly kind: number;
   readonly flags: number;
   readonly id: number;
-  readonly note: unknown;
+  readonly metadata: unknown;
   readonly tensors: readonly Tensor[];
   /** Of a request: the outputs that it wants. */
   readonly outputs: readonly string[];

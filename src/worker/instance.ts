@@ -6,7 +6,7 @@ import type { Call, CallHolder, ExecutionTimes, Trace } from "../contract/call.t
 import { discard, errorResponse } from "../contract/inference.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import type { CallMessage, RescheduleMessage } from "./messages.ts";
-import { requestFrame, responseOf } from "./notes.ts";
+import { requestFrame, responseOf } from "./metadata.ts";
 import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
 import type { CallHandler, Worker } from "./worker.ts";
 
@@ -210,7 +210,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
 
   /** An empty frame stands in for a call that could not be sent, so that the batch still has its end. */
   #withdraw({ id, call }: SentCall, flags: number, error: StatusError): void {
-    const frame = { kind: Kind.REQUEST, flags: flags | Flag.EMPTY, id, note: undefined };
+    const frame = { kind: Kind.REQUEST, flags: flags | Flag.EMPTY, id, metadata: undefined };
     this.#worker.work.write({ ...frame, tensors: NONE, outputs: NONE });
     this.#sent.delete(id);
     call.fail(error);

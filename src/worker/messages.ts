@@ -21,7 +21,10 @@ type PythonSetup =
 type TypeScriptSetup =
   { readonly op: "import"; readonly entry: string; readonly bundle: string } | { readonly op: "declare" };
 
-export type SetupMessage = PythonSetup | TypeScriptSetup;
+/** To an ONNX worker that will not be initialized. `session` is a `SessionPlan`. */
+type OnnxSetup = { readonly op: "describe"; readonly session: unknown };
+
+export type SetupMessage = PythonSetup | TypeScriptSetup | OnnxSetup;
 
 /** To a worker, in turn with its batches. */
 export type WorkMessage =
@@ -32,9 +35,17 @@ export type CallMessage =
   | { readonly op: "cancel"; readonly id: number }
   | { readonly op: "pause"; readonly id: number; readonly paused: boolean };
 
+/**
+ * Its result comes after every pause that the responses before it have caused. Shared memory takes gigabytes
+ * at once, so without it a stream could run that far ahead of a reader that is too busy to pause it.
+ */
+type Ping = { readonly op: "ping" };
+export const PING_EVERY_BYTES: number = 4 * 1024 * 1024;
+
 /** To a worker, which takes it even while the model runs. */
 export type ControlMessage =
   | CallMessage
+  | Ping
   /** Whether other requests wait for the end of the running execution, which has a paused call. */
   | { readonly op: "contended"; readonly contended: boolean }
   /** Give back idle shared memory. */
@@ -48,8 +59,7 @@ export type RescheduleMessage = { readonly op: "reschedule" | "forget"; readonly
 
 /** From a worker at any time, from the model's import to its last destructor. */
 export type ServiceMessage =
-  /** Its result comes after every pause that the responses before it have caused. */
-  | { readonly op: "ping" }
+  | Ping
   | { readonly op: "log"; readonly level: keyof Log; readonly message: string }
   | {
       readonly op: "openFamily";

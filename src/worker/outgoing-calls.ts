@@ -6,7 +6,8 @@ import { Call, type Caller, type Trace } from "../contract/call.ts";
 import { discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
-import { type RequestNote, requestOf, responseFrame } from "./notes.ts";
+import { type RequestMetadata, requestOf, responseFrame } from "./metadata.ts";
+import { StreamWindow } from "./stream-window.ts";
 import type { Worker } from "./worker.ts";
 
 /** The instance, as its outgoing calls see it. */
@@ -28,7 +29,7 @@ export class OutgoingCalls {
   readonly #worker: Worker;
   readonly #origin: CallOrigin;
   readonly #clock: Clock;
-  readonly #open = new IdTable<Call>();
+  readonly #open = new IdTable<StreamWindow>();
   #closed = false;
 
   constructor(worker: Worker, origin: CallOrigin, clock: Clock) {
@@ -39,7 +40,7 @@ export class OutgoingCalls {
 
   submit(frame: ReceivedFrame): void {
     const { id, flags } = frame;
-    const { model = "", version = -1, traceOf } = frame.note as RequestNote & { traceOf?: number };
+    const { model = "", version = -1, traceOf } = frame.metadata as RequestMetadata & { traceOf?: number };
     const writer = flags & Flag.INLINE ? this.#worker.work : this.#worker.control;
     const loan = this.#origin.running() && this.#origin.lendResources();
     let trace: Trace | undefined;
@@ -56,6 +57,7 @@ export class OutgoingCalls {
       if (final && flags & Flag.INLINE) writer.flush();
       else writer.flushLater();
       if (response?.error) trace?.fail?.(response.error);
+      if (response && !final) this.#open.get(id)?.sent(response);
       discard(response);
       if (!final) return;
       this.#open.delete(id);
@@ -66,7 +68,7 @@ export class OutgoingCalls {
 
     const caller = this.#caller(flags);
     const call = new Call(requestOf(frame), { respond });
-    this.#open.add(id, call);
+    this.#open.add(id, new StreamWindow(call, this.#worker));
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
       trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
@@ -87,7 +89,7 @@ export class OutgoingCalls {
   }
 
   cancel(id: number): void {
-    this.#open.get(id)?.cancel();
+    this.#open.get(id)?.call.cancel();
   }
 
   setPaused(id: number, paused: boolean): void {
@@ -96,7 +98,7 @@ export class OutgoingCalls {
 
   close(): void {
     this.#closed = true;
-    for (const call of this.#open.takeAll()) call.cancel();
+    for (const { call } of this.#open.takeAll()) call.cancel();
   }
 
   #caller(flags: number): Caller {

@@ -3,11 +3,11 @@ import { type StatusError, toStatus } from "../base/status.ts";
 import { Kind, NONE, type ReceivedFrame } from "./frame.ts";
 import type { FrameWriter } from "./frame-writer.ts";
 import type { Message, ResultOf } from "./messages.ts";
-import { decodeError, encodeError, type WireError } from "./notes.ts";
+import { decodeError, encodeError, type WireError } from "./metadata.ts";
 
 /** Sends a message that wants no result. */
 export function notify(writer: FrameWriter, message: Message): void {
-  writer.write({ kind: Kind.MESSAGE, flags: 0, id: 0, note: message, tensors: NONE, outputs: NONE });
+  writer.write({ kind: Kind.MESSAGE, flags: 0, id: 0, metadata: message, tensors: NONE, outputs: NONE });
 }
 
 /**
@@ -19,14 +19,14 @@ export async function sendResult(
   { id }: ReceivedFrame,
   work: () => unknown,
 ): Promise<StatusError | undefined> {
-  let note: object;
+  let metadata: object;
   try {
-    note = { value: await work() };
+    metadata = { value: await work() };
   } catch (thrown) {
     if (id === 0) return toStatus(thrown);
-    note = { error: encodeError(toStatus(thrown)) };
+    metadata = { error: encodeError(toStatus(thrown)) };
   }
-  if (id !== 0) writer.write({ kind: Kind.RESULT, flags: 0, id, note, tensors: NONE, outputs: NONE });
+  if (id !== 0) writer.write({ kind: Kind.RESULT, flags: 0, id, metadata, tensors: NONE, outputs: NONE });
   return undefined;
 }
 
@@ -41,12 +41,12 @@ export class PendingResults {
     const id = ++this.#lastId;
     const outcome = new Deferred<unknown>();
     this.#open.set(id, outcome);
-    writer.write({ kind: Kind.MESSAGE, flags: 0, id, note: message, tensors: NONE, outputs: NONE });
+    writer.write({ kind: Kind.MESSAGE, flags: 0, id, metadata: message, tensors: NONE, outputs: NONE });
     return outcome.promise as Promise<ResultOf<M>>;
   }
 
   settle(frame: ReceivedFrame): void {
-    const { value, error } = frame.note as { value?: unknown; error?: WireError };
+    const { value, error } = frame.metadata as { value?: unknown; error?: WireError };
     const outcome = this.#open.get(frame.id);
     this.#open.delete(frame.id);
     if (error) outcome?.reject(decodeError(error));

@@ -214,11 +214,11 @@ export class Worker implements AsyncDisposable {
   }
 
   #receive(frame: ReceivedFrame): void {
-    const { kind, note } = frame;
-    if (kind !== Kind.RESPONSE && kind !== Kind.EXECUTED && !(note instanceof Object))
-      throw new ProtocolError("a frame has no note");
+    const { kind, metadata } = frame;
+    if (kind !== Kind.RESPONSE && kind !== Kind.EXECUTED && !(metadata instanceof Object))
+      throw new ProtocolError("a frame has no metadata");
     if (kind === Kind.RESULT) this.#pending.settle(frame);
-    else if (kind === Kind.MESSAGE) this.#handle(note as WorkerMessage, frame);
+    else if (kind === Kind.MESSAGE) this.#handle(metadata as WorkerMessage, frame);
     else if (this.callHandler) this.callHandler.receive(frame);
     else throw new ProtocolError("a call's frame came before the model was initialized");
   }

@@ -141,6 +141,18 @@ export default { inputs: { X: spec }, outputs: { Y: spec },
   },
 };
 """
+TYPESCRIPT_BUSY = """
+const spec = { datatype: "INT32", dims: [-1] };
+export default { inputs: { X: spec }, outputs: { Y: spec },
+  async *stream(_, { models }) {
+    let count = 0;
+    for await (const _ of models.stream("threads", { X: Int32Array.of(400, 0) })) {
+      if (count++ === 0) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2000);
+    }
+    yield { Y: Int32Array.of(count) };
+  },
+};
+"""
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +170,7 @@ def server(tmp_path_factory):
         execute = f"    def execute(self, requests):{body}        return [reply(in_order, 1)]"
         write_model(repository, name, TENSORS + ONE, PRELUDE + execute)
     (write_model(repository, "typescript_in_turn", None) / "model.ts").write_text(TYPESCRIPT_IN_TURN)
+    (write_model(repository, "typescript_busy", None) / "model.ts").write_text(TYPESCRIPT_BUSY)
     with contextlib.closing(Server(repository, "--rate-limit=execution_count")) as started:
         yield started.wait()
 
@@ -242,3 +255,11 @@ def test_a_stream_that_its_caller_drops_while_it_is_paused_runs_to_its_end(serve
     with stream(server, "dropping", 0) as responses:
         assert read(responses) == [1]
     until(lambda: finished(server, "threads") == before + 1)
+
+
+def test_a_caller_that_is_too_busy_to_pause_its_stream_has_it_paused(server):
+    before = finished(server, "threads")
+    with stream(server, "typescript_busy", 0) as responses:
+        time.sleep(1)
+        assert finished(server, "threads") == before
+        assert read(responses) == [400]

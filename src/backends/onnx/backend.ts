@@ -55,7 +55,10 @@ export class OnnxBackend implements Backend {
     if (instance && needsInference(source.config, graph)) {
       const session = sessionOf(source.config, { ...instance, siblings: 1 });
       await using worker = await startWorker();
-      graph = withInferred(graph, (await worker.ask({ op: "describe", session }, abort)) as InferredOutput[]);
+      graph = withInferred(
+        graph,
+        (await worker.invoke({ op: "describe", session }, abort)) as InferredOutput[],
+      );
     }
     const prepared = autoComplete
       ? completed(source.config, graph, settings.defaultMaxBatchSize)

@@ -11,7 +11,8 @@ const file: RouteHandler = (exchange, { name }) => {
 /** The page holds no data, so it needs no key. */
 export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
   if (!source) return [];
-  const queries = new ConsoleQueries(source);
+  let made: ConsoleQueries | undefined;
+  const queries = (): ConsoleQueries => (made ??= new ConsoleQueries(source));
 
   return [
     { method: "GET", path: "/", group: "health", handle: file },
@@ -20,19 +21,19 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
       method: "GET",
       path: "/console/internal/activity",
       group: "statistics",
-      handle: operation(() => queries.activity()),
+      handle: operation(() => queries().activity()),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/versions/{version}/config",
       group: "model-config",
-      handle: operation(({ name, version }) => configToJson(queries.config(name, version))),
+      handle: operation(({ name, version }) => configToJson(queries().config(name, version))),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/failures",
       group: "model-repository",
-      handle: operation(({ name }) => queries.failures(name)),
+      handle: operation(({ name }) => queries().failures(name)),
     },
   ];
 }

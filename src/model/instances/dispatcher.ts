@@ -99,10 +99,7 @@ export class Dispatcher implements Callee, SendAheadHost {
   }
 
   ended(call: Call): void {
-    if (call.context.caller) {
-      this.#callsFromModels -= 1;
-      this.#parts.cycles.forget(call);
-    }
+    if (call.context.caller && this.#parts.cycles.forget(call)) this.#callsFromModels -= 1;
     if (!this.#throttled) return;
     this.#throttled = false;
     // Not now: the scheduler may be in the middle of ending this call.

@@ -3,7 +3,7 @@ import { toStatus } from "../../base/status.ts";
 import { errorResponse, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import type { ReceivedFrame } from "../frame.ts";
 import type { FrameWriter } from "../frame-writer.ts";
-import { requestOf, responseFrame } from "../notes.ts";
+import { requestOf, responseFrame } from "../metadata.ts";
 import type { WorkerCall } from "./runtime.ts";
 
 type CallFlags = Partial<Pick<WorkerCall, "cancelled" | "paused">>;

@@ -49,10 +49,11 @@ class WorkLoop<Settings> implements ChannelListener {
       return;
     }
     const { writer } = this.#channel;
-    const message = frame.note as ControlMessage;
+    const message = frame.metadata as ControlMessage;
     // No case for "contended": a paused generator holds up no execution.
     if (message.op === "cancel") this.#incoming.update(message.id, { cancelled: true });
     else if (message.op === "pause") this.#incoming.update(message.id, { paused: message.paused });
+    else if (message.op === "ping") void sendResult(writer, frame, () => {});
     else if (message.op === "trim") void sendResult(writer, frame, () => this.#trim());
     else if (message.op === "ready") void sendResult(writer, frame, () => this.#runtime?.isReady?.());
     else if (message.op === "stack") writeSync(Descriptor.CONTROL, describeWait());
@@ -107,7 +108,7 @@ class WorkLoop<Settings> implements ChannelListener {
 
   async #handle(frame: ReceivedFrame): Promise<void> {
     const { writer } = this.#channel;
-    const message = frame.note as WorkMessage;
+    const message = frame.metadata as WorkMessage;
     if (message.op === "finalize") {
       await sendResult(writer, frame, () => this.#finalize());
       await this.#channel.drained();

@@ -1,8 +1,8 @@
 import type { Log } from "../../base/log.ts";
 import type { CallControl, InferRequest, InferResponse, Responder } from "../../contract/inference.ts";
 import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
-import type { ServiceMessage } from "../messages.ts";
-import { type RequestNote, requestFrame, responseOf } from "../notes.ts";
+import { PING_EVERY_BYTES, type ServiceMessage } from "../messages.ts";
+import { type RequestMetadata, requestFrame, responseOf } from "../metadata.ts";
 import { notify, PendingResults } from "../rpc.ts";
 import type { Channel } from "./channel.ts";
 
@@ -12,9 +12,6 @@ export interface Callee {
   /** The call on whose behalf this one is made. */
   readonly traceOf: number;
 }
-
-/** Shared memory takes gigabytes at once, so a stream could run that far ahead of a busy server's pause. */
-const PING_EVERY_BYTES = 4 * 1024 * 1024;
 
 /** What a runtime may ask of the server. */
 export class ServerApi {
@@ -47,7 +44,7 @@ export class ServerApi {
     const { writer } = this.#channel;
     const id = ++this.#lastCallId;
     const frame = requestFrame(id, flags, request);
-    writer.write({ ...frame, note: { ...(frame.note as RequestNote | undefined), ...callee } });
+    writer.write({ ...frame, metadata: { ...(frame.metadata as RequestMetadata | undefined), ...callee } });
     this.#responders.set(id, responder);
     return {
       cancel: () => notify(writer, { op: "cancel", id }),

@@ -14,8 +14,9 @@ serveModel(
       log.warn(`${instance}: ${message}`),
     );
   },
-  (question) => {
-    const plan = question.session as SessionPlan;
+  (message) => {
+    if (message.op !== "describe") return undefined;
+    const plan = message.session as SessionPlan;
     using session = new Session(new Api(plan.library), plan);
     return session.describeOutputs();
   },

@@ -17,7 +17,7 @@ import type { LoadedModel } from "./request.ts";
 /** For the `finally` blocks of cancelled generators, which may need what `finalize` releases. */
 const UNWIND_US = US_PER_SECOND;
 
-type Answer = readonly [ModelCall, InferResponse];
+type Outcome = readonly [ModelCall, InferResponse];
 
 /** Runs batches through a model's functions. */
 export class ModelRuntime implements Runtime, AsyncDisposable {
@@ -64,9 +64,9 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
     await attempt(() => definition.finalize?.(state));
   }
 
-  /** Answers leave together, after the execution's times, unless the model waits: then none waits with it. */
+  /** Responses leave together, after the execution's times, unless the model waits: then none waits with it. */
   #executeInTurn(batch: readonly WorkerCall[], from: number, phases: Phases): void | Promise<void> {
-    const held: Answer[] = [];
+    const held: Outcome[] = [];
     for (let index = from; index < batch.length; index++) {
       const call = ModelCall.open(this.#model, batch[index] as WorkerCall);
       if (!call) continue;
@@ -94,12 +94,12 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
     const model = this.#model;
     const calls = batch.flatMap((received) => ModelCall.open(model, received) ?? []);
     if (calls.length === 0) return undefined;
-    const finish = (answers: readonly Answer[]): void => {
+    const finish = (outcomes: readonly Outcome[]): void => {
       phases.executionEnds();
-      send(answers);
+      send(outcomes);
     };
     const failAll = (error: StatusError): void => finish(calls.map((each) => [each, errorResponse(error)]));
-    const answer = (results: unknown): void => {
+    const respond = (results: unknown): void => {
       if (Array.isArray(results) && results.length === calls.length) {
         finish(
           calls.map((each, index) => {
@@ -114,7 +114,7 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
     };
     const requests = calls.map(({ request }) => request);
     const work = (): unknown => model.definition.executeBatch?.(requests, model.state);
-    return run(phases, work, answer, (thrown) => failAll(statusOf(model, thrown)));
+    return run(phases, work, respond, (thrown) => failAll(statusOf(model, thrown)));
   }
 
   #startStream(received: WorkerCall): void {
@@ -138,8 +138,8 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
   }
 }
 
-function send(answers: readonly Answer[]): void {
-  for (const [call, response] of answers) call.end(response);
+function send(outcomes: readonly Outcome[]): void {
+  for (const [call, response] of outcomes) call.end(response);
 }
 
 /** The model may fill the same arrays for its next request. */

@@ -20,7 +20,7 @@ export interface WireError {
   readonly message: string;
 }
 
-export interface RequestNote {
+export interface RequestMetadata {
   readonly id?: string | undefined;
   readonly parameters?: WireParameters | undefined;
   readonly sequence?: WireValue | undefined;
@@ -32,7 +32,7 @@ export interface RequestNote {
   readonly version?: number;
 }
 
-interface ResponseNote {
+interface ResponseMetadata {
   readonly error?: WireError;
   readonly parameters?: WireParameters;
 }
@@ -45,7 +45,7 @@ export function requestFrame(id: number, flags: number, request: InferRequest, t
     request.sequenceId === undefined &&
     request.flags === 0 &&
     request.timeoutUs === 0;
-  const note: RequestNote | undefined = plain
+  const metadata: RequestMetadata | undefined = plain
     ? undefined
     : {
         id: request.id,
@@ -55,38 +55,39 @@ export function requestFrame(id: number, flags: number, request: InferRequest, t
         timeoutUs: request.timeoutUs,
         traceContext,
       };
-  return { kind: Kind.REQUEST, flags, id, note, tensors: request.inputs, outputs: request.outputs };
+  return { kind: Kind.REQUEST, flags, id, metadata, tensors: request.inputs, outputs: request.outputs };
 }
 
 export function requestOf(frame: ReceivedFrame): InferRequest {
-  const note = frame.note as RequestNote | undefined;
-  const sequence = note?.sequence === undefined ? undefined : (decodeValue(note.sequence) as SequenceId);
+  const metadata = frame.metadata as RequestMetadata | undefined;
+  const sequence =
+    metadata?.sequence === undefined ? undefined : (decodeValue(metadata.sequence) as SequenceId);
   return {
-    id: note?.id ?? "",
+    id: metadata?.id ?? "",
     inputs: frame.tensors,
     outputs: frame.outputs,
-    parameters: decodeParameters(note?.parameters),
+    parameters: decodeParameters(metadata?.parameters),
     priority: 0,
-    timeoutUs: note?.timeoutUs ?? 0,
+    timeoutUs: metadata?.timeoutUs ?? 0,
     sequenceId: sequence || undefined, // 0 and "" both mean no sequence.
-    flags: note?.flags ?? 0,
+    flags: metadata?.flags ?? 0,
   };
 }
 
 export function responseFrame(id: number, response: InferResponse | undefined, final: boolean): Frame {
-  let note: ResponseNote | undefined;
-  if (response?.error) note = { error: encodeError(response.error) };
-  else if (response?.parameters.size) note = { parameters: encodeParameters(response.parameters) };
+  let metadata: ResponseMetadata | undefined;
+  if (response?.error) metadata = { error: encodeError(response.error) };
+  else if (response?.parameters.size) metadata = { parameters: encodeParameters(response.parameters) };
   const flags = (final ? Flag.LAST : 0) | (response ? 0 : Flag.EMPTY);
-  return { kind: Kind.RESPONSE, flags, id, note, tensors: response?.outputs ?? NONE, outputs: NONE };
+  return { kind: Kind.RESPONSE, flags, id, metadata, tensors: response?.outputs ?? NONE, outputs: NONE };
 }
 
 /** The response takes over the frame's lease. */
 export function responseOf(frame: ReceivedFrame): InferResponse | undefined {
   if (frame.flags & Flag.EMPTY) return undefined;
-  const note = frame.note as ResponseNote | undefined;
-  if (note?.error) return { ...errorResponse(decodeError(note.error)), lease: frame.lease };
-  const parameters = decodeParameters(note?.parameters);
+  const metadata = frame.metadata as ResponseMetadata | undefined;
+  if (metadata?.error) return { ...errorResponse(decodeError(metadata.error)), lease: frame.lease };
+  const parameters = decodeParameters(metadata?.parameters);
   return { outputs: frame.tensors, parameters, error: undefined, lease: frame.lease };
 }
 
