@@ -24,7 +24,7 @@ export function claimedInputs(config: ModelConfig): Claim[] {
   const sequences = sequencesOf(config);
   return [
     ...config.input.map((input, index) => ({
-      ...portClaim(config, input, `input[${index}]`),
+      ...specClaim(config, input, `input[${index}]`),
       ...(input.allowRaggedBatch && { shape: [-1] }),
       optional: input.optional,
     })),
@@ -43,7 +43,7 @@ export function claimedOutputs(config: ModelConfig): Claim[] {
   const scattered = new Set(config.batchOutput.flatMap(({ targetName }) => targetName));
   return [
     ...config.output.map((output, index) => ({
-      ...portClaim(config, output, `output[${index}]`),
+      ...specClaim(config, output, `output[${index}]`),
       ...(scattered.has(output.name) && { shape: undefined }),
     })),
     ...stateClaims(config, "output"),
@@ -54,8 +54,8 @@ function claim(name: string, path: string, nameField: string, dataType: DataType
   return { name, path, nameField, dataType, shape, optional: false };
 }
 
-function portClaim(config: ModelConfig, port: ModelInput | ModelOutput, path: string): Claim {
-  return claim(port.name, path, "name", port.dataType, fullShape(config, port.reshape?.shape ?? port.dims));
+function specClaim(config: ModelConfig, spec: ModelInput | ModelOutput, path: string): Claim {
+  return claim(spec.name, path, "name", spec.dataType, fullShape(config, spec.reshape?.shape ?? spec.dims));
 }
 
 function stateClaims(config: ModelConfig, side: "input" | "output"): Claim[] {

@@ -24,7 +24,7 @@ export interface Neighbours {
 }
 
 /** Where a tensor of the ensemble is written or read. */
-interface End extends Declared {
+interface TensorEndpoint extends Declared {
   readonly tensor: string;
   readonly path: string;
   readonly title: string;
@@ -39,8 +39,8 @@ export async function checkSteps(model: CheckedModel, neighbours: Neighbours): P
   const steps = stepsOf(model);
   if (!config || steps.length === 0) return;
   const splits = await findings.attempt("parameters", () => splitsBatches(config));
-  const writers = ownEnds(config, "input");
-  const readers = ownEnds(config, "output");
+  const writers = ownEndpoints(config, "input");
+  const readers = ownEndpoints(config, "output");
   const known = new Map<string, ModelConfig>();
   for (const [index, step] of steps.entries()) {
     const path = `ensemble_scheduling.step[${index}]`;
@@ -52,14 +52,14 @@ export async function checkSteps(model: CheckedModel, neighbours: Neighbours): P
     if (!member) continue;
     if (!member.isOpen) {
       known.set(`${step.modelVersion} ${step.modelName}`, member.config);
-      checkDemands(splits ? 1 : config.maxBatchSize, step, path, member.config, findings);
+      checkStepInputs(splits ? 1 : config.maxBatchSize, step, path, member.config, findings);
     }
-    readers.push(...stepEnds(step, path, "input", member, findings));
-    writers.push(...stepEnds(step, path, "output", member, findings));
+    readers.push(...stepEndpoints(step, path, "input", member, findings));
+    writers.push(...stepEndpoints(step, path, "output", member, findings));
   }
   for (const reader of readers) {
     const writer = writers.find(({ tensor }) => tensor === reader.tensor);
-    if (writer) checkWire(writer, reader, findings);
+    if (writer) checkConnection(writer, reader, findings);
   }
 
   // What is left concerns the graph as a whole, such as streams that cannot be paired.
@@ -125,7 +125,7 @@ async function leadsTo(
   return false;
 }
 
-function checkDemands(
+function checkStepInputs(
   batchSize: number,
   step: ModelEnsembling_Step,
   path: string,
@@ -148,7 +148,7 @@ function checkDemands(
   }
 }
 
-function ownEnds(config: ModelConfig, side: Side): End[] {
+function ownEndpoints(config: ModelConfig, side: Side): TensorEndpoint[] {
   return config[side].map((spec, index) => ({
     ...describe({ ...spec, dims: spec.reshape?.shape ?? spec.dims }, config),
     tensor: spec.name,
@@ -157,13 +157,13 @@ function ownEnds(config: ModelConfig, side: Side): End[] {
   }));
 }
 
-function stepEnds(
+function stepEndpoints(
   step: ModelEnsembling_Step,
   parent: string,
   side: Side,
   member: CompletedConfig,
   findings: Findings,
-): End[] {
+): TensorEndpoint[] {
   const specs: readonly (ModelInput | ModelOutput)[] = member.config[side];
   return Object.entries(step[`${side}Map`]).flatMap(([name, tensor]) => {
     const path = keyPath(`${parent}.${side}_map`, name);
@@ -188,7 +188,7 @@ function describe(
   return { datatype: dataType ? DataType[dataType] : "", dims: dims.map(Number), batches: maxBatchSize > 0 };
 }
 
-function checkWire(writer: End, reader: End, findings: Findings): void {
+function checkConnection(writer: TensorEndpoint, reader: TensorEndpoint, findings: Findings): void {
   // A tensor without a type has been reported with its own model.
   if (!writer.datatype || !reader.datatype) return;
   for (const { written, read } of mismatches(writer, reader)) {

@@ -19,7 +19,7 @@ import { ImplicitState } from "../scheduling/sequence/state.ts";
 import { checkBackend } from "./backends.ts";
 import { checkDataFiles, checkVersions } from "./files.ts";
 
-export interface ModelOptions {
+export interface ModelCheckOptions {
   readonly backendDirectory: string | undefined;
   readonly configName: string | undefined;
 }
@@ -32,12 +32,12 @@ export interface CheckedModel {
 }
 
 /** With one of these unread, most that follows would be a false alarm. */
-const FOUNDATIONS = ["", "backend", "platform", "max_batch_size", "default_model_filename"];
+const ESSENTIAL_FIELDS = ["", "backend", "platform", "max_batch_size", "default_model_filename"];
 /** The machine that checks need not be the one that serves. */
 const ANY_DEVICES = { gpus: [], gpuFallback: true };
 
 /** Follows a load as far as it can go without running the model's code, and goes on after each problem. */
-export async function checkModel(directory: string, options: ModelOptions): Promise<CheckedModel> {
+export async function checkModel(directory: string, options: ModelCheckOptions): Promise<CheckedModel> {
   const name = basename(resolve(directory));
   const versions = new Map<number, CompletedConfig>();
   const { parsed, findings } = await readModel(name, directory, options.configName);
@@ -47,7 +47,7 @@ export async function checkModel(directory: string, options: ModelOptions): Prom
       parsed.config,
       isEnsemble(parsed.config) && available.length === 0 ? [1] : available,
     );
-    const isSound = !FOUNDATIONS.some((path) => parsed.unread.has(path));
+    const isSound = !ESSENTIAL_FIELDS.some((path) => parsed.unread.has(path));
     // An ensemble needs no version folder, and a file that cannot be read may be one.
     if (isSound || !parsed.positions.has("ensemble_scheduling")) {
       await checkVersions(directory, parsed.config, { available, served }, findings);

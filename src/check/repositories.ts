@@ -5,50 +5,52 @@ import { CONFIG_FILE } from "../repository/config-file.ts";
 import { LocalRepository } from "../repository/repository.ts";
 import { entriesOf, versionsIn } from "../repository/store.ts";
 import { checkSteps } from "./ensembles.ts";
-import { type CheckedModel, checkModel, type ModelOptions } from "./model.ts";
+import { type CheckedModel, checkModel, type ModelCheckOptions } from "./model.ts";
 
-interface Place {
+interface ModelLocation {
   readonly name: string;
   readonly directory: string;
   /** Absolute. */
   readonly repository: string;
   /** False for the neighbour of a model that was named by itself: it is read only as an ensemble's step. */
-  readonly isAsked: boolean;
+  readonly isTarget: boolean;
 }
 
 /** Each of `directories` is a repository, or the folder of one model, or its config.pbtxt. */
 export async function checkAll(
   directories: readonly string[],
-  options: ModelOptions,
+  options: ModelCheckOptions,
 ): Promise<CheckedModel[]> {
-  const byFolder = new Map<string, Place>();
+  const byFolder = new Map<string, ModelLocation>();
   for (const directory of directories) {
-    for (const place of await placesIn(
+    for (const location of await locationsIn(
       basename(directory) === CONFIG_FILE ? dirname(directory) : directory,
     )) {
-      const folder = resolve(place.directory);
-      if (!byFolder.get(folder)?.isAsked) byFolder.set(folder, place);
+      const folder = resolve(location.directory);
+      if (!byFolder.get(folder)?.isTarget) byFolder.set(folder, location);
     }
   }
-  const places = [...byFolder.values()];
-  const names = places.map(({ name }) => name);
-  const checked = new Map<Place, CheckedModel>();
-  const check = async (place: Place): Promise<CheckedModel> => {
-    const model = checked.get(place) ?? (await checkModel(place.directory, options));
-    checked.set(place, model);
+  const locations = [...byFolder.values()];
+  const names = locations.map(({ name }) => name);
+  const checked = new Map<ModelLocation, CheckedModel>();
+  const check = async (location: ModelLocation): Promise<CheckedModel> => {
+    const model = checked.get(location) ?? (await checkModel(location.directory, options));
+    checked.set(location, model);
     return model;
   };
 
   const models: CheckedModel[] = [];
-  for (const place of places.filter(({ isAsked }) => isAsked)) {
-    const model = await check(place);
+  for (const location of locations.filter(({ isTarget }) => isTarget)) {
+    const model = await check(location);
     const find = async (name: string): Promise<CheckedModel | undefined> => {
-      const named = places.filter((other) => other.name === name);
-      const found = named.find(({ repository }) => repository === place.repository) ?? named[0];
+      const named = locations.filter((other) => other.name === name);
+      const found = named.find(({ repository }) => repository === location.repository) ?? named[0];
       return found && check(found);
     };
     await checkSteps(model, { names, find });
-    const twin = places.find((other) => other.isAsked && other !== place && other.name === place.name);
+    const twin = locations.find(
+      (other) => other.isTarget && other !== location && other.name === location.name,
+    );
     if (twin) {
       const fix = "Rename one, or serve them with --model-namespacing=true.";
       model.findings.warn("name", `${quote(twin.directory)} has the same name. ${fix}`);
@@ -58,7 +60,7 @@ export async function checkAll(
   return models;
 }
 
-async function placesIn(directory: string): Promise<Place[]> {
+async function locationsIn(directory: string): Promise<ModelLocation[]> {
   // The rest of an address may hold credentials.
   if (/^[a-z][a-z\d]+:\/\//i.test(directory))
     throw invalid("check reads local folders only. Copy the repository to one.");
@@ -75,7 +77,7 @@ async function placesIn(directory: string): Promise<Place[]> {
     name,
     directory: own.includes(name) ? directory : join(root, name),
     repository: resolve(root),
-    isAsked: !isModel || own.includes(name),
+    isTarget: !isModel || own.includes(name),
   }));
 }
 

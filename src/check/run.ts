@@ -1,8 +1,8 @@
 import type { Finding } from "../config/findings.ts";
-import type { ModelOptions } from "./model.ts";
+import type { ModelCheckOptions } from "./model.ts";
 import { checkAll } from "./repositories.ts";
 
-export interface CheckOptions extends ModelOptions {
+export interface CheckOptions extends ModelCheckOptions {
   readonly directories: readonly string[];
   readonly json: boolean;
 }

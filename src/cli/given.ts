@@ -3,7 +3,7 @@ import type { Setting } from "./settings.ts";
 import { UsageError } from "./usage-error.ts";
 
 /** One use of a flag, or of a setting inside one. */
-export interface Use<T = unknown> {
+export interface FlagUse<T = unknown> {
   readonly flag: Flag<T>;
   readonly value: T;
   /** `--flag` or `--flag=SCOPE,KEY`; never the value, which may be a secret. */
@@ -17,10 +17,10 @@ export interface Use<T = unknown> {
 export class Given {
   /** The arguments that are neither flags nor their values. */
   readonly operands: readonly string[];
-  readonly #uses: readonly Use[];
+  readonly #uses: readonly FlagUse[];
   readonly #notices = new Set<string>();
 
-  constructor(uses: readonly Use[], operands: readonly string[]) {
+  constructor(uses: readonly FlagUse[], operands: readonly string[]) {
     this.operands = operands;
     this.#uses = uses.filter(
       (use, at) => use.flag.repeatable || !uses.slice(at + 1).some(({ label }) => label === use.label),
@@ -32,8 +32,8 @@ export class Given {
   }
 
   /** The uses that count, in the order given. */
-  uses<T>(...flags: Flag<T>[]): Use<T>[] {
-    return this.#uses.filter((use): use is Use<T> => flags.some((flag) => flag === use.flag));
+  uses<T>(...flags: Flag<T>[]): FlagUse<T>[] {
+    return this.#uses.filter((use): use is FlagUse<T> => flags.some((flag) => flag === use.flag));
   }
 
   all<T>(...flags: Flag<T>[]): T[] {

@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { shellQuoted } from "../base/shell-quoted.ts";
 import { quote } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
-import { CHECK, type CheckOrder } from "./commands/check-flags.ts";
-import { PULL, type PullOrder } from "./commands/pull-flags.ts";
-import { SERVE, type ServeOrder } from "./commands/serve-flags.ts";
+import { CHECK, type CheckCommand } from "./commands/check-flags.ts";
+import { PULL, type PullCommand } from "./commands/pull-flags.ts";
+import { SERVE, type ServeCommand } from "./commands/serve-flags.ts";
 import type { Help, Subcommand } from "./commands/syntax.ts";
 import { topic, works } from "./flag.ts";
 import { SERVER_TOPICS, serverOptions } from "./flags/table.ts";
@@ -16,13 +16,13 @@ import { presence } from "./values.ts";
 
 export { UsageError };
 
-export type Command =
+export type CliCommand =
   | Help
   | { action: "version" }
   | { action: "serve"; options: ServerOptions; notices: string[] }
-  | ServeOrder
-  | PullOrder
-  | CheckOrder;
+  | ServeCommand
+  | PullCommand
+  | CheckCommand;
 
 const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a repository, a model or hf:OWNER/NAME on loopback.
        despina pull hf:OWNER/NAME DIR          Write a hub model as a repository.
@@ -32,7 +32,7 @@ const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a reposit
 Each command has a --help of its own. Write a flag as --name=value or --name value.
 A BOOL is true, false, on, off, 1 or 0; without a value, it is true.`;
 
-export const SUBCOMMANDS = new Map<string, Subcommand<Command>>([
+export const SUBCOMMANDS = new Map<string, Subcommand<CliCommand>>([
   ["serve", SERVE],
   ["pull", PULL],
   ["check", CHECK],
@@ -46,14 +46,14 @@ const COMMAND = {
 export const TOPICS = [...SERVER_TOPICS, topic("About", COMMAND)];
 
 /** `argv` is without the program's name. Throws a `UsageError`. Each notice is one line for the log. */
-export function parseCommandLine(argv: readonly string[]): Command {
+export function parseCommandLine(argv: readonly string[]): CliCommand {
   const [first = "-", ...rest] = argv;
   const subcommand = SUBCOMMANDS.get(first);
   if (subcommand) return subcommand.parse(rest);
   const explained = first === "help" && SUBCOMMANDS.get(rest[0] ?? "");
   if (explained) return explained.parse(["--help"]);
 
-  const help = (): Command => ({ action: "help", text: helpText(SYNOPSIS, TOPICS) });
+  const help = (): CliCommand => ({ action: "help", text: helpText(SYNOPSIS, TOPICS) });
   // Whoever adds --help to a line that does not parse still wants the help.
   if (first === "help" || argv.includes("--help") || argv.includes("-h")) return help();
   if (!first.startsWith("-")) throw unknownCommand(first);

@@ -1,6 +1,6 @@
 import { quote } from "../base/status.ts";
 import { type Flag, usageOf } from "./flag.ts";
-import { Given, type Use } from "./given.ts";
+import { type FlagUse, Given } from "./given.ts";
 import { findSetting, suggestSetting } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
 import { UsageError } from "./usage-error.ts";
@@ -17,7 +17,7 @@ const HABITS: ReadonlyMap<string, string> = new Map([
  * nor optional values, and takes `--trace-count -1` for two flags.
  */
 export function readFlags(argv: readonly string[], flags: readonly Flag[], takesOperands = false): Given {
-  const uses: Use[] = [];
+  const uses: FlagUse[] = [];
   const operands: string[] = [];
   const rest = [...argv];
   for (let argument = rest.shift(); argument !== undefined; argument = rest.shift()) {
@@ -77,7 +77,7 @@ function hintFor(name: string, names: readonly string[]): string {
   return didYouMean(meant, names, "--") || " Run despina --help for the list of flags.";
 }
 
-function useOf(flag: Flag, text: string | undefined): Use {
+function useOf(flag: Flag, text: string | undefined): FlagUse {
   const label = `--${flag.name}`;
   if (text === undefined) {
     if (flag.type.bare === undefined)
@@ -90,7 +90,7 @@ function useOf(flag: Flag, text: string | undefined): Use {
   return { ...parsed(row, `${label}=${name}`, value), setting: { scope, key }, hint };
 }
 
-function parsed(flag: Flag, label: string, text: string): Use {
+function parsed(flag: Flag, label: string, text: string): FlagUse {
   return { flag, label, value: blaming(label, () => flag.type.parse(text)) };
 }
 

@@ -1,10 +1,10 @@
 import { API_GROUPS, type ApiGroup, type Restriction } from "../access/access.ts";
 import { quote } from "../base/status.ts";
-import type { Use } from "./given.ts";
+import type { FlagUse } from "./given.ts";
 import { UsageError } from "./usage-error.ts";
 import { cut, type ValueType } from "./values.ts";
 
-export interface Rule {
+export interface RestrictionArgument {
   readonly groups: readonly ApiGroup[];
   readonly restriction: Restriction;
 }
@@ -12,7 +12,7 @@ export interface Rule {
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** No message repeats the value, which is a secret. */
-export function restrictionRule(headerPrefix: string): ValueType<Rule> {
+export function restrictionRule(headerPrefix: string): ValueType<RestrictionArgument> {
   const placeholder = "GROUPS:KEY=VALUE";
   return {
     placeholder,
@@ -40,7 +40,7 @@ function apiGroup(name: string): ApiGroup {
   throw new UsageError(`unknown restricted group ${quote(name)}. The groups are ${API_GROUPS.join(", ")}.`);
 }
 
-export function restrictionsOf(uses: readonly Use<Rule>[]): Map<ApiGroup, Restriction> {
+export function restrictionsOf(uses: readonly FlagUse<RestrictionArgument>[]): Map<ApiGroup, Restriction> {
   const restrictions = new Map<ApiGroup, Restriction>();
   for (const { label, value } of uses) {
     for (const group of value.groups) {

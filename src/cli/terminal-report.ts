@@ -1,5 +1,5 @@
 import type { Log } from "../base/log.ts";
-import type { Progress, Report } from "../hub/report.ts";
+import type { DownloadProgress, HubReport } from "../hub/report.ts";
 
 /** Smaller files arrive too fast to be worth a line. */
 const LEAST_SHOWN_BYTES = 1_000_000;
@@ -8,7 +8,7 @@ const REDRAW_MS = 100;
 const NEW_LINE_MS = 5000;
 
 /** Plain lines on standard error, for the time before a server has a log. */
-export class TerminalReport implements Report, Log {
+export class TerminalReport implements HubReport, Log {
   error(message: string): void {
     this.info(`error: ${message}`);
   }
@@ -23,7 +23,7 @@ export class TerminalReport implements Report, Log {
 
   verbose(): void {}
 
-  downloading(label: string, totalBytes: number): Progress {
+  downloading(label: string, totalBytes: number): DownloadProgress {
     const { isTTY, columns } = process.stderr;
     let bytes = 0;
     let drawnAtMs = -Infinity;

@@ -12,7 +12,7 @@ import { type Problem, refuseAny } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
 import { cloneConfig } from "./written-zero.ts";
 
-export interface ModelFolder {
+export interface FolderSummary {
   readonly name: string;
   /** What one of its version folders holds. */
   readonly versionEntries: readonly { readonly name: string; readonly isDirectory: boolean }[];
@@ -28,7 +28,7 @@ const SEQUENCE_IDLE_US = 1_000_000n;
  */
 export function withDefaults(
   given: ModelConfig,
-  folder: ModelFolder,
+  folder: FolderSummary,
   backends: readonly BackendTraits[],
 ): ModelConfig {
   const config = withDefaultsUnchecked(given, folder, backends);
@@ -39,7 +39,7 @@ export function withDefaults(
 
 export function withDefaultsUnchecked(
   given: ModelConfig,
-  folder: ModelFolder,
+  folder: FolderSummary,
   backends: readonly BackendTraits[],
 ): ModelConfig {
   const config = cloneConfig(given);
@@ -55,7 +55,7 @@ export function withDefaultsUnchecked(
   return config;
 }
 
-export function nameProblems({ name }: ModelConfig, folder: ModelFolder): Problem[] {
+export function nameProblems({ name }: ModelConfig, folder: FolderSummary): Problem[] {
   if (name === folder.name) return [];
   const message =
     `unexpected directory name ${quote(folder.name)} for model ${quote(name)}, directory name must equal ` +
@@ -63,7 +63,7 @@ export function nameProblems({ name }: ModelConfig, folder: ModelFolder): Proble
   return [{ path: "name", message }];
 }
 
-function fillBackend(config: ModelConfig, folder: ModelFolder, backends: readonly BackendTraits[]): void {
+function fillBackend(config: ModelConfig, folder: FolderSummary, backends: readonly BackendTraits[]): void {
   const formats = backends
     .filter(({ name }) => config.backend === "" || name === config.backend)
     .flatMap((backend) => backend.formats.map((format) => ({ ...format, backend })));
@@ -77,7 +77,7 @@ function fillBackend(config: ModelConfig, folder: ModelFolder, backends: readonl
 
 function findFormat(
   { backend, platform, defaultModelFilename }: ModelConfig,
-  folder: ModelFolder,
+  folder: FolderSummary,
   formats: readonly BackendFormat[],
 ): BackendFormat | undefined {
   const named =
@@ -90,7 +90,7 @@ function findFormat(
   return present ?? formatFromName(folder.name, formats);
 }
 
-function isPresent(format: ModelFormat, { versionEntries }: ModelFolder): boolean {
+function isPresent(format: ModelFormat, { versionEntries }: FolderSummary): boolean {
   return versionEntries.some(
     ({ name, isDirectory }) =>
       name === format.filename && isDirectory === (format.isDirectory ?? isDirectory),

@@ -12,7 +12,7 @@ export interface Diagnostic extends Position {
   readonly fix?: string;
 }
 
-export type Report = (at: Position, message: string, fix?: string) => void;
+export type ReportDiagnostic = (at: Position, message: string, fix?: string) => void;
 
 const MAX_LINES = 20;
 

@@ -5,16 +5,19 @@ import { keyPath } from "./paths.ts";
 import type { Problem } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
 
-type Rule = readonly [path: string, isSet: unknown, reason: string];
+type IgnoredSetting = readonly [path: string, isSet: unknown, reason: string];
 
 /** Settings that a valid configuration has, and that do nothing here. Each is worth a warning. */
 export function ignoredSettings(config: ModelConfig, backend: BackendTraits): Problem[] {
-  return [...backendRules(config, backend), ...deviceRules(config), ...parameterRules(config)]
+  return [...ignoredByBackend(config, backend), ...ignoredForDevices(config), ...ignoredParameters(config)]
     .filter(([, isSet]) => isSet)
     .map(([path, , reason]) => ({ path, message: `'${path}' has no effect: ${reason}` }));
 }
 
-function backendRules(config: ModelConfig, { joinsBatches, optimizesGraph }: BackendTraits): Rule[] {
+function ignoredByBackend(
+  config: ModelConfig,
+  { joinsBatches, optimizesGraph }: BackendTraits,
+): IgnoredSetting[] {
   const { optimization } = config;
   const separate = "this model is given each request by itself. Work it out from their shapes.";
   const onnxOnly = "only ONNX models read it.";
@@ -31,26 +34,26 @@ function backendRules(config: ModelConfig, { joinsBatches, optimizesGraph }: Bac
   ];
 }
 
-function parameterRules(config: ModelConfig): Rule[] {
-  const rule = (key: string, isRead: boolean, reason: string): Rule => [
+function ignoredParameters(config: ModelConfig): IgnoredSetting[] {
+  const parameter = (key: string, isRead: boolean, reason: string): IgnoredSetting => [
     keyPath("parameters", key),
     !isRead && Object.hasOwn(config.parameters, key),
     reason,
   ];
   const hasSteps = isEnsemble(config);
   return [
-    rule(
+    parameter(
       OWN_PARAMETERS.splitBatches,
       hasSteps && config.maxBatchSize > 0,
       "only an ensemble that batches can split.",
     ),
     ...[OWN_PARAMETERS.executeTimeoutSecs, OWN_PARAMETERS.copyFiles].map((key) =>
-      rule(key, !hasSteps, "set it on the models of the ensemble's steps."),
+      parameter(key, !hasSteps, "set it on the models of the ensemble's steps."),
     ),
   ];
 }
 
-function deviceRules(config: ModelConfig): Rule[] {
+function ignoredForDevices(config: ModelConfig): IgnoredSetting[] {
   const { optimization, instanceGroup } = config;
   const noCuda = "the server makes no CUDA streams, graphs or kernels of its own.";
   return [
@@ -63,7 +66,7 @@ function deviceRules(config: ModelConfig): Rule[] {
     ["optimization.cuda", optimization?.cuda, noCuda],
     ["optimization.gather_kernel_buffer_threshold", optimization?.gatherKernelBufferThreshold, noCuda],
     ["optimization.eager_batching", optimization?.eagerBatching, "it is for TensorRT."],
-    ...instanceGroup.flatMap(({ hostPolicy, secondaryDevices }, index): Rule[] => [
+    ...instanceGroup.flatMap(({ hostPolicy, secondaryDevices }, index): IgnoredSetting[] => [
       [`instance_group[${index}].host_policy`, hostPolicy, "start Despina under taskset or numactl."],
       [`instance_group[${index}].secondary_devices`, secondaryDevices.length, "it is for TensorRT."],
     ]),

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { paddingOf, paddingProblems } from "./padding.ts";
-import { filled, port, X_TO_Y } from "./testing/configs.ts";
+import { filled, tensorSpec, X_TO_Y } from "./testing/configs.ts";
 
 const BATCHES = "max_batch_size: 4 dynamic_batching { }";
 const GOOD = { "despina.pad.X": "0", "despina.trim.Y": "X" };
@@ -25,9 +25,9 @@ test("a model pads only if it says so", () => {
 
 test("an output's variable axes pair up with those of the inputs that it lists, as the model sees them", () => {
   const ports =
-    port("input", "X", "dims: [-1, 1] reshape { shape: [1, -1] }") +
-    port("output", "Y", "dims: [2, -1, -1, -1]") +
-    port("output", "Z");
+    tensorSpec("input", "X", "dims: [-1, 1] reshape { shape: [1, -1] }") +
+    tensorSpec("output", "Y", "dims: [2, -1, -1, -1]") +
+    tensorSpec("output", "Z");
   const { cuts } = paddingOf(configWith({ ...GOOD, "despina.trim.Y": "X, X", "despina.trim.Z": "" }, ports));
   assert.deepEqual(Object.fromEntries(cuts), {
     Y: [2, 3].map((axis) => ({ axis, input: "X", inputAxis: 2 })),
@@ -47,7 +47,7 @@ test("the value to pad with is read in the input's type", () => {
   assert.equal(fill("STRING", "?"), "010000003f");
 });
 
-const Y = port("output", "Y");
+const Y = tensorSpec("output", "Y");
 const MISTAKES = [
   [/needs 'dynamic_batching/, GOOD, X_TO_Y, "max_batch_size: 4"],
   [/max_batch_size above 1/, GOOD, X_TO_Y, "max_batch_size: 1 dynamic_batching { }"],
@@ -57,9 +57,9 @@ const MISTAKES = [
   [/despina.trim.Y.*varies in length.*\('X'\), or to ""/, { "despina.pad.X": "0" }],
   [/'Z' must be an input that is padded.*'X'/, { ...GOOD, "despina.trim.Y": "Z" }],
   [/gives 2 length/, { ...GOOD, "despina.trim.Y": "X,X" }],
-  [/not optional: none/, GOOD, port("input", "X", "dims: -1 optional: true") + Y],
-  [/Remove 'allow_ragged_batch'/, GOOD, port("input", "X", "dims: -1 allow_ragged_batch: true") + Y],
-  [/one size only/, GOOD, port("input", "X", "dims: 4") + Y],
+  [/not optional: none/, GOOD, tensorSpec("input", "X", "dims: -1 optional: true") + Y],
+  [/Remove 'allow_ragged_batch'/, GOOD, tensorSpec("input", "X", "dims: -1 allow_ragged_batch: true") + Y],
+  [/one size only/, GOOD, tensorSpec("input", "X", "dims: 4") + Y],
   ...["", "0.5", "zero", "0 1", "3000000000"].map((text) => [
     /is no INT32 value/,
     { ...GOOD, "despina.pad.X": text },

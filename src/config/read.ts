@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { reflect } from "@bufbuild/protobuf/reflect";
 import { type ModelConfig, ModelConfigSchema } from "../generated/model_config_pb.ts";
-import { ConfigError, type Diagnostic, type Position, type Report } from "./diagnostics.ts";
+import { ConfigError, type Diagnostic, type Position, type ReportDiagnostic } from "./diagnostics.ts";
 import { nearest } from "./paths.ts";
 import { Binder } from "./text/bind.ts";
 import { decodeFile } from "./text/decode.ts";
@@ -39,7 +39,7 @@ export function parseConfig(bytes: Uint8Array, file: string): ParsedConfig {
   const config = create(ModelConfigSchema);
   const diagnostics: Diagnostic[] = [];
   const enough = new Error("no room for more diagnostics");
-  const report: Report = ({ line, column }, message, fix) => {
+  const report: ReportDiagnostic = ({ line, column }, message, fix) => {
     diagnostics.push({ file, line, column, message, ...(fix && { fix }) });
     if (diagnostics.length === MAX_DIAGNOSTICS) throw enough;
   };

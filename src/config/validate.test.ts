@@ -6,10 +6,10 @@ import { StatusError } from "../base/status.ts";
 import { withDefaults } from "./defaults.ts";
 import { withInstanceGroups } from "./instances.ts";
 import { anyConfig } from "./testing/arbitrary.ts";
-import { ensemble, filled, port, step, validated, X_TO_Y } from "./testing/configs.ts";
+import { ensemble, filled, step, tensorSpec, validated, X_TO_Y } from "./testing/configs.ts";
 import { configProblems } from "./validate.ts";
 
-const input = (fields) => port("input", "X", fields);
+const input = (fields) => tensorSpec("input", "X", fields);
 const batching = (fields) => `max_batch_size: 4 dynamic_batching { ${fields} }`;
 const sequences = (fields) => `max_batch_size: 4 sequence_batching { ${fields} }`;
 const control = (name, fields) => `control_input { name: "${name}" control { ${fields} } }`;
@@ -86,8 +86,8 @@ const INVALID = {
       ensemble([step("a", { X: "X", W: "t" }, "Y")]),
       /input_map\["W"\]: step 0 \('a'\) reads tensor 't', which is no/,
     ],
-    [ensemble([A], X_TO_Y + port("input", "W")), /input 'W' is not used/],
-    [ensemble([A], X_TO_Y + port("output", "Z")), /output 'Z' is not written/],
+    [ensemble([A], X_TO_Y + tensorSpec("input", "W")), /input 'W' is not used/],
+    [ensemble([A], X_TO_Y + tensorSpec("output", "Z")), /output 'Z' is not written/],
     [
       ensemble([step("a", { X: "X", W: "Y" }, "t"), step("b", "t", "Y")]),
       /a cycle: step 1 .* 't' from step 0/,

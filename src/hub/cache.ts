@@ -4,13 +4,13 @@ import { link, mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { cacheFolder } from "../base/cache-folder.ts";
 import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
-import { HubClient, type HubFile, type Listing } from "./client.ts";
+import { HubClient, type HubFile, type HubSnapshot } from "./client.ts";
 import { download, hasDigest, isWhole } from "./download.ts";
-import type { ModelFiles } from "./files.ts";
+import type { HubFiles } from "./files.ts";
 import { DEFAULT_REVISION, isCommit, labelOf, type Reference } from "./reference.ts";
-import type { Report } from "./report.ts";
+import type { HubReport } from "./report.ts";
 
-export interface HubModel extends ModelFiles {
+export interface HubModel extends HubFiles {
   readonly commit: string;
   readonly baseModel: string | undefined;
   /** Whether the hub was asked, and answered. */
@@ -25,11 +25,11 @@ export class HubCache {
   readonly #root: string;
   readonly #client: HubClient;
   readonly #offline: boolean;
-  readonly #report: Report;
+  readonly #report: HubReport;
   /** What `remember` writes, by the file that each belongs in. */
   readonly #fresh = new Map<string, object>();
 
-  constructor(env: NodeJS.ProcessEnv, report: Report) {
+  constructor(env: NodeJS.ProcessEnv, report: HubReport) {
     this.#root = cacheFolder("hub", env);
     this.#client = new HubClient(env);
     this.#offline = /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? "");
@@ -96,9 +96,9 @@ export class HubCache {
 
   async #listing(
     reference: Reference,
-    known: Listing | undefined,
+    known: HubSnapshot | undefined,
     settled: boolean,
-  ): Promise<Listing & { isFresh?: true }> {
+  ): Promise<HubSnapshot & { isFresh?: true }> {
     if (known && (settled || this.#offline)) return known;
     if (this.#offline) throw this.#notCached(labelOf(reference));
     try {
@@ -116,7 +116,7 @@ export class HubCache {
     }
   }
 
-  async #fetch(model: Reference, file: HubFile, earlier: Listing | undefined): Promise<string> {
+  async #fetch(model: Reference, file: HubFile, earlier: HubSnapshot | undefined): Promise<string> {
     const under = (folder: string): string => join(this.#folderOf(model), folder, model.revision, file.path);
     if (await isWhole(under("files"), file)) return under("files");
     // Most commits change only a model's page.
@@ -161,9 +161,9 @@ async function share(source: string, target: string): Promise<void> {
 }
 
 /** One that is damaged is as good as none. */
-async function readListing(file: string): Promise<Listing | undefined> {
+async function readListing(file: string): Promise<HubSnapshot | undefined> {
   try {
-    const listing: Listing = JSON.parse(await readFile(file, "utf8"));
+    const listing: HubSnapshot = JSON.parse(await readFile(file, "utf8"));
     return isCommit(listing.commit) && Array.isArray(listing.files) ? listing : undefined;
   } catch {
     return undefined;

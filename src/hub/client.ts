@@ -10,7 +10,7 @@ export interface HubFile {
 }
 
 /** One commit of a model. */
-export interface Listing {
+export interface HubSnapshot {
   readonly commit: string;
   readonly pipelineTag: string | undefined;
   readonly baseModel: string | undefined;
@@ -41,7 +41,7 @@ export class HubClient {
     this.#origin = new URL(this.#endpoint).origin;
   }
 
-  async list(reference: Reference): Promise<Listing> {
+  async list(reference: Reference): Promise<HubSnapshot> {
     const { listFiles, modelInfo } = await import("@huggingface/hub");
     const signal = AbortSignal.timeout(LISTING_TIMEOUT_MS);
     const access = {

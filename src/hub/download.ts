@@ -6,14 +6,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { quote, StatusError, unavailable } from "../base/status.ts";
 import type { HubClient, HubFile } from "./client.ts";
 import type { Reference } from "./reference.ts";
-import type { Progress } from "./report.ts";
+import type { DownloadProgress } from "./report.ts";
 
 export interface Download {
   readonly client: HubClient;
   /** At a commit. */
   readonly model: Reference;
   readonly file: HubFile;
-  readonly progress: Progress;
+  readonly progress: DownloadProgress;
 }
 
 /** Attempts that bring no new bytes. */

@@ -4,7 +4,7 @@ import { invalid, messageOf, quote } from "../base/status.ts";
 import { isClutter } from "../repository/clutter.ts";
 
 /** A model in the hub's layout, wherever it lies. */
-export interface ModelFiles {
+export interface HubFiles {
   /** As the user wrote it. */
   readonly label: string;
   /** What an exporter takes: the hub's id, or the folder. */
@@ -19,7 +19,7 @@ export interface ModelFiles {
 }
 
 /** A JSON file's fields, none of which can be trusted to have its usual type. */
-export type Fields = Readonly<Record<string, unknown>>;
+export type JsonFields = Readonly<Record<string, unknown>>;
 
 const MAX_JSON_BYTES = 16 * 1024 * 1024;
 
@@ -28,12 +28,12 @@ export function isInnerPath(path: string): boolean {
   return path.split("/").every((part) => !/^\.{0,2}$|[\\\p{Cc}]/u.test(part));
 }
 
-export function fieldsOf(value: unknown): Fields {
-  return typeof value === "object" && value !== null ? (value as Fields) : {};
+export function fieldsOf(value: unknown): JsonFields {
+  return typeof value === "object" && value !== null ? (value as JsonFields) : {};
 }
 
 /** A file that the model lacks has no fields. */
-export async function readJson(files: ModelFiles, path: string): Promise<Fields> {
+export async function readJson(files: HubFiles, path: string): Promise<JsonFields> {
   if (!files.paths.includes(path)) return {};
   const file = await files.locate(path);
   try {
@@ -49,7 +49,7 @@ export async function readJson(files: ModelFiles, path: string): Promise<Fields>
 }
 
 /** The files of a folder and of the folders in it. */
-export async function localFiles(label: string): Promise<ModelFiles> {
+export async function localFiles(label: string): Promise<HubFiles> {
   const root = resolve(label);
   const entries = await readdir(root).catch((error: unknown) => {
     throw invalid(

@@ -1,19 +1,19 @@
 import type { Graph, GraphTensorSpec } from "../backends/onnx/graph.ts";
 import { invalid, quote, type StatusError } from "../base/status.ts";
 import type { Task } from "./choices.ts";
-import { type Fields, fieldsOf, type ModelFiles } from "./files.ts";
-import type { Report } from "./report.ts";
+import { fieldsOf, type HubFiles, type JsonFields } from "./files.ts";
+import type { HubReport } from "./report.ts";
 import type { SentenceSettings } from "./sentence-settings.ts";
 import { exportAdvice } from "./weights.ts";
 
-interface Facts {
-  readonly files: ModelFiles;
+interface HeadInputs {
+  readonly files: HubFiles;
   readonly graph: Graph;
-  readonly config: Fields;
+  readonly config: JsonFields;
   readonly settings: SentenceSettings;
 }
 
-export type Parameters = Readonly<Record<string, string | number | boolean>>;
+export type StepParameters = Readonly<Record<string, string | number | boolean>>;
 
 /** The last step of a pipeline. */
 export interface Head {
@@ -22,10 +22,10 @@ export interface Head {
   /** The elements of an embedding, or the number of labels. -1 if no file says. */
   readonly width: number;
   readonly labels: readonly string[];
-  readonly parameters: Parameters;
+  readonly parameters: StepParameters;
 }
 
-export function embeddingHead({ files, graph, config, settings }: Facts, report: Report): Head {
+export function embeddingHead({ files, graph, config, settings }: HeadInputs, report: HubReport): Head {
   const pooled = outputOf(graph, 2, ["sentence_embedding"]);
   if (pooled) {
     return {
@@ -61,7 +61,7 @@ export function embeddingHead({ files, graph, config, settings }: Facts, report:
   };
 }
 
-export function scoringHead({ files, graph, config, settings }: Facts, task: Task): Head {
+export function scoringHead({ files, graph, config, settings }: HeadInputs, task: Task): Head {
   const output = outputOf(graph, 2, [
     "logits",
     ...(graph.outputs.length === 1 ? [graph.outputs[0]?.name ?? ""] : []),
@@ -92,7 +92,7 @@ export function scoringHead({ files, graph, config, settings }: Facts, task: Tas
 }
 
 /** Without `id2label`, transformers has two. */
-export function labelsOf(config: Fields): string[] {
+export function labelsOf(config: JsonFields): string[] {
   const names = fieldsOf(config.id2label);
   const length = Object.keys(names).length || (config.num_labels === 1 ? 1 : 2);
   return Array.from({ length }, (_, index) =>
@@ -103,7 +103,7 @@ export function labelsOf(config: Fields): string[] {
 function outputOf({ outputs }: Graph, rank: number, names: readonly string[]): GraphTensorSpec | undefined {
   const floats = outputs.filter(({ datatype }) => datatype === "FP32" || datatype === "FP16");
   return names.flatMap((name) =>
-    floats.filter((port) => port.name === name && port.shape?.length === rank),
+    floats.filter((spec) => spec.name === name && spec.shape?.length === rank),
   )[0];
 }
 
@@ -111,7 +111,7 @@ function widthOf({ shape }: GraphTensorSpec): number {
   return shape?.at(-1) || -1;
 }
 
-function noOutput(files: ModelFiles, { outputs }: Graph, wanted: string): StatusError {
+function noOutput(files: HubFiles, { outputs }: Graph, wanted: string): StatusError {
   const names = outputs.map(({ name }) => quote(name)).join(", ");
   return invalid(`the ONNX file of ${files.label} gives ${names}, and none is ${wanted}. Check --task.`);
 }

@@ -5,11 +5,11 @@ import { fileURLToPath } from "node:url";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import { HubCache, type HubModel } from "./cache.ts";
 import type { Choices } from "./choices.ts";
-import { type Fields, localFiles, type ModelFiles } from "./files.ts";
+import { type HubFiles, type JsonFields, localFiles } from "./files.ts";
 import { type Folder, layout } from "./layout.ts";
-import { readRecipe } from "./recipe.ts";
+import { planPipeline } from "./plan.ts";
 import { isCommit, isModelId, PREFIX, parseReference } from "./reference.ts";
-import type { Report } from "./report.ts";
+import type { HubReport } from "./report.ts";
 
 export interface PipelineOptions extends Choices {
   /** Links cost nothing, but the repository then needs the cache. */
@@ -28,13 +28,13 @@ export async function writePipeline(
   source: string,
   repository: string,
   options: PipelineOptions,
-  report: Report,
+  report: HubReport,
 ): Promise<string> {
   const { files, origin, findOriginal, remember } = await openSource(source, report);
   const name = options.name ?? (files.name.replace(/^\.+/, "") || "model");
   await refuseTaken(repository, [name]);
-  const recipe = await readRecipe(files, findOriginal, options, report);
-  const models = layout(name, recipe, origin);
+  const plan = await planPipeline(files, findOriginal, options, report);
+  const models = layout(name, plan, origin);
   await refuseTaken(repository, [...models.keys()]);
   const located = new Map<string, string>();
   for (const content of [...models.values()].flatMap((folder) => Object.values(folder))) {
@@ -49,14 +49,14 @@ export async function writePipeline(
   return name;
 }
 
-interface Source {
-  readonly files: ModelFiles;
+interface PipelineSource {
+  readonly files: HubFiles;
   readonly origin: string;
-  findOriginal(config: Fields): Promise<ModelFiles | undefined>;
+  findOriginal(config: JsonFields): Promise<HubFiles | undefined>;
   remember(): Promise<void>;
 }
 
-async function openSource(source: string, report: Report): Promise<Source> {
+async function openSource(source: string, report: HubReport): Promise<PipelineSource> {
   if (!source.startsWith(PREFIX)) {
     const files = await localFiles(source);
     return { files, origin: files.label, findOriginal: async () => undefined, remember: async () => {} };
@@ -80,7 +80,7 @@ async function openSource(source: string, report: Report): Promise<Source> {
  * Conversions, such as those for Transformers.js, leave out the files that say how to pool. A model that has
  * trained weights of its own is no conversion: its base model may well pool in another way.
  */
-function originalOf({ id, paths, baseModel }: HubModel, config: Fields): string | undefined {
+function originalOf({ id, paths, baseModel }: HubModel, config: JsonFields): string | undefined {
   if (paths.some((path) => TRAINED_WEIGHTS.test(path))) return undefined;
   const exportedFrom = String(config._name_or_path);
   const original = baseModel ?? (exportedFrom.includes("/") && isModelId(exportedFrom) ? exportedFrom : id);

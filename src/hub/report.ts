@@ -1,11 +1,11 @@
-export interface Progress extends Disposable {
+export interface DownloadProgress extends Disposable {
   advanceTo(bytes: number): void;
 }
 
 /** Tells the user how fetching a model goes. */
-export interface Report {
+export interface HubReport {
   info(message: string): void;
   warn(message: string): void;
   /** Disposing the result ends the download's line. */
-  downloading(label: string, totalBytes: number): Progress;
+  downloading(label: string, totalBytes: number): DownloadProgress;
 }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { invalid, quote } from "../base/status.ts";
-import { type Fields, fieldsOf, type ModelFiles, readJson } from "./files.ts";
+import { fieldsOf, type HubFiles, type JsonFields, readJson } from "./files.ts";
 
 /** How sentence-transformers runs a model. */
 export interface SentenceSettings {
@@ -30,11 +30,11 @@ const POOLINGS: ReadonlyMap<string, string> = new Map([
 ]);
 const KNOWN_STAGES = ["Transformer", "Pooling", "Normalize"];
 
-export async function readSentenceSettings(files: ModelFiles): Promise<SentenceSettings> {
+export async function readSentenceSettings(files: HubFiles): Promise<SentenceSettings> {
   const modules = Object.values(await readJson(files, MODULES_FILE))
     .map(fieldsOf)
     .map(({ type, path }) => ({ stage: String(type).replace(/^.*\./, ""), path: String(path ?? "") }));
-  const fileOf = (stage: string, name: string): Promise<Fields> | Fields => {
+  const fileOf = (stage: string, name: string): Promise<JsonFields> | JsonFields => {
     const module = modules.find((each) => each.stage === stage);
     return module ? readJson(files, join(module.path, name)) : {};
   };
@@ -57,7 +57,7 @@ export async function readSentenceSettings(files: ModelFiles): Promise<SentenceS
   };
 }
 
-function poolingOf(config: Fields, files: ModelFiles): string[] {
+function poolingOf(config: JsonFields, files: HubFiles): string[] {
   const flagged = [...POOLINGS].filter(([flag]) => config[flag] === true).map(([, mode]) => mode);
   const modes = config.pooling_mode ? [config.pooling_mode].flat().map(String) : flagged;
   const unknown = modes.find((mode) => ![...POOLINGS.values()].includes(mode));

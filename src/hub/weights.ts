@@ -2,7 +2,7 @@ import { dirname, join } from "node:path";
 import { shellQuoted } from "../base/shell-quoted.ts";
 import { invalid, quote, type StatusError } from "../base/status.ts";
 import type { Task } from "./choices.ts";
-import type { ModelFiles } from "./files.ts";
+import type { HubFiles } from "./files.ts";
 import { MODULES_FILE } from "./sentence-settings.ts";
 
 /** Paths inside a hub model. */
@@ -16,7 +16,7 @@ const USUAL_PLACES = ["onnx/model.onnx", "model.onnx"];
 const MAX_NAMED = 12;
 
 /** The exporter's own guesses fail for rerankers and for folders, so it is told the task and the library. */
-export function exportAdvice(files: ModelFiles, task: Task): string {
+export function exportAdvice(files: HubFiles, task: Task): string {
   const folder = shellQuoted(`${files.name}-onnx`);
   const pools = task === "embedding" && files.paths.includes(MODULES_FILE);
   const flags =
@@ -31,7 +31,7 @@ export function exportAdvice(files: ModelFiles, task: Task): string {
 }
 
 /** Undefined if the model has no ONNX file at all. */
-export function findWeights(files: ModelFiles, chosen: string | undefined): Weights | undefined {
+export function findWeights(files: HubFiles, chosen: string | undefined): Weights | undefined {
   const all = files.paths.filter((path) => path.endsWith(".onnx"));
   if (all.length === 0) return undefined;
   const candidates = chosen
@@ -45,11 +45,11 @@ export function findWeights(files: ModelFiles, chosen: string | undefined): Weig
 }
 
 /** An export keeps the files that go with its weights beside them. */
-export function findBeside(files: ModelFiles, weights: Weights | undefined, name: string): string {
+export function findBeside(files: HubFiles, weights: Weights | undefined, name: string): string {
   return files.paths.includes(name) || !weights ? name : join(dirname(weights.graph), name);
 }
 
-function noSuchFile(files: ModelFiles, name: string, all: readonly string[]): StatusError {
+function noSuchFile(files: HubFiles, name: string, all: readonly string[]): StatusError {
   const named = all.slice(0, MAX_NAMED).join(", ") + (all.length > MAX_NAMED ? ", ..." : "");
   return invalid(`${files.label} has no ${quote(name)}. Choose one with --onnx-file: ${named}`);
 }

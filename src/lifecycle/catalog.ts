@@ -1,42 +1,42 @@
 import type { Log } from "../base/log.ts";
-import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { invalid, quote, StatusError, unavailable } from "../base/status.ts";
 import { type InferRequest, SEQUENCE_START } from "../contract/inference.ts";
 import type { Generation } from "../model/generation.ts";
-import { Entry, type Serving, UNLOADED } from "./entry.ts";
+import { ModelEntry } from "./entry.ts";
 
 /** Past this many, the oldest models that are only history are forgotten. */
 const REMEMBERED_DORMANT = 1024;
 
-/** Which generation answers to which name. Every change here is one synchronous step. */
+/** Which generation answers to which name. */
 export class Catalog {
   readonly #log: Log;
   /** A name has one entry in each namespace. */
-  readonly #entries = new Map<string, Entry[]>();
+  readonly #entries = new Map<string, ModelEntry[]>();
 
   constructor(log: Log) {
     this.#log = log;
   }
 
-  all(): Entry[] {
+  all(): ModelEntry[] {
     return [...this.#entries.values()].flat();
   }
 
-  named(name: string): readonly Entry[] {
+  named(name: string): readonly ModelEntry[] {
     return this.#entries.get(name) ?? [];
   }
 
   /** Makes the entry if there is none. Change it before the next `await`, or it may be forgotten. */
-  entry(name: string, namespace: string | undefined): Entry {
+  entry(name: string, namespace: string | undefined): ModelEntry {
     const known = this.named(name).find((each) => each.namespace === namespace);
     if (known) return known;
-    const entry = new Entry(name, namespace);
+    const entry = new ModelEntry(name, namespace, this.#log);
     this.#forgetDormant();
     this.#entries.set(name, [...this.named(name), entry]);
     return entry;
   }
 
   /** The entry that a name stands for. One in the asker's own namespace comes first. */
-  resolve(name: string, namespace: string | undefined): Entry | undefined {
+  resolve(name: string, namespace: string | undefined): ModelEntry | undefined {
     const entries = this.#entries.get(name);
     if (!entries || entries.length === 1) return entries?.[0];
     const present = entries.filter((entry) => !entry.isDormant);
@@ -74,30 +74,6 @@ export class Catalog {
       .find((each) => (version < 0 || each.version === version) && each.hasOpenSequence(sequenceId));
   }
 
-  /** Swaps all the versions of a model at once. Those that it drops drain and are torn down behind. */
-  replace(entry: Entry, next: readonly Serving[], reason = UNLOADED): void {
-    const previous = entry.serving;
-    const sorted = next.toSorted((a, b) => a.generation.version - b.generation.version);
-    entry.serving = new Map(sorted.map((each) => [each.generation.version, each]));
-    entry.latest = sorted.at(-1)?.generation;
-    for (const [version, { generation }] of previous) {
-      if (entry.serving.get(version)?.generation === generation) continue;
-      entry.noteEnded(version, reason);
-      entry.retiring.set(generation, this.#retire(entry, generation));
-    }
-  }
-
-  async #retire(entry: Entry, generation: Generation): Promise<void> {
-    const model = `model ${quote(entry.name)} version ${generation.version}`;
-    try {
-      await generation[Symbol.asyncDispose]();
-      this.#log.verbose(`a generation of ${model} has ended`);
-    } catch (error) {
-      this.#log.error(`the teardown of ${model} failed: ${messageOf(error)}`);
-    }
-    entry.retiring.delete(generation);
-  }
-
   #forgetDormant(): void {
     if (this.#entries.size <= REMEMBERED_DORMANT) return;
     const dormant = [...this.#entries].filter(([, entries]) => entries.every((entry) => entry.isDormant));
@@ -109,7 +85,7 @@ export function unknownModel(name: string, what = "is not found"): StatusError {
   return new StatusError("NOT_FOUND", `Request for unknown model: ${quote(name)} ${what}`);
 }
 
-function notServing(name: string, version: number, entry: Entry | undefined): StatusError {
+function notServing(name: string, version: number, entry: ModelEntry | undefined): StatusError {
   const unknown = (what: string): StatusError => unknownModel(name, what);
   if (!entry) return unknownModel(name);
   if (entry.serving.size > 0) {

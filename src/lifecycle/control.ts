@@ -4,21 +4,22 @@ import { invalid, quote } from "../base/status.ts";
 import { stepModels } from "../config/tensor-specs.ts";
 import type { LoadOverrides } from "../contract/models.ts";
 import { checkModelName } from "../repository/repository.ts";
-import type { Blueprint, Entry } from "./entry.ts";
-import { Loader, type LoaderHost, type Order } from "./loader.ts";
+import type { EnsembleDefinition, ModelEntry } from "./entry.ts";
+import { Loader, type LoaderHost, type LoadRequest } from "./loader.ts";
 import { ModelLocks, tooManyLoads } from "./model-locks.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 
 /** Loads that belong together. A model that several of them need is loaded once. */
-interface Round extends Pick<Order, "cause" | "chain">, Disposable {
-  readonly ticket: number;
-  readonly loads: Map<string, Promise<Blueprint | undefined>>;
+interface LoadGroup extends Pick<LoadRequest, "cause" | "chain">, Disposable {
+  /** Its number among all loads and unloads, in the order in which they were asked for. */
+  readonly change: number;
+  readonly loads: Map<string, Promise<EnsembleDefinition | undefined>>;
 }
 
 const MAX_OPERATIONS = 4096;
 
 /** Loads and unloads by name: who goes first, and what comes and goes with an ensemble. */
-export class Control {
+export class ModelControl {
   /** One for each load or unload under way. */
   readonly operations = new Leases();
   /** How many unloads have taken effect, not counting evictions. */
@@ -27,9 +28,9 @@ export class Control {
   readonly #parts: LifecycleParts;
   readonly #namespacing: boolean;
   readonly #loader: Loader;
-  readonly #turns = new ModelLocks();
-  readonly #rounds = new Set<Round>();
-  #lastTicket = 0;
+  readonly #locks = new ModelLocks();
+  readonly #groups = new Set<LoadGroup>();
+  #lastChange = 0;
 
   constructor(host: LoaderHost, parts: LifecycleParts, options: LifecycleOptions) {
     this.#host = host;
@@ -39,13 +40,13 @@ export class Control {
   }
 
   isBusy(name: string): boolean {
-    return this.#turns.isBusy(name);
+    return this.#locks.isBusy(name);
   }
 
   /** Whether a load or an unload concerns it, if only as the step of an ensemble that is not linked yet. */
-  isWanted(entry: Entry): boolean {
+  isWanted(entry: ModelEntry): boolean {
     const id = idOf(entry);
-    return this.isBusy(entry.name) || [...this.#rounds].some(({ loads }) => loads.has(id));
+    return this.isBusy(entry.name) || [...this.#groups].some(({ loads }) => loads.has(id));
   }
 
   /** Answers at the commit. What it replaces drains behind. */
@@ -53,7 +54,7 @@ export class Control {
     name: string,
     overrides: LoadOverrides,
     chain: readonly string[],
-    cause: "request" | "demand" = "request",
+    cause: "request" | "on-demand" = "request",
   ): Promise<void> {
     using _operation = this.#begin(name, chain);
     if (overrides.files && !overrides.config) {
@@ -61,17 +62,17 @@ export class Control {
         `failed to load ${quote(name)}: 'file:' parameters need a 'config' parameter beside them`,
       );
     }
-    using round = this.#round(cause, chain);
+    using group = this.#openGroup(cause, chain);
     const repositories = overrides.files ? [] : await this.#parts.store.locate(name);
-    await this.#loadNamed(name, repositories, overrides, round);
+    await this.#loadNamed(name, repositories, overrides, group);
   }
 
   /** Loads the models, or reloads those that have changed. Returns the failures. */
   async loadAll(models: ReadonlyMap<string, readonly string[]>, cause: "start" | "poll"): Promise<unknown[]> {
     using _operation = this.operations.take();
-    using round = this.#round(cause, []);
+    using group = this.#openGroup(cause, []);
     const loads = Array.from(models, ([name, repositories]) =>
-      this.#loadNamed(name, repositories, {}, round),
+      this.#loadNamed(name, repositories, {}, group),
     );
     return (await Promise.allSettled(loads)).flatMap((each) =>
       each.status === "rejected" ? [each.reason] : [],
@@ -85,166 +86,164 @@ export class Control {
   }
 
   /** For a model whose folder has gone. */
-  async remove(entry: Entry): Promise<void> {
+  async remove(entry: ModelEntry): Promise<void> {
     using _operation = this.operations.take();
     await this.#unloadNamed(entry.name, false, [], (each) => each === entry);
   }
 
-  /** Unloads at once, without a turn. Only a model that is not wanted. */
-  evict(entry: Entry, reason: string): void {
-    this.#close(entry, reason);
+  /** Unloads at once, without taking its lock. Only a model that is not wanted. */
+  evict(entry: ModelEntry, reason: string): void {
+    entry.evict(reason);
     this.#host.ensembles.relinkAll();
   }
 
   /** Only once no load can commit any more. */
   unloadEverything(): void {
-    for (const entry of this.#host.catalog.all()) this.#close(entry);
+    for (const entry of this.#host.catalog.all()) entry.unload();
   }
 
   #begin(name: string, chain: readonly string[]): Disposable {
     checkModelName(name);
     this.#host.closed.throwIfAborted();
     if (this.operations.count >= MAX_OPERATIONS) throw tooManyLoads();
-    const held = [this.operations.take(), ...(chain.length > 0 ? [this.#loader.lendPlace()] : [])];
+    const held = [this.operations.take(), ...(chain.length > 0 ? [this.#loader.lendPermit()] : [])];
     return once(() => {
       for (const each of held) each[Symbol.dispose]();
     });
   }
 
-  #round(cause: Round["cause"], chain: readonly string[]): Round {
-    const round: Round = {
+  #openGroup(cause: LoadGroup["cause"], chain: readonly string[]): LoadGroup {
+    const group: LoadGroup = {
       cause,
       chain,
-      ticket: ++this.#lastTicket,
+      change: ++this.#lastChange,
       loads: new Map(),
-      [Symbol.dispose]: () => this.#rounds.delete(round),
+      [Symbol.dispose]: () => this.#groups.delete(group),
     };
-    this.#rounds.add(round);
-    return round;
+    this.#groups.add(group);
+    return group;
   }
 
   async #loadNamed(
     name: string,
     repositories: readonly string[],
     overrides: LoadOverrides,
-    round: Round,
+    group: LoadGroup,
   ): Promise<void> {
     if (repositories.length === 0 && !overrides.files) {
       const error = invalid(
         `failed to load ${quote(name)}, failed to poll from model repository: no repository has a folder of that name`,
       );
-      if (round.cause === "start") this.#parts.log.error(error.message);
+      if (group.cause === "start") this.#parts.log.error(error.message);
       throw error;
     }
-    const loads = this.#orders(name, repositories, overrides, round).map((order) =>
-      this.#loadWithSteps(order, round, []),
+    const loads = this.#requests(name, repositories, overrides, group).map((request) =>
+      this.#loadWithSteps(request, group, []),
     );
     await allSettled(loads);
   }
 
-  #orders(
+  #requests(
     name: string,
     repositories: readonly string[],
     overrides: LoadOverrides,
-    { cause, chain }: Round,
-  ): Order[] {
-    const order = { name, overrides, cause, chain };
-    if (!this.#namespacing) return [{ ...order, namespace: undefined, repositories }];
+    { cause, chain }: LoadGroup,
+  ): LoadRequest[] {
+    const request = { name, overrides, cause, chain };
+    if (!this.#namespacing) return [{ ...request, namespace: undefined, repositories }];
     if (!overrides.files)
-      return repositories.map((each) => ({ ...order, namespace: each, repositories: [each] }));
+      return repositories.map((each) => ({ ...request, namespace: each, repositories: [each] }));
     // Sent files replace the model of that name, wherever it came from.
     return [
-      { ...order, namespace: this.#host.catalog.resolve(name, undefined)?.namespace ?? "", repositories },
+      { ...request, namespace: this.#host.catalog.resolve(name, undefined)?.namespace ?? "", repositories },
     ];
   }
 
   /** `above` are the ensembles that led here. */
-  async #loadWithSteps(order: Order, round: Round, above: readonly string[]): Promise<void> {
-    const id = idOf(order);
+  async #loadWithSteps(request: LoadRequest, group: LoadGroup, above: readonly string[]): Promise<void> {
+    const id = idOf(request);
     if (above.includes(id)) return; // A cycle, which linking reports.
-    const entry = (): Entry => this.#host.catalog.entry(order.name, order.namespace);
+    const entry = (): ModelEntry => this.#host.catalog.entry(request.name, request.namespace);
     const load =
-      round.loads.get(id) ?? this.#turns.take(order.name, round.chain, () => this.#loadInTurn(order, round));
-    round.loads.set(id, load);
-    const blueprint = await load;
+      group.loads.get(id) ??
+      this.#locks.take(request.name, group.chain, () => this.#loadLocked(request, group));
+    group.loads.set(id, load);
+    const definition = await load;
 
-    if (blueprint) {
-      // Outside the turn, which therefore never waits for another.
-      const steps = stepModels(blueprint.config).map((step) =>
-        this.#loadStep(step, order, round, [...above, id]),
+    if (definition) {
+      // Outside the ensemble's lock, so that no lock is held while another is awaited.
+      const steps = stepModels(definition.config).map((step) =>
+        this.#loadStep(step, request, group, [...above, id]),
       );
       const failure = await allSettled(steps).catch((error: unknown) => error);
-      await this.#turns.take(order.name, round.chain, async () => {
-        if (entry().ticket > round.ticket) return; // A later load or unload has had its way meanwhile.
-        this.#loader.install(order, blueprint, round.cause === "poll" ? undefined : failure);
-        entry().ticket = round.ticket;
+      await this.#locks.take(request.name, group.chain, async () => {
+        if (entry().isChangedAfter(group.change)) return; // A later load or unload has taken effect meanwhile.
+        this.#loader.install(request, definition, group.cause === "poll" ? undefined : failure);
+        entry().markChanged(group.change);
       });
     }
-    if (above.length === 0 && round.cause !== "demand" && entry().isLoaded) entry().requested = true;
+    if (above.length === 0 && group.cause !== "on-demand") entry().markLoadedByName();
   }
 
-  async #loadInTurn(order: Order, round: Round): Promise<Blueprint | undefined> {
-    const blueprint = await this.#loader.load(order);
-    const entry = this.#host.catalog.entry(order.name, order.namespace);
-    if (!blueprint) entry.ticket = Math.max(entry.ticket, round.ticket);
-    return blueprint;
+  async #loadLocked(request: LoadRequest, group: LoadGroup): Promise<EnsembleDefinition | undefined> {
+    const definition = await this.#loader.load(request);
+    const entry = this.#host.catalog.entry(request.name, request.namespace);
+    if (!definition) entry.markChanged(group.change);
+    return definition;
   }
 
-  async #loadStep(name: string, ensemble: Order, round: Round, above: readonly string[]): Promise<void> {
+  async #loadStep(
+    name: string,
+    ensemble: LoadRequest,
+    group: LoadGroup,
+    above: readonly string[],
+  ): Promise<void> {
     checkModelName(name);
     // One that was loaded with overrides would lose them, and one that is waiting for this load would hang.
-    const sent = this.#host.catalog.named(name).some((entry) => entry.overridden && entry.isLoaded);
-    if (sent || round.chain.includes(name) || (round.cause === "poll" && this.#isBusyElsewhere(name, round)))
+    const sent = this.#host.catalog.named(name).some((entry) => entry.isOverridden && entry.isLoaded);
+    if (sent || group.chain.includes(name) || (group.cause === "poll" && this.#isBusyElsewhere(name, group)))
       return;
     const found = await this.#parts.store.locate(name);
     const own = found.filter((repository) => repository === ensemble.namespace);
     if (found.length === 0) return; // Linking says that it is missing.
-    const orders = this.#orders(name, own.length > 0 ? own : found, {}, round);
-    await allSettled(orders.map((order) => this.#loadWithSteps(order, round, above)));
+    const requests = this.#requests(name, own.length > 0 ? own : found, {}, group);
+    await allSettled(requests.map((request) => this.#loadWithSteps(request, group, above)));
   }
 
-  #isBusyElsewhere(name: string, round: Round): boolean {
+  #isBusyElsewhere(name: string, group: LoadGroup): boolean {
     const entries = this.#host.catalog.named(name);
-    return this.isBusy(name) && !entries.some((entry) => round.loads.has(idOf(entry)));
+    return this.isBusy(name) && !entries.some((entry) => group.loads.has(idOf(entry)));
   }
 
   async #unloadNamed(
     name: string,
     dependents: boolean,
     chain: readonly string[],
-    applies: (entry: Entry) => boolean,
+    applies: (entry: ModelEntry) => boolean,
   ): Promise<void> {
     const { catalog, ensembles } = this.#host;
-    const ticket = ++this.#lastTicket;
-    const members = await this.#turns.take(name, chain, async () => {
+    const change = ++this.#lastChange;
+    const members = await this.#locks.take(name, chain, async () => {
       const entries = catalog.named(name).filter(applies);
       const steps = entries.flatMap((entry) => ensembles.membersOf(entry));
       for (const entry of entries) {
         if (entry.isLoaded) this.#parts.log.info(`unloading model ${quote(name)}`);
-        entry.ticket = Math.max(entry.ticket, ticket);
-        entry.configured = false;
-        this.#close(entry);
+        entry.markChanged(change);
+        entry.unload();
       }
       this.unloads += 1;
       ensembles.relinkAll();
       return steps;
     });
     if (!dependents) return;
-    const isNeeded = (entry: Entry): boolean =>
-      entry.requested || catalog.all().some((other) => ensembles.membersOf(other).includes(entry));
+    const isNeeded = (entry: ModelEntry): boolean =>
+      entry.isLoadedByName || catalog.all().some((other) => ensembles.membersOf(other).includes(entry));
     for (const member of members)
       await this.#unloadNamed(member.name, true, chain, (each) => each === member && !isNeeded(each));
   }
-
-  #close(entry: Entry, reason?: string): void {
-    entry.blueprint = entry.attempted = undefined;
-    entry.requested = entry.expected = entry.overridden = false;
-    entry.clearFailures();
-    this.#host.catalog.replace(entry, [], reason);
-  }
 }
 
-function idOf({ namespace, name }: Pick<Order, "namespace" | "name">): string {
+function idOf({ namespace, name }: Pick<LoadRequest, "namespace" | "name">): string {
   return JSON.stringify([namespace, name]);
 }
 

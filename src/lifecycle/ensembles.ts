@@ -4,10 +4,10 @@ import { EnsembleRunner, startEnsemble } from "../model/ensemble.ts";
 import type { Generation } from "../model/generation.ts";
 import type { ModelParts } from "../model/parts.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Blueprint, Entry, Serving } from "./entry.ts";
+import type { EnsembleDefinition, ModelEntry, ServingVersion } from "./entry.ts";
 
 /** Keeps each ensemble bound to the generations that serve its steps. Nothing here waits. */
-export class Ensembles {
+export class EnsembleLinker {
   readonly #catalog: Catalog;
   readonly #parts: ModelParts;
 
@@ -17,73 +17,69 @@ export class Ensembles {
   }
 
   /**
-   * Throws if the blueprint cannot be linked. What serves then stays; if nothing does, the blueprint is
+   * Throws if the definition cannot be linked. What serves then stays; if nothing does, the definition is
    * kept, and the ensemble comes up when its steps do.
    */
-  install(entry: Entry, blueprint: Blueprint): void {
-    this.#refuseCycle(entry, blueprint);
-    if (entry.serving.size === 0) entry.blueprint = blueprint;
-    this.#catalog.replace(entry, this.#link(entry, blueprint));
-    entry.blueprint = blueprint;
+  install(entry: ModelEntry, definition: EnsembleDefinition): void {
+    this.#refuseCycle(entry, definition);
+    if (entry.serving.size === 0) entry.serve([], definition);
+    entry.serve(this.#link(entry, definition), definition);
     this.relinkAll();
   }
 
   /** Follows every change to what serves. */
   relinkAll(): void {
-    const settled = new Set<Entry>();
-    const settle = (entry: Entry): void => {
-      const { blueprint } = entry;
-      if (!blueprint || settled.has(entry)) return;
+    const settled = new Set<ModelEntry>();
+    const settle = (entry: ModelEntry): void => {
+      const { definition } = entry;
+      if (!definition || settled.has(entry)) return;
       settled.add(entry);
       for (const member of this.membersOf(entry)) settle(member);
-      this.#relink(entry, blueprint);
+      this.#relink(entry, definition);
     };
     for (const entry of this.#catalog.all()) settle(entry);
   }
 
-  membersOf({ blueprint, namespace }: Pick<Entry, "blueprint" | "namespace">): Entry[] {
-    return (blueprint ? stepModels(blueprint.config) : []).flatMap((name) => {
+  membersOf({ definition, namespace }: Pick<ModelEntry, "definition" | "namespace">): ModelEntry[] {
+    return (definition ? stepModels(definition.config) : []).flatMap((name) => {
       const entries = this.#catalog.named(name).filter((entry) => !entry.isDormant);
       const own = entries.filter((entry) => entry.namespace === namespace);
       return own.length > 0 ? own : entries;
     });
   }
 
-  #relink(entry: Entry, blueprint: Blueprint): void {
+  #relink(entry: ModelEntry, definition: EnsembleDefinition): void {
     const wasServing = entry.serving.size > 0;
     try {
-      this.#refuseCycle(entry, blueprint);
-      this.#catalog.replace(entry, this.#link(entry, blueprint));
+      this.#refuseCycle(entry, definition);
+      entry.serve(this.#link(entry, definition), definition);
       if (!wasServing) entry.clearFailures();
     } catch (error) {
       if (!wasServing) return;
-      entry.failure = toStatus(error);
-      // A step that was unloaded on purpose takes its ensembles along. That is no fault of the server.
-      entry.expected &&= stepModels(blueprint.config).every((name) =>
-        this.#catalog.named(name).some((each) => each.expected),
-      );
-      this.#catalog.replace(entry, [], entry.failure.message);
-      this.#parts.log.warn(`ensemble ${quote(entry.name)} no longer serves: ${entry.failure.message}`);
+      const failure = toStatus(error);
+      const isRequired = (name: string): boolean => this.#catalog.named(name).some((each) => each.isRequired);
+      entry.loseSteps(failure, stepModels(definition.config).every(isRequired));
+      this.#parts.log.warn(`ensemble ${quote(entry.name)} no longer serves: ${failure.message}`);
     }
   }
 
-  /** A generation stays if its blueprint and the generations of its steps are the same. */
-  #link(entry: Entry, blueprint: Blueprint): Serving[] {
+  /** A generation stays if its definition and the generations of its steps are the same. */
+  #link(entry: ModelEntry, definition: EnsembleDefinition): ServingVersion[] {
     const { name, namespace } = entry;
     const resolve = (step: string, version: number): Generation => this.#step(step, version, entry);
-    const steps = ensembleSteps(blueprint.config);
+    const steps = ensembleSteps(definition.config);
     const members = [...new Set(steps.map((step) => resolve(step.modelName, Number(step.modelVersion))))];
-    return blueprint.versions.map((version) => {
+    return definition.versions.map((version) => {
       const current = entry.serving.get(version);
       const runner = current?.generation.runner;
       const same = runner instanceof EnsembleRunner && sameItems(runner.members, members);
-      if (current?.key === blueprint.key && same) return current;
-      const generation = startEnsemble({ name, version, namespace }, blueprint, resolve, this.#parts);
-      return { generation, key: blueprint.key };
+      if (current?.key === definition.key && same) return current;
+      const generation = startEnsemble({ name, version, namespace }, definition, resolve, this.#parts);
+      return { generation, key: definition.key };
     });
   }
 
-  #step(name: string, version: number, ensemble: Entry): Generation {
+  #step(name: string, version: number, ensemble: ModelEntry): Generation {
     try {
       return this.#catalog.serving(name, version, ensemble.namespace);
     } catch (error) {
@@ -95,9 +91,9 @@ export class Ensembles {
     }
   }
 
-  #refuseCycle(entry: Entry, blueprint: Blueprint): void {
-    const seen = new Set<Entry>();
-    const visit = (from: Pick<Entry, "blueprint" | "namespace">, path: readonly string[]): void => {
+  #refuseCycle(entry: ModelEntry, definition: EnsembleDefinition): void {
+    const seen = new Set<ModelEntry>();
+    const visit = (from: Pick<ModelEntry, "definition" | "namespace">, path: readonly string[]): void => {
       for (const member of this.membersOf(from)) {
         const longer = [...path, member.name];
         if (member === entry) throw invalid(`circular dependency between ensembles: ${longer.join(" -> ")}`);
@@ -106,7 +102,7 @@ export class Ensembles {
         visit(member, longer);
       }
     };
-    visit({ blueprint, namespace: entry.namespace }, [entry.name]);
+    visit({ definition, namespace: entry.namespace }, [entry.name]);
   }
 }
 

@@ -1,20 +1,22 @@
-import type { StatusError } from "../base/status.ts";
+import { US_PER_SECOND } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
+import { messageOf, quote, type StatusError } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ChatTemplate } from "../model/chat-template.ts";
 import type { Generation } from "../model/generation.ts";
 import type { Labels } from "../model/labels.ts";
 
 /** An ensemble as it was loaded. Its generations follow from this and from what serves its steps. */
-export interface Blueprint {
+export interface EnsembleDefinition {
   readonly config: ModelConfig;
   readonly labels: Labels;
   readonly chatTemplate: ChatTemplate | undefined;
-  /** Equal for blueprints that say the same. */
+  /** Equal for definitions that say the same. */
   readonly key: string;
   readonly versions: readonly number[];
 }
 
-export interface Serving {
+export interface ServingVersion {
   readonly generation: Generation;
   /** What it was made from. A load that finds the same keeps it. */
   readonly key: string;
@@ -26,54 +28,107 @@ export interface VersionState {
   readonly reason: string;
 }
 
-export const UNLOADED = "unloaded";
+const UNLOADED = "unloaded";
 const REMEMBERED_VERSIONS = 256;
+const FIRST_BACK_OFF_US = US_PER_SECOND;
+const LONGEST_BACK_OFF_US = 60 * US_PER_SECOND;
 
-/** All that is known of one model: its generations, and how its loads have gone. */
-export class Entry {
+/** The load under way. */
+interface Loading {
+  readonly versions: readonly number[];
+  /** The models whose `initialize` led to it, and then this one. */
+  readonly chain: readonly string[];
+}
+
+/** All that is known of one model: its generations, and how its loads have gone. No transition waits. */
+export class ModelEntry {
   readonly name: string;
   readonly namespace: string | undefined;
-  /** By version, ascending. Only `Catalog.replace` changes it. */
-  serving: ReadonlyMap<number, Serving> = new Map();
-  /** The highest version that serves. */
-  latest: Generation | undefined;
-  /** Oldest first, each with the end of its teardown. */
-  readonly retiring = new Map<Generation, Promise<void>>();
-  /** The versions of the load under way, and the models whose `initialize` led to it. */
-  loading: { readonly versions: readonly number[]; readonly chain: readonly string[] } | undefined;
-  blueprint: Blueprint | undefined;
-  /** Why the latest load failed, if it did. */
-  failure: StatusError | undefined;
-  /** In on-demand mode, for how long after that failure no request has it loaded again. */
-  backOff: { readonly forUs: number; readonly untilUs: number } | undefined;
-  /** What polling last tried, so that it tries a broken model once. */
-  attempted: string | undefined;
-  /** Loaded by name, and not only as a step. */
-  requested = false;
-  /** Loaded with a configuration or files that are in no repository. */
-  overridden = false;
-  /** Whether strict readiness waits for it. Such a model is never evicted. */
-  expected = false;
-  /** Whether its latest load from the repository had settings in a file. An eviction keeps it. */
-  configured = false;
-  /** Of the latest load or unload that has taken effect. */
-  ticket = 0;
+  readonly #log: Log;
+  #serving: ReadonlyMap<number, ServingVersion> = new Map();
+  #latest: Generation | undefined;
+  readonly #retiring = new Map<Generation, Promise<void>>();
   /** Why versions that once served, or were meant to, do not. */
   readonly #ended = new Map<number, string>();
+  #definition: EnsembleDefinition | undefined;
+  #loading: Loading | undefined;
+  #attemptedKey: string | undefined;
+  #failure: StatusError | undefined;
+  #backOff: { readonly forUs: number; readonly untilUs: number } | undefined;
+  #lastChange = 0;
+  #isLoadedByName = false;
+  #isOverridden = false;
+  #isRequired = false;
+  #hasSettings = false;
 
-  constructor(name: string, namespace: string | undefined) {
+  constructor(name: string, namespace: string | undefined, log: Log) {
     this.name = name;
     this.namespace = namespace;
+    this.#log = log;
+  }
+
+  /** By version, ascending. */
+  get serving(): ReadonlyMap<number, ServingVersion> {
+    return this.#serving;
+  }
+
+  /** The highest version that serves. */
+  get latest(): Generation | undefined {
+    return this.#latest;
+  }
+
+  /** Oldest first, each with the end of its teardown. */
+  get retiring(): ReadonlyMap<Generation, Promise<void>> {
+    return this.#retiring;
+  }
+
+  /** Only for an ensemble. */
+  get definition(): EnsembleDefinition | undefined {
+    return this.#definition;
+  }
+
+  get loading(): Loading | undefined {
+    return this.#loading;
+  }
+
+  /** Why the latest load failed, if it did. */
+  get failure(): StatusError | undefined {
+    return this.#failure;
+  }
+
+  /** In on-demand mode, until when no request has it loaded again after that failure. */
+  get backOffUntilUs(): number {
+    return this.#backOff?.untilUs ?? 0;
+  }
+
+  /** And not only as an ensemble's step. */
+  get isLoadedByName(): boolean {
+    return this.#isLoadedByName;
+  }
+
+  /** Whether it was loaded with a configuration or files that are in no repository. */
+  get isOverridden(): boolean {
+    return this.#isOverridden;
+  }
+
+  /** Whether strict readiness waits for it. Such a model is never evicted. */
+  get isRequired(): boolean {
+    return this.#isRequired;
+  }
+
+  /** Whether its latest load from the repository had settings in a file. An eviction keeps this. */
+  get hasSettings(): boolean {
+    return this.#hasSettings;
   }
 
   /** Whether it serves, or would if its steps did. */
   get isLoaded(): boolean {
-    return this.serving.size > 0 || this.blueprint !== undefined;
+    return this.serving.size > 0 || this.definition !== undefined;
   }
 
   /** Whether only its history is left. */
   get isDormant(): boolean {
-    return !this.isLoaded && !this.loading && !this.expected && this.retiring.size === 0;
+    return !this.isLoaded && !this.loading && !this.#isRequired && this.retiring.size === 0;
   }
 
   /** Newest first, so that a sequence that has been started again is found where it started last. */
@@ -84,17 +139,101 @@ export class Entry {
     ].reverse();
   }
 
-  noteEnded(version: number, reason: string): void {
-    this.#ended.delete(version);
-    this.#ended.set(version, reason);
-    for (const oldest of this.#ended.keys())
-      if (this.#ended.size > REMEMBERED_VERSIONS) this.#ended.delete(oldest);
+  /** Loads and unloads are numbered as they are asked for. Whether a later one than this has taken effect. */
+  isChangedAfter(change: number): boolean {
+    return this.#lastChange > change;
+  }
+
+  markChanged(change: number): void {
+    this.#lastChange = Math.max(this.#lastChange, change);
+  }
+
+  markLoadedByName(): void {
+    this.#isLoadedByName ||= this.isLoaded;
+  }
+
+  beginLoad(chain: readonly string[]): void {
+    this.#loading = { versions: [], chain: [...chain, this.name] };
+  }
+
+  /** Notes what a load has read. False if the load before read the same: polling tries a broken model once. */
+  attempt(key: string): boolean {
+    const isNew = key !== this.#attemptedKey;
+    this.#attemptedKey = key;
+    return isNew;
+  }
+
+  beginVersions(versions: readonly number[]): void {
+    this.#loading &&= { ...this.#loading, versions };
+  }
+
+  endLoad(): void {
+    this.#loading = undefined;
+  }
+
+  loadSucceeded(load: { isRequired: boolean; isOverridden: boolean; hasSettings: boolean }): void {
+    this.clearFailures();
+    this.#isRequired ||= load.isRequired;
+    this.#isOverridden = load.isOverridden;
+    if (!load.isOverridden) this.#hasSettings = load.hasSettings;
+  }
+
+  /** `versions` is empty if its files could not be read. */
+  loadFailed(failure: StatusError, versions: readonly number[] = [], isRequired = false): void {
+    this.#failure = failure;
+    this.#isRequired ||= isRequired;
+    if (versions.length === 0) this.#attemptedKey = undefined;
+    for (const version of versions) this.#noteEnded(version, failure.message);
+  }
+
+  /** Each time for twice as long as before, until a load succeeds. Returns for how long. */
+  backOff(nowUs: number): number {
+    const forUs = Math.min(this.#backOff ? this.#backOff.forUs * 2 : FIRST_BACK_OFF_US, LONGEST_BACK_OFF_US);
+    this.#backOff = { forUs, untilUs: nowUs + forUs };
+    return forUs;
   }
 
   /** The failures of earlier loads no longer apply. */
   clearFailures(): void {
-    this.failure = this.backOff = undefined;
+    this.#failure = this.#backOff = undefined;
     for (const version of this.#ended.keys()) this.#ended.set(version, UNLOADED);
+  }
+
+  /**
+   * Swaps all its versions at once. Those that it drops drain and are torn down behind. An ensemble gives its
+   * `definition`, and with no versions waits for its steps.
+   */
+  serve(next: readonly ServingVersion[], definition?: EnsembleDefinition, reason: string = UNLOADED): void {
+    const previous = this.#serving;
+    const sorted = next.toSorted((a, b) => a.generation.version - b.generation.version);
+    this.#serving = new Map(sorted.map((each) => [each.generation.version, each]));
+    this.#latest = sorted.at(-1)?.generation;
+    this.#definition = definition;
+    for (const [version, { generation }] of previous) {
+      if (this.#serving.get(version)?.generation === generation) continue;
+      this.#noteEnded(version, reason);
+      this.#retiring.set(generation, this.#retire(generation));
+    }
+  }
+
+  /** An ensemble stops serving until its steps can be linked again. */
+  loseSteps(failure: StatusError, areStepsRequired: boolean): void {
+    this.#failure = failure;
+    // A step that was unloaded on purpose takes its ensembles along. That is no fault of the server.
+    this.#isRequired &&= areStepsRequired;
+    this.serve([], this.#definition, failure.message);
+  }
+
+  evict(reason: string): void {
+    this.#attemptedKey = undefined;
+    this.#isLoadedByName = this.#isRequired = this.#isOverridden = false;
+    this.clearFailures();
+    this.serve([], undefined, reason);
+  }
+
+  unload(): void {
+    this.#hasSettings = false;
+    this.evict(UNLOADED);
   }
 
   /** For the index. Where generations of one version overlap, the one that matters to clients shows. */
@@ -117,5 +256,23 @@ export class Entry {
     if (reason === undefined || listed.some((each) => each.reason === reason || each.state === "LOADING"))
       return listed;
     return [...listed, { version: undefined, state: "UNAVAILABLE", reason }];
+  }
+
+  #noteEnded(version: number, reason: string): void {
+    this.#ended.delete(version);
+    this.#ended.set(version, reason);
+    for (const oldest of this.#ended.keys())
+      if (this.#ended.size > REMEMBERED_VERSIONS) this.#ended.delete(oldest);
+  }
+
+  async #retire(generation: Generation): Promise<void> {
+    const model = `model ${quote(this.name)} version ${generation.version}`;
+    try {
+      await generation[Symbol.asyncDispose]();
+      this.#log.verbose(`a generation of ${model} has ended`);
+    } catch (error) {
+      this.#log.error(`the teardown of ${model} failed: ${messageOf(error)}`);
+    }
+    this.#retiring.delete(generation);
   }
 }

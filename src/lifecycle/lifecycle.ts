@@ -7,10 +7,10 @@ import type { LoadOverrides, Models } from "../contract/models.ts";
 import type { Generation } from "../model/generation.ts";
 import { checkModelName } from "../repository/repository.ts";
 import { Catalog } from "./catalog.ts";
-import { Control } from "./control.ts";
-import { Ensembles } from "./ensembles.ts";
-import type { Entry, VersionState } from "./entry.ts";
-import { Demand } from "./on-demand/demand.ts";
+import { ModelControl } from "./control.ts";
+import { EnsembleLinker } from "./ensembles.ts";
+import type { ModelEntry, VersionState } from "./entry.ts";
+import { OnDemandLoader } from "./on-demand/on-demand-loader.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { Poller } from "./poller.ts";
 import { shutDown } from "./shutdown.ts";
@@ -23,10 +23,10 @@ export interface IndexRow extends Partial<VersionState> {
 export class Lifecycle implements Models {
   readonly catalog: Catalog;
   /** Only in on-demand mode. */
-  readonly demand: Demand | undefined;
+  readonly onDemand: OnDemandLoader | undefined;
   readonly #parts: LifecycleParts;
   readonly #options: LifecycleOptions;
-  readonly #control: Control;
+  readonly #control: ModelControl;
   readonly #closing = new AbortController();
   readonly #abandoning = new AbortController();
   #poller: Poller | undefined;
@@ -39,15 +39,15 @@ export class Lifecycle implements Models {
     setMaxListeners(0, this.#abandoning.signal); // One for each instance that is starting.
     const host = {
       catalog: this.catalog,
-      ensembles: new Ensembles(this.catalog, parts),
+      ensembles: new EnsembleLinker(this.catalog, parts),
       closed: this.#closing.signal,
       abandoned: this.#abandoning.signal,
-      modelsFor: (entry: Entry): Models => this.#modelsFor(entry),
+      modelsFor: (entry: ModelEntry): Models => this.#modelsFor(entry),
     };
-    this.#control = new Control(host, parts, options);
-    this.demand =
+    this.#control = new ModelControl(host, parts, options);
+    this.onDemand =
       options.controlMode === "on-demand"
-        ? new Demand({ ...host, control: this.#control }, parts, options)
+        ? new OnDemandLoader({ ...host, control: this.#control }, parts, options)
         : undefined;
   }
 
@@ -63,18 +63,24 @@ export class Lifecycle implements Models {
     if (controlMode === "poll" && pollSecs > 0 && !this.#shutdown) {
       this.#poller = new Poller(this.#control, this.catalog, this.#parts, pollSecs);
     }
-    this.demand?.review();
+    this.onDemand?.review();
     return failures;
   }
 
   /** See `Models`. An open sequence stays with its generation, even one that is on its way out. */
-  route(name: string, version: number, call: Call, start: (target: Generation) => void, from?: Entry): void {
-    const { catalog, demand } = this;
+  route(
+    name: string,
+    version: number,
+    call: Call,
+    start: (target: Generation) => void,
+    from?: ModelEntry,
+  ): void {
+    const { catalog, onDemand } = this;
     const namespace = from?.namespace;
     const find = (): Generation =>
       catalog.continuing(name, version, namespace, call.request) ?? catalog.serving(name, version, namespace);
-    if (demand?.holdsUp(name, version, call.request)) {
-      demand.postpone(name, call, () => start(find()), from && (from.loading?.chain ?? []));
+    if (onDemand?.holdsUp(name, version, call.request)) {
+      onDemand.enqueue(name, call, () => start(find()), from && (from.loading?.chain ?? []));
     } else {
       start(find());
     }
@@ -83,12 +89,12 @@ export class Lifecycle implements Models {
   /** Whether the request goes on with an open sequence, or with one whose start may still wait for a load. */
   mayContinue(name: string, version: number, request: InferRequest): boolean {
     if (request.sequenceId === undefined || request.flags & SEQUENCE_START) return false;
-    return this.demand?.isAwaited(name) || !!this.catalog.continuing(name, version, undefined, request);
+    return this.onDemand?.isAwaited(name) || !!this.catalog.continuing(name, version, undefined, request);
   }
 
   async isReady(name: string, version: number, namespace?: string): Promise<boolean> {
     try {
-      if (this.demand?.mustLoad(name)) return await this.demand.canLoad(name);
+      if (this.onDemand?.mustLoad(name)) return await this.onDemand.canLoad(name);
       return await this.catalog.serving(name, version, namespace).runner.isReady();
     } catch {
       return false;
@@ -97,15 +103,15 @@ export class Lifecycle implements Models {
 
   /** Whether every model that should serve does. */
   async allReady(): Promise<boolean> {
-    const expected = this.catalog.all().filter((entry) => entry.expected);
-    if (expected.some((entry) => entry.serving.size === 0)) return false;
-    const serving = expected.flatMap((entry) => [...entry.serving.values()]);
+    const required = this.catalog.all().filter((entry) => entry.isRequired);
+    if (required.some((entry) => entry.serving.size === 0)) return false;
+    const serving = required.flatMap((entry) => [...entry.serving.values()]);
     return (await Promise.all(serving.map(({ generation }) => generation.runner.isReady()))).every(Boolean);
   }
 
   async load(name: string, overrides: LoadOverrides, chain: readonly string[] = []): Promise<void> {
     this.#checkExplicit();
-    await this.#control.load(name, overrides, chain).finally(() => this.demand?.review());
+    await this.#control.load(name, overrides, chain).finally(() => this.onDemand?.review());
   }
 
   async unload(name: string, dependents: boolean, chain: readonly string[] = []): Promise<void> {
@@ -139,7 +145,7 @@ export class Lifecycle implements Models {
   }
 
   #takesRequests(): boolean {
-    return this.#options.controlMode === "explicit" || this.demand !== undefined;
+    return this.#options.controlMode === "explicit" || this.onDemand !== undefined;
   }
 
   #checkExplicit(): void {
@@ -151,7 +157,7 @@ export class Lifecycle implements Models {
   }
 
   /** The other models, as one model sees them. */
-  #modelsFor(entry: Entry): Models {
+  #modelsFor(entry: ModelEntry): Models {
     const chain = (): readonly string[] => entry.loading?.chain ?? [];
     return {
       route: (name, version, call, start) => this.route(name, version, call, start, entry),

@@ -11,107 +11,104 @@ import { GateRefusal } from "../model/gate/trial.ts";
 import { readLabels } from "../model/labels.ts";
 import type { Snapshot } from "../repository/store.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Ensembles } from "./ensembles.ts";
-import type { Blueprint, Entry } from "./entry.ts";
+import type { EnsembleLinker } from "./ensembles.ts";
+import type { EnsembleDefinition, ModelEntry } from "./entry.ts";
 import { snapshotKey } from "./keys.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { type StagedVersion, stageVersions } from "./versions.ts";
 
 /** One model to load. */
-export interface Order {
+export interface LoadRequest {
   readonly name: string;
   readonly namespace: string | undefined;
   /** Those that hold the name. More than one is an error. */
   readonly repositories: readonly string[];
   readonly overrides: LoadOverrides;
-  /** A failure at start or in a poll makes a strict server unready. A demand reloads nothing that serves. */
-  readonly cause: "request" | "demand" | "start" | "poll";
+  /** A failure at start or in a poll makes a strict server unready. A load on demand reloads nothing that serves. */
+  readonly cause: "request" | "on-demand" | "start" | "poll";
   /** The models whose `initialize` led to this load. */
   readonly chain: readonly string[];
 }
 
 export interface LoaderHost {
   readonly catalog: Catalog;
-  readonly ensembles: Ensembles;
+  readonly ensembles: EnsembleLinker;
   /** Aborted when no further load may begin. */
   readonly closed: AbortSignal;
   /** Aborted when the loads under way must stop. None commits after that. */
   readonly abandoned: AbortSignal;
-  modelsFor(entry: Entry): Models;
+  modelsFor(entry: ModelEntry): Models;
 }
 
-/** Loads one model. The caller holds its turn. */
+/** Loads one model. The caller holds its lock. */
 export class Loader {
   readonly #host: LoaderHost;
   readonly #parts: LifecycleParts;
   readonly #retries: number;
   readonly #onDemand: boolean;
-  readonly #places: Semaphore;
+  readonly #permits: Semaphore;
 
   constructor(host: LoaderHost, parts: LifecycleParts, options: LifecycleOptions) {
     this.#host = host;
     this.#parts = parts;
     this.#retries = options.loadRetries;
     this.#onDemand = options.controlMode === "on-demand";
-    this.#places = new Semaphore(options.loadConcurrency);
+    this.#permits = new Semaphore(options.loadConcurrency);
   }
 
-  /** For a load that waits for another model's turn, whose holder may be waiting for a place. */
-  lendPlace(): Disposable {
-    return this.#places.widen();
+  /** For a load that waits for another model's lock, whose holder may be waiting for a permit to load. */
+  lendPermit(): Disposable {
+    return this.#permits.widen();
   }
 
-  /** An ensemble is only read: the caller loads its steps, and then installs the blueprint. */
-  async load(order: Order): Promise<Blueprint | undefined> {
-    const entry = this.#host.catalog.entry(order.name, order.namespace);
-    if (order.cause === "demand" && entry.latest) return undefined;
-    entry.loading = { versions: [], chain: [...order.chain, order.name] };
+  /** An ensemble is only read: the caller loads its steps, and then installs the definition. */
+  async load(request: LoadRequest): Promise<EnsembleDefinition | undefined> {
+    const entry = this.#host.catalog.entry(request.name, request.namespace);
+    if (request.cause === "on-demand" && entry.latest) return undefined;
+    entry.beginLoad(request.chain);
     let versions: number[] = [];
     try {
       this.#host.closed.throwIfAborted();
-      const snapshot = await this.#read(order);
+      const snapshot = await this.#read(request);
       await using _folder = snapshot.folder;
       const { configFile } = snapshot;
-      if (configFile?.isEmpty && entry.configured) throw emptied(configFile.path);
+      if (configFile?.isEmpty && entry.hasSettings) throw emptied(configFile.path);
       versions = [...snapshot.versions.keys()];
-      if (isEnsemble(snapshot.config)) return await blueprintOf(snapshot);
-      // Instances that have drifted from their files are a change too, even if the files are back.
-      const drifted = [...entry.serving.values()].some(({ generation }) => generation.runner.caveat);
-      const key = `${snapshotKey(snapshot)} ${drifted}`;
-      if (order.cause === "poll" && entry.attempted === key) return undefined;
-      entry.attempted = key;
-      entry.loading = { ...entry.loading, versions };
-      await this.#serve(entry, snapshot, order);
+      // Instances that were restarted from changed files are a change too, even if the files are back.
+      const isMixed = [...entry.serving.values()].some(({ generation }) => generation.runner.caveat);
+      const isNew = entry.attempt(`${snapshotKey(snapshot)} ${isMixed}`);
+      if (isEnsemble(snapshot.config)) return await readDefinition(snapshot);
+      if (request.cause === "poll" && !isNew) return undefined;
+      entry.beginVersions(versions);
+      await this.#serve(entry, snapshot, request);
       return undefined;
     } catch (error) {
-      if (versions.length === 0) entry.attempted = undefined;
-      throw this.#failed(entry, order, versions, error);
+      throw this.#failed(entry, request, versions, error);
     } finally {
-      entry.loading = undefined;
+      entry.endLoad();
     }
   }
 
   /** `stepFailure` is the failure of a step's load, which is then the ensemble's too. */
-  install(order: Order, blueprint: Blueprint, stepFailure: unknown): void {
-    const entry = this.#host.catalog.entry(order.name, order.namespace);
+  install(request: LoadRequest, definition: EnsembleDefinition, stepFailure: unknown): void {
+    const entry = this.#host.catalog.entry(request.name, request.namespace);
     const before = entry.latest;
-    entry.attempted = undefined;
     try {
       this.#host.closed.throwIfAborted();
       if (stepFailure && entry.serving.size > 0) throw stepFailure;
-      this.#host.ensembles.install(entry, blueprint);
+      this.#host.ensembles.install(entry, definition);
     } catch (error) {
-      throw this.#failed(entry, order, blueprint.versions, stepFailure ?? error);
+      throw this.#failed(entry, request, definition.versions, stepFailure ?? error);
     }
-    this.#succeeded(entry, order);
+    this.#succeeded(entry, request, true);
     if (entry.latest === before) return;
     const { log } = this.#parts;
-    for (const { message } of ignoredSettings(blueprint.config, backendNamed(blueprint.config.backend)))
+    for (const { message } of ignoredSettings(definition.config, backendNamed(definition.config.backend)))
       log.warn(`model ${quote(entry.name)}: ${message}`);
     log.info(`loaded ensemble ${quote(entry.name)}`);
   }
 
-  #read({ name, repositories, overrides }: Order): Promise<Snapshot> {
+  #read({ name, repositories, overrides }: LoadRequest): Promise<Snapshot> {
     if (repositories.length > 1 && !overrides.files) {
       throw invalid(
         `model appears in two or more repositories: ${repositories.join(", ")}. ` +
@@ -121,13 +118,13 @@ export class Loader {
     return this.#parts.store.read(repositories[0] ?? "", name, overrides, this.#host.closed);
   }
 
-  async #serve(entry: Entry, snapshot: Snapshot, order: Order): Promise<void> {
-    const { catalog, ensembles, abandoned } = this.#host;
+  async #serve(entry: ModelEntry, snapshot: Snapshot, request: LoadRequest): Promise<void> {
+    const { ensembles, abandoned } = this.#host;
     const { clock, log } = this.#parts;
     const startUs = clock.nowUs();
     const stage = (): Promise<StagedVersion[]> => this.#stageWithRetries(entry, snapshot);
-    // A model that loads another from its `initialize` has a place already, and must not wait for a second.
-    const staged = await (order.chain.length > 0 ? stage() : this.#places.run(stage));
+    // A model that loads another from its `initialize` has a permit already, and must not wait for a second.
+    const staged = await (request.chain.length > 0 ? stage() : this.#permits.run(stage));
     if (abandoned.aborted) {
       await Promise.all(staged.map((version) => version[Symbol.asyncDispose]()));
       throw abandoned.reason;
@@ -135,13 +132,8 @@ export class Loader {
 
     // The commit: one synchronous step, so that no request sees half of it.
     for (const version of staged) version.commit();
-    entry.blueprint = undefined;
-    catalog.replace(
-      entry,
-      staged.map(({ generation, key }) => ({ generation, key })),
-    );
-    this.#succeeded(entry, order);
-    if (order.overrides.config === undefined) entry.configured = snapshot.configFile?.isEmpty === false;
+    entry.serve(staged.map(({ generation, key }) => ({ generation, key })));
+    this.#succeeded(entry, request, snapshot.configFile?.isEmpty === false);
     ensembles.relinkAll();
 
     const fresh = staged.filter(({ isNew }) => isNew).map(({ generation }) => generation.version);
@@ -150,7 +142,7 @@ export class Loader {
       log.info(`loaded model ${quote(entry.name)} version ${fresh.join(", ")} in ${seconds} s`);
   }
 
-  async #stageWithRetries(entry: Entry, snapshot: Snapshot): Promise<StagedVersion[]> {
+  async #stageWithRetries(entry: ModelEntry, snapshot: Snapshot): Promise<StagedVersion[]> {
     const host = this.#host;
     for (let retries = 0; ; retries++) {
       host.closed.throwIfAborted();
@@ -165,25 +157,22 @@ export class Loader {
     }
   }
 
-  #succeeded(entry: Entry, { overrides, cause }: Order): void {
-    entry.clearFailures();
-    entry.expected ||= !this.#onDemand || cause === "start";
-    entry.overridden = overrides.config !== undefined;
+  #succeeded(entry: ModelEntry, { overrides, cause }: LoadRequest, hasSettings: boolean): void {
+    const isRequired = !this.#onDemand || cause === "start";
+    entry.loadSucceeded({ isRequired, isOverridden: overrides.config !== undefined, hasSettings });
   }
 
-  #failed(entry: Entry, order: Order, versions: readonly number[], error: unknown): StatusError {
+  #failed(entry: ModelEntry, request: LoadRequest, versions: readonly number[], error: unknown): StatusError {
     const { closed } = this.#host;
     if (closed.aborted) return closed.reason;
     const reason = messageOf(error);
     const message = `failed to load ${quote(entry.name)}: ${reason}`;
-    if (order.cause !== "poll" || entry.failure?.message !== reason) {
+    if (request.cause !== "poll" || entry.failure?.message !== reason) {
       this.#parts.log.error(
         entry.serving.size > 0 ? `${message}\nWhat was loaded before goes on serving.` : message,
       );
     }
-    entry.failure = invalid(reason);
-    entry.expected ||= order.cause === "start" || order.cause === "poll";
-    for (const version of versions) entry.noteEnded(version, reason);
+    entry.loadFailed(invalid(reason), versions, request.cause === "start" || request.cause === "poll");
     return new StatusError("INVALID_ARG", message, { cause: error });
   }
 }
@@ -196,7 +185,7 @@ function emptied(path: string): StatusError {
   );
 }
 
-async function blueprintOf(snapshot: Snapshot): Promise<Blueprint> {
+async function readDefinition(snapshot: Snapshot): Promise<EnsembleDefinition> {
   const { config, folder, versions } = snapshot;
   validateConfig(config);
   const labels = await readLabels(config, folder.directory);

@@ -11,41 +11,41 @@ export function tooManyLoads(): LockUnavailable {
 }
 
 /**
- * Loads and unloads of one name take turns. A turn waits for another name's only when a model's `initialize`
- * loads or unloads that name, and such a wait is refused if it would close a circle.
+ * A lock for each name, which its loads and unloads take. A holder waits for another lock only when a model's
+ * `initialize` loads or unloads that name, and such a wait is refused if it would deadlock.
  */
 export class ModelLocks {
-  readonly #lines = new Map<string, Semaphore>();
+  readonly #locks = new Map<string, Semaphore>();
   readonly #waits = new Set<{ readonly holder: string | undefined; readonly wanted: string }>();
 
   isBusy(name: string): boolean {
-    return this.#lines.has(name);
+    return this.#locks.has(name);
   }
 
-  /** `chain` are the models whose `initialize` led here. Each holds its own turn. */
+  /** `chain` are the models whose `initialize` led here. Each holds its own lock. */
   async take<T>(name: string, chain: readonly string[], job: () => Promise<T>): Promise<T> {
-    const circle = this.#pathTo(chain, name);
-    if (circle) {
+    const cycle = this.#pathTo(chain, name);
+    if (cycle) {
       throw new LockUnavailable(
         "INVALID_ARG",
-        `model ${quote(name)} cannot be loaded or unloaded by its own load: ${[...chain, ...circle].join(" -> ")}`,
+        `model ${quote(name)} cannot be loaded or unloaded by its own load: ${[...chain, ...cycle].join(" -> ")}`,
       );
     }
-    const line = this.#lines.get(name) ?? new Semaphore(1);
-    if (line.size > MAX_WAITING) {
+    const lock = this.#locks.get(name) ?? new Semaphore(1);
+    if (lock.size > MAX_WAITING) {
       throw new LockUnavailable(
         "UNAVAILABLE",
         `${MAX_WAITING} loads and unloads of model ${quote(name)} are waiting already. Retry later.`,
       );
     }
-    this.#lines.set(name, line);
+    this.#locks.set(name, lock);
     const wait = { holder: chain.at(-1), wanted: name };
     if (chain.length > 0) this.#waits.add(wait);
     try {
-      return await line.run(job);
+      return await lock.run(job);
     } finally {
       this.#waits.delete(wait);
-      if (line.size === 0 && this.#lines.get(name) === line) this.#lines.delete(name);
+      if (lock.size === 0 && this.#locks.get(name) === lock) this.#locks.delete(name);
     }
   }
 

@@ -1,19 +1,19 @@
 import { type Timer, US_PER_SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/status.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Control } from "./control.ts";
+import type { ModelControl } from "./control.ts";
 import type { LifecycleParts } from "./parts.ts";
 
 /** Makes what is loaded follow the repositories. */
 export class Poller implements Disposable {
-  readonly #control: Control;
+  readonly #control: ModelControl;
   readonly #catalog: Catalog;
   readonly #parts: LifecycleParts;
   readonly #intervalUs: number;
   #timer: Timer | undefined;
   #stopped = false;
 
-  constructor(control: Control, catalog: Catalog, parts: LifecycleParts, intervalSecs: number) {
+  constructor(control: ModelControl, catalog: Catalog, parts: LifecycleParts, intervalSecs: number) {
     this.#control = control;
     this.#catalog = catalog;
     this.#parts = parts;

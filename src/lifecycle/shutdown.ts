@@ -3,12 +3,12 @@ import type { Leases } from "../base/lease.ts";
 import { type StatusError, unavailable } from "../base/status.ts";
 import type { Generation } from "../model/generation.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Control } from "./control.ts";
+import type { ModelControl } from "./control.ts";
 import type { LifecycleParts } from "./parts.ts";
 
 export interface ShutdownHost {
   readonly catalog: Catalog;
-  readonly control: Control;
+  readonly control: ModelControl;
   /** Aborting it refuses loads that have not begun. */
   readonly closing: AbortController;
   /** Aborting it stops the loads that have. */

@@ -11,18 +11,18 @@ import { withinLoadLimit } from "../model/load-limit.ts";
 import { allOrNone, type Staged } from "../model/staged.ts";
 import { startModel } from "../model/start.ts";
 import type { Snapshot } from "../repository/store.ts";
-import type { Entry, Serving } from "./entry.ts";
+import type { ModelEntry, ServingVersion } from "./entry.ts";
 import { generationKey } from "./keys.ts";
 import type { LifecycleParts } from "./parts.ts";
 
 /** A version that is ready to serve. */
-export interface StagedVersion extends Staged, Serving {
+export interface StagedVersion extends Staged, ServingVersion {
   readonly isNew: boolean;
 }
 
 /** Builds, beside what serves, all that a snapshot asks for: every version, or none. */
 export async function stageVersions(
-  entry: Entry,
+  entry: ModelEntry,
   snapshot: Snapshot,
   models: Models,
   parts: LifecycleParts,
@@ -80,7 +80,7 @@ export async function stageVersions(
 
 /** The generation whose requests would go to a new one. A return to a lower version takes over from none. */
 function predecessorOf(
-  { serving, latest }: Entry,
+  { serving, latest }: ModelEntry,
   { versions }: Snapshot,
   version: number,
 ): Generation | undefined {
@@ -105,7 +105,7 @@ function adopt(generation: Generation, key: string): StagedVersion {
 }
 
 async function keep(
-  { generation, key }: Serving,
+  { generation, key }: ServingVersion,
   pool: InstancePool,
   { instanceGroup, versionPolicy }: ModelConfig,
   abort: AbortSignal,

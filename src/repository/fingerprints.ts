@@ -12,7 +12,7 @@ const REMEMBERED_FILES = 200_000;
 /** File times are coarse: a file this young could change again and keep its times. */
 const SETTLED_AFTER_MS = 2000;
 
-interface Walk {
+interface FolderWalk {
   readonly root: string;
   readonly abort: AbortSignal | undefined;
   files: number;
@@ -36,7 +36,7 @@ export class Fingerprints {
     directory: string,
     names: readonly string[],
     ancestors: readonly string[],
-    walk: Walk,
+    walk: FolderWalk,
   ): Promise<string> {
     const hash = createHash("sha256");
     for (const name of names.toSorted()) {
@@ -48,7 +48,7 @@ export class Fingerprints {
     return hash.digest("base64");
   }
 
-  async #entry(path: string, ancestors: readonly string[], walk: Walk): Promise<string> {
+  async #entry(path: string, ancestors: readonly string[], walk: FolderWalk): Promise<string> {
     const stats = await stat(path, { bigint: true }).catch(() => undefined);
     if (stats?.isFile()) return this.#file(path, stats, walk.abort);
     // A broken link, a socket or a link to a parent has no content.

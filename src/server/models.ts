@@ -15,7 +15,7 @@ import type { WorkerParts } from "../worker/worker.ts";
 import type { ServerOptions } from "./options.ts";
 import { openStore } from "./store.ts";
 
-export interface Foundation {
+export interface ServerParts {
   readonly clock: Clock;
   readonly log: Log;
   readonly registry: Registry;
@@ -25,11 +25,11 @@ export interface Foundation {
 const LEAST_FINALIZE_TIMEOUT_SECS = 30;
 
 /** Wires repositories, backends and the lifecycle. It holds nothing until it is started. */
-export async function createLifecycle(options: ServerOptions, foundation: Foundation): Promise<Lifecycle> {
-  const { clock, registry, reaper } = foundation;
+export async function createLifecycle(options: ServerOptions, server: ServerParts): Promise<Lifecycle> {
+  const { clock, registry, reaper } = server;
   const { autoComplete, backendDirectory, backendConfig, rateLimit, cacheBytes } = options;
-  const { store, log } = await openStore(options, reaper, foundation.log);
-  const workers = workerParts(options, { ...foundation, log });
+  const { store, log } = await openStore(options, reaper, server.log);
+  const workers = workerParts(options, { ...server, log });
   const { installRequirements } = options;
   const backendParts = { workers, autoComplete, backendDirectory, backendConfig, installRequirements };
   const scratchFolder = () => reaper.scratchFolder();
@@ -56,7 +56,7 @@ export async function createLifecycle(options: ServerOptions, foundation: Founda
 
 function workerParts(
   { exitTimeoutSecs }: ServerOptions,
-  { clock, log, registry, reaper }: Foundation,
+  { clock, log, registry, reaper }: ServerParts,
 ): WorkerParts {
   return {
     clock,

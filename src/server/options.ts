@@ -85,11 +85,11 @@ export function takesLoadRequests({ controlMode }: ServerOptions): boolean {
   return controlMode !== "none" && controlMode !== "poll";
 }
 
-type Endpoint = "metricsListener" | "http" | "grpc";
+type EndpointName = "metricsListener" | "http" | "grpc";
 
 /** Every endpoint is on by default. */
 export type DefaultOptions = ServerOptions & {
-  readonly [Name in Endpoint]: NonNullable<ServerOptions[Name]>;
+  readonly [Name in EndpointName]: NonNullable<ServerOptions[Name]>;
 };
 
 export function defaultOptions(): DefaultOptions {

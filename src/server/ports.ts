@@ -10,7 +10,7 @@ import type { FrontendParts } from "../service/api.ts";
 import type { ConsoleSource } from "../service/console/source.ts";
 import { type Restricted, type ServerOptions, takesLoadRequests } from "./options.ts";
 
-export interface PortParts extends Omit<FrontendParts, "access"> {
+export interface PortsParts extends Omit<FrontendParts, "access"> {
   readonly keys: KeyRing;
   /** Undefined if there is no console. */
   readonly consoleSource: ConsoleSource | undefined;
@@ -27,15 +27,15 @@ interface Port {
   frontend?: Frontend;
 }
 
-type Endpoint = ListenOptions & Restricted & { readonly tls?: TlsOptions | undefined };
+type EndpointOptions = ListenOptions & Restricted & { readonly tls?: TlsOptions | undefined };
 
 /** The ports of a server. A shared one listens only while the server can serve, since its clients cannot choose. */
 export class Ports implements AsyncDisposable {
   readonly #options: ServerOptions;
-  readonly #parts: PortParts;
+  readonly #parts: PortsParts;
   readonly #ports: Port[] = [];
 
-  constructor(options: ServerOptions, parts: PortParts) {
+  constructor(options: ServerOptions, parts: PortsParts) {
     const { http, grpc, metricsListener } = options;
     this.#options = options;
     this.#parts = parts;
@@ -76,7 +76,7 @@ export class Ports implements AsyncDisposable {
     await Promise.all(this.#ports.map(({ frontend }) => frontend?.[Symbol.asyncDispose]()));
   }
 
-  #add<Options extends Endpoint>(
+  #add<Options extends EndpointOptions>(
     protocol: string,
     endpoint: Options,
     startFrontend: (parts: FrontendParts, options: Options) => Promise<Frontend>,
@@ -91,7 +91,7 @@ export class Ports implements AsyncDisposable {
     this.#ports.push({ protocol, shared, opensLate: shared || this.#options.listenAfterLoad, start });
   }
 
-  #warnIfOpen(protocol: string, { restrictions, tls }: Endpoint, address: string): void {
+  #warnIfOpen(protocol: string, { restrictions, tls }: EndpointOptions, address: string): void {
     const { keys, log } = this.#parts;
     const guarded = !keys.isEmpty || restrictions.has("model-repository") || tls?.mutual;
     if (!takesLoadRequests(this.#options) || guarded || isLoopback(address)) return;

@@ -39,10 +39,10 @@ export function scratchParent({ repositories }: ServerOptions): string | undefin
 
 async function repositoryAt(location: string, options: ServerOptions, reaper: Reaper): Promise<Repository> {
   if (!isS3(location)) return new LocalRepository(location);
-  const place = parseS3Location(location);
+  const url = parseS3Location(location);
   const { SdkBucket } = await import("../repository/s3/bucket.ts");
   const { S3Repository } = await import("../repository/s3/repository.ts");
-  return new S3Repository(place, new SdkBucket(place), {
+  return new S3Repository(url, new SdkBucket(url), {
     clock: systemClock,
     downloadTimeoutSecs: options.loadTimeoutSecs,
     isPolled: options.controlMode === "poll",

@@ -71,9 +71,9 @@ export class Admission {
     use: (model: ModelDescription) => void,
     refuse: (refusal: StatusError) => void,
   ): void {
-    const { catalog, demand } = this.#parts.lifecycle;
+    const { catalog, onDemand } = this.#parts.lifecycle;
     const found = (): void => use(catalog.serving(name, versionOf(version), undefined).description);
-    if (!demand?.mustLoad(name)) {
+    if (!onDemand?.mustLoad(name)) {
       found();
       return;
     }
@@ -85,7 +85,7 @@ export class Admission {
         if (response?.error && !clientCall?.closed) refuse(response.error);
       },
     });
-    demand.postpone(name, wait, () => {
+    onDemand.enqueue(name, wait, () => {
       found();
       wait.respond(undefined, true);
     });

@@ -128,8 +128,8 @@ export class ModelService implements Service {
   }
 
   checkExists(name: string, version: string): void {
-    const { catalog, demand } = this.#lifecycle;
-    if (!demand?.mustLoad(name)) catalog.serving(name, versionOf(version), undefined);
+    const { catalog, onDemand } = this.#lifecycle;
+    if (!onDemand?.mustLoad(name)) catalog.serving(name, versionOf(version), undefined);
   }
 
   statistics(name: string, version: string): ModelStatistics[] {

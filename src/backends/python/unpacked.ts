@@ -3,7 +3,7 @@ import { unlessAborted } from "../../base/abort.ts";
 import type { Reaper, ScratchFolder } from "../../worker/reaper.ts";
 import { unpack } from "./unpack.ts";
 
-interface Copy {
+interface UnpackedArchive {
   readonly folder: Promise<ScratchFolder>;
   readonly stop: AbortController;
   users: number;
@@ -12,7 +12,7 @@ interface Copy {
 /** One unpacked copy of each archive, for as long as it has a user. An archive that changes is another. */
 export class UnpackedArchives {
   readonly #reaper: Reaper;
-  readonly #copies = new Map<string, Copy>();
+  readonly #copies = new Map<string, UnpackedArchive>();
 
   constructor(reaper: Reaper) {
     this.#reaper = reaper;
@@ -40,7 +40,7 @@ export class UnpackedArchives {
     }
   }
 
-  #begin(archive: string): Copy {
+  #begin(archive: string): UnpackedArchive {
     const stop = new AbortController();
     const folder = this.#reaper.scratchFolder().then(async (scratch) => {
       try {
@@ -54,7 +54,7 @@ export class UnpackedArchives {
     return { folder, stop, users: 0 };
   }
 
-  async #leave(key: string, copy: Copy): Promise<void> {
+  async #leave(key: string, copy: UnpackedArchive): Promise<void> {
     copy.users -= 1;
     if (copy.users > 0) return;
     this.#copies.delete(key);

@@ -4,7 +4,7 @@ import { MODEL_FLAGS } from "../flags/models.ts";
 import { presence } from "../values.ts";
 import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
 
-export interface CheckOrder {
+export interface CheckCommand {
   readonly action: "check";
   readonly directories: string[];
   readonly json: boolean;
@@ -26,9 +26,9 @@ const SYNTAX: Syntax = {
   topics: [topic("Flags", FLAGS)],
 };
 
-export const CHECK: Subcommand<CheckOrder> = { syntax: SYNTAX, parse: parseCheck };
+export const CHECK: Subcommand<CheckCommand> = { syntax: SYNTAX, parse: parseCheck };
 
-function parseCheck(argv: readonly string[]): CheckOrder | Help {
+function parseCheck(argv: readonly string[]): CheckCommand | Help {
   return parseSubcommand(argv, SYNTAX, (given) => ({
     action: "check" as const,
     directories: [...given.operands],

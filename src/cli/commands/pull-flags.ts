@@ -4,7 +4,7 @@ import type { Given } from "../given.ts";
 import { choice, expected, nonEmpty, type ValueType } from "../values.ts";
 import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
 
-export interface PullOrder {
+export interface PullCommand {
   readonly action: "pull";
   readonly source: string;
   readonly directory: string;
@@ -49,9 +49,9 @@ can take the place of hf:OWNER/NAME. HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE ap
   topics: [topic("Flags", CHOICE_FLAGS)],
 };
 
-export const PULL: Subcommand<PullOrder> = { syntax: SYNTAX, parse: parsePull };
+export const PULL: Subcommand<PullCommand> = { syntax: SYNTAX, parse: parsePull };
 
-function parsePull(argv: readonly string[]): PullOrder | Help {
+function parsePull(argv: readonly string[]): PullCommand | Help {
   return parseSubcommand(argv, SYNTAX, (given) => {
     const [source = "", directory = ""] = given.operands;
     return { action: "pull" as const, source, directory, choices: choicesOf(given) };

@@ -3,10 +3,10 @@ import { quote } from "../../base/status.ts";
 import { writePipeline } from "../../hub/pipeline.ts";
 import { print } from "../print.ts";
 import { TerminalReport } from "../terminal-report.ts";
-import type { PullOrder } from "./pull-flags.ts";
+import type { PullCommand } from "./pull-flags.ts";
 
 /** Runs `despina pull`, and returns the exit status. */
-export async function pull({ source, directory, choices }: PullOrder): Promise<number> {
+export async function pull({ source, directory, choices }: PullCommand): Promise<number> {
   const name = await writePipeline(source, directory, { ...choices, weights: "copy" }, new TerminalReport());
   await print(`Wrote the model ${quote(name)}. To serve it:\n  despina serve ${shellQuoted(directory)}`);
   return 0;

@@ -10,7 +10,7 @@ import { presence } from "../values.ts";
 import { CHOICE_FLAGS, choicesOf } from "./pull-flags.ts";
 import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
 
-export interface ServeOrder {
+export interface ServeCommand {
   readonly action: "serve target";
   readonly target: string;
   readonly watch: boolean;
@@ -42,9 +42,9 @@ a folder in the hub's layout. Every flag of the server applies, but the addresse
   topics: [topic("Target", { watch: WATCH, ...CHOICE_FLAGS }), ...SERVER_TOPICS],
 };
 
-export const SERVE: Subcommand<ServeOrder> = { syntax: SYNTAX, parse: parseServe };
+export const SERVE: Subcommand<ServeCommand> = { syntax: SYNTAX, parse: parseServe };
 
-function parseServe(argv: readonly string[]): ServeOrder | Help {
+function parseServe(argv: readonly string[]): ServeCommand | Help {
   return parseSubcommand([...LOOPBACK, ...argv], SYNTAX, (given) => {
     const watch = given.get(WATCH);
     const options = { ...serverOptions(given), ...(watch && watching(given)) };

@@ -11,36 +11,39 @@ import { runServer } from "../run.ts";
 import { TerminalReport } from "../terminal-report.ts";
 import { UsageError } from "../usage-error.ts";
 import { curlLine } from "./curl.ts";
-import type { ServeOrder } from "./serve-flags.ts";
-import { findTarget, type Target } from "./target.ts";
+import type { ServeCommand } from "./serve-flags.ts";
+import { findTarget, type ServeTarget } from "./target.ts";
 
 /** Runs `despina serve`, and returns the exit status. */
-export async function serveTarget(order: ServeOrder): Promise<number> {
-  const target = await findTarget(order.target);
-  checkFlags(order, target);
+export async function serveTarget(command: ServeCommand): Promise<number> {
+  const target = await findTarget(command.target);
+  checkFlags(command, target);
   await using owned = new Scope();
-  let { options } = order;
+  let { options } = command;
   let name: string | undefined;
   if (target.kind === "hub") {
     const report = new TerminalReport();
     const { writePipeline } = await import("../../hub/pipeline.ts");
     const scratch = await owned.use(new Reaper(report)).scratchFolder();
-    name = await writePipeline(order.target, scratch.path, { ...order.choices, weights: "link" }, report);
+    name = await writePipeline(command.target, scratch.path, { ...command.choices, weights: "link" }, report);
     options = withRepository(options, scratch.path);
   } else if (target.kind === "repository") {
-    options = withRepository(options, order.target);
+    options = withRepository(options, command.target);
   } else {
-    name = order.choices.name ?? target.name;
+    name = command.choices.name ?? target.name;
     options = { ...options, loneModel: { ...target, name } };
   }
   if (name !== undefined && options.controlMode === "explicit" && options.startupModels.length === 0) {
     options = { ...options, startupModels: [name] };
   }
-  const notices = [...order.notices, ...(order.watch ? [`watching ${quote(order.target)} for changes`] : [])];
+  const notices = [
+    ...command.notices,
+    ...(command.watch ? [`watching ${quote(command.target)} for changes`] : []),
+  ];
   return await runServer(options, notices, (server) => printSample(server, options, name));
 }
 
-function checkFlags({ target: text, watch, choices }: ServeOrder, { kind }: Target): void {
+function checkFlags({ target: text, watch, choices }: ServeCommand, { kind }: ServeTarget): void {
   if (kind === "hub" && watch) {
     throw new UsageError(
       "a hub model has no files to edit, so --watch has nothing to follow. " +

@@ -19,18 +19,18 @@ export interface Syntax {
   readonly topics: readonly Topic[];
 }
 
-export interface Subcommand<Order> {
+export interface Subcommand<Parsed> {
   readonly syntax: Syntax;
   /** Throws a `UsageError`. */
-  parse(argv: readonly string[]): Order | Help;
+  parse(argv: readonly string[]): Parsed | Help;
 }
 
 /** Calls `build` unless help is asked for. Throws a `UsageError`. */
-export function parseSubcommand<Order>(
+export function parseSubcommand<Parsed>(
   argv: readonly string[],
   { usage, description, operands, topics }: Syntax,
-  build: (given: Given) => Order,
-): Order | Help {
+  build: (given: Given) => Parsed,
+): Parsed | Help {
   if (argv.includes("--help") || argv.includes("-h")) {
     return { action: "help", text: helpText(`Usage: ${usage}\n\n${description}`, topics) };
   }

@@ -11,7 +11,7 @@ import type { LoneModel } from "../../server/options.ts";
 import { didYouMean } from "../suggest.ts";
 import { UsageError } from "../usage-error.ts";
 
-export type Target = LoneModel | { readonly kind: "repository" } | { readonly kind: "hub" };
+export type ServeTarget = LoneModel | { readonly kind: "repository" } | { readonly kind: "hub" };
 
 const BY_EXTENSION = new Map(
   BACKENDS.filter(({ loneFile }) => loneFile).flatMap((backend) =>
@@ -28,7 +28,7 @@ const LISTING_TIMEOUT_MS = 120_000;
 const VERSION = /^\d+$/;
 
 /** What the operand of `serve` names. Throws a `UsageError` if it is nothing that can be served. */
-export async function findTarget(text: string): Promise<Target> {
+export async function findTarget(text: string): Promise<ServeTarget> {
   if (text.startsWith("hf:")) return { kind: "hub" };
   if (isS3(text)) {
     const location = parseS3Location(text); // Before any message repeats it.
@@ -56,7 +56,7 @@ async function fileTarget(
   path: string,
   text: string,
   named = basename(path, extname(path)),
-): Promise<Target> {
+): Promise<ServeTarget> {
   if (basename(path) === "config.pbtxt") return folderTarget(dirname(path), dirname(text));
   const backend = BY_EXTENSION.get(extname(path));
   if (backend?.loneFile?.refusal) throw new UsageError(backend.loneFile.refusal);
@@ -66,7 +66,7 @@ async function fileTarget(
   return { kind: "file", name, path, backend: backend.name };
 }
 
-async function folderTarget(path: string, text: string): Promise<Target> {
+async function folderTarget(path: string, text: string): Promise<ServeTarget> {
   const entries = (await readdir(path)).filter((name) => !isClutter(name));
   const folders = (await foldersIn(path)).filter((name) => !isClutter(name));
   const isConfigured = entries.includes("config.pbtxt");

@@ -156,7 +156,7 @@ export const MODEL_FLAGS = {
   ),
 };
 
-type ModelOptions = Pick<
+type ModelControlOptions = Pick<
   ServerOptions,
   | "repositories"
   | "controlMode"
@@ -176,7 +176,7 @@ type ModelOptions = Pick<
   | "drainTimeoutSecs"
 >;
 
-export function modelOptions(given: Given): ModelOptions {
+export function modelOptions(given: Given): ModelControlOptions {
   return {
     repositories: repositories(given),
     ...control(given),

@@ -4,14 +4,14 @@ import { keyPath } from "../paths.ts";
 import type { Problems } from "../problems.ts";
 import { suggestName } from "../suggest.ts";
 
-interface Step {
+interface StepTensors {
   readonly title: string;
   readonly path: string;
-  readonly reads: readonly Use[];
-  readonly writes: readonly Use[];
+  readonly reads: readonly TensorUse[];
+  readonly writes: readonly TensorUse[];
 }
 
-interface Use {
+interface TensorUse {
   readonly tensor: string;
   readonly path: string;
 }
@@ -39,7 +39,7 @@ export function* ensembleProblems(config: ModelConfig, ensemble: ModelEnsembling
     yield { path: "ensemble_scheduling.step", message };
     return;
   }
-  const steps: Step[] = [];
+  const steps: StepTensors[] = [];
   for (const [index, given] of ensemble.step.entries()) {
     const step = describeStep(given, index);
     const required = { model_name: given.modelName, input_map: step.reads, output_map: step.writes };
@@ -52,10 +52,10 @@ export function* ensembleProblems(config: ModelConfig, ensemble: ModelEnsembling
   yield* graphProblems(config, steps);
 }
 
-function describeStep(step: ModelEnsembling_Step, index: number): Step {
+function describeStep(step: ModelEnsembling_Step, index: number): StepTensors {
   const path = `ensemble_scheduling.step[${index}]`;
-  const uses = (field: string, map: Record<string, string>): Use[] =>
-    Object.entries(map).map(([port, tensor]) => ({ tensor, path: keyPath(`${path}.${field}`, port) }));
+  const uses = (field: string, map: Record<string, string>): TensorUse[] =>
+    Object.entries(map).map(([key, tensor]) => ({ tensor, path: keyPath(`${path}.${field}`, key) }));
   return {
     title: `step ${index} (${quote(step.modelName)})`,
     path,
@@ -64,11 +64,11 @@ function describeStep(step: ModelEnsembling_Step, index: number): Step {
   };
 }
 
-function* graphProblems(config: ModelConfig, steps: readonly Step[]): Problems {
+function* graphProblems(config: ModelConfig, steps: readonly StepTensors[]): Problems {
   const inputs = new Set(config.input.map(({ name }) => name));
   const outputs = new Set(config.output.map(({ name }) => name));
   const read = new Set(steps.flatMap((step) => step.reads.map(({ tensor }) => tensor)));
-  const writers = new Map<string, Step>();
+  const writers = new Map<string, StepTensors>();
   for (const step of steps) {
     for (const { tensor, path } of step.writes) {
       const subject = `${step.title} writes tensor ${quote(tensor)}`;
@@ -116,9 +116,9 @@ function* graphProblems(config: ModelConfig, steps: readonly Step[]): Problems {
 }
 
 /** Walks from each step to those that it waits for. */
-function* cycleProblems(steps: readonly Step[], writers: ReadonlyMap<string, Step>): Problems {
-  const visits = new Map<Step, "open" | "done">();
-  function* visit(step: Step): Problems {
+function* cycleProblems(steps: readonly StepTensors[], writers: ReadonlyMap<string, StepTensors>): Problems {
+  const visits = new Map<StepTensors, "open" | "done">();
+  function* visit(step: StepTensors): Problems {
     if (visits.has(step)) return;
     visits.set(step, "open");
     for (const { tensor, path } of step.reads) {

@@ -31,7 +31,7 @@ export function* tensorProblems(config: ModelConfig): Problems {
   for (const [index, input] of config.input.entries()) {
     const path = `input[${index}]`;
     const subject = `model input ${quote(input.name)}`;
-    yield* portProblems(config, input, path, subject);
+    yield* specProblems(config, input, path, subject);
     if (input.format !== ModelInput_Format.NONE && input.dims.length !== 3) {
       yield { path: `${path}.format`, message: `${subject} is NHWC or NCHW, which require 3 dims` };
     }
@@ -39,7 +39,7 @@ export function* tensorProblems(config: ModelConfig): Problems {
     inputs.add(input.name);
   }
   for (const [index, output] of config.output.entries()) {
-    yield* portProblems(config, output, `output[${index}]`, `model output ${quote(output.name)}`);
+    yield* specProblems(config, output, `output[${index}]`, `model output ${quote(output.name)}`);
   }
   for (const [index, input] of config.batchInput.entries()) {
     const path = `batch_input[${index}]`;
@@ -76,9 +76,9 @@ function* sourceInputProblems(
   } else if (!inputs.has(name)) yield { path, message: `unknown source input name ${quote(name)}` };
 }
 
-function* portProblems(
+function* specProblems(
   config: ModelConfig,
-  port: ModelInput | ModelOutput,
+  spec: ModelInput | ModelOutput,
   path: string,
   subject: string,
 ): Problems {
@@ -86,21 +86,21 @@ function* portProblems(
     path: `${path}.${field}`,
     message: `${subject} ${text}`,
   });
-  if (port.name === "") yield problem("name", "must specify 'name'");
-  if (port.dataType === DataType.TYPE_INVALID)
+  if (spec.name === "") yield problem("name", "must specify 'name'");
+  if (spec.dataType === DataType.TYPE_INVALID)
     yield problem("data_type", "must specify 'data_type', such as TYPE_FP32");
   const dimsFault =
-    port.dims.length === 0
+    spec.dims.length === 0
       ? "must specify 'dims'. For a scalar, write dims: [1] and reshape { shape: [] }."
-      : faultOfDims(port.dims);
+      : faultOfDims(spec.dims);
   if (dimsFault) yield problem("dims", dimsFault);
-  else if (port.reshape) {
-    const fault = faultOfReshape(port.dims, port.reshape.shape, config.maxBatchSize);
+  else if (spec.reshape) {
+    const fault = faultOfReshape(spec.dims, spec.reshape.shape, config.maxBatchSize);
     if (fault) yield problem("reshape", fault);
   }
   if (config.platform !== TENSORRT_PLATFORM) {
-    if (port.isShapeTensor) yield problem("is_shape_tensor", "is a shape tensor, which only TensorRT has");
-    if (port.isNonLinearFormatIo) {
+    if (spec.isShapeTensor) yield problem("is_shape_tensor", "is a shape tensor, which only TensorRT has");
+    if (spec.isNonLinearFormatIo) {
       yield problem("is_non_linear_format_io", "has a non-linear format, which only TensorRT has");
     }
   }

@@ -31,13 +31,13 @@ export function validated(text, name = "m") {
   return config;
 }
 
-export function port(side, name, fields = "dims: -1") {
+export function tensorSpec(side, name, fields = "dims: -1") {
   return `${side} { name: "${name}" data_type: TYPE_INT32 ${fields} }\n`;
 }
 
-export const X_TO_Y = port("input", "X") + port("output", "Y");
+export const X_TO_Y = tensorSpec("input", "X") + tensorSpec("output", "Y");
 
-/** A string in place of a map stands for the port X or Y. */
+/** A string in place of a map stands for the tensor X or Y. */
 export function step(model, inputs, outputs, fields = "") {
   const map = (field, pairs) =>
     Object.entries(pairs).map(([key, value]) => `${field} { key: "${key}" value: "${value}" }`);

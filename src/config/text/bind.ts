@@ -1,11 +1,11 @@
 import type { DescEnum, DescField, DescMessage, ScalarType } from "@bufbuild/protobuf";
 import { type ReflectMessage, reflect, scalarZeroValue } from "@bufbuild/protobuf/reflect";
 import { quote } from "../../base/status.ts";
-import type { Position, Report } from "../diagnostics.ts";
+import type { Position, ReportDiagnostic } from "../diagnostics.ts";
 import { fieldPath, keyPath } from "../paths.ts";
 import { closest, suggestField } from "../suggest.ts";
 import { describeValue, readScalar } from "./scalars.ts";
-import type { Block, Entry, Value } from "./syntax.ts";
+import type { BlockNode, FieldNode, ValueNode } from "./syntax.ts";
 
 type MapField = DescField & { fieldKind: "map" };
 
@@ -14,13 +14,13 @@ export class Binder {
   readonly positions = new Map<string, Position>();
   /** The paths whose values could not be read. */
   readonly unread = new Set<string>();
-  readonly #report: Report;
+  readonly #report: ReportDiagnostic;
 
-  constructor(report: Report) {
+  constructor(report: ReportDiagnostic) {
     this.#report = report;
   }
 
-  fill(message: ReflectMessage, entries: readonly Entry[], path: string, outer?: DescMessage): void {
+  fill(message: ReflectMessage, entries: readonly FieldNode[], path: string, outer?: DescMessage): void {
     for (const entry of entries) {
       const field = message.fields.find(({ name }) => name === entry.name);
       if (field) {
@@ -34,7 +34,7 @@ export class Binder {
     }
   }
 
-  #field(message: ReflectMessage, field: DescField, entry: Entry, path: string): void {
+  #field(message: ReflectMessage, field: DescField, entry: FieldNode, path: string): void {
     const { value } = entry;
     if (!value) return;
     if (field.fieldKind !== "map") this.#checkColon(entry, typeOf(field));
@@ -63,7 +63,7 @@ export class Binder {
   }
 
   /** As in Triton, a field that still has its default value may be given again. */
-  #isFirst(message: ReflectMessage, field: DescField, { at }: Entry): boolean {
+  #isFirst(message: ReflectMessage, field: DescField, { at }: FieldNode): boolean {
     const rival = field.oneof && message.oneofCase(field.oneof);
     if (message.isSet(field)) this.#report(at, `'${field.name}' is given twice`, "remove one");
     else if (rival)
@@ -72,11 +72,11 @@ export class Binder {
     return false;
   }
 
-  #checkColon({ name, at, hasColon }: Entry, type: ValueType): void {
+  #checkColon({ name, at, hasColon }: FieldNode, type: FieldType): void {
     if (!hasColon && !isMessageType(type)) this.#report(at, `a ':' is missing after '${name}'`);
   }
 
-  #read(name: string, type: ValueType, value: Value, path: string, outer: DescMessage): unknown {
+  #read(name: string, type: FieldType, value: ValueNode, path: string, outer: DescMessage): unknown {
     if (!isMessageType(type)) return readScalar(name, type, value, this.#report);
     const [only, second] = type.fields;
     const block = this.#block(name, value, only && !second ? `{ ${only.name}: ... }` : "{ ... }");
@@ -86,18 +86,18 @@ export class Binder {
     return message;
   }
 
-  #block(name: string, value: Value, form: string): Block | undefined {
+  #block(name: string, value: ValueNode, form: string): BlockNode | undefined {
     if (value.kind === "block") return value;
     this.#report(value.at, `'${name}' takes a block, not ${describeValue(value)}`, `write ${name} ${form}`);
     return undefined;
   }
 
   /** Of two entries with one key, the later wins. */
-  #mapEntry(message: ReflectMessage, field: MapField, item: Value, mapPath: string): void {
+  #mapEntry(message: ReflectMessage, field: MapField, item: ValueNode, mapPath: string): void {
     const form = "{ key: ... value: ... }";
     const block = this.#block(field.name, item, form);
     if (!block) return;
-    const parts = new Map<string, Entry>();
+    const parts = new Map<string, FieldNode>();
     for (const entry of block.entries) {
       const fix = `write ${field.name} ${form} once for each pair`;
       if (entry.name !== "key" && entry.name !== "value") {
@@ -105,7 +105,7 @@ export class Binder {
       } else if (parts.has(entry.name)) this.#report(entry.at, `'${entry.name}' is given twice`, fix);
       else parts.set(entry.name, entry);
     }
-    const part = (name: string, type: ValueType, path: string): unknown => {
+    const part = (name: string, type: FieldType, path: string): unknown => {
       const entry = parts.get(name);
       if (!entry?.value) return isMessageType(type) ? reflect(type) : zeroOf(type);
       this.#checkColon(entry, type);
@@ -127,8 +127,8 @@ export class Binder {
 /** Reading on under the name that was meant finds the mistakes behind a misspelling, and invents none. */
 function fieldMeant(
   message: ReflectMessage,
-  { name, value }: Entry,
-  siblings: readonly Entry[],
+  { name, value }: FieldNode,
+  siblings: readonly FieldNode[],
 ): DescField | undefined {
   const guess = closest(
     name,
@@ -143,13 +143,13 @@ function fieldMeant(
   return takesBlock === (first?.kind === "block") ? field : undefined;
 }
 
-type ValueType = DescMessage | DescEnum | ScalarType;
+type FieldType = DescMessage | DescEnum | ScalarType;
 
-function typeOf(field: DescField): ValueType {
+function typeOf(field: DescField): FieldType {
   return field.message ?? field.enum ?? field.scalar;
 }
 
-function isMessageType(type: ValueType): type is DescMessage {
+function isMessageType(type: FieldType): type is DescMessage {
   return typeof type === "object" && type.kind === "message";
 }
 

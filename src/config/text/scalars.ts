@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { type DescEnum, ScalarType } from "@bufbuild/protobuf";
 import { quote } from "../../base/status.ts";
-import type { Report } from "../diagnostics.ts";
+import type { ReportDiagnostic } from "../diagnostics.ts";
 import { suggestValue } from "../suggest.ts";
-import type { Value } from "./syntax.ts";
+import type { ValueNode } from "./syntax.ts";
 
 export type ScalarValue = string | number | bigint | boolean;
 
@@ -16,7 +16,7 @@ const INTEGER_RANGES: Partial<Record<ScalarType, readonly [bigint, bigint]>> = {
 
 const LONGEST_NUMBER = 400;
 
-export function describeValue(value: Value): string {
+export function describeValue(value: ValueNode): string {
   if (value.kind === "block" || value.kind === "list") return `a ${value.kind}`;
   return value.kind === "string"
     ? `the string ${quote(Buffer.from(value.bytes).toString())}`
@@ -27,8 +27,8 @@ export function describeValue(value: Value): string {
 export function readScalar(
   name: string,
   type: ScalarType | DescEnum,
-  value: Value,
-  report: Report,
+  value: ValueNode,
+  report: ReportDiagnostic,
 ): ScalarValue | undefined {
   const refuse = (expected: string, fix?: string): undefined => {
     report(value.at, `'${name}' takes ${expected}, not ${describeValue(value)}`, fix);

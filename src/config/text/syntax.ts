@@ -1,31 +1,31 @@
 import { quote } from "../../base/status.ts";
-import type { Position, Report } from "../diagnostics.ts";
+import type { Position, ReportDiagnostic } from "../diagnostics.ts";
 import { isSymbol, type Token, type Tokens } from "./tokens.ts";
 
-export type Scalar =
+export type ScalarNode =
   | { readonly kind: "word" | "number"; readonly at: Position; readonly text: string }
   | { readonly kind: "string"; readonly at: Position; readonly bytes: Uint8Array };
 
-export interface Block {
+export interface BlockNode {
   readonly kind: "block";
   readonly at: Position;
-  readonly entries: readonly Entry[];
+  readonly entries: readonly FieldNode[];
 }
 
-export interface List {
+export interface ListNode {
   readonly kind: "list";
   readonly at: Position;
-  readonly items: readonly Value[];
+  readonly items: readonly ValueNode[];
 }
 
-export type Value = Scalar | Block | List;
+export type ValueNode = ScalarNode | BlockNode | ListNode;
 
-export interface Entry {
+export interface FieldNode {
   readonly name: string;
   readonly at: Position;
   readonly hasColon: boolean;
   /** Absent where a mistake has been reported. */
-  readonly value: Value | undefined;
+  readonly value: ValueNode | undefined;
 }
 
 /** The schema itself is nine levels deep, lists included. */
@@ -34,23 +34,23 @@ export const MAX_DEPTH = 32;
 const CLOSERS: Readonly<Record<string, string>> = { "{": "}", "<": ">", "[": "]" };
 
 /** Reads protobuf's text format without a schema. It reports a mistake and goes on after it. */
-export function parseEntries(tokens: Tokens, report: Report): Entry[] {
+export function parseEntries(tokens: Tokens, report: ReportDiagnostic): FieldNode[] {
   return new Parser(tokens, report).file();
 }
 
 class Parser {
   readonly #tokens: Tokens;
-  readonly #report: Report;
+  readonly #report: ReportDiagnostic;
   /** The brackets that would close what is open, outermost first. */
   #closers = "";
   #gaveUp = false;
 
-  constructor(tokens: Tokens, report: Report) {
+  constructor(tokens: Tokens, report: ReportDiagnostic) {
     this.#tokens = tokens;
     this.#report = report;
   }
 
-  file(): Entry[] {
+  file(): FieldNode[] {
     const first = this.#tokens.peek();
     if (!isSymbol(first, "{")) return this.#entries();
     this.#report(
@@ -71,8 +71,8 @@ class Parser {
     return this.#tokens.peek().kind === "word" && isSymbol(this.#tokens.peek(1), ":{[<");
   }
 
-  #entries(): Entry[] {
-    const entries: Entry[] = [];
+  #entries(): FieldNode[] {
+    const entries: FieldNode[] = [];
     while (!this.#atClose()) {
       const token = this.#tokens.peek();
       if (token.kind === "word") entries.push(this.#entry());
@@ -82,7 +82,7 @@ class Parser {
     return entries;
   }
 
-  #entry(): Entry {
+  #entry(): FieldNode {
     const name = this.#tokens.next();
     const hasColon = this.#tokens.accept(":");
     const missing = !startsValue(this.#tokens.peek()) || this.#atField();
@@ -97,7 +97,7 @@ class Parser {
     if (this.#tokens.accept(":") && startsValue(this.#tokens.peek())) this.#value();
   }
 
-  #value(): Value | undefined {
+  #value(): ValueNode | undefined {
     const at = this.#tokens.next();
     if (at.kind === "word" || at.kind === "number") return { kind: at.kind, at, text: at.text };
     if (at.kind === "string") return this.#string(at);
@@ -106,13 +106,13 @@ class Parser {
   }
 
   /** Neighbouring literals are one string. */
-  #string(at: Token): Scalar {
+  #string(at: Token): ScalarNode {
     const parts = [at];
     while (this.#tokens.peek().kind === "string") parts.push(this.#tokens.next());
     return { kind: "string", at, bytes: Buffer.concat(parts.flatMap((part) => part.bytes ?? [])) };
   }
 
-  #negative(at: Token): Scalar | undefined {
+  #negative(at: Token): ScalarNode | undefined {
     const { kind } = this.#tokens.peek();
     if (kind === "number" || (kind === "word" && !this.#atField())) {
       return { kind, at, text: `-${this.#tokens.next().text}` };
@@ -121,7 +121,7 @@ class Parser {
     return undefined;
   }
 
-  #bracketed(at: Token): Block | List | undefined {
+  #bracketed(at: Token): BlockNode | ListNode | undefined {
     if (this.#closers.length === MAX_DEPTH) {
       this.#report(at, `brackets are nested more than ${MAX_DEPTH} deep`);
       this.#gaveUp = true;
@@ -129,7 +129,7 @@ class Parser {
     }
     const closer = CLOSERS[at.text] ?? "";
     this.#closers += closer;
-    const value: Block | List =
+    const value: BlockNode | ListNode =
       closer === "]"
         ? { kind: "list", at, items: this.#items() }
         : { kind: "block", at, entries: this.#entries() };
@@ -142,8 +142,8 @@ class Parser {
     return value;
   }
 
-  #items(): Value[] {
-    const items: Value[] = [];
+  #items(): ValueNode[] {
+    const items: ValueNode[] = [];
     if (this.#atField() && isSymbol(this.#tokens.peek(1), ":")) {
       const at = this.#tokens.peek();
       this.#report(at, "fields cannot stand directly in a list", "put '{' and '}' around them");

@@ -1,5 +1,5 @@
 import { quote } from "../../base/status.ts";
-import type { Position, Report } from "../diagnostics.ts";
+import type { Position, ReportDiagnostic } from "../diagnostics.ts";
 import type { Decoded } from "./decode.ts";
 import { unescapeBytes } from "./escapes.ts";
 
@@ -11,7 +11,7 @@ export interface Token extends Position {
   readonly bytes?: Uint8Array;
 }
 
-interface Rule {
+interface TokenRule {
   readonly pattern: RegExp;
   /** Without one, the text is passed over. */
   readonly kind?: Token["kind"];
@@ -21,7 +21,7 @@ interface Rule {
 }
 
 /** The first that matches wins, and the last matches anything. */
-const RULES: readonly Rule[] = [
+const RULES: readonly TokenRule[] = [
   // Text copied from a web page has non-breaking spaces, and joined files have byte order marks.
   { pattern: /[\p{Zs}\t\n\v\f\ufeff]+|#[^\n]*/uy },
   { pattern: /[A-Za-z_]\w*/y, kind: "word" },
@@ -79,13 +79,13 @@ function codePoint(text: string): string {
 /** Splits a file into tokens as they are asked for. After the last one, it gives "end" for ever. */
 export class Tokens {
   readonly #source: Decoded;
-  readonly #report: Report;
+  readonly #report: ReportDiagnostic;
   readonly #ahead: Token[] = [];
   #offset = 0;
   #line = 1;
   #lineOffset = 0;
 
-  constructor(source: Decoded, report: Report) {
+  constructor(source: Decoded, report: ReportDiagnostic) {
     this.#source = source;
     this.#report = report;
   }
@@ -120,7 +120,7 @@ export class Tokens {
     }
   }
 
-  #match(): [Rule, string] | undefined {
+  #match(): [TokenRule, string] | undefined {
     for (const rule of RULES) {
       rule.pattern.lastIndex = this.#offset;
       const match = rule.pattern.exec(this.#source.text);

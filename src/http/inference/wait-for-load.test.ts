@@ -14,9 +14,9 @@ async function waiting(t) {
   let load;
   const lifecycle = {
     catalog: { serving: () => model },
-    demand: {
+    onDemand: {
       mustLoad: () => true,
-      postpone: (_name, _call, go) => {
+      enqueue: (_name, _call, go) => {
         load = go;
       },
     },

@@ -5,22 +5,22 @@ import { stepModels } from "../../config/tensor-specs.ts";
 import { EnsembleRunner } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import type { Catalog } from "../catalog.ts";
-import type { Control } from "../control.ts";
-import type { Entry } from "../entry.ts";
+import type { ModelControl } from "../control.ts";
+import type { ModelEntry } from "../entry.ts";
 import type { LifecycleOptions, LifecycleParts } from "../parts.ts";
 import { Footprints } from "./footprints.ts";
 
-/** Room for one load. The model is not evicted until this is disposed. */
-export interface Claim extends Disposable {
+/** Room in the memory budget for one load. The model is not evicted until this is disposed. */
+export interface Reservation extends Disposable {
   /** False if it was withdrawn. Rejects if no room can be made. */
   readonly granted: Promise<boolean>;
-  /** Nobody waits any more, so no model is evicted for it. A claim that has been granted stays. */
+  /** Nobody waits any more, so no model is evicted for it. A reservation that has been granted stays. */
   withdraw(): void;
   /** A model waits for this load, and keeps its own memory meanwhile. So the load goes ahead without room. */
-  hurry(): void;
+  markUrgent(): void;
 }
 
-interface Claimed {
+interface ReservationState {
   readonly name: string;
   readonly sinceUs: number;
   readonly decided: Deferred<boolean>;
@@ -37,14 +37,14 @@ const MIB = 2 ** 20;
 /** Unloads idle models: those that have been idle too long, and the least recently used when memory is short. */
 export class Evictor implements Disposable {
   readonly #catalog: Catalog;
-  readonly #control: Control;
+  readonly #control: ModelControl;
   readonly #parts: LifecycleParts;
   readonly #budgetBytes: number | undefined;
   readonly #idleSecs: number | undefined;
   readonly #loadConcurrency: number;
   readonly #footprints: Footprints;
   /** Oldest first. */
-  readonly #claims = new Set<Claimed>();
+  readonly #reservations = new Set<ReservationState>();
   #timer: Timer | undefined;
   #reviewing = false;
   #reviewAgain = false;
@@ -53,7 +53,7 @@ export class Evictor implements Disposable {
   /** When a load or an eviction was last seen under way. */
   #progressUs = 0;
 
-  constructor(catalog: Catalog, control: Control, parts: LifecycleParts, options: LifecycleOptions) {
+  constructor(catalog: Catalog, control: ModelControl, parts: LifecycleParts, options: LifecycleOptions) {
     this.#catalog = catalog;
     this.#control = control;
     this.#parts = parts;
@@ -63,23 +63,24 @@ export class Evictor implements Disposable {
     this.#footprints = new Footprints(parts, (options.memoryBudgetBytes ?? 0) / options.loadConcurrency);
   }
 
-  claim(name: string): Claim {
+  reserve(name: string): Reservation {
     const sinceUs = this.#parts.clock.nowUs();
-    const claim = { name, sinceUs, decided: new Deferred<boolean>(), urgent: false, isGranted: false };
-    this.#claims.add(claim);
-    if (this.#budgetBytes === undefined || this.#stopped) grant(claim);
+    const reservation = { name, sinceUs, decided: new Deferred<boolean>(), urgent: false, isGranted: false };
+    this.#reservations.add(reservation);
+    if (this.#budgetBytes === undefined || this.#stopped) grant(reservation);
     else this.review();
     return {
-      granted: claim.decided.promise,
+      granted: reservation.decided.promise,
       withdraw: () => {
-        if (!claim.isGranted && this.#claims.delete(claim)) claim.decided.resolve(false);
+        if (!reservation.isGranted && this.#reservations.delete(reservation))
+          reservation.decided.resolve(false);
       },
-      hurry: () => {
-        claim.urgent = true;
-        if (!claim.isGranted) this.review();
+      markUrgent: () => {
+        reservation.urgent = true;
+        if (!reservation.isGranted) this.review();
       },
       [Symbol.dispose]: () => {
-        this.#claims.delete(claim);
+        this.#reservations.delete(reservation);
         this.review();
       },
     };
@@ -96,7 +97,7 @@ export class Evictor implements Disposable {
   [Symbol.dispose](): void {
     this.#stopped = true;
     this.#timer?.cancel();
-    for (const claim of this.#claims) grant(claim);
+    for (const reservation of this.#reservations) grant(reservation);
   }
 
   async #review(): Promise<void> {
@@ -125,23 +126,24 @@ export class Evictor implements Disposable {
   }
 
   #keepBudget(budgetBytes: number): void {
-    for (const claim of this.#waiting()) if (claim.urgent || this.#catalog.serves(claim.name)) grant(claim);
-    for (const claim of this.#waiting()) {
+    for (const reservation of this.#waiting())
+      if (reservation.urgent || this.#catalog.serves(reservation.name)) grant(reservation);
+    for (const reservation of this.#waiting()) {
       // Room for a load that cannot begin yet would cost a model that may be needed before then.
-      if (this.#claims.size - this.#waiting().length >= this.#loadConcurrency) {
+      if (this.#reservations.size - this.#waiting().length >= this.#loadConcurrency) {
         this.#progressUs = this.#parts.clock.nowUs();
         break;
       }
-      const roomBytes = budgetBytes - this.#footprints.expected(claim.name);
+      const roomBytes = budgetBytes - this.#footprints.expected(reservation.name);
       this.#evictDownTo(roomBytes);
       if (this.#takenBytes() > roomBytes && this.#mayGainRoom()) {
         this.#refuseOverdue(budgetBytes);
         return;
       }
-      grant(claim);
+      grant(reservation);
     }
     // The latest model stays even if it is too large, or each of its requests would load it again.
-    const loading = this.#claims.size > 0;
+    const loading = this.#reservations.size > 0;
     const latest = loading ? undefined : this.#byLastUse().at(-1);
     this.#evictDownTo(budgetBytes, latest && lastUseOf(latest));
     if (!loading) this.#warnIfOver(budgetBytes);
@@ -160,31 +162,31 @@ export class Evictor implements Disposable {
     }
   }
 
-  #evict(entry: Entry, reason: string): void {
+  #evict(entry: ModelEntry, reason: string): void {
     this.#parts.log.info(`model ${quote(entry.name)} is ${reason}`);
     this.#control.evict(entry, reason);
     void Promise.all(entry.retiring.values()).then(() => this.review());
   }
 
-  #isEvictable(entry: Entry): boolean {
+  #isEvictable(entry: ModelEntry): boolean {
     return (
       entry.serving.size > 0 &&
       !isKept(entry) &&
       servingOf(entry).every(({ borrowers }) => borrowers.all.count === 0) &&
       !this.#control.isWanted(entry) &&
-      ![...this.#claims].some(({ name }) => name === entry.name)
+      ![...this.#reservations].some(({ name }) => name === entry.name)
     );
   }
 
   /** False if waiting cannot help. */
   #mayGainRoom(): boolean {
-    if (this.#leaving().length > 0 || [...this.#claims].some(({ isGranted }) => isGranted)) {
+    if (this.#leaving().length > 0 || [...this.#reservations].some(({ isGranted }) => isGranted)) {
       this.#progressUs = this.#parts.clock.nowUs();
       return true;
     }
     const kept = new Set(this.#byLastUse().filter(isKept));
-    for (const { blueprint } of kept) {
-      for (const name of blueprint ? stepModels(blueprint.config) : [])
+    for (const { definition } of kept) {
+      for (const name of definition ? stepModels(definition.config) : [])
         for (const step of this.#catalog.named(name)) kept.add(step);
     }
     return this.#retiring().length > 0 || this.#byLastUse().some((entry) => !kept.has(entry));
@@ -192,12 +194,12 @@ export class Evictor implements Disposable {
 
   #refuseOverdue(budgetBytes: number): void {
     const beforeUs = this.#parts.clock.nowUs() - ROOM_WAIT_SECS * US_PER_SECOND;
-    for (const claim of this.#waiting()) {
-      if (Math.max(claim.sinceUs, this.#progressUs) > beforeUs) return;
-      const refusal = noRoom(claim.name, budgetBytes);
+    for (const reservation of this.#waiting()) {
+      if (Math.max(reservation.sinceUs, this.#progressUs) > beforeUs) return;
+      const refusal = noRoom(reservation.name, budgetBytes);
       this.#parts.log.warn(refusal.message);
-      this.#claims.delete(claim);
-      claim.decided.reject(refusal);
+      this.#reservations.delete(reservation);
+      reservation.decided.reject(refusal);
     }
   }
 
@@ -216,7 +218,7 @@ export class Evictor implements Disposable {
   /** By the workers that there are, and by the loads that have been let in. */
   #takenBytes(): number {
     let bytes = this.#bytesOf(this.#serving()) + this.#bytesOf(this.#retiring());
-    for (const { name, isGranted } of this.#claims) {
+    for (const { name, isGranted } of this.#reservations) {
       if (isGranted && !this.#catalog.serves(name)) bytes += this.#footprints.expected(name);
     }
     return bytes;
@@ -226,12 +228,12 @@ export class Evictor implements Disposable {
     return generations.reduce((sum, generation) => sum + this.#footprints.of(generation), 0);
   }
 
-  #waiting(): Claimed[] {
-    return [...this.#claims].filter(({ isGranted }) => !isGranted);
+  #waiting(): ReservationState[] {
+    return [...this.#reservations].filter(({ isGranted }) => !isGranted);
   }
 
   /** The models that serve, least recently used first. */
-  #byLastUse(): Entry[] {
+  #byLastUse(): ModelEntry[] {
     const serving = this.#catalog.all().filter(({ latest }) => latest);
     return serving.sort((a, b) => lastUseOf(a) - lastUseOf(b));
   }
@@ -250,17 +252,17 @@ export class Evictor implements Disposable {
   }
 }
 
-function grant(claim: Claimed): void {
-  claim.isGranted = true;
-  claim.decided.resolve(true);
+function grant(reservation: ReservationState): void {
+  reservation.isGranted = true;
+  reservation.decided.resolve(true);
 }
 
 /** Named at start, or not to be had again: it came with a request, or the files in its place do not load. */
-function isKept({ expected, overridden, failure }: Entry): boolean {
-  return expected || overridden || failure !== undefined;
+function isKept({ isRequired, isOverridden, failure }: ModelEntry): boolean {
+  return isRequired || isOverridden || failure !== undefined;
 }
 
-function servingOf({ serving }: Entry): Generation[] {
+function servingOf({ serving }: ModelEntry): Generation[] {
   return Array.from(serving.values(), ({ generation }) => generation);
 }
 
@@ -268,7 +270,7 @@ function isEnsemble({ runner }: Generation): boolean {
   return runner instanceof EnsembleRunner;
 }
 
-function lastUseOf(entry: Entry): number {
+function lastUseOf(entry: ModelEntry): number {
   return Math.max(...servingOf(entry).map(({ borrowers }) => borrowers.lastUseUs));
 }
 

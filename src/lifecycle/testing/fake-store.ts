@@ -1,8 +1,8 @@
 import { invalid } from "../../base/status.ts";
-import { ensemble, filled, port, step } from "../../config/testing/configs.ts";
+import { ensemble, filled, step, tensorSpec } from "../../config/testing/configs.ts";
 import { ModelFolder } from "../../repository/folder.ts";
 
-const PORTS = `max_batch_size: 2 ${port("input", "X", "dims: 1")} ${port("output", "Y", "dims: 1")}`;
+const TENSORS = `max_batch_size: 2 ${tensorSpec("input", "X", "dims: 1")} ${tensorSpec("output", "Y", "dims: 1")}`;
 
 /**
  * `revision` stands for the files: it is what the model answers. `fault` is "config", "import" or
@@ -15,10 +15,10 @@ function configText({ steps, count, demand, config, group }) {
     const tensors = ["X", ...steps.slice(1).map((name) => `for_${name}`), "Y"];
     return ensemble(
       steps.map((name, index) => step(name, tensors[index], tensors[index + 1])),
-      `${PORTS} ${config}`,
+      `${TENSORS} ${config}`,
     );
   }
-  return `backend: "python" ${PORTS} ${config} version_policy { all {} }
+  return `backend: "python" ${TENSORS} ${config} version_policy { all {} }
     instance_group { count: ${count} ${group} rate_limiter { resources { name: "R" count: ${demand} } } }`;
 }
 

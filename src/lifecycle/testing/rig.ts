@@ -53,7 +53,7 @@ export class Rig {
   instances = [];
   shutdown;
   #accepted = new Leases();
-  #seats = new Map();
+  #limiterEntries = new Map();
   #meters = new Map();
   #prepared = 0;
 
@@ -183,7 +183,10 @@ export class Rig {
     const join = limiter.join.bind(limiter);
     limiter.join = (demand, claimant) => {
       const limiterEntry = join(demand, claimant);
-      this.#seats.set(limiterEntry, this.ledger.follow(`the limiter entry of ${demand.name}`, limiterEntry));
+      this.#limiterEntries.set(
+        limiterEntry,
+        this.ledger.follow(`the limiter entry of ${demand.name}`, limiterEntry),
+      );
       return limiterEntry;
     };
     return limiter;
@@ -212,7 +215,7 @@ export class Rig {
     return {
       config: { ...source.config, metricTags: { serial } },
       start: async (_config, { name, siblings }, host, abortStart) => {
-        const needs = [prepared, this.#meters.get(serial), this.#seats.get(host.limiterEntry)];
+        const needs = [prepared, this.#meters.get(serial), this.#limiterEntries.get(host.limiterEntry)];
         const item = ledger.acquire(`instance ${name}`, needs);
         const pid = -1 - this.instances.length;
         const instance = new FakeInstance({ name, pid, source, files, host, item, chores, ledger });

@@ -4,7 +4,7 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { unlessAborted } from "../../base/abort.ts";
 import { invalid, quote } from "../../base/status.ts";
-import { type Connection, Connector } from "./connection.ts";
+import { Connector, type S3Connection } from "./connection.ts";
 import { explained, isDiskFailure, ObjectChanged, statusOf } from "./failures.ts";
 import { addressOf, type S3Location } from "./location.ts";
 
@@ -16,7 +16,7 @@ export interface StoredObject {
   readonly etag: string;
 }
 
-export interface Listing {
+export interface ObjectList {
   readonly objects: StoredObject[];
   /** Each ends with a slash. Only a shallow listing has them. */
   readonly folders: string[];
@@ -32,7 +32,7 @@ export interface Part {
 
 /** The requests to a store. Each ends at once when its signal is aborted. */
 export interface Bucket extends Disposable {
-  list(prefix: string, depth: "shallow" | "deep" | "first", abort: AbortSignal): Promise<Listing>;
+  list(prefix: string, depth: "shallow" | "deep" | "first", abort: AbortSignal): Promise<ObjectList>;
   /** Throws `ObjectChanged` if the object is no longer the listed one. */
   fetch(part: Part, abort: AbortSignal): Promise<void>;
 }
@@ -50,10 +50,10 @@ export class SdkBucket implements Bucket {
     this.#connector = new Connector(location);
   }
 
-  list(prefix: string, depth: "shallow" | "deep" | "first", abort: AbortSignal): Promise<Listing> {
+  list(prefix: string, depth: "shallow" | "deep" | "first", abort: AbortSignal): Promise<ObjectList> {
     const { bucket, prefix: root } = this.#location;
     return this.#ask("list", prefix, abort, async ({ sdk, client }) => {
-      const listing: Listing = { objects: [], folders: [] };
+      const listing: ObjectList = { objects: [], folders: [] };
       const pages = sdk.paginateListObjectsV2(
         { client, ...(depth === "first" && { pageSize: 1 }) },
         {
@@ -104,7 +104,7 @@ export class SdkBucket implements Bucket {
   }
 
   async #get(
-    { sdk, client }: Connection,
+    { sdk, client }: S3Connection,
     { object, start, end }: Part,
     abort: AbortSignal,
   ): Promise<Readable> {
@@ -128,10 +128,10 @@ export class SdkBucket implements Bucket {
     verb: string,
     key: string,
     abort: AbortSignal,
-    request: (connection: Connection) => Promise<T>,
+    request: (connection: S3Connection) => Promise<T>,
   ): Promise<T> {
     abort.throwIfAborted();
-    let connection: Connection | undefined;
+    let connection: S3Connection | undefined;
     try {
       // The SDK heeds no signal while it finds credentials or waits to retry.
       connection = await unlessAborted(abort, this.#connector.connect());

@@ -4,7 +4,7 @@ import type * as Sdk from "@aws-sdk/client-s3";
 import { identityFor } from "./credentials.ts";
 import type { S3Location } from "./location.ts";
 
-export interface Connection {
+export interface S3Connection {
   readonly sdk: typeof Sdk;
   readonly client: Sdk.S3Client;
   /** False if no credentials were found. A public bucket can be read all the same, as in Triton. */
@@ -25,13 +25,13 @@ export class Connector implements Disposable {
   readonly #location: S3Location;
   readonly #httpAgent = new HttpAgent({ keepAlive: true });
   readonly #httpsAgent = new HttpsAgent({ keepAlive: true });
-  #current: Promise<Connection> | undefined;
+  #current: Promise<S3Connection> | undefined;
 
   constructor(location: S3Location) {
     this.#location = location;
   }
 
-  connect(): Promise<Connection> {
+  connect(): Promise<S3Connection> {
     this.#current ??= this.#connect();
     return this.#current;
   }
@@ -46,7 +46,7 @@ export class Connector implements Disposable {
     this.#httpsAgent.destroy();
   }
 
-  async #connect(): Promise<Connection> {
+  async #connect(): Promise<S3Connection> {
     const { text, endpoint } = this.#location;
     const identity = await identityFor(text, process.env);
     const sdk = await loadSdk();

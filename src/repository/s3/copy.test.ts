@@ -3,7 +3,7 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Copy } from "./copy.ts";
+import { LocalCopy } from "./copy.ts";
 import { Manifest } from "./manifest.ts";
 
 const root = await mkdtemp(join(tmpdir(), "copy-test-"));
@@ -12,7 +12,7 @@ after(() => rm(root, { recursive: true }));
 /** Each file holds its own key. */
 async function copyOf(paths, others = []) {
   const objects = paths.map((path) => ({ key: `m/${path}`, etag: "same", size: path.length + 2 }));
-  const copy = new Copy("s3://bucket/m", await mkdtemp(join(root, "m")), new Manifest("m", objects));
+  const copy = new LocalCopy("s3://bucket/m", await mkdtemp(join(root, "m")), new Manifest("m", objects));
   const seen = { fetched: [], running: 0, most: 0 };
   const fetch = async ({ object, file }) => {
     seen.fetched.push(object.key);

@@ -12,7 +12,7 @@ const PART_BYTES = 16 * 1024 * 1024;
 const PROGRAM = /(^|\/)bin\/[^/]+$/;
 
 /** The files of one manifest on a local disk. It is filled once: another manifest gets another copy. */
-export class Copy implements Contents {
+export class LocalCopy implements Contents {
   readonly address: string;
   readonly directory: string;
   readonly manifest: Manifest;
@@ -26,7 +26,7 @@ export class Copy implements Contents {
   }
 
   /** Links the files that other copies have, and downloads the rest. The caller holds those copies. */
-  async fill(bucket: Bucket, others: readonly Copy[], abort: AbortSignal): Promise<void> {
+  async fill(bucket: Bucket, others: readonly LocalCopy[], abort: AbortSignal): Promise<void> {
     const { files, folders } = this.manifest;
     for (const folder of ["", ...folders]) await mkdir(join(this.directory, folder), { recursive: true });
     const partsLeft = new Map<string, number>();
@@ -61,7 +61,7 @@ export class Copy implements Contents {
     return this.#stamps.get(path) === (await this.#stampOf(path).catch(() => ""));
   }
 
-  async #borrow(path: string, { etag, size }: StoredObject, others: readonly Copy[]): Promise<boolean> {
+  async #borrow(path: string, { etag, size }: StoredObject, others: readonly LocalCopy[]): Promise<boolean> {
     for (const other of others) {
       const theirs = other.manifest.files.get(path);
       if (theirs?.etag !== etag || theirs.size !== size || !(await other.#isIntact(path))) continue;

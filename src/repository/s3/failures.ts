@@ -1,7 +1,7 @@
 import { messageOf, StatusError } from "../../base/status.ts";
 
 /** What the SDK, the network and the disk throw. */
-interface Failure {
+interface SdkError {
   readonly name?: string;
   readonly code?: string;
   readonly $metadata?: { readonly httpStatusCode?: number };
@@ -14,7 +14,7 @@ const CERTIFICATE_CODES = /CERT|UNABLE_TO_VERIFY/;
 export class ObjectChanged extends Error {}
 
 export function statusOf(thrown: unknown): number | undefined {
-  return (thrown as Failure).$metadata?.httpStatusCode;
+  return (thrown as SdkError).$metadata?.httpStatusCode;
 }
 
 export function isDiskFailure(thrown: unknown): boolean {
@@ -24,7 +24,7 @@ export function isDiskFailure(thrown: unknown): boolean {
 
 /** `doing` completes "cannot". The text stays the same for the same fault, so that polls log it once. */
 export function explained(doing: string, thrown: unknown, isSigned = true): StatusError {
-  const { name, code } = thrown as Failure;
+  const { name, code } = thrown as SdkError;
   const cause = causeOf(thrown, name, code).replace(/\.$/, "");
   const remedy = thrown instanceof StatusError ? "" : ` ${remedyFor(thrown, isSigned)}`;
   return new StatusError("UNAVAILABLE", `cannot ${doing}: ${cause}.${remedy}`, { cause: thrown });
@@ -41,7 +41,7 @@ function causeOf(thrown: unknown, name: string | undefined, code: string | undef
 }
 
 function remedyFor(thrown: unknown, isSigned: boolean): string {
-  const { name = "", code = "" } = thrown as Failure;
+  const { name = "", code = "" } = thrown as SdkError;
   const status = statusOf(thrown) ?? 0;
   if (isDiskFailure(thrown)) {
     return "Models are copied below TRITON_AWS_MOUNT_DIRECTORY, or else TMPDIR: name a writable folder with room.";

@@ -9,8 +9,8 @@ import type { ScratchFolder } from "../../worker/reaper.ts";
 import { isClutter } from "../clutter.ts";
 import { ModelFolder } from "../folder.ts";
 import { isModelName, type Repository } from "../repository.ts";
-import type { Bucket, Listing } from "./bucket.ts";
-import { Copy } from "./copy.ts";
+import type { Bucket, ObjectList } from "./bucket.ts";
+import { LocalCopy } from "./copy.ts";
 import { explained, ObjectChanged } from "./failures.ts";
 import { addressOf, type S3Location } from "./location.ts";
 import { Manifest } from "./manifest.ts";
@@ -26,8 +26,8 @@ export interface S3Options {
   scratchFolder(): Promise<ScratchFolder>;
 }
 
-interface Held {
-  readonly copy: Copy;
+interface HeldCopy {
+  readonly copy: LocalCopy;
   readonly folder: ModelFolder;
 }
 
@@ -40,20 +40,20 @@ const ROUNDS = 3;
 /** Models in an S3 bucket. Each load gets a local copy of what one listing showed. */
 export class S3Repository implements Repository {
   readonly location: string;
-  readonly #place: S3Location;
+  readonly #url: S3Location;
   readonly #bucket: Bucket;
   readonly #options: S3Options;
   readonly #listings = new Semaphore(LISTINGS_AT_ONCE);
   readonly #downloads = new Semaphore(MODELS_AT_ONCE);
   readonly #closing = new AbortController();
   /** By model, the copies that something holds. */
-  readonly #copies = new Map<string, Set<Held>>();
+  readonly #copies = new Map<string, Set<HeldCopy>>();
   readonly #keptForPolls = new Map<string, AsyncDisposable>();
   #hasBeenFound = false;
 
-  constructor(place: S3Location, bucket: Bucket, options: S3Options) {
-    this.location = place.text;
-    this.#place = place;
+  constructor(url: S3Location, bucket: Bucket, options: S3Options) {
+    this.location = url.text;
+    this.#url = url;
     this.#bucket = bucket;
     this.#options = options;
     setMaxListeners(LISTINGS_AT_ONCE + MODELS_AT_ONCE, this.#closing.signal);
@@ -62,11 +62,11 @@ export class S3Repository implements Repository {
   async list(): Promise<string[]> {
     const { objects, folders } = await this.#list("", "shallow");
     // S3 has no folders, so a mistyped path looks like an empty one. Later on, it is one.
-    this.#hasBeenFound ||= objects.length + folders.length > 0 || this.#place.prefix === "";
+    this.#hasBeenFound ||= objects.length + folders.length > 0 || this.#url.prefix === "";
     if (!this.#hasBeenFound) {
       throw invalid(
         `the model repository ${quote(this.location)} holds no object. Correct the path, or upload a model. ` +
-          `To start without one, create the empty object ${quote(this.#place.prefix)}.`,
+          `To start without one, create the empty object ${quote(this.#url.prefix)}.`,
       );
     }
     const names = new Set(folders.map((folder) => folder.slice(0, -1)));
@@ -94,7 +94,7 @@ export class S3Repository implements Repository {
   async #manifest(name: string): Promise<Manifest> {
     const { objects } = await this.#list(`${name}/`, "deep");
     if (objects.length > 0) return new Manifest(name, objects);
-    throw invalid(`${quote(addressOf(this.#place, name))} has just been deleted. Upload it again.`);
+    throw invalid(`${quote(addressOf(this.#url, name))} has just been deleted. Upload it again.`);
   }
 
   async #share(name: string, { digest }: Manifest): Promise<ModelFolder | undefined> {
@@ -105,7 +105,7 @@ export class S3Repository implements Repository {
   }
 
   #download(name: string, manifest: Manifest): Promise<ModelFolder> {
-    const address = quote(addressOf(this.#place, name));
+    const address = quote(addressOf(this.#url, name));
     const seconds = this.#options.downloadTimeoutSecs;
     const late = `the download of ${address} took over ${seconds} s. Check the store, or raise --model-load-timeout-secs.`;
     return this.#run(this.#downloads, seconds, late, (abort) =>
@@ -118,12 +118,12 @@ export class S3Repository implements Repository {
   /** S3 has no transactions. A copy counts only if the listings before and after it agree. */
   async #copyUntilSettled(name: string, first: Manifest, abort: AbortSignal): Promise<ModelFolder> {
     await using borrowed = new Scope();
-    const others: Copy[] = [];
+    const others: LocalCopy[] = [];
     for (const { copy, folder } of this.#copies.get(name) ?? []) {
       borrowed.use(folder.hold());
       others.push(copy);
     }
-    const address = addressOf(this.#place, name);
+    const address = addressOf(this.#url, name);
     for (let round = 0, manifest = first; round < ROUNDS; round++) {
       const held = this.#newCopy(name, address, manifest, await this.#options.scratchFolder());
       borrowed.use(held.folder);
@@ -144,8 +144,8 @@ export class S3Repository implements Repository {
     );
   }
 
-  #newCopy(name: string, address: string, manifest: Manifest, scratch: ScratchFolder): Held {
-    const copy = new Copy(address, join(scratch.path, name), manifest);
+  #newCopy(name: string, address: string, manifest: Manifest, scratch: ScratchFolder): HeldCopy {
+    const copy = new LocalCopy(address, join(scratch.path, name), manifest);
     const remove = (): PromiseLike<void> => {
       const copies = this.#copies.get(name);
       copies?.delete(held);
@@ -162,22 +162,22 @@ export class S3Repository implements Repository {
     else this.#keptForPolls.delete(name);
   }
 
-  #list(prefix: string, depth: Parameters<Bucket["list"]>[1]): Promise<Listing> {
-    const late = `listing ${quote(addressOf(this.#place, prefix))} took over ${LISTING_TIMEOUT_SECS} s. Check the store.`;
+  #list(prefix: string, depth: Parameters<Bucket["list"]>[1]): Promise<ObjectList> {
+    const late = `listing ${quote(addressOf(this.#url, prefix))} took over ${LISTING_TIMEOUT_SECS} s. Check the store.`;
     return this.#run(this.#listings, LISTING_TIMEOUT_SECS, late, (abort) =>
       this.#bucket.list(prefix, depth, abort),
     );
   }
 
-  /** The time counts from when the job has its place. */
+  /** The time counts from when the job has its permit. */
   #run<T>(
-    places: Semaphore,
+    permits: Semaphore,
     seconds: number,
     late: string,
     job: (abort: AbortSignal) => Promise<T>,
   ): Promise<T> {
     const { clock } = this.#options;
-    return places.run(() =>
+    return permits.run(() =>
       withDeadline(clock, seconds * US_PER_SECOND, () => unavailable(late), this.#closing.signal, job),
     );
   }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { port, X_TO_Y } from "../../config/testing/configs.ts";
+import { tensorSpec, X_TO_Y } from "../../config/testing/configs.ts";
 import { MAX_HELD_RESPONSES } from "../response-order.ts";
 import { outcomes, tensor } from "../testing/calls.ts";
 import { Host } from "../testing/host.ts";
@@ -90,14 +90,14 @@ test("once the delay is over, nobody is left behind for a preferred size", async
 test("a different shape closes the batch, unless the input is ragged", async () => {
   const calls = [{ shape: [1, 1] }, { shape: [2, 1] }, { shape: [1, 2] }];
   assert.deepEqual(await batchesOf("", calls), [[1, 2], [3]]);
-  const ports = port("input", "X", "dims: -1 allow_ragged_batch: true");
+  const ports = tensorSpec("input", "X", "dims: -1 allow_ragged_batch: true");
   assert.deepEqual(await batchesOf("", calls, { ports }), [[1, 2, 3]]);
 });
 
 test("a batch has one set of optional inputs, in any order", async () => {
   const ports =
-    port("input", "X", "dims: 1") +
-    ["V", "W"].map((name) => port("input", name, "dims: 1 optional: true")).join("");
+    tensorSpec("input", "X", "dims: 1") +
+    ["V", "W"].map((name) => tensorSpec("input", name, "dims: 1 optional: true")).join("");
   const calls = ["X", "XW", "WX", "XV"].map((names, index) => ({
     inputs: [...names].map((name) => tensor(name, index + 1)),
   }));

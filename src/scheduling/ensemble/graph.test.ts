@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { port, step, X_TO_Y } from "../../config/testing/configs.ts";
+import { step, tensorSpec, X_TO_Y } from "../../config/testing/configs.ts";
 import { BATCHED, DECOUPLED, Repository } from "../testing/step-model.ts";
 
 function link(steps, rest) {
   const repository = new Repository();
   repository.add("plain");
   repository.add("stream", DECOUPLED);
-  repository.add("pair", BATCHED + port("input", "W"));
+  repository.add("pair", BATCHED + tensorSpec("input", "W"));
   repository.add("floats", BATCHED.replaceAll("INT32", "FP32"));
   repository.add("matrices", BATCHED.replaceAll("dims: -1", "dims: [2, 2]"));
   return repository.link("e", steps, rest);

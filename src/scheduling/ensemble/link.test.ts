@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { invalid } from "../../base/status.ts";
-import { port, step } from "../../config/testing/configs.ts";
+import { step, tensorSpec } from "../../config/testing/configs.ts";
 import { valuesOf } from "../testing/calls.ts";
 import { BATCHED, DECOUPLED, Repository } from "../testing/step-model.ts";
 
-const W = port("input", "W");
+const W = tensorSpec("input", "W");
 const STREAM_LENGTH = 2;
 const combine = ({ X, W }, index) => (3 * X + 5 * W + index) % 1_000_003;
 
@@ -47,7 +47,7 @@ function play({ steps, outputs }, limit, moves) {
   const models = [repository.add("plain", BATCHED + W), repository.add("stream", DECOUPLED + W)];
   repository.add("eager", BATCHED + W).computes((inputs) => ({ Y: combine(inputs, 0) }));
   repository.link("nested", [step("plain", { X: "X", W: "W" }, "Y")], BATCHED + W);
-  const ports = port("input", "X") + outputs.map(({ name }) => port("output", name)).join("");
+  const ports = tensorSpec("input", "X") + outputs.map(({ name }) => tensorSpec("output", name)).join("");
   const { send } = repository.link(
     "e",
     [...steps, `max_inflight_requests: ${limit}`],

@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { afterEach, beforeEach, test } from "node:test";
 import { invalid, StatusError } from "../../base/status.ts";
 import { MAX_STEPS } from "../../config/checks/ensemble.ts";
-import { port, step, X_TO_Y } from "../../config/testing/configs.ts";
+import { step, tensorSpec, X_TO_Y } from "../../config/testing/configs.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../../contract/inference.ts";
 import { outcomes, tensor } from "../testing/calls.ts";
 import { BATCHED, DECOUPLED, Repository } from "../testing/step-model.ts";
 
-const WITH_Z = BATCHED + port("output", "Z");
-const OPTIONAL_W = BATCHED + port("input", "W", "dims: -1 optional: true");
+const WITH_Z = BATCHED + tensorSpec("output", "Z");
+const OPTIONAL_W = BATCHED + tensorSpec("input", "W", "dims: -1 optional: true");
 const CHAIN = [step("b", "t", "Y"), step("a", "X", "t")];
 const FORK = [step("a", "X", "Y"), step("b", "X", "Z")];
 const STREAM = [step("stream", "X", "t"), step("a", "t", "Y")];
@@ -50,8 +50,12 @@ test("any subset of the outputs runs only the steps, and asks only for the tenso
   a.computes(({ X }) => ({ Y: -X }));
   const steps = [step("both", "X", { Y: "A", Z: "B" }), step("a", "A", "C"), step("a", "B", "D")];
   const expected = { A: 6, B: 10, C: -6, D: -10 };
-  const ports = Object.keys(expected).map((name) => port("output", name));
-  const { send } = repository.link("e", steps, `max_batch_size: 4 ${port("input", "X")} ${ports.join("")}`);
+  const ports = Object.keys(expected).map((name) => tensorSpec("output", name));
+  const { send } = repository.link(
+    "e",
+    steps,
+    `max_batch_size: 4 ${tensorSpec("input", "X")} ${ports.join("")}`,
+  );
   for (let bits = 1; bits < 16; bits++) {
     const wanted = Object.entries(expected).filter((_, bit) => bits & (1 << bit));
     const outputs = wanted.map(([name]) => name);
@@ -86,7 +90,7 @@ test("the batch dimension is added or dropped between models that differ in havi
 
 test("an ensemble can be a step, even one that returns its own input", () => {
   a.computes(({ X }) => ({ Y: X + 1 }));
-  repository.link("inner", [step("a", "X", "Y")], BATCHED + port("output", "X"));
+  repository.link("inner", [step("a", "X", "Y")], BATCHED + tensorSpec("output", "X"));
   const steps = [step("a", "X", "t"), step("inner", "t", { Y: "Y", X: "Z" })];
   assert.deepEqual(repository.link("outer", steps, WITH_Z).send(1).values, [{ Y: 3, Z: 2 }]);
 });

@@ -1,5 +1,5 @@
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import type { Entry } from "../../lifecycle/entry.ts";
+import type { ModelEntry } from "../../lifecycle/entry.ts";
 import { Machine } from "../../metrics/machine.ts";
 import { EnsembleRunner } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
@@ -84,7 +84,7 @@ export class ConsoleQueries {
   }
 }
 
-function serving(entries: readonly Entry[]): Generation[] {
+function serving(entries: readonly ModelEntry[]): Generation[] {
   return entries.flatMap((entry) => Array.from(entry.serving.values(), ({ generation }) => generation));
 }
 

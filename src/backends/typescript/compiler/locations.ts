@@ -4,14 +4,14 @@ import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Location, Plugin } from "esbuild";
 
-export const PLACE_NAMES = {
-  "import.meta": "__despinaPlace",
-  __filename: "__despinaPlace.filename",
-  __dirname: "__despinaPlace.dirname",
+export const LOCATION_NAMES = {
+  "import.meta": "__despinaLocation",
+  __filename: "__despinaLocation.filename",
+  __dirname: "__despinaLocation.dirname",
 };
 
 /** For the top of the bundle, where `import.meta` keeps its meaning. */
-export const PLACE_BANNER = "const __despinaResolve = import.meta.resolve;";
+export const LOCATION_BANNER = "const __despinaResolve = import.meta.resolve;";
 
 const PREFIX_END = "/*despina*/";
 
@@ -27,7 +27,7 @@ export const ownLocations: Plugin = {
       );
       const place = `{ url: ${url}, filename: ${file}, dirname: ${folder}, resolve: (name) => __despinaResolve(name, ${url}) }`;
       const code = source.replace(/^\ufeff/, "").replace(/^#!/, "//");
-      return { contents: `const __despinaPlace = ${place};${PREFIX_END}${code}`, loader: "default" };
+      return { contents: `const __despinaLocation = ${place};${PREFIX_END}${code}`, loader: "default" };
     });
   },
 };

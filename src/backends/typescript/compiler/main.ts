@@ -5,7 +5,7 @@ import { pathToFileURL } from "node:url";
 import { type BuildFailure, build, type Message } from "esbuild";
 import { Descriptor } from "../../../worker/frame.ts";
 import type { Compiled } from "../plan.ts";
-import { asWritten, ownLocations, PLACE_BANNER, PLACE_NAMES } from "./locations.ts";
+import { asWritten, LOCATION_BANNER, LOCATION_NAMES, ownLocations } from "./locations.ts";
 import { packagesInPlace } from "./packages.ts";
 
 const MAX_MESSAGES = 20;
@@ -23,7 +23,7 @@ function describe({ text, location }: Message): string {
 // Files of CommonJS that are bundled call `require` for Node's own modules and for packages.
 const banner =
   'import { createRequire as __despinaRequire } from "node:module"; ' +
-  `const require = __despinaRequire(${JSON.stringify(entry)}); ${PLACE_BANNER}`;
+  `const require = __despinaRequire(${JSON.stringify(entry)}); ${LOCATION_BANNER}`;
 
 const outcome = await build({
   entryPoints: [entry],
@@ -42,7 +42,7 @@ const outcome = await build({
   sourceRoot: pathToFileURL(`${dirname(entry)}/`).href,
   sourcesContent: false,
   banner: { js: banner },
-  define: PLACE_NAMES,
+  define: LOCATION_NAMES,
   plugins: [ownLocations, packagesInPlace],
   logLevel: "silent",
 }).catch((failure: BuildFailure) => {

@@ -4,10 +4,10 @@ import { messageOf, unavailable } from "../../base/status.ts";
 import type { Store } from "../../repository/store.ts";
 
 const FRESH_US = US_PER_SECOND;
-const PATIENCE_US = 2 * US_PER_SECOND;
+const PROBE_WAIT_US = 2 * US_PER_SECOND;
 
 /** The names that can be loaded. However many are asked for, the repositories are read once a second at most. */
-export class Listing {
+export class ModelNames {
   readonly #store: Store;
   readonly #clock: Clock;
   readonly #log: Log;
@@ -40,7 +40,7 @@ export class Listing {
   #refresh(): void {
     if (this.#clock.nowUs() < this.#staleAtUs) return;
     this.#reading = this.#read();
-    this.#readOrOverdue = within(this.#clock, PATIENCE_US, this.#reading);
+    this.#readOrOverdue = within(this.#clock, PROBE_WAIT_US, this.#reading);
   }
 
   async #read(): Promise<void> {

@@ -1,26 +1,26 @@
 import { type Graph, type GraphTensorSpec, readGraph } from "../backends/onnx/graph.ts";
 import { invalid, quote } from "../base/status.ts";
 import type { Choices, Task } from "./choices.ts";
-import { type Fields, type ModelFiles, readJson } from "./files.ts";
-import { embeddingHead, type Head, labelsOf, type Parameters, scoringHead } from "./head.ts";
-import type { Report } from "./report.ts";
+import { type HubFiles, type JsonFields, readJson } from "./files.ts";
+import { embeddingHead, type Head, labelsOf, type StepParameters, scoringHead } from "./head.ts";
+import type { HubReport } from "./report.ts";
 import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "./sentence-settings.ts";
 import { exportAdvice, findBeside, findWeights, type Weights } from "./weights.ts";
 
 /** All that a pipeline is made from. */
-export interface Recipe {
+export interface PipelinePlan {
   readonly task: Task;
   readonly weights: Weights;
   /** By the name that the tokenizer step knows: the path in the hub model. */
   readonly tokenizerFiles: ReadonlyMap<string, string>;
   readonly inputs: readonly GraphTensorSpec[];
   readonly padId: number;
-  readonly tokenizer: Parameters;
+  readonly tokenizer: StepParameters;
   readonly head: Head;
 }
 
 /** Finds the model that this one is a conversion of, given its config.json. */
-export type FindOriginal = (config: Fields) => Promise<ModelFiles | undefined>;
+export type FindOriginal = (config: JsonFields) => Promise<HubFiles | undefined>;
 
 export const TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
 const SERVED = "Despina makes pipelines for text embeddings, text classification and reranking.";
@@ -37,12 +37,12 @@ const NO_LIMIT = 1e6;
 const OFFSET_POSITIONS = /roberta|camembert|mpnet/;
 
 /** Reads the small files first, so that a model that cannot be served costs no large download. */
-export async function readRecipe(
-  files: ModelFiles,
+export async function planPipeline(
+  files: HubFiles,
   findOriginal: FindOriginal,
   choices: Choices,
-  report: Report,
-): Promise<Recipe> {
+  report: HubReport,
+): Promise<PipelinePlan> {
   const weights = findWeights(files, choices.onnxFile);
   const beside = (name: string): string => findBeside(files, weights, name);
   const config = await readJson(files, beside("config.json"));
@@ -80,7 +80,7 @@ export async function readRecipe(
   };
 }
 
-function taskOf(files: ModelFiles, config: Fields): Task {
+function taskOf(files: HubFiles, config: JsonFields): Task {
   const [architecture = ""] = [config.architectures ?? ""].flat().map(String);
   const tagged = TASKS_BY_TAG.get(files.pipelineTag ?? "");
   if (files.paths.includes(MODULES_FILE) && tagged !== "reranking" && !/Classification/.test(architecture)) {
@@ -97,7 +97,7 @@ function taskOf(files: ModelFiles, config: Fields): Task {
   );
 }
 
-function tokenInputs({ inputs }: Graph, files: ModelFiles, task: Task): GraphTensorSpec[] {
+function tokenInputs({ inputs }: Graph, files: HubFiles, task: Task): GraphTensorSpec[] {
   const fits = ({ name, datatype, shape }: GraphTensorSpec): boolean =>
     TOKEN_INPUTS.includes(name) &&
     (datatype === "INT64" || datatype === "INT32") &&
@@ -117,7 +117,7 @@ function tokenInputs({ inputs }: Graph, files: ModelFiles, task: Task): GraphTen
   return required;
 }
 
-function maxTokens(settings: SentenceSettings, tokenizer: Fields, config: Fields): number {
+function maxTokens(settings: SentenceSettings, tokenizer: JsonFields, config: JsonFields): number {
   const limit = (value: unknown): number =>
     Number.isInteger(value) && Number(value) > 0 && Number(value) < NO_LIMIT ? Number(value) : Infinity;
   const offset = OFFSET_POSITIONS.test(String(config.model_type)) ? 2 : 0;
