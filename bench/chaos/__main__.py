@@ -65,7 +65,7 @@ def main() -> int:
         "--seconds",
         type=float,
         default=60,
-        help="how long faults go on (60). Each has one turn in any case, which takes about half a minute",
+        help="how long faults go on (60). Each has one turn in any case, which takes 40 s or more",
     )
     parser.add_argument(
         "--faults",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from random import Random
 
@@ -19,7 +20,7 @@ from .workloads import LARGE, new_job
 
 STALL_SECS = 2.5
 PART = 1 << 14  # Elements in one response of a stream: 64 KiB.
-FLOOD = 6 * BUDGET  # Bytes that a client asks for and never reads.
+FLOOD = 8 * BUDGET  # Bytes that a client asks for and never reads.
 UNREAD_ANSWER = 8 * MIB  # More than the kernel buffers for a connection.
 UPLOADS = 16
 
@@ -56,10 +57,22 @@ async def pausing_reader(run: Run, model: Model, random: Random) -> None:
 
 async def vanishing_clients(run: Run, model: Model, random: Random) -> None:
     """Each goes at some point between connecting and its last answer."""
-    for _ in range(10):
+
+    async def vanish(jobs: list[Job], over_grpc: bool, after_reads: int, after_secs: float) -> None:
+        reads, has_read = itertools.count(), asyncio.Event()
+
+        async def pace() -> None:
+            if next(reads) == after_reads:
+                has_read.set()
+                await _never()
+
+        async with _leaving(run.check("vanishing client", jobs, send(run, jobs, over_grpc, pace))):
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(has_read.wait(), after_secs)
+
+    for _ in range(8):
         jobs = [new_job(model, random, LARGE) for _ in range(8)]
-        async with _leaving(run.check("vanishing client", jobs, send(run, jobs, random.random() < 0.5))):
-            await asyncio.sleep(random.expovariate(50))
+        await vanish(jobs, random.random() < 0.5, random.randint(1, 7), random.choice([0.002, 0.02, 0.5]))
 
 
 async def unread_http(run: Run, model: Model, random: Random) -> None:

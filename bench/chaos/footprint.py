@@ -15,23 +15,30 @@ from kit.server import Server
 
 MIB = 1 << 20
 BUDGET = 128 * MIB
-# Growth allowed over the server at rest. Beside the budget, the server has garbage that is not yet collected,
-# a heap that warms up, the batches that are running, and slots of shared memory that are free but not yet trimmed.
-ALLOWED_GROWTH = {"server": BUDGET + 320 * MIB, "largest worker": 192 * MIB}
+# Growth allowed over the server at rest. A client that does not read asks for 8 budgets, in one worker.
+ALLOWED_GROWTH = {
+    # Requests and answers, garbage that is not yet collected, and a heap that warms up.
+    "server process": BUDGET + 256 * MIB,
+    # Answers, those of the batches under way, and free slots of other sizes.
+    "largest memory file": BUDGET + 384 * MIB,
+    # Each worker's file keeps its free slots for up to 10 s, so their peaks add up.
+    "server with all memory files": BUDGET + 1152 * MIB,
+    "largest worker": 256 * MIB,
+}
 
 
 def memory(server: Server) -> dict[str, int]:
-    """Private bytes. The server's include the memory files that it shares with its workers."""
+    """The bytes of each of those. A process counts with its private pages."""
     pid = server.process.pid
-    workers = []
+    own, files, workers = _private(pid), _memory_files(pid), []
     with contextlib.suppress(psutil.Error):
         workers = [_private(child.pid) for child in psutil.Process(pid).children()]
-    return {"server": _private(pid) + shared_memory(server), "largest worker": max(workers, default=0)}
-
-
-def shared_memory(server: Server) -> int:
-    descriptors = _descriptors(server.process.pid)
-    return sum(_allocated(fd) for fd, target in descriptors if target.startswith("/memfd:"))
+    return {
+        "server process": own,
+        "largest memory file": max(files, default=0),
+        "server with all memory files": own + sum(files),
+        "largest worker": max(workers, default=0),
+    }
 
 
 def resources(server: Server, temporary: Path) -> collections.Counter[str]:
@@ -43,6 +50,7 @@ def resources(server: Server, temporary: Path) -> collections.Counter[str]:
             found[f"{target.split(':')[0].strip('/')} descriptors"] += 1
         elif target.startswith("/") and not target.startswith("/dev/"):
             found["file descriptors"] += 1
+    found["MiB in memory files"] = sum(size // MIB for size in _memory_files(pid))
     maps = Path(f"/proc/{pid}/maps").read_text()
     found["mapped memory files"] = len(set(re.findall(r"(\d+) +/memfd:", maps)))
     # A child that was never reaped has no environment, so only its parent knows it.
@@ -58,10 +66,13 @@ def _descriptors(pid: int) -> Iterator[tuple[Path, str]]:
                 yield fd, os.readlink(fd)
 
 
-def _allocated(fd: Path) -> int:
-    with contextlib.suppress(OSError):
-        return fd.stat().st_blocks * 512
-    return 0
+def _memory_files(pid: int) -> list[int]:
+    sizes = []
+    for fd, target in _descriptors(pid):
+        if target.startswith("/memfd:"):
+            with contextlib.suppress(OSError):
+                sizes.append(fd.stat().st_blocks * 512)
+    return sizes
 
 
 def _private(pid: int) -> int:

@@ -13,7 +13,7 @@ from kit.metrics import metric
 from kit.server import assert_nothing_left
 
 from . import bad_clients
-from .footprint import ALLOWED_GROWTH, MIB, memory, resources, shared_memory
+from .footprint import ALLOWED_GROWTH, MIB, memory, resources
 from .grpc_client import open_channel, over_stream
 from .http_client import over_http
 from .jobs import Job
@@ -67,8 +67,7 @@ async def _watch_memory(run: Run, at_rest: Memory, peak: Memory) -> None:
             peak[name] = max(peak.get(name, 0), size)
             is_over = size > at_rest[name] + ALLOWED_GROWTH[name]
             if is_over and not was_over[name]:
-                shared = shared_memory(run.server) // MIB
-                run.fail(f"memory: {name}", f"it reached {size // MIB} MiB, with {shared} in memory files")
+                run.fail(f"memory: {name}", f"it reached {size // MIB} MiB")
             was_over[name] = is_over
         await asyncio.sleep(0.2)
 

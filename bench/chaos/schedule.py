@@ -74,7 +74,6 @@ GROUPS = [
         "readers",
         [
             Fault(bad_clients.slow_reader, lambda model: model.decoupled or _is_wide(model)),
-            Fault(bad_clients.pausing_reader, _named("py_stream")),
             Fault(bad_clients.unread_stream, _named("py_async_stream")),
             Fault(bad_clients.unread_stream, _named("py_bls_stream")),
             *[Fault(bad_clients.unread_stream, lambda model: model.decoupled)] * 2,
@@ -86,6 +85,8 @@ GROUPS = [
     Group(
         "budget",
         [
+            # It takes turns with these, which would have it cut off before its pause was over.
+            Fault(bad_clients.pausing_reader, _named("py_stream")),
             Fault(bad_clients.unread_http, _is_wide),
             Fault(bad_clients.unread_connections, _is_wide),
             Fault(bad_clients.unread_grpc_stream, _is_wide),
@@ -93,7 +94,7 @@ GROUPS = [
             Fault(bad_clients.stalled_http_uploads, _named("py", "ts", "onnx")),
             Fault(bad_clients.stalled_grpc_uploads, _named("py", "ts", "onnx")),
         ],
-        rest_secs=2,
+        rest_secs=1,
     ),
 ]
 
