@@ -1,1 +1,1 @@
-"""The process that runs one instance of a Python model. session.py is the place to start reading."""
+"""The process that runs one instance of a Python model. work_loop.py is the place to start reading."""

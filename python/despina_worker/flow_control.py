@@ -24,8 +24,10 @@ _RESPONSE_OVERHEAD_BYTES = 512
 
 
 def response_bytes(response: InferenceResponse) -> int:
-    sizes = (t._array.nbytes if t._packed is None else len(t._packed) for t in response._tensors)
-    return _RESPONSE_OVERHEAD_BYTES + sum(sizes)
+    size = _RESPONSE_OVERHEAD_BYTES
+    for tensor in response._tensors:
+        size += tensor._array.nbytes if tensor._packed is None else len(tensor._packed)
+    return size
 
 
 def on_event_loop() -> bool:

@@ -31,7 +31,7 @@ TRITONSERVER_MEMORY_CPU = MemoryType.TRITONSERVER_MEMORY_CPU
 
 
 class PreferredMemory:
-    """A wish that has no effect: the outputs of a call always come in CPU memory."""
+    """Has no effect: the outputs of a call always come in CPU memory."""
 
     def __init__(self, preferred_memory_type: MemoryType, preferred_device_id: int = 0) -> None:
         instance("preferred_memory_type", preferred_memory_type, MemoryType)
