@@ -12,7 +12,7 @@ import numpy as np
 from kit.repository import write_model
 from kit.rest import statistics
 from kit.server import Server
-from kit.waiting import later
+from kit.waiting import later, until
 from kit.wire import Wire
 from open_loop import HttpClient
 from report import Row, Settings, at_least, at_most
@@ -30,26 +30,23 @@ from workloads import (
 
 CAPACITY = 200
 OVERLOAD_SECS = 12
-FILL_SECS = 6  # For the buffers of a socket that nobody reads.
-# A threaded model's rate swings twofold, so this takes many short turns. The first quarter is warm-up.
-STREAM_ROUNDS = 16
+STREAM_ROUNDS = 5
 SLOW = ADD_ONE.replace("        arrays", f"        import time; time.sleep(1 / {CAPACITY})\n        arrays")
-THREADED_STREAM = """
-from concurrent.futures import ThreadPoolExecutor
+# One thread serves every request, as in an engine, and it does not ask whether a request is paused.
+ONE_THREAD_STREAM = """
+import asyncio
 import numpy as np
 import triton_python_backend_utils as pb
 class TritonPythonModel:
-    def initialize(self, args):
-        self.pool = ThreadPoolExecutor(16)
-    def execute(self, requests):
+    async def execute(self, requests):
         for r in requests:
-            self.pool.submit(self.stream, r.get_response_sender(), r.inputs()[0].as_numpy()[0])
-    def stream(self, sender, count):
-        for i in range(count):
-            if sender.is_cancelled():
-                break
-            sender.send(pb.InferenceResponse([pb.Tensor("OUT", np.array([b"token"], dtype=object))]))
-        sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+            sender = r.get_response_sender()
+            for i in range(r.inputs()[0].as_numpy()[0]):
+                if sender.is_cancelled():
+                    break
+                sender.send(pb.InferenceResponse([pb.Tensor("OUT", np.array([b"token"], dtype=object))]))
+                await asyncio.sleep(0)
+            sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 """
 
 
@@ -87,24 +84,30 @@ def overload(server: Server) -> Iterator[Row]:
 
 
 def slow_reader(server: Server, twin: Server, scratch: Path) -> Iterator[Row]:
-    """The twin has no stalled reader."""
+    """The twin has no stalled reader. Each round has a new one, since the model soon takes it past its bound."""
 
     def produced() -> int:
         return sum(
             each["success"]["count"] for each in statistics(server, "stream")["response_stats"].values()
         )
 
-    with Wire(server) as stalled:
-        stalled.send(Wire.post("/v2/models/stream/generate_stream", {"IN": 2**31 - 1}))
-        time.sleep(FILL_SECS)
+    def has_stopped() -> bool:
         before = produced()
-        time.sleep(1)
-        yield at_most("responses made in a second for a stalled reader", produced() - before, 0)
-        rounds = [
-            [measure(each, WORKLOADS["stream"], 1, scratch)[0] for each in (server, twin)]
-            for _ in range(STREAM_ROUNDS)
-        ]
-    beside, alone = np.median(rounds[STREAM_ROUNDS // 4 :], axis=0)
+        time.sleep(0.5)
+        return produced() == before
+
+    def rates() -> list[float]:
+        return [measure(each, WORKLOADS["stream"], 1, scratch)[0] for each in (server, twin)]
+
+    for _ in range(4):
+        rates()  # Warm-up.
+    rounds = []
+    for _ in range(STREAM_ROUNDS):
+        with Wire(server) as stalled:
+            stalled.send(Wire.post("/v2/models/stream/generate_stream", {"IN": 2**31 - 1}))
+            until(has_stopped, what="the model to stop for its stalled reader")
+            rounds.append(rates())
+    beside, alone = np.median(rounds, axis=0)
     yield at_least(
         "other streams beside it over alone", beside / alone, 0.9, f"{beside:.0f} and {alone:.0f}/s"
     )
@@ -114,7 +117,7 @@ def run(_: Settings) -> Iterator[Row]:
     with scratch_folder() as scratch:
         write_model(scratch / "models", "plain", PYTHON, ADD_ONE)
         write_model(scratch / "models", "slow", PYTHON, SLOW)
-        write_model(scratch / "models", "stream", STREAM_CONFIG, THREADED_STREAM)
+        write_model(scratch / "models", "stream", STREAM_CONFIG, ONE_THREAD_STREAM)
         with Server(scratch / "models").wait() as server:
             with Server(scratch / "models").wait() as twin:
                 yield from slow_reader(server, twin, scratch)

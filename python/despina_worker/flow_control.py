@@ -14,6 +14,8 @@ from time import monotonic
 from triton_python_backend_utils import InferenceResponse
 
 MAX_UNREAD_MIB = 64
+# A thread that serves several requests sends this much in a pause before it gives the reader its one grace.
+SHARED_THREAD_SLACK_BYTES = 4 * 1024 * 1024
 # How long a pause may hold up another request. A reader that is merely slower than the model catches up
 # within this, and so loses nothing.
 GRACE_SECS = 0.25
@@ -41,6 +43,7 @@ class Pause:
     def __init__(self) -> None:
         self.since = monotonic()
         self.sent_bytes = 0
+        self.had_grace = False
         self.ended = threading.Event()
         self.listeners: list[Callable[[], None]] = []
 

@@ -18,7 +18,15 @@ from triton_python_backend_utils import (
 
 from . import wire
 from .channel import Channel
-from .flow_control import MAX_UNREAD_MIB, PING_EVERY_BYTES, Pause, ThreadUse, on_event_loop, response_bytes
+from .flow_control import (
+    MAX_UNREAD_MIB,
+    PING_EVERY_BYTES,
+    SHARED_THREAD_SLACK_BYTES,
+    Pause,
+    ThreadUse,
+    on_event_loop,
+    response_bytes,
+)
 from .metadata import error_metadata, parameters_metadata
 
 _MARKS_BEFORE_SWEEP = 256
@@ -70,10 +78,12 @@ class IncomingCalls:
         self._bytes_since_ping += size
 
     def wait_for_reader(self, call_id: int, pause: Pause) -> None:
-        """Waits for the end of the pause, unless the calling thread is needed for another request."""
+        """Waits for the end of the pause, but not for long once another request needs the calling thread."""
         on_main = threading.current_thread() is threading.main_thread()
         if on_event_loop() or self.threads.is_shared() or (on_main and call_id < self.first_running_id):
-            return
+            if pause.had_grace or pause.sent_bytes < SHARED_THREAD_SLACK_BYTES:
+                return
+            pause.had_grace = True
 
         def others_wait_since() -> float | None:
             # `execute` may wait for any thread that works for its batch.

@@ -244,6 +244,15 @@ def test_a_lone_slow_reader_loses_nothing_and_its_time_counts_against_no_timeout
         assert read(slow) == list(range(1, 200))
 
 
+def test_a_lone_slow_reader_of_an_async_model_loses_nothing(server):
+    before = finished(server, "async")
+    with stream(server, "async", BEYOND_THE_BOUND) as slow:
+        assert value_of(next(slow)) == 0
+        time.sleep(1)
+        assert finished(server, "async") == before
+        assert read(slow) == list(range(1, BEYOND_THE_BOUND))
+
+
 @pytest.mark.parametrize("model", ["in_turn", "typescript_in_turn", "forking"])
 def test_a_model_reads_other_models_streams_in_any_order_and_at_any_pace(server, model):
     with stream(server, model, 0) as responses:
