@@ -16,14 +16,17 @@ import triton_python_backend_utils
 from triton_python_backend_utils import ModelConfig
 
 from .faults import ModelFault
+from .kept_sources import KeptSources
 
 
-def load_model_class(file: str, module_name: str, folders: Sequence[str], home: str) -> Any:
+def load_model_class(
+    file: str, module_name: str, folders: Sequence[str], home: str, kept: KeptSources
+) -> Any:
     """`folders` are the model's own. As in Triton, they come after the installed packages."""
-    sys.path += [*folders, home]
+    sys.path += [*folders, home, *kept.stand_ins(folders)]
     # Triton defines its classes in this module, and models import them from it for their annotations.
     sys.modules["c_python_backend_utils"] = triton_python_backend_utils
-    _always_compile(folders)
+    _always_compile(folders, kept)
 
     package_name, _, short_name = module_name.rpartition(".")
     package = importlib.import_module(package_name) if package_name else None
@@ -57,7 +60,7 @@ def _plain(value: Any) -> object:
     return value.tolist()
 
 
-def _always_compile(folders: Sequence[str]) -> None:
+def _always_compile(folders: Sequence[str], kept: KeptSources) -> None:
     """
     Keeps the model's own files away from .pyc files, which go by size and date and so can miss an edit.
     An environment inside the model's folder keeps its cache.
@@ -71,6 +74,6 @@ def _always_compile(folders: Sequence[str]) -> None:
         path = os.path.abspath(self.path)
         if not path.startswith(own) or path.startswith(exempt):
             return cached_code(self, fullname)
-        return self.source_to_code(self.get_data(self.path), self.path)
+        return self.source_to_code(kept.read(path), self.path)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]

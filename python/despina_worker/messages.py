@@ -16,6 +16,7 @@ class Load(TypedDict):
     module: str
     folders: list[str]
     directory: str
+    keptSources: str | None
 
 
 class Complete(TypedDict):

@@ -21,6 +21,7 @@ from .channel import Channel
 from .executor import Executor
 from .faults import ModelFault, describe
 from .incoming import IncomingCalls, IncomingRequest, failure_frame
+from .kept_sources import KeptSources
 from .loader import complete_config, load_model_class
 from .metadata import apply_request_metadata, error_of
 from .outgoing import OutgoingCalls
@@ -109,7 +110,8 @@ class WorkLoop:
     def _load(self, load: Load) -> None:
         self._incoming.model_name = load["name"]
         _server_api.current = WorkerServerApi(load["directory"], self._channel, self._outgoing)
-        self._model_class = load_model_class(load["file"], load["module"], load["folders"], self._home)
+        kept = KeptSources(load["keptSources"])
+        self._model_class = load_model_class(load["file"], load["module"], load["folders"], self._home, kept)
 
     def _initialize(self, settings: Settings) -> dict[str, bool]:
         args = settings["args"]

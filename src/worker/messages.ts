@@ -14,6 +14,7 @@ type PythonSetup =
       readonly module: string;
       readonly folders: readonly string[];
       readonly directory: string;
+      readonly keptSources: string | null;
     }
   | { readonly op: "complete"; readonly config: string };
 

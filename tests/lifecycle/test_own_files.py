@@ -150,3 +150,43 @@ def test_a_python_model_that_asks_for_a_copy_keeps_the_weights_that_it_maps(lab,
     assert ask(server, "m", ROW) == 1 and not index(server)[0].get("reason")
     load(server, "m")
     assert ask(server, "m", ROW) == 2
+
+
+def test_a_gated_python_models_replacement_runs_the_code_that_was_loaded(lab, serve, tmp_path, scratch):
+    hooks = """
+    def on_initialize(self):
+        from helpers.more import MORE
+        self.add += MORE
+    """
+    lab.model("m", hooks=hooks, config=parameter("gate.tolerance", 0))
+    lab.put("m/1/helpers/__init__.py", "")
+    lab.put("m/1/helpers/more.py", "MORE = 10")
+    server = serve(EXPLICIT, "--load-model=m", env={"TMPDIR": str(scratch)})
+    assert ask(server, "m") == 11
+    lab.program("m", add=2, hooks=hooks)
+    lab.put("m/1/helpers/more.py", "MORE = 20")
+    assert_error(control(server, "load", "m"), 400, "refused by its gate")
+    crash(server)
+    assert ask(server, "m") == 11
+
+    (lab.repository / "m").rename(tmp_path / "gone")
+    crash(server)
+    assert ask(server, "m") == 11
+    unload(server, "m")
+    assert list(scratch.glob("*/*")) == []
+
+
+def test_a_python_model_that_generates_code_imports_what_it_has_just_written(lab, serve):
+    hooks = """
+    def on_initialize(self):
+        with open(os.path.join(os.path.dirname(__file__), "generated.py"), "w") as file:
+            file.write(f"ADD = {self.ticket()}")
+        import generated
+        self.add = generated.ADD
+    """
+    lab.model("m", hooks=hooks, config=parameter("gate.tolerance", 0))
+    lab.put("m/1/generated.py", "ADD = 0")
+    server = serve()
+    assert ask(server, "m") == 1
+    crash(server)
+    assert ask(server, "m") == 2

@@ -1,7 +1,9 @@
 import { clone } from "@bufbuild/protobuf";
 import { Scope } from "../../base/scope.ts";
+import { messageOf, quote } from "../../base/status.ts";
 import { instancePlans } from "../../config/instances.ts";
 import { configFromJson, configToJson } from "../../config/json.ts";
+import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import type { Backend, InstanceSpec, ModelSource, PreparedModel } from "../../contract/backend.ts";
 import { type ModelConfig, ModelConfigSchema } from "../../generated/model_config_pb.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
@@ -27,10 +29,11 @@ export class PythonBackend implements Backend {
     const code = await findCode(source, backendDirectory);
     await using preparing = new Scope();
     const interpreter = preparing.use(await this.#environments.open(source, code, abort));
+    const keptSources = await this.#keptSources(source.config, preparing);
     // Importing is most of a load, so the workers of all instances do it side by side.
     const spares = preparing.use(
       new Spares(instancePlans(source.config).length, workers.clock, (signal) =>
-        startWorker({ source, code, interpreter }, workers, signal),
+        startWorker({ source, code, interpreter, keptSources }, workers, signal),
       ),
     );
 
@@ -53,6 +56,20 @@ export class PythonBackend implements Backend {
         }),
       [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
     };
+  }
+
+  /** A crash must not put the code of a refused update into service. Without a gate, a replacement runs what is there. */
+  async #keptSources(config: ModelConfig, owner: Scope): Promise<string | null> {
+    // Not `gateOf`: the gate may name outputs that the model is yet to declare.
+    if (!Object.keys(config.parameters).some((key) => key.startsWith(OWN_PARAMETERS.gateTolerance)))
+      return null;
+    const { reaper, log } = this.#parts.workers;
+    try {
+      return owner.use(await reaper.scratchFolder()).path;
+    } catch (error) {
+      log.warn(`the gate of model ${quote(config.name)} cannot hold across a crash: ${messageOf(error)}`);
+      return null;
+    }
   }
 }
 

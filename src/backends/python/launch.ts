@@ -12,10 +12,12 @@ export interface Interpreter extends AsyncDisposable {
   readonly remedy: string;
 }
 
-export interface Recipe {
+export interface WorkerSetup {
   readonly source: ModelSource;
   readonly code: ModelCode;
   readonly interpreter: Interpreter;
+  /** The folder in which the generation's workers keep the source files that they import. */
+  readonly keptSources: string | null;
 }
 
 export const PYTHON_ON_PATH = "python3";
@@ -24,8 +26,12 @@ export const PYTHON_ON_PATH = "python3";
 const ARGUMENTS = ["-u", "-X", "utf8", join(PYTHON_FOLDER, "run_worker.py")];
 
 /** A worker that has imported the model's code. It rejects only when the process has gone. */
-export async function startWorker(recipe: Recipe, parts: WorkerParts, abort: AbortSignal): Promise<Worker> {
-  const { source, code, interpreter } = recipe;
+export async function startWorker(
+  setup: WorkerSetup,
+  parts: WorkerParts,
+  abort: AbortSignal,
+): Promise<Worker> {
+  const { source, code, interpreter, keptSources } = setup;
   const { program, args, env } = interpreter.command;
   const label = `model ${quote(source.name)}`;
   const worker = await Worker.start(
@@ -37,7 +43,7 @@ export async function startWorker(recipe: Recipe, parts: WorkerParts, abort: Abo
   try {
     const { file, module, folders } = code;
     await worker.invoke(
-      { op: "load", name: source.name, file, module, folders, directory: versionFolder(source) },
+      { op: "load", name: source.name, file, module, folders, directory: versionFolder(source), keptSources },
       abort,
     );
     return worker;

@@ -13,7 +13,7 @@ import type { BackendParts } from "../parts.ts";
 import { Spares } from "../spares.ts";
 import { compile, findEntry } from "./compile.ts";
 import { completed, disagreements } from "./complete.ts";
-import type { Declaration, InstancePlan } from "./plan.ts";
+import type { Declaration, InstanceSettings } from "./plan.ts";
 
 const WORKER = new URL("./worker/main.js", import.meta.url);
 const WORKER_FLAGS = [
@@ -54,7 +54,7 @@ export class TypeScriptBackend implements Backend {
     return {
       config,
       start: async (final, spec, host, signal) => {
-        const plan = instancePlan(source, final, spec);
+        const plan = instanceSettings(source, final, spec);
         return WorkerInstance.start(await spares.take(signal), plan, {
           host,
           clock: workers.clock,
@@ -85,7 +85,7 @@ export class TypeScriptBackend implements Backend {
   }
 }
 
-function instancePlan(source: ModelSource, config: ModelConfig, spec: InstanceSpec): InstancePlan {
+function instanceSettings(source: ModelSource, config: ModelConfig, spec: InstanceSpec): InstanceSettings {
   const { name, version, directory } = source;
   const parameters = Object.entries(config.parameters).map(([key, { stringValue }]) => [key, stringValue]);
   return {

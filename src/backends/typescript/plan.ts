@@ -18,7 +18,7 @@ export interface Declaration {
 }
 
 /** The settings of "initialize". */
-export interface InstancePlan {
+export interface InstanceSettings {
   readonly context: Omit<ModelContext, "log" | "metrics">;
   /** Whether tensors have a batch dimension. */
   readonly batches: boolean;

@@ -3,7 +3,7 @@ import { writeSync } from "node:fs";
 import type { ModelDefinition } from "../../../api/model.ts";
 import { serveModel } from "../../../worker/child/serve.ts";
 import { Descriptor } from "../../../worker/frame.ts";
-import type { InstancePlan } from "../plan.ts";
+import type { InstanceSettings } from "../plan.ts";
 import { declarationOf, importDefinition } from "./definition.ts";
 import { describeFault } from "./faults.ts";
 import { ModelRuntime } from "./runtime.ts";
@@ -14,7 +14,7 @@ process.on("uncaughtExceptionMonitor", (fault) => writeSync(Descriptor.CONTROL, 
 let definition: ModelDefinition;
 
 serveModel(
-  (plan: InstancePlan, _log, server) => ModelRuntime.initialize(definition, plan, server),
+  (plan: InstanceSettings, _log, server) => ModelRuntime.initialize(definition, plan, server),
   async (message) => {
     if (message.op === "import") definition = await importDefinition(message.entry, message.bundle);
     return message.op === "declare" ? declarationOf(definition) : undefined;

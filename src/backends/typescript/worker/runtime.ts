@@ -8,7 +8,7 @@ import { errorResponse, type InferResponse } from "../../../contract/inference.t
 import { flatten } from "../../../tensor/payload.ts";
 import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
 import type { ServerApi } from "../../../worker/child/server-api.ts";
-import type { InstancePlan } from "../plan.ts";
+import type { InstanceSettings } from "../plan.ts";
 import { attempt, describeFault } from "./faults.ts";
 import { ModelMetrics } from "./metrics.ts";
 import { failure, ModelCall, statusOf } from "./model-call.ts";
@@ -32,7 +32,7 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
 
   static async initialize(
     definition: ModelDefinition,
-    plan: InstancePlan,
+    plan: InstanceSettings,
     server: ServerApi,
   ): Promise<ModelRuntime> {
     const { context, batches } = plan;
