@@ -49,6 +49,8 @@ export interface CallContext {
   readonly caller: Caller | undefined;
   readonly trace: Trace | undefined;
   readonly client?: SequenceClient | undefined;
+  /** It was read only to reach another sequence's next request, so the byte budget bounds it and no queue does. */
+  readonly readAhead?: boolean;
 }
 
 export const NO_CONTEXT: CallContext = { caller: undefined, trace: undefined };

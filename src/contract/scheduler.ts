@@ -3,7 +3,7 @@ import type { StatusError } from "../base/status.ts";
 import type { Call } from "./call.ts";
 import type { SequenceId } from "./inference.ts";
 
-/** Identifies one life of an instance. The replacement of a dead worker is a new one. */
+/** Identifies one run of an instance. The replacement of a dead worker is a new one. */
 export type InstanceKey = object;
 
 export interface SchedulerHost {

@@ -2,7 +2,7 @@ import type { Leases } from "../base/lease.ts";
 import { Queue, type QueueNode } from "../base/queue.ts";
 import type { StatusError } from "../base/status.ts";
 import { runSteps, type Steps } from "../base/steps.ts";
-import type { Call } from "../contract/call.ts";
+import type { Call, CallContext } from "../contract/call.ts";
 import { discard, type InferResponse, type Responder, sizeOf } from "../contract/inference.ts";
 import type { ModelDescription } from "../model/description.ts";
 import type { Stall } from "./budget.ts";
@@ -10,6 +10,9 @@ import type { Client, ClientMember } from "./client.ts";
 
 /** An upload that has grown by less than this has made no progress, so that a drip cannot pass for one. */
 const UPLOAD_STEP_BYTES = 64 * 1024;
+
+/** About what the objects of one waiting request take. */
+const REQUEST_OVERHEAD_BYTES = 4096;
 
 /** How a request came in. */
 export interface Origin {
@@ -43,6 +46,8 @@ export class ClientCall implements ClientMember {
   readonly client: Client;
   readonly origin: Origin;
   readonly arrivedUs: number;
+  /** For its calls. */
+  context: CallContext;
   /** Set when the request reaches it. */
   model: ModelDescription | undefined;
   /** False where a decoupled model's responses leave as they are made. */
@@ -66,6 +71,7 @@ export class ClientCall implements ClientMember {
   constructor(client: Client, origin: Origin) {
     this.client = client;
     this.origin = origin;
+    this.context = client.context;
     this.arrivedUs = this.#uploadMovedUs = client.budget.clock.nowUs();
     this.#node = client.calls.push(this);
     this.#orderNode = client.order.push(this);
@@ -105,6 +111,12 @@ export class ClientCall implements ClientMember {
   /** Charges more for a whole request, such as a copy of shared memory. Throws as `receive` does. */
   reserve(bytes: number): void {
     this.receive(bytes, true);
+  }
+
+  /** For a request that was read past its stream's limit, because of `Client.mustRead`. Throws as `receive` does. */
+  readAhead(): void {
+    this.reserve(REQUEST_OVERHEAD_BYTES);
+    this.context = { ...this.context, readAhead: true };
   }
 
   /** What a request is inflated or decoded to takes the place of its bytes. Throws as `receive` does. */

@@ -11,7 +11,7 @@ const CHALLENGE = ["WWW-Authenticate", "Bearer"];
 const PROXY_ORIGIN = "(?:https?://[^/]*)?";
 const OPENAI_PATH = new RegExp(`^${PROXY_ORIGIN}/v1(?:$|[/?])`);
 
-interface Entry {
+interface CompiledRoute {
   readonly route: Route;
   readonly pattern: RegExp;
 }
@@ -28,13 +28,16 @@ export function createRouter(
   cors: Cors,
   { address, maxInputBytes }: RouterOptions,
 ): Handler {
-  const entries: readonly Entry[] = routes.map((route) => ({ route, pattern: patternOf(route.path) }));
+  const compiled: readonly CompiledRoute[] = routes.map((route) => ({
+    route,
+    pattern: patternOf(route.path),
+  }));
 
   return (exchange) => {
     const { request } = exchange;
     const { method, url = "", headers } = request;
     const arrival = (): Arrival => ({ listenAddress: address, localAddress: request.socket.localAddress });
-    for (const { route, pattern } of entries) {
+    for (const { route, pattern } of compiled) {
       const match = route.method === method && pattern.exec(url);
       if (!match) continue;
       if (exchange.record) exchange.record.route = route.path;
@@ -47,7 +50,7 @@ export function createRouter(
       return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, params, body));
     }
     if (OPENAI_PATH.test(url)) exchange.errorFormat = openAiError;
-    const others = entries.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);
+    const others = compiled.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);
     if (others.length === 0) return exchange.refuse(404, "Not Found");
     if (isPreflight(request)) return cors.answerPreflight(exchange, others);
     const methods = new Set(others.map((route) => route.method));

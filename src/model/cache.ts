@@ -5,9 +5,9 @@ import { copyOf, piecesOf } from "../tensor/payload.ts";
 /** Stands for the objects around the data, so that many tiny responses count too. */
 const OVERHEAD_BYTES = 256;
 
-interface Entry {
+interface CachedResponse {
   readonly key: string;
-  readonly entries: Map<string, Entry>;
+  readonly entries: Map<string, CachedResponse>;
   readonly response: InferResponse;
   readonly bytes: number;
 }
@@ -23,7 +23,7 @@ export interface ModelCache extends Disposable {
 export class ResponseCache {
   readonly #limitBytes: number;
   /** Oldest first. */
-  readonly #entries = new Set<Entry>();
+  readonly #entries = new Set<CachedResponse>();
   #bytes = 0;
 
   constructor(limitBytes: number) {
@@ -35,7 +35,7 @@ export class ResponseCache {
   }
 
   openModelCache(): ModelCache {
-    const entries = new Map<string, Entry>();
+    const entries = new Map<string, CachedResponse>();
     return {
       get: (key) => {
         const entry = entries.get(key);
@@ -51,7 +51,7 @@ export class ResponseCache {
     };
   }
 
-  #add(entries: Entry["entries"], key: string, { outputs, parameters }: InferResponse): void {
+  #add(entries: CachedResponse["entries"], key: string, { outputs, parameters }: InferResponse): void {
     let bytes = OVERHEAD_BYTES;
     for (const { data } of outputs) bytes += OVERHEAD_BYTES + data.length;
     for (const [name, value] of parameters) bytes += name.length + String(value).length;
@@ -68,7 +68,7 @@ export class ResponseCache {
     this.#bytes += bytes;
   }
 
-  #remove(entry: Entry): void {
+  #remove(entry: CachedResponse): void {
     entry.entries.delete(entry.key);
     this.#entries.delete(entry);
     this.#bytes -= entry.bytes;

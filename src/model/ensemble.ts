@@ -130,8 +130,8 @@ export function startEnsemble(
   owned.use(runner);
   meter.loaded(0);
   const labels = new Map(ownLabels);
-  for (const [name, { terminal, step }] of ensemble.sources) {
-    const inherited = (step?.target as Generation | undefined)?.description.labels.get(terminal.tensorName);
+  for (const [name, { endpoint, step }] of ensemble.sources) {
+    const inherited = (step?.target as Generation | undefined)?.description.labels.get(endpoint.tensorName);
     if (inherited && !labels.has(name)) labels.set(name, inherited);
   }
   return new Generation(

@@ -46,8 +46,8 @@ export class Admission {
   /** See `Service`. */
   infer(clientCall: ClientCall, request: ClientRequest, responder: Responder): void {
     const { lifecycle } = this.#parts;
-    const inference = new Inference(clientCall, request, responder, this.#parts);
-    const { call } = inference;
+    const admitted = new AdmittedCall(clientCall, request, responder, this.#parts);
+    const { call } = admitted;
     const version = versionOf(request.version);
     const isOpen = !this.#closed || clientCall.accepted;
     if (!isOpen && !lifecycle.mayContinue(request.model, version, call.request)) throw shuttingDown();
@@ -55,10 +55,10 @@ export class Admission {
     try {
       lifecycle.route(request.model, version, call, (model) => {
         if (!isOpen && !model.hasOpenSequence(call.request.sequenceId ?? "")) throw shuttingDown();
-        inference.submit(model);
+        admitted.submit(model);
       });
     } catch (refusal) {
-      inference.end(toStatus(refusal));
+      admitted.end(toStatus(refusal));
       throw refusal;
     }
   }
@@ -97,7 +97,7 @@ export class Admission {
 }
 
 /** One call that a client makes to a model, with its trace and its options for the outputs. */
-class Inference implements Responder {
+class AdmittedCall implements Responder {
   readonly call: Call;
   readonly #clientCall: ClientCall;
   readonly #request: ClientRequest;
@@ -106,7 +106,7 @@ class Inference implements Responder {
   #trace: Trace | undefined;
 
   constructor(clientCall: ClientCall, request: ClientRequest, responder: Responder, parts: AdmissionParts) {
-    this.call = new Call(toInferRequest(request), this, clientCall.client.context);
+    this.call = new Call(toInferRequest(request), this, clientCall.context);
     this.#clientCall = clientCall;
     this.#request = request;
     this.#reply = responder;
@@ -152,8 +152,8 @@ class Inference implements Responder {
 
   #beginTrace({ name, version }: ModelDescription): void {
     const { origin, arrivedUs } = this.#clientCall;
-    const arrival = { arrivedUs, traceHeaders: origin.headers };
-    const trace = this.#parts.tracer.sample(name, version, this.#request.id, arrival);
+    const traceOrigin = { arrivedUs, traceHeaders: origin.headers };
+    const trace = this.#parts.tracer.sample(name, version, this.#request.id, traceOrigin);
     if (!trace) return;
     this.#trace = trace;
     this.call.context = { ...this.call.context, trace };

@@ -1,7 +1,7 @@
 import type { Trace } from "../contract/call.ts";
 import type { TraceOptions } from "./options.ts";
 import { isOn, obstacle } from "./settings.ts";
-import type { Arrival, TraceChannel, TraceSink } from "./sink.ts";
+import type { TraceChannel, TraceOrigin, TraceSink } from "./sink.ts";
 
 const MAX_REQUEST_ID_CHARACTERS = 1024;
 
@@ -25,12 +25,12 @@ export class Sampler {
   }
 
   /** The caller ends the trace. */
-  sample(model: string, version: number, id: string, arrival: Arrival | undefined): Trace | undefined {
+  sample(model: string, version: number, id: string, origin: TraceOrigin | undefined): Trace | undefined {
     const channel = this.#channel;
     if (!channel) return undefined;
-    const isAskedFor = arrival !== undefined && channel.isAskedFor(arrival);
+    const isAskedFor = origin !== undefined && channel.isAskedFor(origin);
     if (!isAskedFor && !this.#picks()) return undefined;
-    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), arrival });
+    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), origin });
     if (!isAskedFor && this.#count === 0) channel.close(true);
     return trace;
   }

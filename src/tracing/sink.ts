@@ -2,7 +2,7 @@ import type { Trace } from "../contract/call.ts";
 import type { TraceOptions } from "./options.ts";
 
 /** How a client's request came in. */
-export interface Arrival {
+export interface TraceOrigin {
   /** On the clock. */
   readonly arrivedUs: number;
   /** By lower-case name. Only `traceparent` and `tracestate` are read. */
@@ -13,13 +13,13 @@ export interface TracedRequest {
   readonly model: string;
   readonly version: number;
   readonly id: string;
-  readonly arrival: Arrival | undefined;
+  readonly origin: TraceOrigin | undefined;
 }
 
 /** Takes the requests that are sampled under one set of settings. Its methods neither throw nor wait. */
 export interface TraceChannel {
   /** Whether the client has asked for a trace. It then gets one, even after the count has run out. */
-  isAskedFor(arrival: Arrival): boolean;
+  isAskedFor(origin: TraceOrigin): boolean;
   /** The caller ends the trace. */
   begin(request: TracedRequest): Trace;
   /**

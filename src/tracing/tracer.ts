@@ -7,7 +7,7 @@ import type { TraceOptions } from "./options.ts";
 import { Sampler } from "./sampler.ts";
 import type { TraceSettings, TraceSettingsService } from "./settings.ts";
 import { applyChanges, type Overrides, obstacle, refuseTensors, showSettings } from "./settings.ts";
-import type { Arrival, TraceSink } from "./sink.ts";
+import type { TraceOrigin, TraceSink } from "./sink.ts";
 import { TraceFiles } from "./trace-files.ts";
 
 export interface TracerParts {
@@ -55,9 +55,9 @@ export class Tracer implements TraceSettingsService, AsyncDisposable {
   }
 
   /** The caller ends the trace. */
-  sample(model: string, version: number, requestId: string, arrival?: Arrival): Trace | undefined {
+  sample(model: string, version: number, requestId: string, origin?: TraceOrigin): Trace | undefined {
     const { sampler } = this.#models.size === 0 ? this.#global : (this.#models.get(model) ?? this.#global);
-    return sampler.sample(model, version, requestId, arrival);
+    return sampler.sample(model, version, requestId, origin);
   }
 
   get(model: string): TraceSettings {

@@ -62,7 +62,13 @@ def write(repository):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with running(tmp_path_factory, [write], f"--max-queued-bytes={BUDGET}", NO_AUTO_COMPLETE) as server:
+    with running(
+        tmp_path_factory,
+        [write],
+        f"--max-queued-bytes={BUDGET}",
+        "--max-queued-requests=1100",
+        NO_AUTO_COMPLETE,
+    ) as server:
         yield server
 
 
@@ -142,7 +148,8 @@ def test_a_sequence_does_not_go_idle_while_the_server_does_not_read_its_stream(s
 
 
 def test_more_sequences_than_slots_finish_in_order_through_an_ensemble(server):
-    answers, length, numbers = queue.Queue(), 1200, (11, 12, 13)
+    """The third alone has more requests waiting than the model's queue takes."""
+    answers, length, numbers = queue.Queue(), 1300, (11, 12, 13)
     with grpcclient.InferenceServerClient(server.grpc) as client:
         client.start_stream(
             lambda result, error: answers.put(str(error) if error else result.as_numpy("Y").item())

@@ -18,6 +18,7 @@ const EMPTY_FINAL = "triton_enable_empty_final_response";
 class StreamJob extends InferJob {
   /** Hears of its end, with the error that is to end the stream if there is one. */
   readonly #ended: (failure?: RpcError) => void;
+  readAhead = false;
   #refused = false;
 
   constructor(
@@ -55,6 +56,7 @@ class StreamJob extends InferJob {
   protected override submit(): void {
     if (typeof (this.request.parameters.get(EMPTY_FINAL) ?? false) !== "boolean")
       throw invalid(`invalid value type for '${EMPTY_FINAL}' parameter, expected bool_param.`);
+    if (this.readAhead) this.call.readAhead();
     super.submit();
   }
 
@@ -99,6 +101,7 @@ export class ModelStreamInfer implements Handler {
       if (failure) this.#exchange.inbox.abort(failure);
       this.flowChanged();
     });
+    job.readAhead = this.#inFlight > MAX_IN_FLIGHT;
     const steps = job.start(bytes);
     this.#adjust();
     return steps;

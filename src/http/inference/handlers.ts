@@ -1,6 +1,6 @@
 import { invalid, quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
-import { discard, type InferResponse, type Responder, sizeOf } from "../../contract/inference.ts";
+import { discard, type Responder, sizeOf } from "../../contract/inference.ts";
 import type { DeliveredOutput, ModelDescription, Service } from "../../service/api.ts";
 import type { Allocator } from "../../tensor/json/read-tensor.ts";
 import { JsonReader } from "../../tensor/json/reader.ts";
@@ -13,7 +13,12 @@ import { EventStream } from "./event-stream.ts";
 import { readGenerateRequest } from "./generate-request.ts";
 import { BinaryData, type InferBody, type ParsedBody, readInferRequest } from "./infer-request.ts";
 import { rawRequest } from "./raw-request.ts";
-import { JSON_LENGTH_HEADER, sendGenerateResponse, sendInferResponse } from "./responses.ts";
+import {
+  type DeliveredResponse,
+  JSON_LENGTH_HEADER,
+  sendGenerateResponse,
+  sendInferResponse,
+} from "./responses.ts";
 
 export interface InferenceOptions {
   /** Headers whose names match reach the model as parameters. */
@@ -22,7 +27,6 @@ export interface InferenceOptions {
   readonly maxInputBytes: number;
 }
 
-type Response = InferResponse<DeliveredOutput>;
 type ModelPath = Pick<PathParams, "name" | "version">;
 
 const JSON_LENGTH_KEY = JSON_LENGTH_HEADER.toLowerCase();
@@ -35,7 +39,7 @@ const NOT_ONE =
   "various number of responses";
 
 /** The routes that run a model. */
-export class Inference {
+export class InferenceRoutes {
   readonly #service: Service;
   readonly #options: InferenceOptions;
 
@@ -96,7 +100,7 @@ export class Inference {
 
   #submitInfer(exchange: Exchange, params: PathParams, parsed: InferBody): void {
     const { id, binaryOutputs } = parsed;
-    const send = (response: Response): Steps<void> =>
+    const send = (response: DeliveredResponse): Steps<void> =>
       sendInferResponse(exchange, id, response, binaryOutputs);
     this.submit(
       exchange,
@@ -142,9 +146,9 @@ export class Inference {
 function oneResponse(
   exchange: Exchange,
   growth: number,
-  send: (response: Response) => Steps<void>,
+  send: (response: DeliveredResponse) => Steps<void>,
 ): Responder<DeliveredOutput> {
-  let kept: Response | undefined;
+  let kept: DeliveredResponse | undefined;
   return {
     respond(response, final) {
       if (response && (response.error || kept)) {

@@ -13,12 +13,12 @@ import type { InferBody } from "./infer-request.ts";
 
 export const JSON_LENGTH_HEADER = "Inference-Header-Content-Length";
 
-type Response = InferResponse<DeliveredOutput>;
+export type DeliveredResponse = InferResponse<DeliveredOutput>;
 
 export function* sendInferResponse(
   exchange: Exchange,
   id: string,
-  response: Response,
+  response: DeliveredResponse,
   binaryOutputs: InferBody["binaryOutputs"],
 ): Steps<void> {
   const { outputs, parameters } = response;
@@ -57,7 +57,11 @@ export function* sendInferResponse(
   }
 }
 
-export function* sendGenerateResponse(exchange: Exchange, id: string, response: Response): Steps<void> {
+export function* sendGenerateResponse(
+  exchange: Exchange,
+  id: string,
+  response: DeliveredResponse,
+): Steps<void> {
   const writer = new JsonWriter();
   yield* writeGenerated(writer, exchange, id, response);
   exchange.releaseLease();
@@ -69,7 +73,7 @@ export function* writeGenerated(
   writer: JsonWriter,
   exchange: Exchange,
   id: string,
-  response: Response,
+  response: DeliveredResponse,
 ): Steps<void> {
   const { outputs, parameters } = response;
   openDocument(writer, exchange, id);

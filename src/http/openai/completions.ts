@@ -2,7 +2,7 @@ import { quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import type { ModelDescription } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
-import type { Inference } from "../inference/handlers.ts";
+import type { InferenceRoutes } from "../inference/handlers.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { type ChatRenderer, readMessages } from "./chat.ts";
 import { CompletionAnswer } from "./completion-answer.ts";
@@ -24,7 +24,7 @@ interface Prompt {
   readonly echo: boolean;
 }
 
-export function* complete(inference: Inference, exchange: Exchange, body: Payload): Steps<void> {
+export function* complete(inference: InferenceRoutes, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
   withServedModel(inference, exchange, fields, GENERATES, (model, submit) => {
     const text = fields.strings("prompt", 1)?.[0] ?? fields.missing("prompt");
@@ -33,7 +33,7 @@ export function* complete(inference: Inference, exchange: Exchange, body: Payloa
 }
 
 export function* chat(
-  inference: Inference,
+  inference: InferenceRoutes,
   exchange: Exchange,
   body: Payload,
   renderer: ChatRenderer,

@@ -5,7 +5,7 @@ import { isEnsemble, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { ModelDescription } from "../../service/api.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { packStrings } from "../../tensor/strings.ts";
-import type { Inference } from "../inference/handlers.ts";
+import type { InferenceRoutes } from "../inference/handlers.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { EmbeddingAnswer } from "./embedding-answer.ts";
 import { Fields } from "./fields.ts";
@@ -24,7 +24,7 @@ const MAX_TEXTS = 2048;
 /** Up to this many, an ensemble's texts travel alone, so that its steps can batch them by length. */
 const MAX_LONE_TEXTS = 64;
 
-export function* embed(inference: Inference, exchange: Exchange, body: Payload): Steps<void> {
+export function* embed(inference: InferenceRoutes, exchange: Exchange, body: Payload): Steps<void> {
   const fields = yield* Fields.of(body);
   withServedModel(inference, exchange, fields, EMBEDS, (model, submit) =>
     start(submit, exchange, fields, model),

@@ -1,6 +1,6 @@
 import { quote, StatusError } from "../../base/status.ts";
 import type { ModelDescription, Service } from "../../service/api.ts";
-import type { Inference } from "../inference/handlers.ts";
+import type { InferenceRoutes } from "../inference/handlers.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
 import { ChatRenderer } from "./chat.ts";
 import { chat, complete } from "./completions.ts";
@@ -10,7 +10,7 @@ import { GENERATES } from "./prompt-inputs.ts";
 import { breachOf, modelNameOf } from "./served-model.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
-export function openAiRoutes(service: Service, inference: Inference): Route[] {
+export function openAiRoutes(service: Service, inference: InferenceRoutes): Route[] {
   const created = Math.floor(Date.now() / 1000);
   const card = ({ name }: ModelDescription): object => ({
     id: name,

@@ -3,7 +3,7 @@ import { NO_PARAMETERS, type Responder } from "../../contract/inference.ts";
 import type { ModelDescription } from "../../service/api.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
-import type { Inference } from "../inference/handlers.ts";
+import type { InferenceRoutes } from "../inference/handlers.ts";
 import { fitShape } from "../inference/shapes.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import type { Fields } from "./fields.ts";
@@ -30,7 +30,7 @@ export type Submit = (id: string, inputs: readonly Tensor[], outputs: string[], 
 
 /** Passes on the highest version of the model that a request names, if it follows the convention. */
 export function withServedModel(
-  inference: Inference,
+  inference: InferenceRoutes,
   exchange: Exchange,
   fields: Fields,
   convention: Convention,

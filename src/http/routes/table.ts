@@ -1,6 +1,6 @@
 import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
-import { Inference, type InferenceOptions } from "../inference/handlers.ts";
+import { type InferenceOptions, InferenceRoutes } from "../inference/handlers.ts";
 import { openAiRoutes } from "../openai/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "./route.ts";
@@ -17,7 +17,7 @@ type Row = readonly [method: Route["method"], path: string, handle: RouteHandler
 /** KServe v2, Triton's extensions and OpenAI's routes. The first match wins, so the busiest come first. */
 export function protocolRoutes(service: Service, options: InferenceOptions): Route[] {
   const { sharedMemory: memory, tracing, logging } = service;
-  const inference = new Inference(service, options);
+  const inference = new InferenceRoutes(service, options);
   const statistics = operation(({ name, version }) => ({ model_stats: service.statistics(name, version) }));
 
   return [

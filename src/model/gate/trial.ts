@@ -16,14 +16,14 @@ import { bytesOf, copiesOf, type Example, type Sample } from "./sample.ts";
 /** Trying the load again would only let an update through by chance. */
 export class GateRefusal extends StatusError {}
 
-type Candidate = Generation<InstancePool>;
+type NewGeneration = Generation<InstancePool>;
 
 /**
  * Replays on a generation that does not serve yet what its predecessor was asked. Throws if it must not take
  * over. Its own parameters decide, and it keeps the replays as its first sample.
  */
 export async function putOnTrial(
-  candidate: Candidate,
+  candidate: NewGeneration,
   predecessor: Generation,
   parts: ModelParts,
   abort: AbortSignal,
@@ -64,12 +64,12 @@ export async function putOnTrial(
 
 /** Goes past the statistics, the cache and the traces, straight to the scheduler. */
 class Trial {
-  readonly #candidate: Candidate;
+  readonly #candidate: NewGeneration;
   readonly #sample: Sample;
   readonly #parts: ModelParts;
   readonly #outputCheck: OutputCheck;
 
-  constructor(candidate: Candidate, sample: Sample, parts: ModelParts) {
+  constructor(candidate: NewGeneration, sample: Sample, parts: ModelParts) {
     this.#candidate = candidate;
     this.#sample = sample;
     this.#parts = parts;

@@ -6,7 +6,7 @@ import type { Datatype } from "../../tensor/datatype.ts";
 import { type Declared, mismatches, takesBatches, unfedInputs } from "./wiring.ts";
 
 /** Where a tensor of the ensemble meets an input or an output, of a step's model or of the ensemble. */
-export interface Terminal extends Declared {
+export interface Endpoint extends Declared {
   readonly tensor: string;
   /** As its model calls it. */
   readonly tensorName: string;
@@ -20,22 +20,22 @@ export interface Step {
   readonly label: string;
   readonly target: Target;
   readonly decoupled: boolean;
-  readonly inputs: readonly Terminal[];
-  readonly outputs: readonly Terminal[];
+  readonly inputs: readonly Endpoint[];
+  readonly outputs: readonly Endpoint[];
 }
 
 export interface Source {
-  readonly terminal: Terminal;
+  readonly endpoint: Endpoint;
   /** Undefined for an input of the ensemble. */
   readonly step: Step | undefined;
 }
 
 export interface Graph {
   readonly steps: readonly Step[];
-  readonly outputs: readonly Terminal[];
-  sourceOf(reader: Terminal): Source;
+  readonly outputs: readonly Endpoint[];
+  sourceOf(reader: Endpoint): Source;
   /** The decoupled step with each of whose responses the tensor comes. Undefined if it comes once. */
-  streamOf(reader: Terminal): Step | undefined;
+  streamOf(reader: Endpoint): Step | undefined;
 }
 
 /** Checks a graph that is sound in itself against the models of its steps. */
@@ -46,20 +46,20 @@ export function buildGraph(
 ): Graph {
   const steps = entries.map((entry, index) => buildStep(config, entry, index, targets[index] as Target));
   // Calls reach an ensemble reshaped, and its outputs are reshaped after it.
-  const own = (spec: TensorSpec): Terminal => ({
-    ...terminalOf(spec.name, spec, config, "the ensemble"),
+  const own = (spec: TensorSpec): Endpoint => ({
+    ...endpointOf(spec.name, spec, config, "the ensemble"),
     dims: spec.reshape ?? spec.dims,
   });
   const sources = new Map<string, Source>();
-  for (const terminal of inputSpecs(config).map(own))
-    sources.set(terminal.tensor, { terminal, step: undefined });
+  for (const endpoint of inputSpecs(config).map(own))
+    sources.set(endpoint.tensor, { endpoint, step: undefined });
   for (const step of steps)
-    for (const terminal of step.outputs) sources.set(terminal.tensor, { terminal, step });
+    for (const endpoint of step.outputs) sources.set(endpoint.tensor, { endpoint, step });
 
-  const sourceOf = (reader: Terminal): Source => sources.get(reader.tensor) as Source;
+  const sourceOf = (reader: Endpoint): Source => sources.get(reader.tensor) as Source;
   const outputs = outputSpecs(config).map(own);
   for (const reader of [...steps.flatMap((step) => step.inputs), ...outputs]) {
-    checkConnection(config.name, sourceOf(reader).terminal, reader);
+    checkConnection(config.name, sourceOf(reader).endpoint, reader);
   }
   return { steps, outputs, sourceOf, streamOf: traceStreams(config.name, steps, sourceOf) };
 }
@@ -68,7 +68,7 @@ export function broken(ensemble: string, problem: string): StatusError {
   return invalid(`in ensemble '${ensemble}', ${problem}`);
 }
 
-function terminalOf(tensor: string, spec: TensorSpec, config: ModelConfig, owner: string): Terminal {
+function endpointOf(tensor: string, spec: TensorSpec, config: ModelConfig, owner: string): Endpoint {
   const { name, datatype, dims } = spec;
   return { tensor, tensorName: name, datatype, dims, batches: config.maxBatchSize > 0, owner };
 }
@@ -83,10 +83,10 @@ function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: nu
         `${ensemble.maxBatchSize}. Lower the ensemble's max_batch_size, or raise the model's.`,
     );
   }
-  const connect = (kind: string, map: Record<string, string>, specs: readonly TensorSpec[]): Terminal[] =>
+  const connect = (kind: string, map: Record<string, string>, specs: readonly TensorSpec[]): Endpoint[] =>
     Object.entries(map).map(([name, tensor]) => {
       const spec = specs.find((candidate) => candidate.name === name);
-      if (spec) return terminalOf(tensor, spec, model, label);
+      if (spec) return endpointOf(tensor, spec, model, label);
       throw broken(
         ensemble.name,
         `${label} maps ensemble tensor '${tensor}' to non-existing ${kind} '${name}'. The key of an ` +
@@ -106,7 +106,7 @@ function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: nu
   return { label, target, decoupled: isDecoupled(model), inputs, outputs };
 }
 
-function checkConnection(ensemble: string, writer: Terminal, reader: Terminal): void {
+function checkConnection(ensemble: string, writer: Endpoint, reader: Endpoint): void {
   const [mismatch] = mismatches(writer, reader);
   if (!mismatch) return;
   const { what, written, read } = mismatch;
@@ -127,14 +127,14 @@ function traceStreams(
   const describe = (stream: Step | undefined): string =>
     stream ? `with each response of ${stream.label}` : "once a request";
 
-  function streamOf(reader: Terminal): Step | undefined {
+  function streamOf(reader: Endpoint): Step | undefined {
     const { step } = sourceOf(reader);
     if (!step || step.decoupled) return step;
     if (!streams.has(step)) streams.set(step, commonStream(step.inputs));
     return streams.get(step);
   }
 
-  function commonStream([first, ...others]: readonly Terminal[]): Step | undefined {
+  function commonStream([first, ...others]: readonly Endpoint[]): Step | undefined {
     if (!first) return undefined;
     const stream = streamOf(first);
     const stray = others.find((other) => streamOf(other) !== stream);

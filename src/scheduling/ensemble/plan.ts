@@ -1,8 +1,8 @@
 import type { Shape } from "../../tensor/tensor.ts";
-import type { Graph, Step, Terminal } from "./graph.ts";
+import type { Endpoint, Graph, Step } from "./graph.ts";
 import { fits } from "./wiring.ts";
 
-/** How a reader gets one tensor. */
+/** How a consumer gets one tensor. */
 export interface Feed {
   readonly name: string;
   /** Where the tensor lies in a tensor set. */
@@ -14,7 +14,7 @@ export interface Feed {
 }
 
 /** Something that waits for tensors: a step, or a response of the ensemble. */
-export interface Reader {
+export interface Consumer {
   readonly index: number;
   /** Undefined for a response. */
   readonly step: Step | undefined;
@@ -23,15 +23,15 @@ export interface Reader {
   readonly outputNames: string[];
   readonly outputSlots: Map<string, number>;
   /** Who reads those outputs. */
-  readonly consumers: Reader[];
+  readonly consumers: Consumer[];
 }
 
 /** The part of a graph that one set of outputs needs. */
 export interface Plan {
   readonly inputSlots: ReadonlyMap<string, number>;
-  /** The readers that wait for no step. */
-  readonly starters: readonly Reader[];
-  /** For each reader, how many steps it waits for. */
+  /** The consumers that wait for no step. */
+  readonly starters: readonly Consumer[];
+  /** For each consumer, how many steps it waits for. */
   readonly waits: readonly number[];
 }
 
@@ -67,29 +67,29 @@ export class Plans {
 function makePlan(graph: Graph, outputs: readonly string[]): Plan {
   const slots = new Map<string, number>();
   const inputSlots = new Map<string, number>();
-  const readers = new Map<Step, Reader>();
-  const starters: Reader[] = [];
+  const consumerOf = new Map<Step, Consumer>();
+  const starters: Consumer[] = [];
   const waits: number[] = [];
 
-  function addReader(step: Step | undefined, terminals: readonly Terminal[]): Reader {
-    const producers = new Set<Reader>();
-    const feeds = terminals.map((terminal): Feed => {
-      const source = graph.sourceOf(terminal);
-      const slot = slots.get(terminal.tensor) ?? slots.size;
-      slots.set(terminal.tensor, slot);
+  function addConsumer(step: Step | undefined, endpoints: readonly Endpoint[]): Consumer {
+    const producers = new Set<Consumer>();
+    const feeds = endpoints.map((endpoint): Feed => {
+      const source = graph.sourceOf(endpoint);
+      const slot = slots.get(endpoint.tensor) ?? slots.size;
+      slots.set(endpoint.tensor, slot);
       if (source.step) {
-        const producer = readers.get(source.step) ?? addReader(source.step, source.step.inputs);
+        const producer = consumerOf.get(source.step) ?? addConsumer(source.step, source.step.inputs);
         producers.add(producer);
-        if (!producer.outputSlots.has(source.terminal.tensorName))
-          producer.outputNames.push(source.terminal.tensorName);
-        producer.outputSlots.set(source.terminal.tensorName, slot);
+        if (!producer.outputSlots.has(source.endpoint.tensorName))
+          producer.outputNames.push(source.endpoint.tensorName);
+        producer.outputSlots.set(source.endpoint.tensorName, slot);
       } else {
-        inputSlots.set(terminal.tensor, slot);
+        inputSlots.set(endpoint.tensor, slot);
       }
-      const adapt = adapterBetween(source.terminal, terminal);
-      return { name: terminal.tensorName, slot, adapt, copies: !step && !source.step };
+      const adapt = adapterBetween(source.endpoint, endpoint);
+      return { name: endpoint.tensorName, slot, adapt, copies: !step && !source.step };
     });
-    const reader = {
+    const consumer = {
       index: waits.length,
       step,
       feeds,
@@ -98,25 +98,25 @@ function makePlan(graph: Graph, outputs: readonly string[]): Plan {
       consumers: [],
     };
     waits.push(producers.size);
-    for (const producer of producers) producer.consumers.push(reader);
-    if (producers.size === 0) starters.push(reader);
-    if (step) readers.set(step, reader);
-    return reader;
+    for (const producer of producers) producer.consumers.push(consumer);
+    if (producers.size === 0) starters.push(consumer);
+    if (step) consumerOf.set(step, consumer);
+    return consumer;
   }
 
   // Outputs that do not come equally often cannot share a response.
   const wanted = outputs.flatMap((name) => graph.outputs.find(({ tensorName }) => tensorName === name) ?? []);
   for (const stream of new Set(wanted.map(graph.streamOf))) {
-    addReader(
+    addConsumer(
       undefined,
-      wanted.filter((terminal) => graph.streamOf(terminal) === stream),
+      wanted.filter((endpoint) => graph.streamOf(endpoint) === stream),
     );
   }
-  if (wanted.length === 0) addReader(undefined, []);
+  if (wanted.length === 0) addConsumer(undefined, []);
   return { inputSlots, starters, waits };
 }
 
-function adapterBetween(writer: Terminal, { batches, dims }: Terminal): Feed["adapt"] {
+function adapterBetween(writer: Endpoint, { batches, dims }: Endpoint): Feed["adapt"] {
   if (writer.batches === batches) return undefined;
   if (batches) return (shape) => (fits(shape, dims) ? [1, ...shape] : shape);
   return (shape) => (shape[0] === 1 && !fits(shape, dims) ? shape.slice(1) : shape);

@@ -4,7 +4,7 @@ import type { Call, CallHolder } from "../../contract/call.ts";
 import { discard, type InferResponse } from "../../contract/inference.ts";
 import { ResponseOrder } from "../response-order.ts";
 import type { Step } from "./graph.ts";
-import type { Plan, Reader } from "./plan.ts";
+import type { Consumer, Plan } from "./plan.ts";
 import { markAfter, parametersOf, type SequenceMark } from "./sequence-mark.ts";
 import { StepCall, type StepOwner, type Throttle } from "./step-call.ts";
 import { TensorSet } from "./tensor-set.ts";
@@ -52,7 +52,7 @@ export class Run implements CallHolder, StepOwner {
     if (this.call.cancelled) this.cancelled();
     const tensorSet = new TensorSet(this.#plan);
     tensorSet.put(this.call.request.inputs, this.#plan.inputSlots);
-    for (const reader of this.#plan.starters) this.#fire(reader, tensorSet, undefined);
+    for (const consumer of this.#plan.starters) this.#fire(consumer, tensorSet, undefined);
     this.#leave();
   }
 
@@ -100,7 +100,7 @@ export class Run implements CallHolder, StepOwner {
   ): void {
     let mark: SequenceMark = from.mark;
     if (response) {
-      tensorSet.store(from.reader, response);
+      tensorSet.store(from.consumer, response);
       try {
         mark = markAfter(mark, response.parameters);
       } catch (error) {
@@ -108,30 +108,30 @@ export class Run implements CallHolder, StepOwner {
       }
     }
     const changedMark = mark === this.call.request ? undefined : mark;
-    for (const consumer of from.reader.consumers) {
+    for (const consumer of from.consumer.consumers) {
       if (tensorSet.arrive(consumer, changedMark)) this.#fire(consumer, tensorSet, producer);
     }
   }
 
-  #fire(reader: Reader, tensorSet: TensorSet, producer: StepCall | undefined): void {
-    if (reader.step) {
-      const throttle = this.failed ? undefined : this.#host.throttles.get(reader.step);
-      const step = new StepCall(this, reader, tensorSet, producer, throttle);
+  #fire(consumer: Consumer, tensorSet: TensorSet, producer: StepCall | undefined): void {
+    if (consumer.step) {
+      const throttle = this.failed ? undefined : this.#host.throttles.get(consumer.step);
+      const step = new StepCall(this, consumer, tensorSet, producer, throttle);
       step.node = this.#steps.push(step);
       if (producer) {
-        this.#orders[reader.index] ??= new ResponseOrder();
-        step.call.responder = (this.#orders[reader.index] as ResponseOrder).join(step, step.call);
+        this.#orders[consumer.index] ??= new ResponseOrder();
+        step.call.responder = (this.#orders[consumer.index] as ResponseOrder).join(step, step.call);
       }
       step.start();
     } else if (this.failed) {
-      tensorSet.leaseFor(reader)?.[Symbol.dispose]();
+      tensorSet.leaseFor(consumer)?.[Symbol.dispose]();
     } else {
       const earlier = this.#response;
       this.#response = {
-        outputs: tensorSet.tensorsFor(reader),
-        parameters: parametersOf(tensorSet.markFor(reader) ?? this.call.request),
+        outputs: tensorSet.tensorsFor(consumer),
+        parameters: parametersOf(tensorSet.markFor(consumer) ?? this.call.request),
         error: undefined,
-        lease: tensorSet.leaseFor(reader),
+        lease: tensorSet.leaseFor(consumer),
       };
       if (earlier) this.call.respond(earlier, false);
     }

@@ -4,7 +4,7 @@ import { Call, type CallHolder, type Trace } from "../../contract/call.ts";
 import type { InferResponse, Responder } from "../../contract/inference.ts";
 import type { Step } from "./graph.ts";
 import { type InflightLimit, MAX_WAITING_CALLS, type Waiter } from "./inflight-limit.ts";
-import type { Reader } from "./plan.ts";
+import type { Consumer } from "./plan.ts";
 import type { SequenceMark } from "./sequence-mark.ts";
 import type { TensorSet } from "./tensor-set.ts";
 
@@ -26,7 +26,7 @@ export interface Throttle {
 /** One call to the model of a step. It holds the call while that waits for `max_inflight_requests`. */
 export class StepCall implements Responder, Waiter, CallHolder {
   readonly call: Call;
-  readonly reader: Reader;
+  readonly consumer: Consumer;
   readonly step: Step;
   readonly tensorSet: TensorSet;
   /** The decoupled call whose response began the tensor set. */
@@ -45,23 +45,23 @@ export class StepCall implements Responder, Waiter, CallHolder {
 
   constructor(
     owner: StepOwner,
-    reader: Reader,
+    consumer: Consumer,
     tensorSet: TensorSet,
     producer: StepCall | undefined,
     throttle: Throttle | undefined,
   ) {
     const { request, context } = owner.call;
     this.#owner = owner;
-    this.reader = reader;
-    this.step = reader.step as Step;
+    this.consumer = consumer;
+    this.step = consumer.step as Step;
     this.tensorSet = tensorSet;
     this.producer = producer;
-    this.mark = tensorSet.markFor(reader) ?? request;
+    this.mark = tensorSet.markFor(consumer) ?? request;
     this.#throttle = throttle;
     const stepRequest = {
       id: request.id,
-      inputs: tensorSet.tensorsFor(reader),
-      outputs: reader.outputNames,
+      inputs: tensorSet.tensorsFor(consumer),
+      outputs: consumer.outputNames,
       parameters: request.parameters,
       priority: request.priority,
       timeoutUs: request.timeoutUs,
@@ -113,7 +113,7 @@ export class StepCall implements Responder, Waiter, CallHolder {
     if (response?.error) this.#trace?.fail?.(response.error);
     if (final) {
       this.#trace?.end();
-      this.tensorSet.leaseFor(this.reader)?.[Symbol.dispose]();
+      this.tensorSet.leaseFor(this.consumer)?.[Symbol.dispose]();
     }
     this.#owner.stepResponded(this, response, final);
     if (final && this.#inFlight) this.#throttle?.inflight.leave();

@@ -2,7 +2,7 @@ import { SharedLease } from "../../base/lease.ts";
 import type { InferResponse } from "../../contract/inference.ts";
 import { copyOf } from "../../tensor/payload.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
-import type { Plan, Reader } from "./plan.ts";
+import type { Consumer, Plan } from "./plan.ts";
 import type { SequenceMark } from "./sequence-mark.ts";
 
 /**
@@ -11,7 +11,7 @@ import type { SequenceMark } from "./sequence-mark.ts";
  */
 export class TensorSet {
   readonly #tensors: (Tensor | undefined)[] = [];
-  /** The next three have an entry for each reader. */
+  /** The next three have an entry for each consumer. */
   readonly #waits: number[];
   readonly #leases: (Disposable | undefined)[] = [];
   readonly #marks: (SequenceMark | undefined)[] = [];
@@ -28,7 +28,7 @@ export class TensorSet {
   }
 
   /** Takes over the response's lease, and shares it among the consumers of the step. */
-  store({ outputSlots, consumers }: Reader, { outputs, lease }: InferResponse): void {
+  store({ outputSlots, consumers }: Consumer, { outputs, lease }: InferResponse): void {
     this.put(outputs, outputSlots);
     if (!lease) return;
     const shared = consumers.length > 1 ? new SharedLease(lease) : undefined;
@@ -36,16 +36,16 @@ export class TensorSet {
       this.#leases[index] = both(this.#leases[index], shared?.share() ?? lease);
   }
 
-  /** One of the steps that the reader waits for is done. True if it was the last. */
-  arrive({ index }: Reader, mark: SequenceMark | undefined): boolean {
+  /** One of the steps that the consumer waits for is done. True if it was the last. */
+  arrive({ index }: Consumer, mark: SequenceMark | undefined): boolean {
     if (mark) this.#marks[index] ??= mark;
     const waits = (this.#waits[index] as number) - 1;
     this.#waits[index] = waits;
     return waits === 0;
   }
 
-  /** Under the reader's names. What nobody supplied is left out, for the reader to accept or refuse. */
-  tensorsFor({ feeds }: Reader): Tensor[] {
+  /** Under the consumer's names. What nobody supplied is left out, for the consumer to accept or refuse. */
+  tensorsFor({ feeds }: Consumer): Tensor[] {
     const tensors: Tensor[] = [];
     for (const { name, slot, adapt, copies } of feeds) {
       const tensor = this.#tensors[slot];
@@ -61,13 +61,13 @@ export class TensorSet {
     return tensors;
   }
 
-  /** Keeps the reader's tensors valid. The reader disposes it. */
-  leaseFor({ index }: Reader): Disposable | undefined {
+  /** Keeps the consumer's tensors valid. The consumer disposes it. */
+  leaseFor({ index }: Consumer): Disposable | undefined {
     return this.#leases[index];
   }
 
   /** Present only if an earlier step changed the request's own. */
-  markFor({ index }: Reader): SequenceMark | undefined {
+  markFor({ index }: Consumer): SequenceMark | undefined {
     return this.#marks[index];
   }
 }

@@ -46,6 +46,8 @@ export class SequenceBatcher implements Scheduler {
     alarmed: (sequence) => this.#alarmed(sequence),
   };
   #size = 0;
+  /** How many of those do not count against the bound. */
+  #readAhead = 0;
   #lastSerial = 0n;
 
   constructor(
@@ -85,7 +87,7 @@ export class SequenceBatcher implements Scheduler {
   enqueue(call: Call): void {
     if (call.batchSize > 1) throw needsOneRow(this.#host.modelName);
     const request = this.#iterative && !call.request.sequenceId ? this.#named(call.request) : call.request;
-    const sequence = this.#admit(request);
+    const sequence = this.#admit(request, call);
     if (request.flags & SEQUENCE_END) this.#close(sequence);
     const entry = new SequenceCall(sequence, call, request);
     call.responder = entry;
@@ -177,13 +179,14 @@ export class SequenceBatcher implements Scheduler {
     return { ...request, sequenceId, flags: SEQUENCE_START };
   }
 
-  #admit({ sequenceId: id, flags }: InferRequest): Sequence {
+  #admit({ sequenceId: id, flags }: InferRequest, { context }: Call): Sequence {
     const host = this.#host;
     if (!id) throw needsId(host.modelName);
     const known = this.#open.get(id);
     if (!known && !(flags & SEQUENCE_START)) throw needsStart(host.modelName, id);
     // A full backlog must not shut out the sequences whose slots it waits for.
-    if (this.#size >= host.maxQueuedCalls && known?.waiting.size !== 0) throw queueIsFull(host);
+    const isFull = this.#size - this.#readAhead >= host.maxQueuedCalls && !context.readAhead;
+    if (isFull && known?.waiting.size !== 0) throw queueIsFull(host);
     if (known) return known;
     const sequence = new Sequence(id, this.#controls.identify(id), host.lease(), host.clock, this.#events);
     this.#open.set(id, sequence);
@@ -199,6 +202,7 @@ export class SequenceBatcher implements Scheduler {
     entry.node = node;
     entry.call.holder = entry;
     this.#size += 1;
+    if (entry.call.context.readAhead) this.#readAhead += 1;
   }
 
   #release(entry: SequenceCall): void {
@@ -206,6 +210,7 @@ export class SequenceBatcher implements Scheduler {
     entry.sequence.waiting.remove(entry.node as QueueNode<SequenceCall>);
     entry.node = entry.call.holder = undefined;
     this.#size -= 1;
+    if (entry.call.context.readAhead) this.#readAhead -= 1;
   }
 
   #limitBacklogWait({ sequence, call, request }: SequenceCall): void {

@@ -24,7 +24,7 @@ export class LatencyWatch implements Watcher {
     this.#clock = clock;
   }
 
-  /** Starts the journal's watch, or keeps it from lapsing. All consoles share it. */
+  /** Starts the generation's watch, or keeps it from lapsing. All consoles share it. */
   static renew(recentFailures: RecentFailures, clock: Clock): LatencyWatch {
     const watch =
       recentFailures.watcher instanceof LatencyWatch

@@ -10,7 +10,7 @@ import type { Clock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import type { Trace } from "../../contract/call.ts";
 import type { OpenTelemetryOptions } from "../options.ts";
-import type { Arrival, TraceChannel, TracedRequest, TraceSink } from "../sink.ts";
+import type { TraceChannel, TracedRequest, TraceOrigin, TraceSink } from "../sink.ts";
 import { ExportQueue } from "./export-queue.ts";
 import { PROPAGATOR, RequestTrace, type SpanParts } from "./spans.ts";
 
@@ -42,13 +42,13 @@ export class OpenTelemetrySink implements TraceSink, TraceChannel {
   }
 
   /** A service mesh sends a `traceparent` with every request, and its flag tells which it samples. */
-  isAskedFor(arrival: Arrival): boolean {
-    const flags = trace.getSpanContext(contextOf(arrival))?.traceFlags ?? TraceFlags.NONE;
+  isAskedFor(origin: TraceOrigin): boolean {
+    const flags = trace.getSpanContext(contextOf(origin))?.traceFlags ?? TraceFlags.NONE;
     return (flags & TraceFlags.SAMPLED) !== 0;
   }
 
   begin(request: TracedRequest): Trace {
-    return new RequestTrace(this.#parts, request, contextOf(request.arrival));
+    return new RequestTrace(this.#parts, request, contextOf(request.origin));
   }
 
   close(): void {}
@@ -58,6 +58,6 @@ export class OpenTelemetrySink implements TraceSink, TraceChannel {
   }
 }
 
-function contextOf(arrival: Arrival | undefined): Context {
-  return PROPAGATOR.extract(ROOT_CONTEXT, arrival?.traceHeaders, defaultTextMapGetter);
+function contextOf(origin: TraceOrigin | undefined): Context {
+  return PROPAGATOR.extract(ROOT_CONTEXT, origin?.traceHeaders, defaultTextMapGetter);
 }

@@ -41,12 +41,12 @@ export class RequestTrace implements Trace {
   readonly #model: ModelTrace;
   #events = 0;
 
-  constructor(parts: SpanParts, { id, model, version, arrival }: TracedRequest, client: Context) {
+  constructor(parts: SpanParts, { id, model, version, origin }: TracedRequest, client: Context) {
     const nowUs = parts.clock.nowUs();
     // Taken anew for each request, since the time of day gets corrected and the clock does not.
     const offsetUs = Date.now() * 1000 - nowUs;
     this.#shared = { ...parts, requestId: id, timeAt: (atUs): HrTime => hrTimeOf(atUs + offsetUs) };
-    const startTime = this.#shared.timeAt(arrival?.arrivedUs ?? nowUs);
+    const startTime = this.#shared.timeAt(origin?.arrivedUs ?? nowUs);
     this.#span = parts.tracer.startSpan("InferRequest", { kind: SpanKind.SERVER, startTime }, client);
     this.#model = new ModelTrace(this.#shared, trace.setSpan(client, this.#span), 0, model, version);
   }
