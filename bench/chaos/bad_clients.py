@@ -162,11 +162,7 @@ async def _stalled(run: Run, jobs: list[Job], sending: Awaitable[None]) -> Async
 async def _stall(run: Run, model: Model, jobs: list[Job], sending: Awaitable[None]) -> None:
     async with _stalled(run, jobs, sending):
         await asyncio.sleep(STALL_SECS)
-        if model.backend == "python" and model.code in ("stream", "relay"):
-            # It streams on its only thread, so others do wait. Stay until a missing pause would show in memory.
-            await asyncio.sleep(STALL_SECS)
-        else:
-            await _serve_another(run, model)
+        await _serve_another(run, model)
 
 
 async def _serve_another(run: Run, model: Model) -> None:
@@ -176,3 +172,5 @@ async def _serve_another(run: Run, model: Model) -> None:
         jobs = jobs_for(model, MIB, MIB) if model.decoupled else jobs_for(model, 16 * MIB, 16 * MIB)
         sending = over_stream(run.channel, jobs) if over_grpc else over_http(run.server.http, jobs)
         await run.check("beside a stalled client", jobs, sending)
+        if not jobs[0].ended_requests:
+            return  # One long wait is enough.

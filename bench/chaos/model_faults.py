@@ -12,10 +12,13 @@ import psutil
 
 from kit.rest import get, load, ok
 
+from .grpc_client import over_stream
+from .jobs import Job
 from .models import Model
 from .repository import write_config, write_weight
 from .run import Run, until
 from .verdict import CRASH_LOOP, HUNG, KILLED
+from .workloads import LARGE
 
 CRASH_LOOP_DEATHS = 3
 
@@ -42,10 +45,18 @@ async def resize(run: Run, model: Model, random: Random) -> None:
 
 async def kill(run: Run, model: Model, random: Random) -> None:
     worker = await _some_worker(run, model, random)
-    if random.random() < 0.5:
-        worker.send_signal(signal.SIGSTOP)  # So that it dies with work in hand.
-        await asyncio.sleep(0.2)
-    await _end(run, model, worker, KILLED, signal.SIGKILL)
+    # Long work, so that the worker is likely to die in the middle of some.
+    is_long = model.decoupled or model.sequences
+    jobs = [Job(model, 64, 200)] if is_long else [Job(model, LARGE // model.repeat) for _ in range(6)]
+    work = asyncio.ensure_future(run.check("beside a kill", jobs, over_stream(run.channel, jobs)))
+    try:
+        await asyncio.sleep(random.uniform(0, 0.04))
+        if random.random() < 0.3:
+            worker.send_signal(signal.SIGSTOP)  # More work is sent to it, which it never starts.
+            await asyncio.sleep(0.2)
+        await _end(run, model, worker, KILLED, signal.SIGKILL)
+    finally:
+        await work
 
 
 async def crash_loop(run: Run, model: Model, random: Random) -> None:
