@@ -10,6 +10,8 @@ export interface BudgetListener {
 export interface Stall {
   readonly kind: "upload" | "answers";
   readonly bytes: number;
+  /** They wait for a model's answer to an earlier request, which is not the client's fault. */
+  readonly blameless?: boolean;
   /** When the client last made progress with them. */
   readonly sinceUs: number;
   /** Gives the bytes up, and fails what they belong to. */
@@ -26,12 +28,14 @@ export interface BudgetClient {
 export const STALL_US = US_PER_SECOND;
 /** Likewise, just after others were ended: stalled clients come in crowds, and all who queue behind them wait. */
 export const SHORT_STALL_US = STALL_US / 4;
+/** Likewise for a blameless client. It has a bound only because its first request may wait for the room itself. */
+export const BLAMELESS_STALL_US = 30 * US_PER_SECOND;
 const CHECK_INTERVAL_US = SHORT_STALL_US / 4;
 /** Requests and answers can each use this part of the limit, however much the other holds. */
 const LEAST_SHARE = 1 / 8;
 /** Models go on once the answers fill no more of their room than this. */
 const RESUME_SHARE = 7 / 8;
-/** A whole request takes the room of an upload that is this many times its size, stalled or not. */
+/** A request takes the room of an upload that has this many times its size, stalled or not. */
 const LARGE_UPLOAD_FACTOR = 16;
 
 /**
@@ -62,7 +66,7 @@ export class ByteBudget {
     return this.#inputBytes + this.#outputBytes;
   }
 
-  /** Throws UNAVAILABLE if there is no room. `wholeBytes` is the size of a request that has wholly arrived. */
+  /** Throws UNAVAILABLE if there is no room. `wholeBytes` is the size of the whole request, if known. */
   takeInput(bytes: number, taker: BudgetClient, wholeBytes = Number.POSITIVE_INFINITY): void {
     if (this.#inputBytes + bytes > this.#roomBeside(this.#outputBytes))
       this.#makeRoom(bytes, taker, wholeBytes);
@@ -168,7 +172,9 @@ export class ByteBudget {
 
   /** Longest first, without those that hold so much less than the others that ending them would gain nothing. */
   #stalls(except?: BudgetClient): Stall[] {
-    const stalls = [...this.clients].flatMap((client) => (client === except ? [] : client.stalls()));
+    const all = [...this.clients].flatMap((client) => (client === except ? [] : client.stalls()));
+    const latestUs = this.clock.nowUs() - BLAMELESS_STALL_US;
+    const stalls = all.filter(({ blameless, sinceUs }) => !blameless || sinceUs <= latestUs);
     const meanBytes = stalls.reduce((sum, { bytes }) => sum + bytes, 0) / stalls.length;
     return stalls.filter(({ bytes }) => bytes >= meanBytes / 8).sort((a, b) => a.sinceUs - b.sinceUs);
   }

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { FakeClock } from "../base/testing/fake-clock.ts";
 import { BLANK_REQUEST, NO_PARAMETERS } from "../contract/inference.ts";
-import { ByteBudget, SHORT_STALL_US, STALL_US } from "./budget.ts";
+import { BLAMELESS_STALL_US, ByteBudget, SHORT_STALL_US, STALL_US } from "./budget.ts";
 import { Client, MAX_BACKLOG_BYTES } from "./client.ts";
 import { ClientCall } from "./client-call.ts";
 import { submit } from "./testing/submit.ts";
@@ -25,18 +25,18 @@ class Connection {
     });
   }
 
-  upload(bytes, isLast = false) {
+  upload(bytes, declaredBytes = undefined) {
     const dropUpload = (reason) => {
       this.ended = reason.message;
       call.close();
     };
     const call = new ClientCall(this.client, { dropUpload });
-    call.receive(bytes, isLast);
+    call.receive(bytes, declaredBytes);
     return call;
   }
 
   ask(model = "m", fields = {}, convert = undefined) {
-    const clientCall = this.upload(1, true);
+    const clientCall = this.upload(1, 1);
     const respond = (response, final) => {
       const bytes = response?.outputs[0].data.length ?? 0;
       this.received.push(bytes);
@@ -152,6 +152,19 @@ test("past the budget the longest stalled reader goes, no more than must, and th
   assert.deepEqual(ended(readers), [true, true, false]);
 });
 
+test("answers that wait for a slow model are no stall of their client's, until that has taken very long", () => {
+  const { clock, connect, unread } = setUp(10 * MIB);
+  const patient = connect();
+  patient.ask("slow");
+  patient.ask().respond(sized(11 * MIB), true);
+  const reader = unread(4 * MIB);
+  connect().ask();
+  clock.advanceUs(BLAMELESS_STALL_US - 1);
+  assert.deepEqual(ended([patient, reader]), [false, true]);
+  clock.advanceUs(1);
+  assert.deepEqual(ended([patient]), [true]);
+});
+
 test("an answer larger than the budget may be read at leisure until somebody needs its room", () => {
   const { clock, connect, unread } = setUp(MIB);
   const reader = unread(8 * MIB);
@@ -175,16 +188,16 @@ test("reading is no progress while a model that ignores its pause sends more", (
   assert.deepEqual(ended([flooded, steady]), [true, false]);
 });
 
-test("an upload makes room at once for a far smaller whole request, and for any once it has stalled", () => {
+test("an upload makes room at once for a far smaller request, and for any once it has stalled", () => {
   const { clock, connect } = setUp(4 * MIB);
   const uploaders = [connect(), connect()];
   const uploads = uploaders.map((each) => each.upload(2 * MIB - 10));
-  connect().upload(100, true);
+  connect().upload(100, 100_000);
   assert.deepEqual(ended(uploaders), [true, false]);
   assert.match(uploaders[0].ended, /unfinished request/);
 
   clock.advanceUs(STALL_US - 1);
-  uploads[1].receive(1, false);
+  uploads[1].receive(1, undefined);
   assert.throws(() => connect().upload(3 * MIB), { code: "UNAVAILABLE" });
   clock.advanceUs(1);
   assert.throws(() => connect().upload(5 * MIB), { code: "UNAVAILABLE" });

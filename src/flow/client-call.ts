@@ -87,10 +87,11 @@ export class ClientCall implements ClientMember {
   }
 
   /** Charges bytes of the request as they arrive. Throws UNAVAILABLE if there is no room. */
-  receive(bytes: number, isLast: boolean): void {
+  receive(bytes: number, declaredBytes: number | undefined): void {
     const { budget } = this.client;
     const before = this.#inputBytes;
-    budget.takeInput(bytes, this.client, isLast ? before + bytes : undefined);
+    const isLast = declaredBytes !== undefined && before + bytes >= declaredBytes;
+    budget.takeInput(bytes, this.client, isLast ? before + bytes : declaredBytes);
     this.#inputBytes += bytes;
     this.#uploadBytes = isLast ? 0 : this.#inputBytes;
     if (!isLast && (before === 0 || (before % UPLOAD_STEP_BYTES) + bytes >= UPLOAD_STEP_BYTES)) {
@@ -110,7 +111,7 @@ export class ClientCall implements ClientMember {
 
   /** Charges more for a whole request, such as a copy of shared memory. Throws as `receive` does. */
   reserve(bytes: number): void {
-    this.receive(bytes, true);
+    this.receive(bytes, 0);
   }
 
   /** For a request that was read past its stream's limit, because of `Client.mustRead`. Throws as `receive` does. */

@@ -134,7 +134,10 @@ export class Client implements BudgetClient, SequenceClient {
       this.#progressUs = this.budget.clock.nowUs(); // The transport may need a moment to let go.
       this.#transport.disconnect(reason);
     };
-    return bytes > 0 ? [...stalls, { kind: "answers", bytes, sinceUs: this.#progressUs, end }] : stalls;
+    const blameless = this.#unsentBytes === 0;
+    return bytes > 0
+      ? [...stalls, { kind: "answers", bytes, blameless, sinceUs: this.#progressUs, end }]
+      : stalls;
   }
 
   updatePauses(): void {

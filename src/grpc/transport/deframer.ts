@@ -20,6 +20,7 @@ export class Deframer {
   #compressed = false;
   /** How much of the message is still to come. It is built up while the prefix is read. */
   #missing = 0;
+  #declaredBytes = 0;
   #pieces: Buffer[] = [];
 
   constructor(maxMessageBytes: number) {
@@ -29,6 +30,12 @@ export class Deframer {
   /** False from the first byte of a message until it is taken. */
   get isEmpty(): boolean {
     return this.#prefixRead === 0 && this.#chunks.length === 0;
+  }
+
+  /** With its prefix, of the message that the chunk begins or continues, if that is known. */
+  declaredBytes(chunk: Buffer): number | undefined {
+    if (this.#prefixRead === PREFIX_BYTES) return this.#declaredBytes;
+    return this.isEmpty && chunk.length >= PREFIX_BYTES ? PREFIX_BYTES + chunk.readUInt32BE(1) : undefined;
   }
 
   push(chunk: Buffer): void {
@@ -66,6 +73,7 @@ export class Deframer {
       return;
     }
     this.#missing = this.#missing * 256 + byte;
+    this.#declaredBytes = PREFIX_BYTES + this.#missing;
     if (this.#prefixRead === PREFIX_BYTES && this.#missing > this.#maxMessageBytes) {
       throw tooLarge(`a message of ${this.#missing} bytes`, this.#maxMessageBytes);
     }

@@ -101,11 +101,9 @@ export class Inbox {
 
   #receive(chunk: Buffer): void {
     if (this.#ended || chunk.length === 0) return;
-    const isWhole =
-      !this.#incoming && chunk.length >= PREFIX_BYTES && chunk.length >= PREFIX_BYTES + chunk.readUInt32BE(1);
     this.#incoming ??= new ClientCall(this.#owner.client, this.#owner);
     try {
-      this.#incoming.receive(chunk.length, isWhole);
+      this.#incoming.receive(chunk.length, this.#deframer.declaredBytes(chunk));
     } catch (full) {
       this.end(full as Error);
       return;

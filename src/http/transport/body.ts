@@ -38,7 +38,7 @@ export function readBody(exchange: Exchange, limitBytes: number, use: (body: Pay
       bytes += piece.length;
       if (exchange.record) exchange.record.requestBytes = bytes;
       if (bytes > limitBytes) throw tooLarge("Request size", limitBytes);
-      exchange.call.receive(piece.length, bytes === declaredBytes);
+      exchange.call.receive(piece.length, declaredBytes || undefined);
     } catch (thrown) {
       exchange.dropUpload(thrown);
       return;
