@@ -40,6 +40,8 @@ export interface Trace {
 export interface SequenceClient {
   /** How long, in all, the server has kept from reading its requests. */
   readonly unreadUs: number;
+  /** For how long it has read none of the answers that wait for it. */
+  readonly stalledUs: number;
   /** One more or one fewer of its sequences waits for a slot, or for its next request in a slot. */
   countSequence(waitsFor: "slot" | "request", change: 1 | -1): void;
 }
@@ -76,6 +78,8 @@ export class Call {
   /** Rows of the batch dimension; 1 for a model without one. The model sets these two. */
   batchSize = 1;
   queuedUs = 0;
+  /** How long it has waited apart while paused, which counts against no queue timeout. */
+  setAsideUs = 0;
   holder: CallHolder | undefined;
   /** For a runner that lists its open calls. A Set would cost what `IdTable` says. */
   node: QueueNode<Call> | undefined;

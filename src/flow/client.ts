@@ -84,6 +84,10 @@ export class Client implements BudgetClient, SequenceClient {
     return this.#unreadUs + (fromUs === undefined ? 0 : this.budget.clock.nowUs() - fromUs);
   }
 
+  get stalledUs(): number {
+    return this.#unsentBytes > 0 ? this.budget.clock.nowUs() - this.#progressUs : 0;
+  }
+
   /** The transport has stopped reading requests, or reads them again. */
   setReading(reading: boolean): void {
     if (reading === (this.#unreadFromUs === undefined)) return;

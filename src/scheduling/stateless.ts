@@ -2,7 +2,7 @@ import { Queue } from "../base/queue.ts";
 import type { StatusError } from "../base/status.ts";
 import type { Call } from "../contract/call.ts";
 import type { Scheduler, SchedulerHost } from "../contract/scheduler.ts";
-import { cannotReschedule, hasStopped, queueIsFull } from "./errors.ts";
+import { cannotReschedule, hasStopped } from "./errors.ts";
 
 /** What schedulers share when any instance may run any call. */
 export abstract class StatelessScheduler implements Scheduler {
@@ -10,7 +10,7 @@ export abstract class StatelessScheduler implements Scheduler {
   abstract readonly size: number;
   readonly stateless = true;
   protected readonly host: SchedulerHost;
-  /** They wait apart, where they neither fill the queue nor stand in anyone's way. */
+  /** They wait apart, where they neither fill the queue nor stand in anyone's way. Each client has its own bound. */
   readonly #paused = new Queue<Call>();
 
   constructor(host: SchedulerHost) {
@@ -27,7 +27,6 @@ export abstract class StatelessScheduler implements Scheduler {
   protected abstract takeAll(): Call[];
 
   enqueue(call: Call): void {
-    if (call.paused && this.#paused.size >= this.host.maxQueuedCalls) throw queueIsFull(this.host);
     this.admit(call);
     if (call.paused) this.setAside(call);
     else this.pushBack(call);
@@ -72,6 +71,7 @@ export abstract class StatelessScheduler implements Scheduler {
   /** For a paused call that is not in the queue. It joins the back when it is resumed. */
   protected setAside(call: Call): void {
     const node = this.#paused.push(call);
+    const fromUs = this.host.clock.nowUs();
     call.holder = {
       cancelled: () => {
         this.#paused.remove(node);
@@ -79,6 +79,7 @@ export abstract class StatelessScheduler implements Scheduler {
       },
       pausedChanged: () => {
         this.#paused.remove(node);
+        call.setAsideUs += this.host.clock.nowUs() - fromUs;
         this.pushBack(call);
         this.host.wake();
       },

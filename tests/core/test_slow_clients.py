@@ -30,12 +30,15 @@ import time
 import numpy as np
 import triton_python_backend_utils as pb
 
+def fill(value, n):
+    return np.full((1, n), value, np.int32) if value >= 0 else np.random.randint(0, 2**31, (1, n), np.int32)
+
 class TritonPythonModel:
     def execute(self, requests):
         asked = [r.inputs()[0].as_numpy()[0] for r in requests]
         if any(count > 1 for _, count in asked):
             time.sleep(0.002)  # Quicker executions are sent ahead.
-        return [pb.InferenceResponse([pb.Tensor("Y", np.full((1, n), value, np.int32))]) for value, n in asked]
+        return [pb.InferenceResponse([pb.Tensor("Y", fill(value, n))]) for value, n in asked]
 """
 # By model: the one whose executions show what it was given.
 SCHEDULERS = {
@@ -165,6 +168,19 @@ def test_more_sequences_than_slots_finish_in_order_through_an_ensemble(server):
 def test_clients_that_read_lose_nothing_when_their_answers_exceed_the_budget(server):
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda value: ask(server, "batched", value, 2 * MIB), range(32)))
+
+
+def test_time_spent_compressing_an_answer_is_no_stall_of_its_reader(server):
+    """A negative value gives noise, which is slow to compress. `requests` asks for gzip."""
+
+    def read(_):
+        answer = requests.post(
+            f"{server.url}/v2/models/batched/infer", json=document(-1, 5 * MIB), timeout=60
+        )
+        return answer.headers["Content-Encoding"], len(answer.content) > 20 * MIB
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(read, range(6))) == [("gzip", True)] * 6
 
 
 def test_a_client_that_reads_is_served_beside_a_crowd_that_does_not(server):

@@ -49,7 +49,7 @@ export function sendNegotiated(exchange: Exchange, headers: HeaderList, body: Pa
   // zlib reads the body on another thread, so its lease must outlast a client that leaves.
   const { lease } = exchange;
   exchange.lease = undefined;
-  compress(body, encoding)
+  compress(body, encoding, () => exchange.call.client.sent(0))
     .finally(() => lease?.[Symbol.dispose]())
     .then((packed) =>
       exchange.send(200, [...headers, "Content-Encoding", encoding, "Vary", "Accept-Encoding"], packed),
@@ -71,9 +71,12 @@ export function preferredEncoding(accepted: string): Encoding | undefined {
   return isEncoding(best) ? best : undefined;
 }
 
-async function compress(body: Payload, encoding: Encoding): Promise<Payload> {
+async function compress(body: Payload, encoding: Encoding, progressed: () => void): Promise<Payload> {
   const pieces: Buffer[] = [];
-  for await (const piece of feed(COMPRESSORS[encoding](ZLIB_OPTIONS), body)) pieces.push(piece);
+  for await (const piece of feed(COMPRESSORS[encoding](ZLIB_OPTIONS), body)) {
+    pieces.push(piece);
+    progressed();
+  }
   return payloadOf(pieces);
 }
 

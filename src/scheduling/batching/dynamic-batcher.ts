@@ -120,7 +120,7 @@ export class DynamicBatcher extends StatelessScheduler {
     const timeoutUs = this.#policies.at(level).timeoutUsOf(call.request);
     if (timeoutUs > 0) {
       const { clock } = this.host;
-      const leftUs = Math.max(call.queuedUs + timeoutUs - clock.nowUs(), 0);
+      const leftUs = Math.max(call.queuedUs + call.setAsideUs + timeoutUs - clock.nowUs(), 0);
       queued.expiry = clock.after(leftUs, () => this.#expire(queued, timeoutUs));
     }
     return queued;

@@ -29,6 +29,11 @@ export class InflightLimit {
     return true;
   }
 
+  /** For a call that left while it was paused. It is running already, so it may pass the limit. */
+  reenter(): void {
+    this.#inFlight += 1;
+  }
+
   wait(waiter: Waiter): QueueNode<Waiter> {
     return this.#waiting.push(waiter);
   }

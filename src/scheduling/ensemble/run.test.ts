@@ -4,6 +4,7 @@ import { invalid, StatusError } from "../../base/status.ts";
 import { MAX_STEPS } from "../../config/checks/ensemble.ts";
 import { step, tensorSpec, X_TO_Y } from "../../config/testing/configs.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../../contract/inference.ts";
+import { MAX_HELD_BYTES } from "../response-order.ts";
 import { outcomes, tensor } from "../testing/calls.ts";
 import { BATCHED, DECOUPLED, Repository } from "../testing/step-model.ts";
 
@@ -302,4 +303,31 @@ test("a paused request pauses its plain steps too, and holds no place under max_
   clients[1].call.setPaused(false);
   a.answer({ Y: 2 });
   assert.deepEqual(clients[1].values, [{ Y: 2 }]);
+});
+
+test("later inputs of a streaming step are paused while too much of them waits for the first", () => {
+  const words = repository.add("words", DECOUPLED);
+  const client = repository.link("e", [step("stream", "X", "t"), step("words", "t", "Y")]).send(1);
+  for (const Y of [1, 2, 3]) stream.answer({ Y }, Y === 3);
+  const paused = () => words.open.map((call) => call.paused);
+  words.calls[2].respond(repository.memory.response({ Y: tensor("Y", 3, [1, MAX_HELD_BYTES / 4]) }), false);
+  assert.deepEqual(paused(), [false, true, true]);
+  words.answer({ Y: 1 });
+  assert.deepEqual(paused(), [false, true]);
+  words.answer({ Y: 2 });
+  assert.deepEqual(paused(), [false]);
+  words.answer(undefined);
+  assert.deepEqual([client.values, client.outcome], [[{ Y: 1 }, { Y: 2 }, { Y: 3 }], "OK"]);
+});
+
+test("a stream that waits for its client lends its place under max_inflight_requests", () => {
+  const { send } = repository.link("e", [step("stream", "X", "Y"), "max_inflight_requests: 1"]);
+  const clients = [1, 2, 3].map((x) => send(x));
+  clients[0].call.setPaused(true);
+  assert.equal(stream.open.length, 2);
+  clients[0].call.setPaused(false);
+  stream.answer(undefined);
+  assert.equal(stream.calls.length, 2);
+  for (let left = 2; left > 0; left--) stream.answer(undefined);
+  assert.deepEqual(outcomes(clients), ["OK", "OK", "OK"]);
 });

@@ -119,8 +119,8 @@ export class Run implements CallHolder, StepOwner {
       const step = new StepCall(this, consumer, tensorSet, producer, throttle);
       step.node = this.#steps.push(step);
       if (producer) {
-        this.#orders[consumer.index] ??= new ResponseOrder();
-        step.call.responder = (this.#orders[consumer.index] as ResponseOrder).join(step, step.call);
+        this.#orders[consumer.index] ??= new ResponseOrder(() => this.pausedChanged());
+        step.keepOrder(this.#orders[consumer.index] as ResponseOrder);
       }
       step.start();
     } else if (this.failed) {

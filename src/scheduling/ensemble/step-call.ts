@@ -2,6 +2,7 @@ import type { QueueNode } from "../../base/queue.ts";
 import { toStatus, unavailable } from "../../base/status.ts";
 import { Call, type CallHolder, type Trace } from "../../contract/call.ts";
 import type { InferResponse, Responder } from "../../contract/inference.ts";
+import type { ResponseOrder } from "../response-order.ts";
 import type { Step } from "./graph.ts";
 import { type InflightLimit, MAX_WAITING_CALLS, type Waiter } from "./inflight-limit.ts";
 import type { Consumer } from "./plan.ts";
@@ -38,7 +39,9 @@ export class StepCall implements Responder, Waiter, CallHolder {
   readonly #owner: StepOwner;
   readonly #throttle: Throttle | undefined;
   #waitNode: QueueNode<Waiter> | undefined;
-  #inFlight = false;
+  #order: ResponseOrder | undefined;
+  /** Under `max_inflight_requests`. A stream that waits for its client has `lent` its place. */
+  #place: "none" | "held" | "lent" = "none";
   #trace: Trace | undefined;
   /** Calls that follow from this one's responses and wait for `max_inflight_requests`. */
   #backlog = 0;
@@ -69,6 +72,11 @@ export class StepCall implements Responder, Waiter, CallHolder {
       flags: this.mark.flags,
     };
     this.call = new Call(stepRequest, this, context);
+  }
+
+  keepOrder(order: ResponseOrder): void {
+    this.#order = order;
+    this.call.responder = order.join(this, this.call);
   }
 
   start(): void {
@@ -103,7 +111,7 @@ export class StepCall implements Responder, Waiter, CallHolder {
   }
 
   admitted(): void {
-    this.#inFlight = true;
+    this.#place = "held";
     this.call.holder = undefined;
     this.#stopWaiting();
     this.#submit();
@@ -116,7 +124,7 @@ export class StepCall implements Responder, Waiter, CallHolder {
       this.tensorSet.leaseFor(this.consumer)?.[Symbol.dispose]();
     }
     this.#owner.stepResponded(this, response, final);
-    if (final && this.#inFlight) this.#throttle?.inflight.leave();
+    if (final) this.#setPlace("none");
   }
 
   /** The owner has failed or was cancelled, so nobody will read the result. */
@@ -128,9 +136,18 @@ export class StepCall implements Responder, Waiter, CallHolder {
   }
 
   updatePause(): void {
-    if (this.#inFlight && !this.step.decoupled) return;
+    if (this.#place === "held" && !this.step.decoupled) return;
+    const { failed, call: asked } = this.#owner;
     const throttled = this.#backlog > 0 && this.#throttle?.pausable === true;
-    this.call.setPaused(!this.#owner.failed && (throttled || this.#owner.call.paused));
+    if (this.#place !== "none") this.#setPlace(asked.paused ? "lent" : "held");
+    this.call.setPaused(!failed && (throttled || asked.paused || this.#order?.mustPause(this.call) === true));
+  }
+
+  #setPlace(place: "none" | "held" | "lent"): void {
+    const before = this.#place;
+    this.#place = place;
+    if (before === "held" && place !== "held") this.#throttle?.inflight.leave();
+    else if (before === "lent" && place === "held") this.#throttle?.inflight.reenter();
   }
 
   #submit(): void {

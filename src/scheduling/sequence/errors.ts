@@ -34,6 +34,13 @@ export function foundNoSlot(model: string): StatusError {
   );
 }
 
+export function lostSlot(model: string): StatusError {
+  return unavailable(
+    `the sequence lost its slot in model '${model}', because its client read no answer while others waited. ` +
+      "Read answers as they come, or allow a longer max_sequence_idle_microseconds.",
+  );
+}
+
 export function wasCancelled(id: SequenceId): StatusError {
   return new StatusError("CANCELLED", `sequence ${show(id)} ended because one of its requests was cancelled`);
 }

@@ -13,7 +13,7 @@ import type { ModelConfig, ModelSequenceBatching } from "../../generated/model_c
 import { cannotReschedule, hasStopped, queueIsFull } from "../errors.ts";
 import { ControlInputs } from "./controls.ts";
 import { DirectStrategy } from "./direct-strategy.ts";
-import { foundNoSlot, needsId, needsOneRow, needsStart, wasCancelled } from "./errors.ts";
+import { foundNoSlot, lostSlot, needsId, needsOneRow, needsStart, wasCancelled } from "./errors.ts";
 import { OldestStrategy } from "./oldest-strategy.ts";
 import { Sequence, SequenceCall, type SequenceEvents } from "./sequence.ts";
 import { Slots } from "./slots.ts";
@@ -22,6 +22,8 @@ import type { Strategy } from "./strategy.ts";
 
 /** Keeps a sequence that is nearly out of idle time from being looked at without a break. */
 const LEAST_IDLE_CHECK_US = 10_000;
+/** A client that reads nothing keeps a slot that others want for this long, or for the idle limit if that is longer. */
+export const LEAST_STALL_US = 5_000_000;
 
 /**
  * Keeps each sequence on one instance and runs its calls in order. A sequence waits in the backlog for a
@@ -228,8 +230,10 @@ export class SequenceBatcher implements Scheduler {
     if (entry) {
       const strategy = this.#slots.strategyOf(sequence);
       sequence.waitFor(strategy ? undefined : "slot");
-      if (strategy) sequence.alarm.clear();
-      if (strategy && !entry.offer && !entry.call.paused) this.#offer(entry, strategy);
+      if (!strategy) return;
+      sequence.alarm.clear();
+      if (entry.call.paused) this.#checkAfter(sequence, this.#maxIdleUs);
+      else if (!entry.offer) this.#offer(entry, strategy);
     } else if (this.#open.get(sequence.id) === sequence && !this.#iterative) {
       sequence.waitFor("request");
       sequence.alarm.ringBy(this.#host.clock.nowUs() + this.#maxIdleUs);
@@ -322,14 +326,20 @@ export class SequenceBatcher implements Scheduler {
 
   /** An idle sequence has no calls to fail, and the model is not told. */
   #alarmed(sequence: Sequence): void {
-    const leftUs = this.#maxIdleUs - sequence.idleUs;
-    if (sequence.waiting.size === 0 && leftUs > 0) {
-      sequence.alarm.ringBy(this.#host.clock.nowUs() + Math.max(leftUs, LEAST_IDLE_CHECK_US));
+    const hasSlot = this.#slots.strategyOf(sequence) !== undefined;
+    const leftUs = this.#maxIdleUs - (sequence.waiting.size === 0 ? sequence.idleUs : 0);
+    const hasStalled = (sequence.client?.stalledUs ?? 0) >= Math.max(this.#maxIdleUs, LEAST_STALL_US);
+    if (hasSlot && leftUs > 0 && !(hasStalled && this.#slots.isWantedFrom(sequence))) {
+      this.#checkAfter(sequence, leftUs);
       return;
     }
-    const doomed = this.#cut(sequence, sequence.waiting.first?.item);
-    for (const call of doomed) call.fail(foundNoSlot(this.#host.modelName));
+    const error = (hasSlot ? lostSlot : foundNoSlot)(this.#host.modelName);
+    for (const call of this.#cut(sequence, sequence.waiting.first?.item)) call.fail(error);
     this.#host.wake();
+  }
+
+  #checkAfter({ alarm }: Sequence, delayUs: number): void {
+    alarm.ringBy(this.#host.clock.nowUs() + Math.max(delayUs, LEAST_IDLE_CHECK_US));
   }
 
   #responded(entry: SequenceCall, response: InferResponse | undefined, final: boolean): void {

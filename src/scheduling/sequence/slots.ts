@@ -17,6 +17,11 @@ export class Slots {
     return [...this.#backlog, ...this.#assigned.keys()];
   }
 
+  /** Whether a sequence of another client than this one's waits for a slot. */
+  isWantedFrom({ client }: Sequence): boolean {
+    return [...this.#backlog].some((other) => other.client !== client);
+  }
+
   get instances(): InstanceKey[] {
     return [...this.#strategies.keys()];
   }
