@@ -37,7 +37,7 @@ export interface Restriction {
   readonly value: string;
 }
 
-/** By lower-case name, as node:http and node:http2 give them. */
+/** By lower-case name, as node:http and our HTTP/2 give them. */
 export type Headers = Readonly<Record<string, string | readonly string[] | undefined>>;
 
 export interface Refusal {

@@ -45,6 +45,10 @@ export class IdTable<T> {
     return false;
   }
 
+  items(): T[] {
+    return this.#entries().map(({ item }) => item);
+  }
+
   /** Empties the table, and returns its items in the order of their ids. */
   takeAll(): T[] {
     const entries = this.#entries().sort((a, b) => a.id - b.id);

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { test } from "node:test";
+import { LINGER_US } from "../http2/connection.ts";
 import { roundTrip, until } from "./testing/client.ts";
 import { MIB, method, request, serve } from "./testing/serve.ts";
-import { LINGER_US } from "./transport/connection.ts";
 import { prefixOf } from "./wire/writer.ts";
 
 const portOf = ({ address }) => Number(address.split(":")[1]);

@@ -1,5 +1,5 @@
-import type { IncomingHttpHeaders } from "node:http2";
 import { quote } from "../base/status.ts";
+import type { Headers } from "../http2/header-list.ts";
 import type { RpcContext } from "./rpcs/context.ts";
 import { RPCS } from "./rpcs/table.ts";
 import { NotGrpc, RpcError } from "./status.ts";
@@ -10,7 +10,7 @@ import type { Exchange, ExchangeSetup } from "./transport/exchange.ts";
 export const MAX_SMALL_MESSAGE_BYTES = 256 * 1024;
 
 /** The result finds the RPC that a call's headers ask for, or throws the reason to refuse it. */
-export function createRouter(context: RpcContext): (headers: IncomingHttpHeaders) => ExchangeSetup {
+export function createRouter(context: RpcContext): (headers: Headers) => ExchangeSetup {
   const { access, budget, log, options } = context;
   const routes = new Map(
     RPCS.map(({ path, group, takesBulk, handler }) => {

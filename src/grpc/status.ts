@@ -56,6 +56,13 @@ export function tooLarge(what: string, limitBytes: number): RpcError {
   );
 }
 
+export function tooMuchMetadata(limitBytes: number): RpcError {
+  return new RpcError(
+    "RESOURCE_EXHAUSTED",
+    `the call's metadata is larger than the limit of ${limitBytes} bytes. Send large values in the message.`,
+  );
+}
+
 export type Trailers = Readonly<Record<string, string>>;
 
 export const OK: Trailers = { "grpc-status": String(STATUS.OK) };

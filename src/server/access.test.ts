@@ -8,6 +8,7 @@ import { ServerLog } from "../base/server-log.ts";
 import { parseCommandLine } from "../cli/parse.ts";
 import { GRPCInferenceService } from "../generated/grpc_service_pb.ts";
 import { Health } from "../generated/health_pb.ts";
+import { REFLECTION_METHODS } from "../grpc/rpcs/reflection.ts";
 import { RPCS } from "../grpc/rpcs/table.ts";
 import { httpRoutes } from "../http/frontend.ts";
 import { connect as connectClient } from "../library/client.ts";
@@ -58,6 +59,7 @@ const METHODS = {
     "ModelMetadata",
     "ModelConfig",
     "ModelStatistics",
+    ...["v1", "v1alpha"].map(() => "ServerReflectionInfo"),
   ],
   admin: [
     ...["Index", "ModelLoad", "ModelUnload"].map((verb) => `Repository${verb}`),
@@ -140,7 +142,7 @@ test("every route and every RPC has a rule here", () => {
   const routes = httpRoutes(server.service, options.http, {}).map(({ method, path }) => `${method} ${path}`);
   assert.deepEqual(routes.sort(), namesIn(ROUTES));
   assert.deepEqual(RPCS.map(({ path }) => path.split("/")[2]).sort(), namesIn(METHODS));
-  const declared = [GRPCInferenceService, Health].flatMap(({ methods }) => methods.map(({ name }) => name));
+  const declared = [...GRPCInferenceService.methods, ...Health.methods, ...REFLECTION_METHODS].map(({ name }) => name);
   assert.deepEqual(declared.sort(), namesIn(METHODS));
 });
 

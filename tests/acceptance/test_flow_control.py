@@ -16,12 +16,10 @@ import requests
 import tritonclient.grpc as grpcclient
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from kit.flags import IS_REFERENCE
 from kit.repository import write_model
 from kit.server import HOST
 
 MIB = 1 << 20
-NEEDS_OWN_HTTP2 = pytest.mark.xfail(not IS_REFERENCE, reason="a limit of node:http2", run=False)
 BASE = """
 backend: "python"
 instance_group [{ kind: KIND_CPU }]
@@ -215,7 +213,6 @@ def failures_of_large_calls(address, seconds):
 
 
 @pytest.mark.beyond("Triton fails about one call a run")
-@NEEDS_OWN_HTTP2
 def test_an_aged_grpc_connection_fails_no_large_call(repository, serve):
     write_model(repository, "m", BASE, ECHO)
     server = serve("--grpc-max-connection-age=1000", "--grpc-max-connection-age-grace=30000")
@@ -225,7 +222,6 @@ def test_an_aged_grpc_connection_fails_no_large_call(repository, serve):
 
 
 @pytest.mark.beyond("Triton has no shutdown delay")
-@NEEDS_OWN_HTTP2
 def test_a_delayed_shutdown_fails_no_large_grpc_call(repository, serve):
     write_model(repository, "m", BASE, ECHO)
     for _ in range(3):
@@ -243,7 +239,6 @@ def message(model, value):
     )
 
 
-@NEEDS_OWN_HTTP2
 def test_a_grpc_call_with_too_much_metadata_fails_alone(repository, serve):
     write_model(repository, "slow", BASE, ECHO.replace("return [", "time.sleep(3)\n        return ["))
     stub = service_pb2_grpc.GRPCInferenceServiceStub(grpc.insecure_channel(serve().grpc))

@@ -1,7 +1,7 @@
-import type { IncomingHttpHeaders } from "node:http2";
 import type { Steps } from "../../base/steps.ts";
 import { discard, type InferResponse, type Responder } from "../../contract/inference.ts";
 import type { ClientCall } from "../../flow/client-call.ts";
+import type { Headers } from "../../http2/header-list.ts";
 import type { ModelDescription } from "../../service/api.ts";
 import { type Payload, Rope } from "../../tensor/payload.ts";
 import { noRequest, OK, RpcError } from "../status.ts";
@@ -105,7 +105,7 @@ export function leaseFor(encoded: Payload, response: InferResponse | undefined):
   return undefined;
 }
 
-function forwarded(headers: IncomingHttpHeaders, pattern: RegExp): [string, string][] {
+function forwarded(headers: Headers, pattern: RegExp): [string, string][] {
   // `search`, because `test` keeps state in a pattern with the g flag.
   const names = Object.keys(headers).filter(
     (name) => !TRANSPORT_HEADER.test(name) && name.search(pattern) >= 0,

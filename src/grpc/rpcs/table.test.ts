@@ -9,9 +9,10 @@ import { MAX_SMALL_MESSAGE_BYTES } from "../router.ts";
 import { framed, until } from "../testing/client.ts";
 import { method, serve } from "../testing/serve.ts";
 import { WATCH_PERIOD_US } from "./health.ts";
+import { REFLECTION_METHODS } from "./reflection.ts";
 import { RPCS } from "./table.ts";
 
-const METHODS = [...GRPCInferenceService.methods, ...Health.methods];
+const METHODS = [...GRPCInferenceService.methods, ...Health.methods, ...REFLECTION_METHODS];
 const NAMED = { name: "m", version: "2" };
 const REGION = { name: "r", key: "/k", offset: 8, byte_size: 16 };
 const choice = (kind, value) => ({ parameterChoice: { case: kind, value } });

@@ -15,6 +15,7 @@ import {
   requireNoRepository,
   traceSetting,
 } from "./operations.ts";
+import { REFLECTION_METHODS, Reflection } from "./reflection.ts";
 
 export interface Rpc {
   readonly path: string;
@@ -64,6 +65,7 @@ export const RPCS: readonly Rpc[] = [
   simple(method.modelMetadata, "metadata", async (service, { name, version }) =>
     fromDocument(method.modelMetadata.output, await service.modelMetadata(name, version)),
   ),
+  ...REFLECTION_METHODS.map((info) => rpc(info, "metadata", (exchange) => new Reflection(exchange))),
   simple(method.modelConfig, "model-config", async (service, { name, version }) => ({
     config: await service.modelConfig(name, version),
   })),

@@ -1,9 +1,7 @@
+import { keepPiece } from "../../http2/pieces.ts";
 import { type Payload, payloadOf } from "../../tensor/payload.ts";
 import { RpcError, tooLarge } from "../status.ts";
 import { PREFIX_BYTES } from "../wire/writer.ts";
-
-/** Smaller neighbours are joined, so that a client's tiny frames cannot cost an object for each byte. */
-const SMALL_PIECE_BYTES = 1024;
 
 export interface Message {
   readonly bytes: Payload;
@@ -84,11 +82,7 @@ export class Deframer {
     const piece = isWhole ? chunk : chunk.subarray(this.#at, this.#at + this.#missing);
     this.#at += piece.length;
     this.#missing -= piece.length;
-    const last = this.#pieces.at(-1);
-    if (last && last.length < SMALL_PIECE_BYTES && piece.length < SMALL_PIECE_BYTES) {
-      this.#pieces[this.#pieces.length - 1] = Buffer.concat([last, piece]);
-    } else {
-      this.#pieces.push(piece);
-    }
+    if (this.#missing === 0 && this.#pieces.length === 0) this.#pieces.push(piece);
+    else keepPiece(this.#pieces, piece);
   }
 }

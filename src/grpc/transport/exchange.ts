@@ -1,15 +1,17 @@
-import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import type { Timer } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import type { AccessRecord } from "../../base/log-access.ts";
-import type { QueueNode } from "../../base/queue.ts";
 import { quote, StatusError, stackOfFault } from "../../base/status.ts";
 import type { ByteBudget } from "../../flow/budget.ts";
 import { Client, type Transport } from "../../flow/client.ts";
+import type { Headers } from "../../http2/header-list.ts";
+import { ERROR } from "../../http2/protocol.ts";
+import type { Stream, StreamListener } from "../../http2/stream.ts";
 import { RpcError, trailersOf } from "../status.ts";
 import type { Compression } from "./compression.ts";
 import { Inbox, type InboxListener, type InboxOwner } from "./inbox.ts";
-import { Outbox, type OutboxOwner } from "./outbox.ts";
+import { Outbox } from "./outbox.ts";
+import { endRecord } from "./record.ts";
 
 /** What an RPC does with one call. No method may throw. */
 export interface Handler extends InboxListener {
@@ -29,52 +31,56 @@ export interface ExchangeSetup {
   handlerFor(exchange: Exchange): Handler;
 }
 
-export interface ExchangeOwner extends Omit<OutboxOwner, "client"> {
-  /** The client has reset the stream, or is about to. */
-  countReset(): void;
-  remove(exchange: Exchange): void;
+/** What serves a stream of a gRPC connection. */
+export interface StreamServer extends StreamListener {
+  /** The server is shutting down: it must end without waiting for the client to send more. */
+  drain(reason: Error): void;
+  /** Resets the stream if it has been the client's turn since the last check, and the client has done nothing. */
+  checkStall(): void;
+}
+
+export interface ExchangeOwner {
   destroy(): void;
 }
 
 const TIMEOUT = /^(\d{1,8})([HMSmun])$/;
 const US_PER_UNIT = { H: 3600e6, M: 60e6, S: 1e6, m: 1e3, u: 1, n: 1e-3 } as const;
 
-function timeoutUsOf(header: string | string[] | undefined): number | undefined {
+function timeoutUsOf(header: string | undefined): number | undefined {
   if (header === undefined) return undefined;
-  const match = TIMEOUT.exec(String(header));
+  const match = TIMEOUT.exec(header);
   if (match) return Number(match[1]) * US_PER_UNIT[match[2] as keyof typeof US_PER_UNIT];
   throw new RpcError(
     "INTERNAL",
-    `grpc-timeout is ${quote(String(header))}. Give digits and a unit, as in 250m.`,
+    `grpc-timeout is ${quote(header)}. Give digits and a unit, as in 250m.`,
   );
 }
 
 /** One RPC on one HTTP/2 stream. It owns both directions, the deadline, the handler and the calls. */
-export class Exchange implements InboxOwner, OutboxOwner, Transport {
+export class Exchange implements StreamServer, InboxOwner, Transport {
   readonly protocol = "GRPC";
   readonly client: Client;
-  readonly headers: IncomingHttpHeaders;
+  readonly headers: Headers;
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
   readonly inbox: Inbox;
   readonly outbox: Outbox;
-  /** Its owner's. */
-  node: QueueNode<Exchange> | undefined;
-  readonly #stream: ServerHttp2Stream;
+  readonly #stream: Stream;
   readonly #owner: ExchangeOwner;
   readonly #log: Log;
   #handler: Handler | undefined;
   readonly #deadline: Timer | undefined;
+  #sentBytes = 0;
   #lastProgress: number | undefined;
 
   /** Throws if the headers are bad, and has then acquired nothing. */
   constructor(
-    stream: ServerHttp2Stream,
-    headers: IncomingHttpHeaders,
+    stream: Stream,
     setup: ExchangeSetup,
     owner: ExchangeOwner,
     record: AccessRecord | undefined,
   ) {
+    const { headers } = stream;
     const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
     this.headers = headers;
     this.record = record;
@@ -82,12 +88,10 @@ export class Exchange implements InboxOwner, OutboxOwner, Transport {
     this.#owner = owner;
     this.#log = setup.log;
     this.client = new Client(setup.budget, this);
-    this.outbox = new Outbox(stream, setup.compression, this, record);
+    this.outbox = new Outbox(stream, setup.compression, this.client);
     this.#handler = setup.handlerFor(this);
     this.inbox = new Inbox(stream, this, setup.maxMessageBytes, this.#handler);
     if (timeoutUs !== undefined) this.#deadline = setup.budget.clock.after(timeoutUs, () => this.#expire());
-    stream.on("aborted", () => this.#aborted());
-    stream.on("close", () => this.#closed());
   }
 
   /** Ends the call with an error, after the messages already sent. Work under way is given up. */
@@ -108,12 +112,12 @@ export class Exchange implements InboxOwner, OutboxOwner, Transport {
     this.inbox.abort(reason);
   }
 
-  /** A reset frees nothing if the whole connection is stalled, so the second time that goes. */
+  /** A reset cannot free what is in a write to a stalled socket, so the second time the connection goes. */
   disconnect(reason: StatusError): void {
-    const what = this.#stream.destroyed ? "connection" : "stream";
+    const what = this.#stream.isOver ? "connection" : "stream";
     this.#log.warn(`closing a gRPC ${what} (${this.headers[":path"]}): ${reason.message}`);
-    if (this.#stream.destroyed) this.#owner.destroy();
-    else if (this.outbox.backlogBytes > 0) this.#reset(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    if (this.#stream.isOver) this.#owner.destroy();
+    else if (this.outbox.hasBacklog) this.#stream.reset(ERROR.ENHANCE_YOUR_CALM);
     else this.fail(reason);
   }
 
@@ -126,49 +130,45 @@ export class Exchange implements InboxOwner, OutboxOwner, Transport {
     this.#handler?.drain?.();
   }
 
-  /** Cuts the call off if it has been the client's turn since the last check, and the client has done nothing. */
   checkStall(): void {
-    const writes = this.outbox.progress;
+    const sent = this.#stream.unsentBytes > 0 ? this.#sentBytes : undefined;
     const chunks = this.inbox.progress;
     // The two counts get different signs, so that one is never taken for the other.
-    const progress = writes ?? (chunks === undefined ? undefined : -1 - chunks);
+    const progress = sent ?? (chunks === undefined ? undefined : -1 - chunks);
     const isStalled = progress !== undefined && progress === this.#lastProgress;
     this.#lastProgress = progress;
-    if (isStalled) this.#reset();
+    if (isStalled) this.#stream.reset(ERROR.CANCEL);
   }
 
-  wrote(): void {
-    this.#owner.wrote();
+  data(piece: Buffer): void {
+    if (this.record) this.record.requestBytes += piece.length;
+    this.inbox.receive(piece);
   }
 
-  disposeAfterFlush(held: Disposable): void {
-    this.#owner.disposeAfterFlush(held);
+  ended(): void {
+    this.inbox.end(undefined);
+  }
+
+  sent(bytes: number): void {
+    this.#sentBytes += bytes;
+    this.client.sent(bytes);
+  }
+
+  aborted(droppedBytes: number): void {
+    this.#dismissHandler();
+    this.outbox.abort(droppedBytes);
+  }
+
+  closed(): void {
+    this.#dismissHandler();
+    this.client.close();
+    if (this.record) endRecord(this.record, this.outbox.trailers, this.#sentBytes);
   }
 
   #expire(): void {
-    this.#owner.countReset();
     // A status would have to wait behind the bytes that the client has not read.
-    if (this.outbox.backlogBytes > 0) this.#reset();
+    if (this.outbox.hasBacklog) this.#stream.reset(ERROR.CANCEL);
     else this.fail(new RpcError("DEADLINE_EXCEEDED", "Deadline Exceeded"));
-  }
-
-  /** `close` alone would wait for a socket that may never take the reset. */
-  #reset(code: number = constants.NGHTTP2_CANCEL): void {
-    this.#dismissHandler();
-    this.#stream.close(code);
-    this.#stream.destroy();
-  }
-
-  /** Comes before the "end" that node:http2 makes up for a reset stream, and even if the stream is paused. */
-  #aborted(): void {
-    if (this.#handler) this.#owner.countReset();
-    this.#dismissHandler();
-  }
-
-  #closed(): void {
-    this.#dismissHandler();
-    this.outbox.close(() => this.client.close());
-    this.#owner.remove(this);
   }
 
   #dismissHandler(): void {

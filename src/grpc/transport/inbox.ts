@@ -1,7 +1,7 @@
-import type { ServerHttp2Stream } from "node:http2";
 import { runSteps, type Steps } from "../../base/steps.ts";
 import type { Client } from "../../flow/client.ts";
 import { ClientCall, type Origin } from "../../flow/client-call.ts";
+import type { Stream } from "../../http2/stream.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { RpcError, tooLarge } from "../status.ts";
 import { PREFIX_BYTES } from "../wire/writer.ts";
@@ -32,7 +32,7 @@ export function growthOf(call: ClientCall, maxMessageBytes: number): (bytes: num
 
 /** The messages of one stream: each gets a call, is inflated, and is handed over in order. */
 export class Inbox {
-  readonly #stream: ServerHttp2Stream;
+  readonly #stream: Stream;
   readonly #owner: InboxOwner;
   readonly #maxMessageBytes: number;
   readonly #listener: InboxListener;
@@ -48,7 +48,7 @@ export class Inbox {
   #closed = false;
 
   constructor(
-    stream: ServerHttp2Stream,
+    stream: Stream,
     owner: InboxOwner,
     maxMessageBytes: number,
     listener: InboxListener,
@@ -58,8 +58,6 @@ export class Inbox {
     this.#maxMessageBytes = maxMessageBytes;
     this.#listener = listener;
     this.#deframer = new Deframer(maxMessageBytes);
-    stream.on("data", (chunk: Buffer) => this.#receive(chunk));
-    stream.on("end", () => this.end(undefined));
   }
 
   /** While it is the client's turn to finish a message: a number that grows as it sends. */
@@ -89,7 +87,7 @@ export class Inbox {
     this.#deframer.clear();
     this.#incoming?.close();
     this.#owner.client.setReading(true);
-    if (this.#stream.isPaused()) this.#stream.resume(); // A paused stream never closes.
+    this.#stream.setPaused(false);
   }
 
   /** Ends the input for this reason, at once. */
@@ -99,8 +97,8 @@ export class Inbox {
     this.#listener.inputEnded(failure);
   }
 
-  #receive(chunk: Buffer): void {
-    if (this.#ended || chunk.length === 0) return;
+  receive(chunk: Buffer): void {
+    if (this.#ended) return;
     this.#incoming ??= new ClientCall(this.#owner.client, this.#owner);
     try {
       this.#incoming.receive(chunk.length, this.#deframer.declaredBytes(chunk));
@@ -121,9 +119,9 @@ export class Inbox {
     }
     if (this.#closed) return;
     this.#owner.client.setReading(!this.#paused && !this.#busy);
-    if (this.#paused || this.#busy) this.#stream.pause();
+    if (this.#paused || this.#busy) this.#stream.setPaused(true);
     else if (this.#ended) this.#finish();
-    else if (this.#stream.isPaused()) this.#stream.resume();
+    else this.#stream.setPaused(false);
   }
 
   #handOverNext(): boolean {

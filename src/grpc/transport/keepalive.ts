@@ -1,4 +1,3 @@
-import type { ServerHttp2Session } from "node:http2";
 import type { Clock, Timer } from "../../base/clock.ts";
 import type { KeepaliveOptions } from "../options.ts";
 
@@ -27,12 +26,11 @@ export class Keepalive implements Disposable {
   #lastPingHeardUs = Number.NEGATIVE_INFINITY;
   #strikes = 0;
 
-  constructor(session: ServerHttp2Session, connection: Pinged, options: KeepaliveOptions, clock: Clock) {
+  constructor(connection: Pinged, options: KeepaliveOptions, clock: Clock) {
     this.#connection = connection;
     this.#options = options;
     this.#clock = clock;
     if (options.timeMs > 0) this.#schedule();
-    if (options.maxPingStrikes > 0) session.on("ping", () => this.#heardPing());
   }
 
   [Symbol.dispose](): void {
@@ -55,8 +53,9 @@ export class Keepalive implements Disposable {
     this.#connection.probe();
   }
 
-  #heardPing(): void {
+  heardPing(): void {
     const { permitWithoutCalls, minPingIntervalMs, maxPingStrikes } = this.#options;
+    if (maxPingStrikes === 0) return;
     this.#forgiveIfActive();
     const mayPing = permitWithoutCalls || this.#connection.hasCalls;
     const nowUs = this.#clock.nowUs();

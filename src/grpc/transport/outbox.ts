@@ -1,228 +1,121 @@
-import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
-import type { AccessRecord } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
 import type { Client } from "../../flow/client.ts";
-import { type Payload, Rope, slice } from "../../tensor/payload.ts";
-import { type Trailers, trailersOf } from "../status.ts";
+import { encodeHeaders } from "../../http2/hpack.ts";
+import type { Stream } from "../../http2/stream.ts";
+import type { Payload } from "../../tensor/payload.ts";
+import { OK, type Trailers, trailersOf } from "../status.ts";
 import { ACCEPTED_ENCODINGS, type Compression, compress } from "./compression.ts";
 
-const HEADERS: OutgoingHttpHeaders = { ":status": 200, "content-type": "application/grpc" };
-const WITH_TRAILERS = { waitForTrailers: true, sendDate: false };
-const ALONE = { endStream: true, sendDate: false };
+const HEADERS = { ":status": "200", "content-type": "application/grpc" };
+const HEADER_BLOCKS = {
+  identity: encodeHeaders(HEADERS),
+  gzip: encodeHeaders({ ...HEADERS, "grpc-encoding": "gzip" }),
+  deflate: encodeHeaders({ ...HEADERS, "grpc-encoding": "deflate" }),
+};
+const OK_BLOCK = encodeHeaders(OK);
 
-/** A write reports only its end, so its size decides how well a slow reader is told from a stalled one. */
-const MAX_WRITE_BYTES = 1024 * 1024;
 const MIN_COMPRESSED_BYTES = 1024;
 
-/** Answers a call with a status and no message. */
-export function respondWithStatus(stream: ServerHttp2Stream, trailers: Trailers, httpStatus = 200): void {
-  if (stream.destroyed || stream.closed) return;
-  // A client needs the list only when its encoding is refused, so other answers save the cost of it.
-  const headers = { ...HEADERS, ":status": httpStatus, "grpc-accept-encoding": ACCEPTED_ENCODINGS };
-  stream.respond({ ...headers, ...trailers }, ALONE);
-  stopClientSending(stream);
-}
-
-/** The client of a finished call may still be sending, and would keep the stream open. */
-function stopClientSending(stream: ServerHttp2Stream): void {
-  if (stream.readableEnded) return;
-  stream.resume();
-  // node:http2 submits trailers in an immediate of its own, which must come first.
-  setImmediate(() => stream.close());
-}
-
-export interface OutboxOwner {
-  readonly client: Client;
-  /** Some bytes have left. */
-  wrote(): void;
-  /** Disposes something once the socket has finished with everything that it was given so far. */
-  disposeAfterFlush(held: Disposable): void;
+/** All of an answer that has no message. A client needs the list of encodings only when its own is refused. */
+export function statusBlock(trailers: Trailers): Buffer {
+  return encodeHeaders({ ...HEADERS, "grpc-accept-encoding": ACCEPTED_ENCODINGS, ...trailers });
 }
 
 interface Outgoing {
-  bytes: Payload;
+  readonly bytes: Payload;
   readonly lease: Disposable | undefined;
-  readonly mustCompress: boolean;
-  sentBytes: number;
 }
 
-/** The messages and the status of one call, on their way out. One write is under way at a time. */
+/** The messages and the status of one call, on their way to its stream. */
 export class Outbox {
-  readonly #stream: ServerHttp2Stream;
+  /** The call's status, unless it has none yet or was cut off. */
+  trailers: Trailers | undefined;
+  readonly #stream: Stream;
   readonly #compression: Compression | undefined;
-  readonly #owner: OutboxOwner;
-  readonly #record: AccessRecord | undefined;
-  readonly #queue = new Queue<Outgoing>();
-  /** Messages whose last bytes are in the write under way. */
-  #leaving: Outgoing[] = [];
-  #state: "idle" | "scheduled" | "compressing" | "writing" | "ended" = "idle";
-  #trailers: Trailers | undefined;
-  #backlogBytes = 0;
-  /** Of the write under way. */
-  #writeBytes = 0;
-  #writes = 0;
+  readonly #client: Client;
+  /** Exists while a message is being compressed, and holds those after it. */
+  #waiting: Queue<Outgoing> | undefined;
+  #hasResponded = false;
 
-  constructor(
-    stream: ServerHttp2Stream,
-    compression: Compression | undefined,
-    owner: OutboxOwner,
-    record: AccessRecord | undefined,
-  ) {
+  constructor(stream: Stream, compression: Compression | undefined, client: Client) {
     this.#stream = stream;
     this.#compression = compression;
-    this.#owner = owner;
-    this.#record = record;
+    this.#client = client;
   }
 
-  get backlogBytes(): number {
-    return this.#backlogBytes;
+  /** Whether a status would have to wait for messages. */
+  get hasBacklog(): boolean {
+    return this.#stream.unsentBytes > 0 || this.#waiting !== undefined;
   }
 
-  /** While it is the client's turn to read: a number that grows as it does. */
-  get progress(): number | undefined {
-    return this.#state === "writing" ? this.#writes : undefined;
-  }
-
-  /** Messages sent within a tick share a write. The lease guards `message`, and is the outbox's from now on. */
+  /** The lease guards `message`, and is the outbox's from now on. */
   send(message: Payload, lease: Disposable | undefined): void {
-    this.#add(message, lease);
-    if (this.#state !== "idle") return;
-    this.#state = "scheduled";
-    process.nextTick(() => this.#resume("scheduled"));
+    if (this.trailers || this.#stream.isOver) {
+      lease?.[Symbol.dispose]();
+      return;
+    }
+    if (this.#waiting) this.#waiting.push({ bytes: message, lease });
+    else if (this.#mustCompress(message)) void this.#compressFrom({ bytes: message, lease });
+    else this.#write(message, lease);
+    this.#client.queued(message.length);
   }
 
   /** The status follows the messages. Only the first one counts. */
   finish(trailers: Trailers, last?: Payload, lease?: Disposable): void {
-    if (last) this.#add(last, lease);
-    this.#trailers ??= trailers;
-    this.#resume("idle");
+    if (last) this.send(last, lease);
+    if (this.trailers || this.#stream.isOver) return;
+    this.trailers = trailers;
+    if (!this.#waiting) this.#end(trailers);
   }
 
-  /** The stream is gone. Calls `done` once the socket holds none of its bytes. */
-  close(done: () => void = () => {}): void {
-    const begun = this.#leaving;
-    this.#leaving = [];
-    this.#state = "ended";
-    for (let message = this.#queue.shift(); message; message = this.#queue.shift()) {
-      if (message.sentBytes > 0) begun.push(message);
-      else this.#drop(message);
-    }
-    const flushed = (): void => {
-      for (const { lease } of begun) lease?.[Symbol.dispose]();
-      done();
-    };
-    // After a reset node:http2 calls a write done while the socket may still be reading part of it.
-    if (begun.length > 0) this.#owner.disposeAfterFlush({ [Symbol.dispose]: flushed });
-    else done();
+  /** The stream has been cut off, and has dropped this much. */
+  abort(droppedBytes: number): void {
+    this.trailers = undefined;
+    this.#dropWaiting();
+    this.#client.queued(-droppedBytes);
   }
 
-  #add(bytes: Payload, lease: Disposable | undefined): void {
-    if (this.#trailers || this.#state === "ended") {
-      lease?.[Symbol.dispose]();
-      return;
-    }
-    const mustCompress = this.#compression !== undefined && bytes.length >= MIN_COMPRESSED_BYTES;
-    this.#queue.push({ bytes, lease, mustCompress, sentBytes: 0 });
-    this.#count(bytes.length);
+  #mustCompress(message: Payload): boolean {
+    return this.#compression !== undefined && message.length >= MIN_COMPRESSED_BYTES;
   }
 
-  /** Takes the next step, unless something else has happened since the state was `from`. */
-  #resume(from: "idle" | "scheduled" | "compressing" | "writing"): void {
-    if (this.#state !== from || this.#stream.destroyed || this.#stream.closed) return;
-    const next = this.#queue.first?.item;
-    if (next?.mustCompress) void this.#compressFirst();
-    else if (next) this.#write();
-    else if (this.#trailers) this.#end(this.#trailers);
-    else this.#state = "idle";
-  }
-
-  async #compressFirst(): Promise<void> {
-    this.#state = "compressing";
-    // It leaves the queue meanwhile, so that `close` does not release what zlib is reading.
-    const plain = this.#queue.shift() as Outgoing;
+  async #compressFrom(first: Outgoing): Promise<void> {
+    const waiting = new Queue<Outgoing>();
+    this.#waiting = waiting;
     try {
-      const bytes = await compress(plain.bytes, this.#compression as Compression);
-      this.#queue.unshift({ bytes, lease: undefined, mustCompress: false, sentBytes: 0 });
-      this.#count(bytes.length);
+      for (let next: Outgoing | undefined = first; next; next = waiting.shift()) {
+        if (!this.#mustCompress(next.bytes)) {
+          this.#write(next.bytes, next.lease);
+          continue;
+        }
+        using _lease = next.lease; // zlib reads the message even after a reset.
+        const packed = await compress(next.bytes, this.#compression as Compression);
+        this.#write(packed, undefined);
+        this.#client.queued((this.#stream.isOver ? 0 : packed.length) - next.bytes.length);
+      }
     } catch (failure) {
-      this.close();
-      this.#end(trailersOf(failure));
+      this.trailers = trailersOf(failure);
+      this.#dropWaiting();
     }
-    this.#drop(plain);
-    this.#resume("compressing");
+    this.#waiting = undefined;
+    if (this.trailers) this.#end(this.trailers);
   }
 
-  #write(): void {
-    const stream = this.#stream;
-    this.#state = "writing";
-    if (!stream.headersSent) {
-      const encoding = this.#compression?.encoding;
-      stream.respond(encoding ? { ...HEADERS, "grpc-encoding": encoding } : HEADERS, WITH_TRAILERS);
+  #dropWaiting(): void {
+    for (let next = this.#waiting?.shift(); next; next = this.#waiting?.shift()) {
+      next.lease?.[Symbol.dispose]();
+      this.#client.queued(-next.bytes.length);
     }
-    const batch = this.#takeBatch();
-    const last = batch.pop() as Buffer;
-    if (batch.length > 0) stream.cork();
-    for (const piece of batch) stream.write(piece);
-    stream.write(last, () => this.#written());
-    if (batch.length > 0) stream.uncork();
-    // Now and not after the write, which spares the status a turn of the event loop.
-    if (this.#trailers && this.#queue.size === 0) this.#endWith(this.#trailers);
   }
 
-  #takeBatch(): Buffer[] {
-    const batch: Buffer[] = [];
-    let room = MAX_WRITE_BYTES;
-    for (let next = this.#queue.first?.item; next && !next.mustCompress; next = this.#queue.first?.item) {
-      const { bytes, sentBytes } = next;
-      const length = Math.min(bytes.length - sentBytes, room);
-      const part = length === bytes.length ? bytes : slice(bytes, sentBytes, sentBytes + length);
-      if (part instanceof Rope) for (const piece of part.pieces) batch.push(piece);
-      else batch.push(part);
-      next.sentBytes += length;
-      if (next.sentBytes === bytes.length) this.#leaving.push(this.#queue.shift() as Outgoing);
-      room -= length;
-      if (room === 0) break;
-    }
-    this.#writeBytes = MAX_WRITE_BYTES - room;
-    if (this.#record) this.#record.responseBytes += this.#writeBytes;
-    return batch;
-  }
-
-  #written(): void {
-    if (this.#stream.destroyed || this.#stream.closed) return; // `close` follows.
-    this.#writes += 1;
-    const bytes = this.#writeBytes;
-    for (const { lease } of this.#leaving) lease?.[Symbol.dispose]();
-    this.#leaving.length = 0;
-    this.#backlogBytes -= bytes;
-    this.#resume("writing");
-    this.#owner.wrote();
-    this.#owner.client.sent(bytes);
-  }
-
-  #drop({ bytes, lease }: Outgoing): void {
-    lease?.[Symbol.dispose]();
-    this.#count(-bytes.length);
-  }
-
-  #count(bytes: number): void {
-    this.#backlogBytes += bytes;
-    this.#owner.client.queued(bytes);
+  #write(message: Payload, lease: Disposable | undefined): void {
+    if (!this.#hasResponded) this.#stream.respond(HEADER_BLOCKS[this.#compression?.encoding ?? "identity"]);
+    this.#hasResponded = true;
+    this.#stream.write(message, lease);
   }
 
   #end(trailers: Trailers): void {
-    const stream = this.#stream;
-    this.#state = "ended";
-    if (!stream.headersSent) respondWithStatus(stream, trailers);
-    else if (!stream.writableEnded) this.#endWith(trailers);
-  }
-
-  #endWith(trailers: Trailers): void {
-    const stream = this.#stream;
-    stream.on("wantTrailers", () => {
-      stream.sendTrailers(trailers);
-      stopClientSending(stream);
-    });
-    stream.end();
+    if (!this.#hasResponded) this.#stream.end(statusBlock(trailers));
+    else this.#stream.end(trailers === OK ? OK_BLOCK : encodeHeaders(trailers));
   }
 }
