@@ -3,22 +3,11 @@
 import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { build } from "./lib/build.mjs";
+import { installFromCondaForge } from "./lib/conda.mjs";
 import { pytest, pythonEnvironment } from "./lib/python.mjs";
 import { ROOT, run } from "./lib/shell.mjs";
 
 const folder = resolve(process.env.PRODUCTION_ENV || join(ROOT, ".cache/production"));
-
-/**
- * @param {string} prefix
- * @param {Record<string, string>} packages By a program that each one holds.
- * @returns {void}
- */
-function installFromCondaForge(prefix, packages) {
-  if (Object.keys(packages).every((program) => existsSync(join(prefix, "bin", program)))) return;
-  const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
-  const options = ["--yes", "--quiet", "--prefix", prefix, "--channel=conda-forge"];
-  run("micromamba", [action, ...options, ...Object.values(packages)]);
-}
 
 /**
  * conda-forge's Prometheus has no promtool, and its tini cannot reap unless it is PID 1. Unpacking Debian's

@@ -1,12 +1,21 @@
 import type { Socket } from "node:net";
 import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
 import { EMPTY } from "../tensor/payload.ts";
-import { FrameReader, type FrameSink, violation } from "./frame-reader.ts";
+import { FrameReader, type FrameSink } from "./frame-reader.ts";
 import { type HeaderList, HeaderListReader } from "./header-list.ts";
 import * as limits from "./limits.ts";
-import { ConnectionError, DEFAULT_WINDOW_BYTES, ERROR, type ErrorCode, FLAG, FRAME, MAX_31_BITS } from "./protocol.ts";
+import {
+  ConnectionError,
+  DEFAULT_WINDOW_BYTES,
+  ERROR,
+  type ErrorCode,
+  FLAG,
+  FRAME,
+  MAX_31_BITS,
+  violation,
+} from "./protocol.ts";
 import { Sender, type SenderListener } from "./sender.ts";
-import { applySettings, OWN_SETTINGS } from "./settings.ts";
+import { applySettings, LARGE_FRAMES, OWN_SETTINGS } from "./settings.ts";
 import { heldBytesOf, Stream, type StreamListener, type StreamOwner } from "./stream.ts";
 import { StreamTable } from "./stream-table.ts";
 
@@ -109,11 +118,7 @@ export class Http2Connection implements FrameSink, StreamOwner, SenderListener {
     const stream = this.streams.find(id);
     this.#framesInTurn += 1;
     if (piece.length === 0 && !(stream && endsStream)) this.#countOverhead();
-    this.#usedWindowBytes += windowBytes;
-    if (this.#usedWindowBytes >= limits.CONNECTION_WINDOW_BYTES / 4) {
-      this.sender.control(FRAME.WINDOW_UPDATE, 0, 0, [this.#usedWindowBytes]);
-      this.#usedWindowBytes = 0;
-    }
+    this.#countData(windowBytes);
     if (stream) this.#receive(stream, piece, windowBytes, endsStream);
     else if (id > this.#lastResetId) this.#sendReset(id, ERROR.STREAM_CLOSED);
   }
@@ -250,6 +255,18 @@ export class Http2Connection implements FrameSink, StreamOwner, SenderListener {
     stream.receive(piece, windowBytes, isLast);
     // A client can provoke a reset as cheaply as it can send one.
     if (stream.isOver) this.#countOverhead();
+  }
+
+  #countData(windowBytes: number): void {
+    this.#usedWindowBytes += windowBytes;
+    if (this.#usedWindowBytes < limits.LARGE_FRAMES_AFTER_BYTES) return;
+    if (this.#reader.maxFrameBytes < limits.MAX_FRAME_BYTES) {
+      this.#reader.maxFrameBytes = limits.MAX_FRAME_BYTES;
+      this.sender.control(FRAME.SETTINGS, 0, 0, [], LARGE_FRAMES);
+    }
+    if (this.#usedWindowBytes < limits.CONNECTION_WINDOW_BYTES / 4) return;
+    this.sender.control(FRAME.WINDOW_UPDATE, 0, 0, [this.#usedWindowBytes]);
+    this.#usedWindowBytes = 0;
   }
 
   #sendReset(id: number, code: ErrorCode): void {

@@ -1,7 +1,17 @@
 import { EMPTY } from "../tensor/payload.ts";
-import { MAX_FRAME_BYTES, MAX_HEADER_BLOCK_BYTES } from "./limits.ts";
+import { MAX_HEADER_BLOCK_BYTES } from "./limits.ts";
 import { keepPiece } from "./pieces.ts";
-import { ConnectionError, ERROR, FLAG, FRAME, FRAME_HEADER_BYTES, MAX_31_BITS, PREFACE } from "./protocol.ts";
+import {
+  ConnectionError,
+  DEFAULT_FRAME_BYTES,
+  ERROR,
+  FLAG,
+  FRAME,
+  FRAME_HEADER_BYTES,
+  MAX_31_BITS,
+  PREFACE,
+  violation,
+} from "./protocol.ts";
 
 /** Gets frames that are well formed. Any method may throw a ConnectionError. */
 export interface FrameSink {
@@ -27,6 +37,7 @@ interface OpenBlock {
 
 /** Cuts what a client sends into frames. Data is passed on as it arrives, as views. */
 export class FrameReader {
+  maxFrameBytes = DEFAULT_FRAME_BYTES;
   /** False until the client's preface and first SETTINGS have come. */
   hasBegun = false;
   /** A header block that CONTINUATION frames must finish. */
@@ -79,7 +90,7 @@ export class FrameReader {
 
   #check(type: number, id: number, length: number): void {
     const { openBlock } = this;
-    if (length > MAX_FRAME_BYTES || !this.#fits(length)) {
+    if (length > this.maxFrameBytes || !this.#fits(length)) {
       throw new ConnectionError(ERROR.FRAME_SIZE, `a frame of type ${type} cannot have ${length} bytes`);
     }
     if (!this.hasBegun && type !== FRAME.SETTINGS) throw violation("the first frame must be SETTINGS");
@@ -185,11 +196,15 @@ export class FrameReader {
   #continueBlock(block: OpenBlock, piece: Buffer): void {
     block.bytes += piece.length;
     if (block.bytes > MAX_HEADER_BLOCK_BYTES) {
-      throw new ConnectionError(ERROR.ENHANCE_YOUR_CALM, `a header block is over ${MAX_HEADER_BLOCK_BYTES} bytes`);
+      throw new ConnectionError(
+        ERROR.ENHANCE_YOUR_CALM,
+        `a header block is over ${MAX_HEADER_BLOCK_BYTES} bytes`,
+      );
     }
     keepPiece(block.pieces, piece);
     this.openBlock = this.#flags & FLAG.END_HEADERS ? undefined : block;
-    if (!this.openBlock) this.#sink.headers(block.id, Buffer.concat(block.pieces), 0, block.bytes, block.endsStream);
+    if (!this.openBlock)
+      this.#sink.headers(block.id, Buffer.concat(block.pieces), 0, block.bytes, block.endsStream);
   }
 
   #checkPriority(bytes: Buffer, at: number): void {
@@ -201,8 +216,4 @@ export class FrameReader {
 function int32At(bytes: Buffer, at: number): number {
   const high = ((bytes[at] as number) << 8) | (bytes[at + 1] as number);
   return (high << 16) | ((bytes[at + 2] as number) << 8) | (bytes[at + 3] as number);
-}
-
-export function violation(what: string): ConnectionError {
-  return new ConnectionError(ERROR.PROTOCOL, what);
 }

@@ -13,6 +13,8 @@ const SINGLE = new Set(["authorization", "content-type", "user-agent"]);
 export class HeaderList {
   readonly headers: Record<string, string | undefined> = Object.create(null);
   bytes = 0;
+  /** From the content-length header. */
+  contentBytes: number | undefined;
   #isMalformed = false;
   #hasPseudo = false;
   #hasRegular = false;
@@ -31,9 +33,6 @@ export class HeaderList {
   get isTrailers(): boolean {
     return !this.#isMalformed && !this.#hasPseudo;
   }
-
-  /** Set from the content-length header. */
-  contentBytes: number | undefined;
 
   add({ name, value, bytes, isValid }: Field): void {
     this.bytes += bytes;
@@ -84,6 +83,7 @@ export class HeaderListReader {
 /** Takes as long wherever they differ: behind a proxy, the block may hold another client's key. */
 function startsAt(bytes: Buffer, start: number, block: Uint8Array): boolean {
   let difference = 0;
-  for (let at = 0; at < block.length; at++) difference |= (block[at] as number) ^ (bytes[start + at] as number);
+  for (let at = 0; at < block.length; at++)
+    difference |= (block[at] as number) ^ (bytes[start + at] as number);
   return difference === 0;
 }

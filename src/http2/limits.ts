@@ -3,6 +3,8 @@ const MIB = 1024 * KIB;
 
 /** Clients queue the calls beyond this. */
 export const MAX_STREAMS = 10_000;
+/** Large frames make tensors cheaper to read. A client is offered them once it has sent this much data. */
+export const LARGE_FRAMES_AFTER_BYTES = 256 * KIB;
 export const MAX_FRAME_BYTES = MIB;
 /** Also the most that a paused stream holds. */
 export const STREAM_WINDOW_BYTES = 2 * MIB;

@@ -57,3 +57,7 @@ export class ConnectionError extends Error {
     this.code = code;
   }
 }
+
+export function violation(what: string): ConnectionError {
+  return new ConnectionError(ERROR.PROTOCOL, what);
+}

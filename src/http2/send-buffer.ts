@@ -73,7 +73,8 @@ export class SendBuffer {
     const firstDropped = begun ? begun.next : this.#current;
     for (let entry = firstDropped; entry; entry = entry.next) entry.lease?.[Symbol.dispose]();
     if (this.#first === firstDropped) this.#first = undefined;
-    for (let entry = this.#first; entry; entry = entry.next) if (entry.next === firstDropped) entry.next = undefined;
+    for (let entry = this.#first; entry; entry = entry.next)
+      if (entry.next === firstDropped) entry.next = undefined;
     this.#current = this.#last = undefined;
     this.waitingBytes = 0;
     return bytes;

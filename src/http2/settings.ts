@@ -1,18 +1,26 @@
-import { violation } from "./frame-reader.ts";
 import { TABLE_BYTES } from "./hpack.ts";
 import { MAX_FRAME_BYTES, MAX_HEADER_LIST_BYTES, MAX_STREAMS, STREAM_WINDOW_BYTES } from "./limits.ts";
-import { ConnectionError, DEFAULT_FRAME_BYTES, ERROR, LARGEST_FRAME_BYTES, MAX_31_BITS, SETTING } from "./protocol.ts";
+import {
+  ConnectionError,
+  DEFAULT_FRAME_BYTES,
+  ERROR,
+  LARGEST_FRAME_BYTES,
+  MAX_31_BITS,
+  SETTING,
+  violation,
+} from "./protocol.ts";
 import type { Sender } from "./sender.ts";
 
 const ENTRY_BYTES = 6;
 
-/** The payload of the server's SETTINGS frame. */
+/** The payload of the server's first SETTINGS frame. */
 export const OWN_SETTINGS: Buffer = Buffer.concat([
   settingOf(SETTING.MAX_CONCURRENT_STREAMS, MAX_STREAMS),
   settingOf(SETTING.INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES),
-  settingOf(SETTING.MAX_FRAME_SIZE, MAX_FRAME_BYTES),
   settingOf(SETTING.MAX_HEADER_LIST_SIZE, MAX_HEADER_LIST_BYTES),
 ]);
+
+export const LARGE_FRAMES: Buffer = settingOf(SETTING.MAX_FRAME_SIZE, MAX_FRAME_BYTES);
 
 export function settingOf(id: number, value: number): Buffer {
   const entry = Buffer.alloc(ENTRY_BYTES);
@@ -37,7 +45,8 @@ export function applySettings(entries: Buffer, sender: Sender): void {
         sender.streamWindowBytes = value;
         break;
       case SETTING.MAX_FRAME_SIZE:
-        if (value < DEFAULT_FRAME_BYTES || value > LARGEST_FRAME_BYTES) throw violation(`MAX_FRAME_SIZE cannot be ${value}`);
+        if (value < DEFAULT_FRAME_BYTES || value > LARGEST_FRAME_BYTES)
+          throw violation(`MAX_FRAME_SIZE cannot be ${value}`);
         sender.maxFrameBytes = value;
     }
   }

@@ -1,5 +1,5 @@
 import { IdTable } from "../base/id-table.ts";
-import { violation } from "./frame-reader.ts";
+import { violation } from "./protocol.ts";
 import type { Stream } from "./stream.ts";
 
 /** The open streams of a connection. */

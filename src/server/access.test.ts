@@ -142,7 +142,9 @@ test("every route and every RPC has a rule here", () => {
   const routes = httpRoutes(server.service, options.http, {}).map(({ method, path }) => `${method} ${path}`);
   assert.deepEqual(routes.sort(), namesIn(ROUTES));
   assert.deepEqual(RPCS.map(({ path }) => path.split("/")[2]).sort(), namesIn(METHODS));
-  const declared = [...GRPCInferenceService.methods, ...Health.methods, ...REFLECTION_METHODS].map(({ name }) => name);
+  const declared = [...GRPCInferenceService.methods, ...Health.methods, ...REFLECTION_METHODS].map(
+    ({ name }) => name,
+  );
   assert.deepEqual(declared.sort(), namesIn(METHODS));
 });
 

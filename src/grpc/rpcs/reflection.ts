@@ -1,4 +1,10 @@
-import { type DescEnum, type DescFile, type DescMessage, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import {
+  type DescEnum,
+  type DescFile,
+  type DescMessage,
+  type MessageInitShape,
+  toBinary,
+} from "@bufbuild/protobuf";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
 import { quote } from "../../base/status.ts";
 import type { ClientCall } from "../../flow/client-call.ts";
@@ -11,7 +17,9 @@ import { OK, STATUS } from "../status.ts";
 import type { Exchange, Handler } from "../transport/exchange.ts";
 import { decode, encode } from "./generated.ts";
 
-export const REFLECTION_METHODS = [ServerReflection, AlphaReflection].map(({ method }) => method.serverReflectionInfo);
+export const REFLECTION_METHODS = [ServerReflection, AlphaReflection].map(
+  ({ method }) => method.serverReflectionInfo,
+);
 
 const SERVICES = [GRPCInferenceService, Health, ServerReflection, AlphaReflection];
 const { input, output } = ServerReflection.method.serverReflectionInfo;
@@ -30,7 +38,11 @@ export class Reflection implements Handler {
   message(bytes: Payload, call: ClientCall): undefined {
     try {
       const request = decode(input, bytes);
-      const response = { validHost: request.host, originalRequest: request, messageResponse: this.#answer(request) };
+      const response = {
+        validHost: request.host,
+        originalRequest: request,
+        messageResponse: this.#answer(request),
+      };
       this.#exchange.outbox.send(encode(output, response), undefined);
       this.#adjust();
     } catch (failure) {
@@ -55,9 +67,14 @@ export class Reflection implements Handler {
   #answer({ messageRequest: { case: kind, value } }: ServerReflectionRequest): Answer {
     switch (kind) {
       case "listServices":
-        return { case: "listServicesResponse", value: { service: SERVICES.map(({ typeName }) => ({ name: typeName })) } };
+        return {
+          case: "listServicesResponse",
+          value: { service: SERVICES.map(({ typeName }) => ({ name: typeName })) },
+        };
       case "fileByFilename":
-        return described(this.#files.find(({ proto }) => proto.name === value)) ?? notFound(`file ${quote(value)}`);
+        return (
+          described(this.#files.find(({ proto }) => proto.name === value)) ?? notFound(`file ${quote(value)}`)
+        );
       case "fileContainingSymbol":
         return described(this.#fileOf(value)) ?? notFound(`symbol ${quote(value)}`);
       case "allExtensionNumbersOfType":
@@ -111,7 +128,12 @@ function descriptorOf(file: DescFile): Uint8Array {
 }
 
 function described(file: DescFile | undefined): Answer | undefined {
-  return file && { case: "fileDescriptorResponse", value: { fileDescriptorProto: withImports(file).map(descriptorOf) } };
+  return (
+    file && {
+      case: "fileDescriptorResponse",
+      value: { fileDescriptorProto: withImports(file).map(descriptorOf) },
+    }
+  );
 }
 
 function notFound(what: string): Answer {

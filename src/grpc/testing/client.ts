@@ -29,6 +29,8 @@ export class TestRpc {
   readonly ended: Promise<{ code: string; message: string }>;
   readonly #method: DescMethod;
   #unread = Buffer.alloc(0);
+  #later = [];
+  #laterBytes = 0;
 
   constructor(session: ClientHttp2Session, method: DescMethod, headers = {}) {
     this.#method = method;
@@ -78,7 +80,13 @@ export class TestRpc {
   }
 
   #read(chunk: Buffer): void {
-    this.#unread = Buffer.concat([this.#unread, chunk]);
+    this.#later.push(chunk);
+    this.#laterBytes += chunk.length;
+    // Joining at every chunk would copy a large message hundreds of times.
+    if (this.#unread.length >= 5 && this.#unread.length + this.#laterBytes < 5 + this.#unread.readUInt32BE(1))
+      return;
+    this.#unread = Buffer.concat([this.#unread, ...this.#later.splice(0)]);
+    this.#laterBytes = 0;
     while (this.#unread.length >= 5 && this.#unread.length >= 5 + this.#unread.readUInt32BE(1)) {
       const end = 5 + this.#unread.readUInt32BE(1);
       const unpack = this.headers["grpc-encoding"] === "gzip" ? gunzipSync : inflateSync;

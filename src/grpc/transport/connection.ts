@@ -130,7 +130,10 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
     return this.#http2.streams.all().map(({ listener }) => listener as StreamServer);
   }
 
-  #scheduleRetirement({ maxConnectionAgeMs: ageMs, maxConnectionAgeGraceMs: graceMs }: KeepaliveOptions): void {
+  #scheduleRetirement({
+    maxConnectionAgeMs: ageMs,
+    maxConnectionAgeGraceMs: graceMs,
+  }: KeepaliveOptions): void {
     this.#after(ageMs * 1000 * (1 - AGE_JITTER * Math.random()), () => this.dismiss());
     if (graceMs === 0) return;
     this.#after((ageMs + graceMs) * 1000, () => this.#cutOff("of --grpc-max-connection-age-grace"));

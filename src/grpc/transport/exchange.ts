@@ -50,10 +50,7 @@ function timeoutUsOf(header: string | undefined): number | undefined {
   if (header === undefined) return undefined;
   const match = TIMEOUT.exec(header);
   if (match) return Number(match[1]) * US_PER_UNIT[match[2] as keyof typeof US_PER_UNIT];
-  throw new RpcError(
-    "INTERNAL",
-    `grpc-timeout is ${quote(header)}. Give digits and a unit, as in 250m.`,
-  );
+  throw new RpcError("INTERNAL", `grpc-timeout is ${quote(header)}. Give digits and a unit, as in 250m.`);
 }
 
 /** One RPC on one HTTP/2 stream. It owns both directions, the deadline, the handler and the calls. */
@@ -74,12 +71,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   #lastProgress: number | undefined;
 
   /** Throws if the headers are bad, and has then acquired nothing. */
-  constructor(
-    stream: Stream,
-    setup: ExchangeSetup,
-    owner: ExchangeOwner,
-    record: AccessRecord | undefined,
-  ) {
+  constructor(stream: Stream, setup: ExchangeSetup, owner: ExchangeOwner, record: AccessRecord | undefined) {
     const { headers } = stream;
     const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
     this.headers = headers;

@@ -47,12 +47,7 @@ export class Inbox {
   #failure: Error | undefined;
   #closed = false;
 
-  constructor(
-    stream: Stream,
-    owner: InboxOwner,
-    maxMessageBytes: number,
-    listener: InboxListener,
-  ) {
+  constructor(stream: Stream, owner: InboxOwner, maxMessageBytes: number, listener: InboxListener) {
     this.#stream = stream;
     this.#owner = owner;
     this.#maxMessageBytes = maxMessageBytes;
