@@ -17,7 +17,9 @@ const bin = join(folder, "bin");
 const lacksGo = spawnSync("go", ["version"]).status !== 0;
 installFromCondaForge(folder, { grpcurl: "grpcurl", ...(lacksGo ? { go: "go-nocgo" } : {}) });
 if (!existsSync(join(bin, "h2spec"))) {
-  run(lacksGo ? join(bin, "go") : "go", ["install", H2SPEC], { env: { ...process.env, GOBIN: bin, CGO_ENABLED: "0" } });
+  run(lacksGo ? join(bin, "go") : "go", ["install", H2SPEC], {
+    env: { ...process.env, GOBIN: bin, CGO_ENABLED: "0" },
+  });
 }
 if (!existsSync(join(folder, "node_modules/@grpc"))) {
   run("npm", ["install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", ...GRPC_JS]);

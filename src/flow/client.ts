@@ -164,7 +164,8 @@ export class Client implements BudgetClient, SequenceClient {
 
   /** Newest first, so that no call gets its turn, or an instance, only to be closed. */
   closeCalls(): void {
-    if (this.calls.size > 0) for (const call of [...this.calls].reverse()) call.close();
+    if (this.calls.size <= 1) this.calls.first?.item.close();
+    else for (const call of [...this.calls].reverse()) call.close();
   }
 
   /** The transport holds none of its bytes any more. */

@@ -62,7 +62,9 @@ test("the answers of one turn share a write, and large data is not copied", asyn
   const client = raw().send(WIDE_OPEN, repeated(33, get));
   const [large, ...small] = await accepted(33);
   await client.roundTrip();
-  const [write, ...systemCalls] = ["write", "_write", "_writev"].map((name) => t.mock.method([...sockets][0], name));
+  const [write, ...systemCalls] = ["write", "_write", "_writev"].map((name) =>
+    t.mock.method([...sockets][0], name),
+  );
   for (const each of small) each.answer(Buffer.from("small"));
   await client.end(65);
   assert.equal(systemCalls.flatMap(({ mock }) => mock.calls).length, 1);

@@ -17,7 +17,11 @@ const client = new (grpc.loadPackageDefinition(definition).inference.GRPCInferen
 const infer = promisify(client.modelInfer.bind(client));
 
 function request(data, modelName = "echo") {
-  return { modelName, inputs: [{ name: "X", datatype: "UINT8", shape: [data.length] }], rawInputContents: [data] };
+  return {
+    modelName,
+    inputs: [{ name: "X", datatype: "UINT8", shape: [data.length] }],
+    rawInputContents: [data],
+  };
 }
 
 async function main() {

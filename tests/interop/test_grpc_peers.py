@@ -42,7 +42,9 @@ def port(request, tmp_path_factory):
         what = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
         run("openssl", *what.split(), "-out", certificate, "-keyout", key)
         flags = ["--grpc-use-ssl=true", f"--grpc-server-cert={certificate}", f"--grpc-server-key={key}"]
-    with running(tmp_path_factory, [lambda folder: write_model(folder, "echo", CONFIG, ECHO)], *flags) as server:
+    with running(
+        tmp_path_factory, [lambda folder: write_model(folder, "echo", CONFIG, ECHO)], *flags
+    ) as server:
         yield server.grpc, certificate
 
 
@@ -69,11 +71,17 @@ def test_grpcurl_finds_the_services_by_reflection(port):
     assert json.loads(config)["config"]["backend"] == "python"
 
 
-@pytest.mark.parametrize(("method", "sizes"), [("ModelInfer", [5_000_000]), ("ModelStreamInfer", [1, 3_000_000, 16, 70_000])])
+@pytest.mark.parametrize(
+    ("method", "sizes"), [("ModelInfer", [5_000_000]), ("ModelStreamInfer", [1, 3_000_000, 16, 70_000])]
+)
 def test_grpc_go_gets_its_tensors_back(port, method, sizes):
     tensors = [base64.b64encode(random.randbytes(size)).decode() for size in sizes]
     requests = [
-        {"model_name": "echo", "inputs": [{"name": "X", "datatype": "UINT8", "shape": [size]}], "raw_input_contents": [data]}
+        {
+            "model_name": "echo",
+            "inputs": [{"name": "X", "datatype": "UINT8", "shape": [size]}],
+            "raw_input_contents": [data],
+        }
         for size, data in zip(sizes, tensors, strict=True)
     ]
     printed = grpcurl(port, f"{SERVICE}/{method}", requests=requests)

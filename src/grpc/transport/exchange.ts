@@ -68,6 +68,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   #handler: Handler | undefined;
   readonly #deadline: Timer | undefined;
   #sentBytes = 0;
+  #wasDisconnected = false;
   #lastProgress: number | undefined;
 
   /** Throws if the headers are bad, and has then acquired nothing. */
@@ -106,9 +107,10 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
 
   /** A reset cannot free what is in a write to a stalled socket, so the second time the connection goes. */
   disconnect(reason: StatusError): void {
-    const what = this.#stream.isOver ? "connection" : "stream";
+    const what = this.#wasDisconnected && this.#stream.isOver ? "connection" : "stream";
+    this.#wasDisconnected = true;
     this.#log.warn(`closing a gRPC ${what} (${this.headers[":path"]}): ${reason.message}`);
-    if (this.#stream.isOver) this.#owner.destroy();
+    if (what === "connection") this.#owner.destroy();
     else if (this.outbox.hasBacklog) this.#stream.reset(ERROR.ENHANCE_YOUR_CALM);
     else this.fail(reason);
   }
@@ -123,10 +125,10 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   }
 
   checkStall(): void {
-    const sent = this.#stream.unsentBytes > 0 ? this.#sentBytes : undefined;
+    const steps = this.outbox.progress;
     const chunks = this.inbox.progress;
     // The two counts get different signs, so that one is never taken for the other.
-    const progress = sent ?? (chunks === undefined ? undefined : -1 - chunks);
+    const progress = steps ?? (chunks === undefined ? undefined : -1 - chunks);
     const isStalled = progress !== undefined && progress === this.#lastProgress;
     this.#lastProgress = progress;
     if (isStalled) this.#stream.reset(ERROR.CANCEL);
@@ -143,7 +145,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
 
   sent(bytes: number): void {
     this.#sentBytes += bytes;
-    this.client.sent(bytes);
+    this.outbox.sent(bytes);
   }
 
   aborted(droppedBytes: number): void {

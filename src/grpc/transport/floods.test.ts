@@ -39,7 +39,7 @@ const call = (id, model, block = INFER) =>
 const times = (count, bytes) => Buffer.alloc(count * bytes.length, bytes);
 const statusOf = async (client, id) => /grpc-status.(\d+)/s.exec((await client.end(id)).payload)[1];
 
-async function attacked(t, options = {}) {
+async function withRawClient(t, options = {}) {
   const server = await serve(t, options);
   return { ...server, client: new RawClient(t, server.frontend.address) };
 }
@@ -67,7 +67,7 @@ const FLOODS = {
 
 for (const [name, flood] of Object.entries(FLOODS)) {
   test(`a flood of ${name} ends its own connection, and nobody else's`, async (t) => {
-    const { client, infer, budget, clock, log } = await attacked(t);
+    const { client, infer, budget, clock, log } = await withRawClient(t);
     client.send(flood());
     await infer(request("echo")).answer();
     await until(() => client.socket.readableEnded);
@@ -80,7 +80,7 @@ for (const [name, flood] of Object.entries(FLOODS)) {
 }
 
 test("a steady rate of such frames is allowed, and one burst too many fails no call", async (t) => {
-  const { client, clock, accepted } = await attacked(t);
+  const { client, clock, accepted } = await withRawClient(t);
   client.send(call(1, "slow"));
   for (let second = 0; second < 6; second++) {
     await client.send(times(OVERHEAD_PER_SECOND, windowUpdate(0, 1))).roundTrip();
@@ -94,7 +94,7 @@ test("a steady rate of such frames is allowed, and one burst too many fails no c
 });
 
 test("streams beyond the limit are refused", async (t) => {
-  const { client, budget } = await attacked(t);
+  const { client, budget } = await withRawClient(t);
   await client.send(repeated(MAX_STREAMS + 1, (id) => headers(id, INFER))).roundTrip();
   assert.deepEqual(
     [client.resets, budget.clients.size],
@@ -103,7 +103,7 @@ test("streams beyond the limit are refused", async (t) => {
 });
 
 test("headers that expand to a gigabyte fail their own call, and the table stays in step", async (t) => {
-  const { client, service } = await attacked(t, { forwardPattern: /^x$/ });
+  const { client, service } = await withRawClient(t, { forwardPattern: /^x$/ });
   const field = encodeHeaders({ x: "a".repeat(4000) }).fill(0x40, 0, 1);
   const references = (count) => Buffer.alloc(count, 0x80 | 62);
   client.send(call(1, "echo", Buffer.concat([INFER, field, references(250_000)])));
@@ -116,7 +116,9 @@ test("headers that expand to a gigabyte fail their own call, and the table stays
 });
 
 test("a closed window holds no more than the budget, and not for ever", async (t) => {
-  const { client, accepted, budget, clock, service, infer } = await attacked(t, { budgetBytes: 4 * MIB });
+  const { client, accepted, budget, clock, service, infer } = await withRawClient(t, {
+    budgetBytes: 4 * MIB,
+  });
   client.send(
     settings([SETTING.INITIAL_WINDOW_SIZE, 0]),
     repeated(16, (id) => call(id, "slow")),
@@ -132,9 +134,28 @@ test("a closed window holds no more than the budget, and not for ever", async (t
   assert.deepEqual([client.resets.length, client.of(FRAME.DATA)], [16, []]);
 });
 
+test("a window that opens by a drip counts as closed, and one that opens by megabytes does not", async (t) => {
+  const { client, accepted, clock } = await withRawClient(t);
+  client.send(
+    settings([SETTING.INITIAL_WINDOW_SIZE, 0]),
+    windowUpdate(0, 2 ** 30),
+    call(1, "slow"),
+    call(3, "slow"),
+  );
+  for (const each of await accepted(2)) each.answer(Buffer.alloc(8 * MIB));
+  for (let minute = 1; minute <= 3; minute++) {
+    client.send(windowUpdate(1, 1000), windowUpdate(3, MIB));
+    await until(() => client.body(3).length === minute * MIB);
+    await client.roundTrip();
+    clock.advanceUs(STALL_CHECK_US);
+  }
+  await client.roundTrip();
+  assert.deepEqual(client.resets, [[1, ERROR.CANCEL]]);
+});
+
 /** A client whose socket takes no more of a large answer. */
-async function deaf(t, options = {}) {
-  const server = await attacked(t, options);
+async function notReading(t, options = {}) {
+  const server = await withRawClient(t, options);
   server.client.send(
     settings([SETTING.INITIAL_WINDOW_SIZE, 2 ** 30]),
     windowUpdate(0, 2 ** 30),
@@ -149,7 +170,7 @@ async function deaf(t, options = {}) {
 }
 
 test("a socket that is not read keeps a cancelled answer on the budget, until it is cut off", async (t) => {
-  const { client, budget, service, clock, infer } = await deaf(t);
+  const { client, budget, service, clock, infer } = await notReading(t);
   client.send(reset(1));
   await infer(request("echo")).answer();
   assert.ok(budget.heldBytes > 32 * MIB && service.leases.count === 1);
@@ -157,8 +178,19 @@ test("a socket that is not read keeps a cancelled answer on the budget, until it
   await until(() => budget.heldBytes + service.leases.count === 0);
 });
 
+test("past the budget, a socket that is not read loses its stream and then its connection", async (t) => {
+  const { budget, service, clock, infer, log } = await notReading(t, { budgetBytes: 16 * MIB });
+  const waiting = infer(request("slow"));
+  await until(() => service.accepted.at(-1).paused);
+  clock.advanceUs(2 * STALL_US);
+  await until(() => budget.heldBytes < MIB && service.leases.count === 0);
+  assert.match(log.lines.join(), /closing a gRPC stream.*closing a gRPC connection/);
+  service.accepted.at(-1).answer();
+  await waiting.answer();
+});
+
 test("a client that reads no acknowledgements is not read either", async (t) => {
-  const { client, infer, service } = await deaf(t);
+  const { client, infer, service } = await notReading(t);
   client.send(times(OVERHEAD_BURST - 1000, PING), call(3, "decoupled"));
   const isRead = () => service.accepted.some(({ request }) => request.model === "decoupled");
   for (let turn = 0; turn < 20; turn++) await infer(request("echo")).answer();

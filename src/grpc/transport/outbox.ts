@@ -15,6 +15,8 @@ const HEADER_BLOCKS = {
 const OK_BLOCK = encodeHeaders(OK);
 
 const MIN_COMPRESSED_BYTES = 1024;
+/** A client has made progress when it has read this much, or all that waited. So a drip cannot pass for it. */
+const STEP_BYTES = 1024 * 1024;
 
 /** All of an answer that has no message. A client needs the list of encodings only when its own is refused. */
 export function statusBlock(trailers: Trailers): Buffer {
@@ -36,6 +38,10 @@ export class Outbox {
   /** Exists while a message is being compressed, and holds those after it. */
   #waiting: Queue<Outgoing> | undefined;
   #hasResponded = false;
+  #steps = 0;
+  /** What the current step needs, and how much of that has left. */
+  #stepBytes = 0;
+  #doneBytes = 0;
 
   constructor(stream: Stream, compression: Compression | undefined, client: Client) {
     this.#stream = stream;
@@ -46,6 +52,11 @@ export class Outbox {
   /** Whether a status would have to wait for messages. */
   get hasBacklog(): boolean {
     return this.#stream.unsentBytes > 0 || this.#waiting !== undefined;
+  }
+
+  /** While it is the client's turn to read: a number that grows as it does. */
+  get progress(): number | undefined {
+    return this.#stream.unsentBytes > 0 ? this.#steps : undefined;
   }
 
   /** The lease guards `message`, and is the outbox's from now on. */
@@ -68,11 +79,25 @@ export class Outbox {
     if (!this.#waiting) this.#end(trailers);
   }
 
+  sent(bytes: number): void {
+    this.#stepBytes ||= Math.min(bytes + this.#stream.unsentBytes, STEP_BYTES);
+    this.#doneBytes += bytes;
+    if (this.#doneBytes < this.#stepBytes) return;
+    this.#steps += 1;
+    this.#client.sent(this.#endStep());
+  }
+
   /** The stream has been cut off, and has dropped this much. */
   abort(droppedBytes: number): void {
     this.trailers = undefined;
     this.#dropWaiting();
-    this.#client.queued(-droppedBytes);
+    this.#client.queued(-droppedBytes - this.#endStep());
+  }
+
+  #endStep(): number {
+    const bytes = this.#doneBytes;
+    this.#stepBytes = this.#doneBytes = 0;
+    return bytes;
   }
 
   #mustCompress(message: Payload): boolean {

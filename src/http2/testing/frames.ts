@@ -23,7 +23,12 @@ export const windowUpdate = (id: number, bytes: number) => frame(FRAME.WINDOW_UP
 export const reset = (id: number) => frame(FRAME.RST_STREAM, 0, id, int32(8));
 
 export const OPENING = Buffer.concat([PREFACE, settings()]);
-export const REQUEST = encodeHeaders({ ":method": "POST", ":scheme": "http", ":authority": "a", ":path": "/" });
+export const REQUEST = encodeHeaders({
+  ":method": "POST",
+  ":scheme": "http",
+  ":authority": "a",
+  ":path": "/",
+});
 
 function inFrames(bytes: Buffer, make: (part: Buffer, isFirst: boolean, isLast: boolean) => Buffer): Buffer {
   const frames = [];
