@@ -49,6 +49,7 @@ export class Sender {
   #writes = 0;
   #isScheduled = false;
   #isEnding = false;
+  #isHeld = false;
 
   constructor(socket: Socket, listener: SenderListener) {
     this.#socket = socket;
@@ -80,6 +81,12 @@ export class Sender {
     source.node = undefined;
   }
 
+  /** While held, streams send nothing. Other frames still leave. */
+  setHeld(held: boolean): void {
+    this.#isHeld = held;
+    this.schedule();
+  }
+
   schedule(): void {
     if (this.#isScheduled) return;
     this.#isScheduled = true;
@@ -104,7 +111,7 @@ export class Sender {
     if (!socket.writable) return;
     this.#listener.turnEnded();
     if (this.#writeBytes > 0) return;
-    this.#frameStreams();
+    if (!this.#isHeld) this.#frameStreams();
     this.#writeBytes = this.writer.bytes;
     if (this.#writeBytes === 0) {
       if (this.#isEnding) socket.end();

@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { ERROR, MAX_31_BITS } from "../../http2/protocol.ts";
 import { RawClient } from "../../http2/testing/raw-client.ts";
 import { roundTrip, TestRpc, until } from "../testing/client.ts";
 import { MIB, method, request, serve } from "../testing/serve.ts";
+import { QUIET_US } from "./connection.ts";
 
 test("a call with too much metadata or too large a message fails alone", async (t) => {
   const { open, infer, accepted } = await serve(t, { maxMessageBytes: MIB });
@@ -33,6 +35,23 @@ test("connections made together are retired at different times, in the last tent
   const halfway = await retiredAfter(50_001);
   assert.ok(halfway > 0 && halfway < 40);
   assert.equal(await retiredAfter(50_000), 40);
+});
+
+test("where calls are too large to be retried, no answer leaves close to the GOAWAY", async (t) => {
+  const { frontend, infer, accepted, session, clock } = await serve(t);
+  const call = infer(request("slow", "", Buffer.alloc(MIB)));
+  const [running] = await accepted();
+  const goAway = once(session(), "goaway");
+  frontend.dismiss();
+  running.answer(Buffer.of(1));
+  clock.advanceUs(QUIET_US - 1);
+  await roundTrip(session());
+  assert.ok(!session().closed);
+  clock.advanceUs(QUIET_US);
+  await goAway;
+  assert.deepEqual(call.headers, {});
+  clock.advanceUs(1);
+  await call.answer();
 });
 
 test("a drain sends both GOAWAY frames without waiting for the client", async (t) => {

@@ -21,6 +21,9 @@ export const STALL_CHECK_US = 60 * US_PER_SECOND;
 /** A connection is retired up to this much before its age, so that those made together do not return together. */
 const AGE_JITTER = 0.1;
 
+/** See `dismiss`. */
+export const QUIET_US = 100_000;
+
 /** An idle connection gets no pings and has no time limit, so only TCP can find that its client has vanished. */
 const TCP_KEEPALIVE_MS = 600_000;
 
@@ -34,6 +37,7 @@ export interface ConnectionParts {
 
 /** gRPC's rules for one client's connection: what serves each stream, its pings, its age and its stalls. */
 export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
+  hasLargeCalls = false;
   readonly #socket: Socket;
   readonly #http2: Http2Connection;
   readonly #parts: ConnectionParts;
@@ -41,6 +45,7 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
   readonly #timers = new Set<Timer>();
   readonly #gone = new Deferred();
   #isProbing = false;
+  #isDismissed = false;
 
   constructor(socket: Socket, parts: ConnectionParts) {
     const { clock, keepalive } = parts;
@@ -68,13 +73,27 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
 
   /** Tells the client to make its next call on a new connection. Open calls go on, and so do those on their way. */
   dismiss(): void {
-    this.#http2.goAway();
+    if (this.#isDismissed) return;
+    this.#isDismissed = true;
+    if (!this.hasLargeCalls) {
+      this.#http2.goAway();
+      return;
+    }
+    // gRPC's C++ and Python clients fail a large call, unsent, if it starts just as they read a GOAWAY.
+    // Callers mostly start one on getting an answer, so no answer leaves shortly before or after it.
+    const { sender } = this.#http2;
+    sender.setHeld(true);
+    this.#after(QUIET_US, () => {
+      this.#http2.goAway();
+      this.#after(QUIET_US, () => sender.setHeld(false));
+    });
   }
 
   /** Lets the requests that have arrived finish, and then closes. Later ones could only fail, so it waits for none. */
   drain(reason: Error): void {
     this.#http2.goAway();
     this.#http2.refuseStreams();
+    this.#http2.sender.setHeld(false);
     for (const server of this.#servers()) server.drain(reason);
   }
 
@@ -134,7 +153,10 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
     maxConnectionAgeMs: ageMs,
     maxConnectionAgeGraceMs: graceMs,
   }: KeepaliveOptions): void {
-    this.#after(ageMs * 1000 * (1 - AGE_JITTER * Math.random()), () => this.dismiss());
+    // A short grace has no time to spare for holding answers back.
+    const isHurried = graceMs > 0 && graceMs * 1000 < 10 * QUIET_US;
+    const retire = (): void => (isHurried ? this.#http2.goAway() : this.dismiss());
+    this.#after(ageMs * 1000 * (1 - AGE_JITTER * Math.random()), retire);
     if (graceMs === 0) return;
     this.#after((ageMs + graceMs) * 1000, () => this.#cutOff("of --grpc-max-connection-age-grace"));
   }

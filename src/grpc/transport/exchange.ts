@@ -40,8 +40,13 @@ export interface StreamServer extends StreamListener {
 }
 
 export interface ExchangeOwner {
+  /** A call on it has sent more than its client keeps for a retry. */
+  hasLargeCalls: boolean;
   destroy(): void;
 }
+
+/** The default of gRPC's clients. */
+const RETRY_BUFFER_BYTES = 256 * 1024;
 
 const TIMEOUT = /^(\d{1,8})([HMSmun])$/;
 const US_PER_UNIT = { H: 3600e6, M: 60e6, S: 1e6, m: 1e3, u: 1, n: 1e-3 } as const;
@@ -67,6 +72,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   readonly #log: Log;
   #handler: Handler | undefined;
   readonly #deadline: Timer | undefined;
+  #receivedBytes = 0;
   #sentBytes = 0;
   #wasDisconnected = false;
   #lastProgress: number | undefined;
@@ -135,7 +141,9 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   }
 
   data(piece: Buffer): void {
-    if (this.record) this.record.requestBytes += piece.length;
+    this.#receivedBytes += piece.length;
+    if (this.#receivedBytes > RETRY_BUFFER_BYTES) this.#owner.hasLargeCalls = true;
+    if (this.record) this.record.requestBytes = this.#receivedBytes;
     this.inbox.receive(piece);
   }
 
