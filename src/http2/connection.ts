@@ -304,6 +304,7 @@ export class Http2Connection implements FrameSink, StreamOwner, SenderListener {
 
   #fail(error: unknown): void {
     this.#listener.failed(error);
+    this.#reader.openBlock = undefined; // The connection lingers, and a client can reconnect at once.
     if (error instanceof ConnectionError) this.#sendLastGoAway(error.code, error.message);
     else this.#sendLastGoAway(ERROR.INTERNAL, "");
     this.#abortStreams();

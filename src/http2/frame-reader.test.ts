@@ -129,6 +129,8 @@ async function nodesAnswers(chunks) {
       stream.on("end", () => stream.destroyed || stream.closed || stream.end(Buffer.concat(pieces)));
     });
   }, chunks);
+  // Newer versions hang up without a GOAWAY.
+  if (session.destroyed) frames.push({ type: FRAME.GOAWAY, payload: int32(0, 1) });
   session.destroy();
   return frames;
 }
