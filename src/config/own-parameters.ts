@@ -9,6 +9,7 @@ import type { Problems } from "./problems.ts";
 export const OWN_PARAMETERS = {
   executeTimeoutSecs: "despina.execute_timeout_secs",
   copyFiles: "despina.copy_files",
+  shareWorker: "despina.share_worker",
   splitBatches: "despina.split_batches",
   matryoshka: "despina.matryoshka",
   pad: "despina.pad.INPUT",
@@ -44,6 +45,7 @@ export function executeTimeoutSecs(config: ModelConfig): number {
 const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
   [OWN_PARAMETERS.copyFiles, booleanParameter],
+  [OWN_PARAMETERS.shareWorker, booleanParameter],
   [OWN_PARAMETERS.splitBatches, booleanParameter],
   [OWN_PARAMETERS.matryoshka, booleanParameter],
 ]);

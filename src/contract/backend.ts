@@ -39,7 +39,12 @@ export interface InstanceHost {
   /** The running execution waits for another model until the result is disposed. */
   lendResources(): Disposable;
   /**
-   * The instance ended without being asked to, and its process is gone. It fails the calls that it
+   * The instance goes on in another worker once `job` is done, with its calls and sequences. The host bounds the
+   * job. If its worker `hasDied`, the wait does not count towards the execute timeout.
+   */
+  move(hasDied: boolean, abort: AbortSignal, job: (abort: AbortSignal) => Promise<void>): Promise<void>;
+  /**
+   * The instance ended without being asked to, and its work has stopped. It fails the calls that it
    * had started. `unstarted` are the batches that it had not, oldest first.
    */
   died(cause: StatusError, unstarted: readonly (readonly Call[])[]): void;
@@ -50,9 +55,11 @@ export interface Execution {
   readonly batch: readonly Call[];
 }
 
-/** A loaded copy of a model. Disposing it finalizes the model and waits, within a bound, for its end. */
+/** Runs a model's batches, one at a time. Disposing it finalizes the model and waits, within a bound, for its end. */
 export interface Instance extends AsyncDisposable {
   readonly pid: number;
+  /** How much of the process's memory counts as this instance's. Absent, all of it. */
+  readonly memoryShare?: number;
   /** Calls that it was given and that have not ended. */
   readonly openCalls: number;
   /** The first is running; the rest were sent ahead. Each leaves just before `InstanceHost.executed`. */
@@ -70,7 +77,7 @@ export interface Instance extends AsyncDisposable {
   setContended?(contended: boolean): void;
   /** The model's own opinion, if it has one. */
   isReady(): Promise<boolean>;
-  /** Ends the process now. `InstanceHost.died` follows, unless disposal has begun. */
+  /** Ends the instance now, and no other. `InstanceHost.died` follows, unless disposal has begun. */
   kill(cause: StatusError): void;
   /** Where the model's code is at the moment, if the runtime can tell. */
   stackTrace(): Promise<string>;

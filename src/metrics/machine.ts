@@ -41,7 +41,7 @@ export class Machine {
       const kibibytes = /^VmRSS:\s*(\d+)/m.exec((await this.#read(`${pid}/status`)) ?? "")?.[1];
       return [pid, Number(kibibytes ?? 0) * 1024];
     };
-    return new Map(await Promise.all(pids.map(read)));
+    return new Map(await Promise.all(Array.from(new Set(pids), read)));
   }
 
   /** Brings the utilization up to date. */

@@ -31,6 +31,8 @@ export interface ModelGauges {
   pending(): number;
   /** One for each live instance. */
   pids(): readonly number[];
+  /** For each of those, how much of its process's memory is the instance's. Absent, all of it. */
+  memoryShares?(): readonly number[];
   executionAgeUs(): number;
 }
 

@@ -77,8 +77,12 @@ export class ModelSeries {
     page.add(FAMILIES.instances, labels, pids.length);
     const agesUs = this.#gauges().map((gauges) => gauges.executionAgeUs());
     page.add(FAMILIES.executionAge, labels, Math.max(0, ...agesUs) / US_PER_SECOND);
-    if (residentBytes)
-      page.add(FAMILIES.modelMemory, labels, sum(pids.map((pid) => residentBytes.get(pid) ?? 0)));
+    if (!residentBytes) return;
+    const sizes = this.#gauges().flatMap((gauges) => {
+      const shares = gauges.memoryShares?.();
+      return gauges.pids().map((pid, index) => (residentBytes.get(pid) ?? 0) * (shares?.[index] ?? 1));
+    });
+    page.add(FAMILIES.modelMemory, labels, Math.round(sum(sizes)));
   }
 
   #addLatency(page: Page, labels: string, tally: Tally, counter: Family, summary: Family): void {

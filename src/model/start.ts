@@ -79,6 +79,7 @@ export async function startModel(
     meter.watch({
       pending: () => (gating?.meter.muted ? 0 : pool.dispatcher.pending()),
       pids: () => pool.pids(),
+      memoryShares: () => pool.memoryShares(),
       executionAgeUs: () => pool.executionAgeUs(),
     }),
   );

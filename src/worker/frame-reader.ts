@@ -30,8 +30,8 @@ export class FrameReader {
   #partial: Buffer[] = [];
   #partialBytes = 0;
   #neededBytes = 0;
-  /** Newest first. */
-  readonly #layouts: { readonly json: Buffer; readonly layout: Layout }[] = [];
+  /** By instance, newest first. */
+  readonly #layouts: { readonly json: Buffer; readonly layout: Layout }[][] = [];
 
   constructor(memory: TensorMemory, receive: (frame: ReceivedFrame) => void) {
     this.#memory = memory;
@@ -79,7 +79,8 @@ export class FrameReader {
     if (at > end) throw new Error("a frame's description runs past its end");
     const metadata: unknown =
       layoutAt > metadataAt ? JSON.parse(bytes.toString("utf8", metadataAt, layoutAt)) : undefined;
-    const layout = at > layoutAt ? this.#layout(bytes, layoutAt, at) : NO_LAYOUT;
+    const instance = bytes.readUInt16LE(start + 6);
+    const layout = at > layoutAt ? this.#layout(instance, bytes, layoutAt, at) : NO_LAYOUT;
 
     const tensors: Tensor[] = [];
     let lease: Borrowed | undefined;
@@ -112,6 +113,7 @@ export class FrameReader {
     return {
       kind,
       flags,
+      instance,
       id: readId(bytes, start + 16),
       metadata,
       tensors,
@@ -121,8 +123,10 @@ export class FrameReader {
     };
   }
 
-  #layout(bytes: Buffer, start: number, end: number): Layout {
-    for (const { json, layout } of this.#layouts) {
+  #layout(instance: number, bytes: Buffer, start: number, end: number): Layout {
+    this.#layouts[instance] ??= [];
+    const layouts = this.#layouts[instance];
+    for (const { json, layout } of layouts) {
       let same = json.length === end - start;
       for (let index = 0; same && index < json.length; index++) same = json[index] === bytes[start + index];
       if (same) return layout;
@@ -135,7 +139,7 @@ export class FrameReader {
       }
     }
     const json = Buffer.from(bytes.subarray(start, end));
-    if (this.#layouts.unshift({ json, layout }) > KEPT_LAYOUTS) this.#layouts.pop();
+    if (layouts.unshift({ json, layout }) > KEPT_LAYOUTS) layouts.pop();
     return layout;
   }
 }

@@ -34,8 +34,8 @@ export class FrameWriter {
   #sent = 0;
   #filled = 0;
   #flushDue = false;
-  /** Newest first. */
-  readonly #layouts: EncodedLayout[] = [];
+  /** By instance, newest first. */
+  readonly #layouts: EncodedLayout[][] = [];
 
   constructor(socket: Writable, memory: TensorMemory) {
     this.#socket = socket;
@@ -49,9 +49,9 @@ export class FrameWriter {
   }
 
   /** As `write`, for a caller that sees to the flush. */
-  add({ kind, flags, id, metadata, tensors, outputs }: Frame): void {
+  add({ kind, flags, id, metadata, tensors, outputs }: Frame, instance: number = 0): void {
     const metadataJson = metadata === undefined ? EMPTY : paddedJson(metadata);
-    const layout = this.#layout(tensors, outputs);
+    const layout = this.#layout(instance, tensors, outputs);
     let size = HEADER_BYTES + metadataJson.length + layout.length;
     for (const { data } of tensors) size += TENSOR_HEADER_BYTES + padded(data.length);
     if (size > MAX_FRAME_BYTES) throw invalid(`${size} bytes of tensors are too many: the limit is 2 GiB`);
@@ -66,7 +66,7 @@ export class FrameWriter {
       size -= padded(data.length);
     }
 
-    let at = this.#begin(size, kind, flags, id, metadataJson.length, layout.length);
+    let at = this.#begin(size, kind, flags, instance, id, metadataJson.length, layout.length);
     const slab = this.#slab;
     if (metadataJson.length > 0) slab.set(metadataJson, at);
     at += metadataJson.length;
@@ -84,9 +84,13 @@ export class FrameWriter {
     }
   }
 
-  writeExecuted(flags: number, durationsUs: Durations): void {
-    let at = this.#begin(HEADER_BYTES + 8 * durationsUs.length, Kind.EXECUTED, flags, 0, 0, 0);
+  addExecuted(flags: number, durationsUs: Durations, instance: number = 0): void {
+    let at = this.#begin(HEADER_BYTES + 8 * durationsUs.length, Kind.EXECUTED, flags, instance, 0, 0, 0);
     for (const duration of durationsUs) at = this.#slab.writeDoubleLE(duration, at);
+  }
+
+  writeExecuted(flags: number, durationsUs: Durations): void {
+    this.addExecuted(flags, durationsUs);
     this.flushLater();
   }
 
@@ -94,6 +98,12 @@ export class FrameWriter {
     if (this.#flushDue) return;
     this.#flushDue = true;
     setImmediate(this.#flushAtEndOfTurn);
+  }
+
+  /** The first frames of a turn wake the reader at once. The rest share one write. */
+  flushIfFirst(): void {
+    if (!this.#flushDue) this.flush();
+    this.flushLater();
   }
 
   flush(): void {
@@ -105,7 +115,15 @@ export class FrameWriter {
   }
 
   /** Makes room, writes the header, and returns where the rest goes. */
-  #begin(size: number, kind: number, flags: number, id: number, metadata: number, layout: number): number {
+  #begin(
+    size: number,
+    kind: number,
+    flags: number,
+    instance: number,
+    id: number,
+    metadata: number,
+    layout: number,
+  ): number {
     if (this.#filled + size > this.#slab.length) {
       this.flush();
       this.#replaceSlab(Buffer.alloc(Math.max(size, SLAB_BYTES)));
@@ -114,7 +132,7 @@ export class FrameWriter {
     const at = this.#filled;
     this.#filled += size;
     slab.writeUInt32LE(size, at);
-    slab.writeUInt32LE(kind | (flags << 8), at + 4);
+    slab.writeUInt32LE(kind | (flags << 8) | (instance << 16), at + 4);
     slab.writeUInt32LE(metadata, at + 8);
     slab.writeUInt32LE(layout, at + 12);
     writeId(slab, at + 16, id);
@@ -131,14 +149,16 @@ export class FrameWriter {
     this.#sent = this.#filled = 0;
   }
 
-  #layout(tensors: readonly Tensor[], outputs: readonly string[]): Buffer {
+  #layout(instance: number, tensors: readonly Tensor[], outputs: readonly string[]): Buffer {
     if (tensors.length === 0 && outputs.length === 0) return EMPTY;
-    for (const known of this.#layouts) {
+    this.#layouts[instance] ??= [];
+    const layouts = this.#layouts[instance];
+    for (const known of layouts) {
       if (sameNames(outputs, known.outputs) && sameDescriptions(tensors, known.tensors)) return known.json;
     }
     const described = tensors.map(({ name, datatype, shape }) => ({ name, datatype, shape }));
     const json = paddedJson([tensors.map((t) => [t.name, t.datatype, t.shape]), outputs]);
-    if (this.#layouts.unshift({ tensors: described, outputs, json }) > KEPT_LAYOUTS) this.#layouts.pop();
+    if (layouts.unshift({ tensors: described, outputs, json }) > KEPT_LAYOUTS) layouts.pop();
     return json;
   }
 }

@@ -56,6 +56,7 @@ const anyFrame = fc.record(
   {
     kind: fc.constantFrom(Kind.REQUEST, Kind.RESPONSE, Kind.MESSAGE, Kind.RESULT),
     flags: fc.nat(31),
+    instance: fc.nat(112),
     id: fc.maxSafeNat(),
     metadata: fc.option(fc.string({ unit: "binary" }), { nil: undefined }),
     tensors: fc.array(anyTensor, { maxLength: 3 }),
@@ -71,7 +72,7 @@ for (const [how, libc] of [
   test(`frames arrive whole however their bytes are cut, with shared memory ${how}`, (t) => {
     const { writer, reader, frames, sentBytes } = link(t, libc);
     const property = fc.property(fc.array(anyFrame), fc.integer({ min: 1, max: 9000 }), (sent, step) => {
-      for (const frame of sent) writer.write(frame);
+      for (const frame of sent) writer.add(frame, frame.instance);
       const bytes = sentBytes();
       for (let at = 0; at < bytes.length; at += step) reader.push(bytes.subarray(at, at + step));
       assert.deepEqual(

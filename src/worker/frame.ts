@@ -1,12 +1,13 @@
 /**
  * The wire protocol between the server and a worker. python/despina_worker/wire.py is its twin.
  *
- *     header    u32 size, u8 kind, u8 flags, u16 0, u32 metadata size, u32 layout size, u64 id
+ *     header    u32 size, u8 kind, u8 flags, u16 instance, u32 metadata size, u32 layout size, u64 id
  *     metadata  JSON, or nothing where every field has its default
  *     layout    JSON: [[[name, datatype, shape], ...], [wanted output, ...]], or nothing
  *     tensors   for each: u32 size, u32 offset in shared memory; if that is 0, the bytes
  *
  * Numbers are little-endian, and each part is padded to 8 bytes so that arrays can be used in place.
+ * `instance` is 0 but in an ONNX worker, which runs several. Each numbers its own calls.
  * Layouts repeat from call to call, so both sides parse one only when it is new.
  */
 import type { Tensor } from "../tensor/tensor.ts";
@@ -67,6 +68,7 @@ export interface Frame {
 }
 
 export interface ReceivedFrame extends Frame {
+  readonly instance: number;
   /** Present if a tensor lies in shared memory. The receiver owns it. */
   readonly lease: Disposable | undefined;
   /** What follows the header of an EXECUTED frame. */

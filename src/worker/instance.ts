@@ -1,14 +1,15 @@
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
-import { type StatusError, toStatus } from "../base/status.ts";
+import { type StatusError, toStatus, unavailable } from "../base/status.ts";
 import type { Execution, Instance, InstanceHost } from "../contract/backend.ts";
 import type { Call, CallHolder, ExecutionTimes, Trace } from "../contract/call.ts";
 import { discard, errorResponse } from "../contract/inference.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
+import type { CallHandler, InstanceLink } from "./link.ts";
 import type { CallMessage, RescheduleMessage } from "./messages.ts";
 import { requestFrame, responseOf } from "./metadata.ts";
 import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
-import type { CallHandler, Worker } from "./worker.ts";
+import type { Worker } from "./worker.ts";
 
 interface SentBatch extends Execution {
   readonly times: ExecutionTimes;
@@ -43,28 +44,40 @@ class SentCall implements CallHolder {
 
 const READY_TIMEOUT_US = 5 * US_PER_SECOND;
 
-/** An instance that is a worker process, whatever its runtime. */
+/** An instance that runs in a worker process, whatever its runtime. */
 export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   readonly executions: SentBatch[] = [];
-  readonly #worker: Worker;
+  #link: InstanceLink;
+  /** False from the end of a link to the start of the next. Batches then wait in `executions`. */
+  #isLinked = true;
+  #move: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
+  /** Until the links that it has left have ended. */
+  #left: Promise<void> | undefined;
+  /** Executions that run again only for their responses. The host has heard of their end. */
+  #repeats = 0;
   readonly #host: InstanceHost;
   readonly #clock: Clock;
-  readonly #outgoing: OutgoingCalls;
+  #outgoing: OutgoingCalls | undefined;
   readonly #sent = new IdTable<SentCall>();
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
-  #judgesReadiness = false;
+  #askIfReady: (() => Promise<boolean>) | undefined;
   #readiness: Promise<boolean> | undefined;
   #state: "starting" | "serving" | "closing" = "starting";
 
-  private constructor(worker: Worker, host: InstanceHost, clock: Clock) {
-    this.#worker = worker;
+  private constructor(link: InstanceLink, host: InstanceHost, clock: Clock) {
+    this.#link = link;
     this.#host = host;
     this.#clock = clock;
-    this.#outgoing = new OutgoingCalls(worker, this, clock);
-    worker.callHandler = this;
-    void worker.ended.then((cause) => this.#ended(cause));
+    this.#listen(link);
+  }
+
+  /** Takes over a link whose model is ready. */
+  static on(link: InstanceLink, host: InstanceHost, clock: Clock): Instance {
+    const instance = new WorkerInstance(link, host, clock);
+    instance.#state = "serving";
+    return instance;
   }
 
   /** Takes the worker over, and initializes its model with these settings. */
@@ -74,9 +87,10 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     { host, clock, abort }: { host: InstanceHost; clock: Clock; abort: AbortSignal },
   ): Promise<Instance> {
     const instance = new WorkerInstance(worker, host, clock);
+    instance.#outgoing = new OutgoingCalls(worker, instance, clock);
     try {
       const traits = await worker.invoke({ op: "initialize", settings }, abort);
-      instance.#judgesReadiness = traits.judgesReadiness;
+      if (traits.judgesReadiness) instance.#askIfReady = () => worker.invokeNow({ op: "ready" });
       instance.#state = "serving";
       return instance;
     } catch (error) {
@@ -86,7 +100,11 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   }
 
   get pid(): number {
-    return this.#worker.pid;
+    return this.#link.pid;
+  }
+
+  get memoryShare(): number {
+    return this.#link.memoryShare;
   }
 
   get openCalls(): number {
@@ -96,31 +114,25 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   execute(batch: readonly Call[]): void {
     const times = { startUs: this.#clock.nowUs(), inputUs: 0, inferUs: 0, outputUs: 0 };
     const execution: SentBatch = { batch, times, id: this.#lastId + batch.length, revoked: false };
-    const { work } = this.#worker;
     this.executions.push(execution);
     for (const call of batch) {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
-      const flags = sent.id === execution.id ? Flag.LAST : 0;
       call.holder = sent;
       call.times = times;
       this.#sent.add(sent.id, sent);
-      try {
-        work.add(requestFrame(sent.id, flags, call.request, call.context.trace?.context?.()));
-      } catch (error) {
-        this.#withdraw(sent, flags, toStatus(error));
-        continue;
-      }
-      if (call.cancelled) this.cancel(sent);
-      if (call.paused) this.pause(sent);
+      if (this.#isLinked) this.#send(sent.id, sent, sent.id === execution.id ? Flag.LAST : 0);
     }
     // An idle worker starts while the server goes on with its turn. What is sent ahead can share a later write.
-    if (this.executions.length === 1 || batch.length > 1) work.flush();
+    const { work, hasCompany } = this.#link;
+    if (batch.length > 1 || (this.executions.length === 1 && !hasCompany)) work.flush();
+    else if (this.executions.length === 1) work.flushIfFirst();
     else work.flushLater();
   }
 
   /** The worker may start a batch in the instant that it is revoked, so only the next recall can be sure of it. */
   recall(): Call[][] {
-    const { progress } = this.#worker;
+    if (!this.#isLinked) return [];
+    const { progress } = this.#link;
     const { lastStarted } = progress;
     const recalled: Call[][] = [];
     for (const execution of this.executions.slice(1)) {
@@ -133,14 +145,13 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   }
 
   hasFinished(): boolean {
-    return this.#worker.progress.lastFinished === this.#lastId;
+    return this.#isLinked && this.#link.progress.lastFinished === this.#lastId;
   }
 
   isReady(): Promise<boolean> {
-    if (!this.#judgesReadiness) return Promise.resolve(true);
+    if (!this.#askIfReady) return Promise.resolve(true);
     // One at a time, so that checks cannot pile up behind a model that never answers.
-    this.#readiness ??= this.#worker
-      .invokeNow({ op: "ready" })
+    this.#readiness ??= this.#askIfReady()
       .then(Boolean, () => false)
       .finally(() => {
         this.#readiness = undefined;
@@ -150,48 +161,60 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   }
 
   kill(cause: StatusError): void {
-    this.#worker.kill(cause);
+    this.#move?.stop.abort(cause);
+    this.#link.kill(cause);
+  }
+
+  leave(): void {
+    if (this.#move || this.#state !== "serving") return;
+    const stop = new AbortController();
+    const done = this.#reopen(stop.signal).finally(() => {
+      if (this.#move?.stop === stop) this.#move = undefined;
+    });
+    this.#move = { stop, done };
   }
 
   stackTrace(): Promise<string> {
-    return this.#worker.stackTrace();
+    return this.#link.stackTrace();
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
+  async [Symbol.asyncDispose](): Promise<void> {
     this.#state = "closing";
-    return this.#worker[Symbol.asyncDispose]();
+    this.#move?.stop.abort(unavailable("the instance is being finalized"));
+    await Promise.all([this.#link[Symbol.asyncDispose](), this.#move?.done]);
+    await this.#left;
   }
 
   cancel(sent: SentCall): void {
-    this.#worker.notify({ op: "cancel", id: sent.id });
+    this.#link.notify({ op: "cancel", id: sent.id });
     const { execution } = sent;
-    if (execution.batch.length > 1 || execution === this.running()) return;
-    if (this.#worker.progress.lastStarted >= execution.id) return;
+    if (!this.#isLinked || execution.batch.length > 1 || execution === this.running()) return;
+    if (this.#link.progress.lastStarted >= execution.id) return;
     // Should the worker start on it all the same, its response finds no call and is dropped.
-    this.#worker.progress.revoke(execution.id);
+    this.#link.progress.revoke(execution.id);
     this.#sent.delete(sent.id);
     sent.call.times = undefined;
     sent.call.abandon();
   }
 
   pause({ id, call }: SentCall): void {
-    this.#worker.notify({ op: "pause", id, paused: call.paused });
+    this.#link.notify({ op: "pause", id, paused: call.paused });
     this.#host.pausedChanged();
   }
 
   setContended(contended: boolean): void {
-    this.#worker.notify({ op: "contended", contended });
+    this.#link.notify({ op: "contended", contended });
   }
 
   receive(frame: ReceivedFrame): void {
     if (frame.kind === Kind.RESPONSE) this.#responded(frame);
     else if (frame.kind === Kind.EXECUTED) this.#executed(frame);
-    else this.#outgoing.submit(frame);
+    else this.#outgoing?.submit(frame);
   }
 
   handle(message: CallMessage | RescheduleMessage): void {
-    if (message.op === "cancel") this.#outgoing.cancel(message.id);
-    else if (message.op === "pause") this.#outgoing.setPaused(message.id, message.paused);
+    if (message.op === "cancel") this.#outgoing?.cancel(message.id);
+    else if (message.op === "pause") this.#outgoing?.setPaused(message.id, message.paused);
     else if (message.op === "reschedule") this.#reschedule(message.id);
     else this.#rescheduled.delete(message.id);
   }
@@ -208,12 +231,25 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     return this.#host.lendResources();
   }
 
-  /** An empty frame stands in for a call that could not be sent, so that the batch still has its end. */
-  #withdraw({ id, call }: SentCall, flags: number, error: StatusError): void {
-    const frame = { kind: Kind.REQUEST, flags: flags | Flag.EMPTY, id, metadata: undefined };
-    this.#worker.work.write({ ...frame, tensors: NONE, outputs: NONE });
-    this.#sent.delete(id);
-    call.fail(error);
+  /** An empty frame stands in for a call that is gone or cannot be sent, so that the batch still has its end. */
+  #send(id: number, sent: SentCall | undefined, flags: number): void {
+    const { work, instance } = this.#link;
+    if (!sent) {
+      const frame = { kind: Kind.REQUEST, flags: flags | Flag.EMPTY, id, metadata: undefined };
+      work.add({ ...frame, tensors: NONE, outputs: NONE }, instance);
+      return;
+    }
+    const { call } = sent;
+    try {
+      work.add(requestFrame(id, flags, call.request, call.context.trace?.context?.()), instance);
+    } catch (error) {
+      this.#send(id, undefined, flags);
+      this.#sent.delete(id);
+      call.fail(toStatus(error));
+      return;
+    }
+    if (call.cancelled) this.cancel(sent);
+    if (call.paused) this.pause(sent);
   }
 
   /** Returns the calls that it still held. */
@@ -247,7 +283,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       discard(response);
       if (final) call?.responder.respond(failure, true);
       else {
-        this.#worker.notify({ op: "cancel", id: frame.id });
+        this.#link.notify({ op: "cancel", id: frame.id });
         call?.respond(failure, true);
       }
       throw fault;
@@ -255,6 +291,10 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   }
 
   #executed({ flags, durationsUs }: ReceivedFrame): void {
+    if (this.#repeats > 0) {
+      this.#repeats -= 1;
+      return;
+    }
     const execution = this.executions.shift();
     if (!execution || !durationsUs) throw new ProtocolError("an execution ended that was never sent");
     const { times } = execution;
@@ -272,10 +312,63 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     this.#host.executed(execution.batch, skipped ? undefined : times);
   }
 
+  #listen(link: InstanceLink): void {
+    link.callHandler = this;
+    void link.ended.then((cause) => {
+      if (link !== this.#link) return;
+      if (!link.survives || this.#state !== "serving") return this.#ended(cause);
+      this.#isLinked = false;
+      this.leave();
+    });
+  }
+
+  /** The old link serves until the new one is ready, if it can. */
+  async #reopen(stop: AbortSignal): Promise<void> {
+    const old = this.#link;
+    const wasLinked = this.#isLinked;
+    try {
+      await this.#host.move(!wasLinked, stop, async (abort) => {
+        const link = (await old.reopen?.(abort)) as InstanceLink;
+        if (!abort.aborted) return this.#resend(link);
+        await link[Symbol.asyncDispose]();
+        throw abort.reason;
+      });
+      // Not awaited here, because the new link may end meanwhile.
+      this.#left = Promise.all([this.#left, old[Symbol.asyncDispose]()]).then(() => {});
+    } catch (error) {
+      if (!this.#isLinked) this.#ended(toStatus(error));
+    }
+  }
+
+  #resend(link: InstanceLink): void {
+    this.#link.callHandler = undefined;
+    this.#link = link;
+    this.#isLinked = false;
+    this.#move = undefined;
+    this.#listen(link);
+    const open = this.#sent.takeAll();
+    for (const sent of open) this.#sent.add(sent.id, sent);
+    const answering = new Set(open.map(({ execution }) => execution));
+    for (const execution of this.executions) answering.delete(execution);
+    this.#repeats = answering.size;
+    // A call that fails here may bring a new batch, which joins the end of `executions`.
+    for (const batches of [answering, this.executions]) {
+      for (const { id: lastId, batch, revoked } of batches) {
+        if (revoked) link.progress.revoke(lastId);
+        for (let id = lastId - batch.length + 1; id <= lastId; id++)
+          this.#send(id, this.#sent.get(id), id === lastId ? Flag.LAST : 0);
+      }
+    }
+    this.#isLinked = true;
+    link.work.flushLater();
+  }
+
   #ended(cause: StatusError): void {
-    this.#outgoing.close();
+    this.#outgoing?.close();
+    this.#move?.stop.abort(cause);
     const putsBack = this.#state === "serving";
-    const lastStarted = putsBack ? this.#worker.progress.lastStarted : Number.POSITIVE_INFINITY;
+    const reached = this.#isLinked ? this.#link.progress.lastStarted : 0;
+    const lastStarted = putsBack ? reached : Number.POSITIVE_INFINITY;
     const unstarted: Call[][] = [];
     for (const execution of this.executions.splice(0)) {
       // By its first call, because a worker that dies over one call's strings has marked that call.

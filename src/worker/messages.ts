@@ -25,11 +25,21 @@ type TypeScriptSetup =
 /** To an ONNX worker that will not be initialized. `session` is a `SessionPlan`. */
 type OnnxSetup = { readonly op: "describe"; readonly session: unknown };
 
+/** To an ONNX worker, in place of `initialize`. It takes them at once. `plan` is an `InstancePlan`. */
+type InstanceMessage =
+  | { readonly op: "open"; readonly instance: number; readonly plan: unknown }
+  | { readonly op: "close"; readonly instance: number }
+  /** Whether it holds more than this, when it has given back all that it can. */
+  | { readonly op: "exceeds"; readonly bytes: number };
+
 export type SetupMessage = PythonSetup | TypeScriptSetup | OnnxSetup;
 
 /** To a worker, in turn with its batches. */
 export type WorkMessage =
-  SetupMessage | { readonly op: "initialize"; readonly settings: unknown } | { readonly op: "finalize" };
+  | SetupMessage
+  | InstanceMessage
+  | { readonly op: "initialize"; readonly settings: unknown }
+  | { readonly op: "finalize" };
 
 /** From the side that sent a request to the side that runs it. */
 export type CallMessage =
@@ -99,6 +109,7 @@ interface Results {
   /** Whether some of the worker's slots still hold memory. */
   trim: boolean;
   ready: boolean;
+  exceeds: boolean;
 }
 
 export type ResultOf<M extends Message> = M["op"] extends keyof Results ? Results[M["op"]] : unknown;

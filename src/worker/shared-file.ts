@@ -66,7 +66,7 @@ export class SharedFile implements Disposable {
   }
 }
 
-function allowedBytes(): number {
+export function allowedBytes(): number {
   const limit = Math.min(limitBytes("file size"), limitBytes("address space") * SHARE_OF_ADDRESS_SPACE);
   return Math.max(SMALLEST_FILE_BYTES, Math.min(LARGEST_FILE_BYTES, 2 ** Math.floor(Math.log2(limit))));
 }

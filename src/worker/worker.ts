@@ -12,14 +12,8 @@ import type { MetricOwner } from "../metrics/custom.ts";
 import { Kind, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import { FrameReader } from "./frame-reader.ts";
 import { FrameWriter } from "./frame-writer.ts";
-import type {
-  CallMessage,
-  ControlMessage,
-  RescheduleMessage,
-  ResultOf,
-  WorkerMessage,
-  WorkMessage,
-} from "./messages.ts";
+import type { CallHandler, InstanceLink } from "./link.ts";
+import type { ControlMessage, ResultOf, WorkerMessage, WorkMessage } from "./messages.ts";
 import { type Command, ProcessGroup } from "./process-group.ts";
 import { Progress } from "./progress.ts";
 import type { Reaper } from "./reaper.ts";
@@ -46,12 +40,6 @@ export interface Launch extends Command {
   readonly stackSignal?: NodeJS.Signals;
 }
 
-/** Takes the frames and messages that concern calls. */
-export interface CallHandler {
-  receive(frame: ReceivedFrame): void;
-  handle(message: CallMessage | RescheduleMessage): void;
-}
-
 /** Slots that stay free for between one and two of these give their memory back. */
 const TRIM_INTERVAL_US = 5 * US_PER_SECOND;
 /** For exit handlers, after the model has been finalized. */
@@ -60,7 +48,9 @@ const STACK_WAIT_US = US_PER_SECOND / 4;
 const MAX_DIAGNOSTICS_CHARACTERS = 16 * 1024;
 
 /** The server's end of one worker: it owns the process, its shared memory and the metrics it registers. */
-export class Worker implements AsyncDisposable {
+export class Worker implements InstanceLink {
+  readonly instance = 0;
+  readonly memoryShare = 1;
   readonly work: FrameWriter;
   readonly control: FrameWriter;
   readonly progress: Progress;
@@ -91,7 +81,7 @@ export class Worker implements AsyncDisposable {
       lease: () => this.#memoryLeases.take(),
       used: () => this.#trimLater(),
     });
-    this.progress = new Progress(file);
+    this.progress = Progress.in(file);
     this.work = new FrameWriter(group.work, this.#memory);
     this.control = new FrameWriter(group.control, this.#memory);
 
@@ -229,7 +219,7 @@ export class Worker implements AsyncDisposable {
       case "pause":
       case "reschedule":
       case "forget":
-        this.callHandler?.handle(message);
+        this.callHandler?.handle?.(message);
         break;
       default:
         void sendResult(this.control, frame, () => serve(message, this.#services)).then(

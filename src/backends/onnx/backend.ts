@@ -1,30 +1,34 @@
-import { Scope } from "../../base/scope.ts";
+import { stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { quote } from "../../base/status.ts";
 import { instancePlans } from "../../config/instances.ts";
+import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
+import { booleanParameter } from "../../config/parameters.ts";
 import { refuseAny } from "../../config/problems.ts";
 import type { Backend, InstanceSpec, ModelSource, PreparedModel } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import { nodeCommand } from "../../worker/child/command.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
-import type { Command } from "../../worker/process-group.ts";
-import { Worker } from "../../worker/worker.ts";
 import type { BackendParts } from "../parts.ts";
 import { batchPlan } from "./batch-plan.ts";
 import { graphProblems } from "./check.ts";
 import { completed } from "./complete.ts";
 import { usableCores } from "./cores.ts";
 import { checkExternalData } from "./external-data.ts";
-import { findModelFile, readGraph } from "./graph.ts";
+import { findModelFile, type Graph, readGraph } from "./graph.ts";
+import type { GraphWorker } from "./graph-worker.ts";
 import { needsInference, withInferred } from "./inferred.ts";
 import { findLibrary } from "./library.ts";
-import type { InferredOutput, SessionPlan, WorkerPlan } from "./plan.ts";
-import { RuntimeLog } from "./runtime-log.ts";
+import { ModelPlacement } from "./placement.ts";
+import type { InferredOutput, SessionPlan } from "./plan.ts";
+import { logIdOf } from "./runtime-log.ts";
 import { sessionPlan } from "./session-plan.ts";
 import { backendSettings } from "./settings.ts";
+import { startWorker } from "./start-worker.ts";
 
 /** Reads a model's graph in the server, and runs it in workers. Only they load ONNX Runtime. */
 export class OnnxBackend implements Backend {
   readonly #parts: BackendParts;
+  readonly #shared = new Set<GraphWorker>();
 
   constructor(parts: BackendParts) {
     this.#parts = parts;
@@ -41,20 +45,26 @@ export class OnnxBackend implements Backend {
     const cores = await usableCores();
     const sessionOf = (config: ModelConfig, spec: InstanceSpec): SessionPlan => {
       const options = sessionPlan(config, spec, settings, cores);
-      return { ...options, file, edits, library: findLibrary(options.providers) };
+      return {
+        ...options,
+        file,
+        logId: logIdOf(`ONNX Runtime in ${label}`),
+        edits,
+        library: findLibrary(options.providers),
+      };
     };
-    await using preparing = new Scope();
-    const runtimeLog = preparing.use(new RuntimeLog(`ONNX Runtime in ${label}`, workers.log, workers.clock));
-    const startWorker = (): Promise<Worker> =>
-      Worker.start(
-        { ...workerCommand(), label, models: source.models, readStderr: (from) => runtimeLog.follow(from) },
-        workers,
-      );
+    const model = new ModelPlacement(
+      label,
+      source.models,
+      await weightBytes(file, graph),
+      this.#shared,
+      workers,
+    );
 
     const [instance] = instancePlans(source.config);
     if (instance && needsInference(source.config, graph)) {
       const session = sessionOf(source.config, { ...instance, siblings: 1 });
-      await using worker = await startWorker();
+      await using worker = await startWorker({ label, models: source.models, runs: 1 }, workers);
       graph = withInferred(
         graph,
         (await worker.invoke({ op: "describe", session }, abort)) as InferredOutput[],
@@ -77,25 +87,22 @@ export class OnnxBackend implements Backend {
       );
     }
 
-    const owned = preparing.move();
+    const hasFixedCost = graph.hasFixedCost();
     return {
       config: prepared,
       labels,
       start: async (config, spec, host, abortStart) => {
-        const plan: WorkerPlan = { instance: spec.name, session: sessionOf(config, spec), batch };
-        const worker = await startWorker();
-        return WorkerInstance.start(worker, plan, { host, clock: workers.clock, abort: abortStart });
+        const mayShare = booleanParameter(config, OWN_PARAMETERS.shareWorker) ?? true;
+        const wanted = { spec, session: sessionOf(config, spec), batch, hasFixedCost, mayShare };
+        return WorkerInstance.on(await model.open(wanted, abortStart), host, workers.clock);
       },
-      [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
+      [Symbol.asyncDispose]: async () => {},
     };
   }
 }
 
-function workerCommand(): Command {
-  const flags = ["--max-semi-space-size=4", "--v8-pool-size=1", "--expose-gc"];
-  const command = nodeCommand(new URL("./worker/main.js", import.meta.url), flags);
-  // Node.js would spend 40 ms reading certificates that this worker has no use for.
-  const { NODE_EXTRA_CA_CERTS: _, ...env } = command.env;
-  // Unless told otherwise, ONNX Runtime reports each model that it loads to its makers.
-  return { ...command, env: { ORT_DISABLE_TELEMETRY: "1", ...env } };
+async function weightBytes(file: string, { externalData }: Graph): Promise<number> {
+  const files = [file, ...Array.from(externalData.keys(), (path) => join(dirname(file), path))];
+  const found = await Promise.all(files.map((path) => stat(path)));
+  return found.reduce((sum, { size }) => sum + size, 0);
 }

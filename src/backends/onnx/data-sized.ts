@@ -40,6 +40,24 @@ export function dataSizedOutputs(
   functions: ReadonlyMap<string, Body>,
   inputs: readonly string[],
 ): string[] {
+  return sizedBy(graph, functions, inputs, (body) => body.outputs);
+}
+
+/** Whether inputs of the same shapes always make about the same work. Any loop or call counts against that. */
+export function hasFixedCost(graph: Body, functions: ReadonlyMap<string, Body>): boolean {
+  if (functions.size > 0 || graph.nodes.some(({ subgraphs }) => subgraphs.length > 0)) return false;
+  return (
+    sizedBy(graph, functions, graph.inputs, ({ nodes }) => nodes.flatMap(({ outputs }) => outputs)).length ===
+    0
+  );
+}
+
+function sizedBy(
+  graph: Body,
+  functions: ReadonlyMap<string, Body>,
+  inputs: readonly string[],
+  tensorsOf: (body: Body) => readonly string[],
+): string[] {
   const known = new Map(SIZING_INPUTS);
   const sizingInputs = ({ operator, attributes }: Node): readonly number[] => {
     if (operator === "StringNormalizer") return attributes.has("stopwords") ? [0] : [];
@@ -58,7 +76,7 @@ export function dataSizedOutputs(
     const dependents = new Dependents(sizingInputs);
     dependents.add(body);
     const reached = dependents.from(sources.map(valuesOf));
-    return body.outputs.filter((name) => reached.has(shapeOf(name)));
+    return tensorsOf(body).filter((name) => reached.has(shapeOf(name)));
   };
   return search(graph, inputs);
 }

@@ -5,7 +5,7 @@ import type { ModelSource } from "../../contract/backend.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
 import type { Shape } from "../../tensor/tensor.ts";
 import { BodyReader, GraphField, Model, ValueInfo } from "./body.ts";
-import { dataSizedOutputs } from "./data-sized.ts";
+import { dataSizedOutputs, hasFixedCost } from "./data-sized.ts";
 import { localeEdits, unzipped } from "./edits.ts";
 import { datatypeOfElement } from "./element-types.ts";
 import type { Edit } from "./plan.ts";
@@ -41,6 +41,7 @@ export interface Graph {
   readonly edits: readonly Edit[];
   /** The outputs whose shape depends on the values in these inputs. */
   dataSizedOutputs(inputs: readonly string[]): string[];
+  hasFixedCost(): boolean;
 }
 
 /** The field numbers of onnx.proto. */
@@ -130,6 +131,7 @@ async function readModel(file: ProtobufFile, model: Span): Promise<Graph> {
     externalData: reader.externalData,
     edits,
     dataSizedOutputs: (sources) => dataSizedOutputs(body, functions, sources),
+    hasFixedCost: () => hasFixedCost(body, functions),
   };
 }
 

@@ -18,12 +18,16 @@ export interface SessionPlan {
   /** ONNX Runtime's shared library. */
   readonly library: string;
   readonly file: string;
+  /** Marks ONNX Runtime's messages. */
+  readonly logId: string;
   readonly edits: readonly Edit[];
   /** ONNX Runtime's number, not Triton's. */
   readonly optimizationLevel: number;
   readonly parallel: boolean;
   readonly intraOpThreads: number;
   readonly interOpThreads: number;
+  /** Whether the instances of a model can run on one session, and still have the threads that were asked for. */
+  readonly servesSiblings: boolean;
   readonly memoryArena: boolean;
   readonly memoryPattern: boolean;
   readonly sessionEntries: Entries;
@@ -70,9 +74,15 @@ export interface InferredOutput {
   readonly shape?: readonly number[];
 }
 
-export interface WorkerPlan {
+export interface InstancePlan {
   /** For messages. */
-  readonly instance: string;
+  readonly name: string;
+  /** The instances of a worker that have the same key run on one session. */
+  readonly sessionKey: string;
+  /** Whether the size of the inputs tells how long a run takes. */
+  readonly hasFixedCost: boolean;
+  /** Whether other models are in the worker too. */
+  readonly isShared: boolean;
   readonly session: SessionPlan;
   readonly batch: BatchPlan;
 }

@@ -11,11 +11,16 @@ const MAX_CHARACTERS = 2000;
 const OTHERS = "other messages";
 
 /** As in "2026-01-02 03:04:05.678 [W:onnxruntime:despina, graph.cc:123 Resolve] ". */
-const HEADER = /^[\d :.-]*\[([VIWEF]):[^,]*,.*?:\d+ .*?\] /;
+const HEADER = /^[\d :.-]*\[([VIWEF]):[^,]*?(?:label=([^,]*))?,.*?:\d+ .*?\] /;
 const LEVELS: Readonly<Record<string, keyof Log>> = { V: "verbose", I: "info", W: "warn" };
 
+/** For a session, so that its messages are logged under this label. */
+export function logIdOf(label: string): string {
+  return `label=${Buffer.from(label).toString("base64url")}`;
+}
+
 /**
- * Passes what the workers of a model write to their standard error on to the log, and counts the repeats.
+ * Passes what a worker writes to its standard error on to the log, and counts the repeats.
  *
  * ONNX Runtime could call a function with each message instead, but it would do so from its own threads too,
  * and those would wait for ever for JavaScript's, which is inside the run.
@@ -24,7 +29,7 @@ export class RuntimeLog implements Disposable {
   readonly #label: string;
   readonly #log: Log;
   readonly #clock: Clock;
-  readonly #seen = new Map<string, { level: keyof Log; message: string; repeats: number }>();
+  readonly #seen = new Map<string, { level: keyof Log; label: string; message: string; repeats: number }>();
   #timer: Timer | undefined;
 
   constructor(label: string, log: Log, clock: Clock) {
@@ -36,12 +41,14 @@ export class RuntimeLog implements Disposable {
   follow(stderr: Readable): void {
     // A line with no header continues a message, or comes from a process that is crashing.
     let level: keyof Log = "error";
+    let label = this.#label;
     const lines = createInterface(stderr).on("error", () => {});
     lines.on("line", (colored) => {
       const line = stripVTControlCharacters(colored.slice(0, MAX_CHARACTERS));
-      const [header = "", letter] = HEADER.exec(line) ?? [];
+      const [header = "", letter, id] = HEADER.exec(line) ?? [];
       if (letter) level = LEVELS[letter] ?? "error";
-      if (line.trim()) this.#write(level, line.slice(header.length));
+      if (letter) label = id ? Buffer.from(id, "base64url").toString() : this.#label;
+      if (line.trim()) this.#write(level, label, line.slice(header.length));
     });
   }
 
@@ -50,15 +57,15 @@ export class RuntimeLog implements Disposable {
     this.#writeCounts();
   }
 
-  #write(level: keyof Log, text: string): void {
+  #write(level: keyof Log, from: string, text: string): void {
     // One complaint names other sizes for each request.
-    const pattern = text.replace(/\{[\d,-]*\}/g, "{}");
+    const pattern = from + text.replace(/\{[\d,-]*\}/g, "{}");
     const isFull = this.#seen.size >= MAX_MESSAGES && !this.#seen.has(pattern);
-    const [key, message] = isFull ? [OTHERS, OTHERS] : [pattern, text];
+    const [key, label, message] = isFull ? [OTHERS, this.#label, OTHERS] : [pattern, from, text];
     const seen = this.#seen.get(key);
     if (seen) seen.repeats += 1;
-    else this.#seen.set(key, { level, message, repeats: Number(isFull) });
-    if (!seen && !isFull) this.#log[level](`${this.#label}: ${text}`);
+    else this.#seen.set(key, { level, label, message, repeats: Number(isFull) });
+    if (!seen && !isFull) this.#log[level](`${label}: ${text}`);
     this.#timer ??= this.#clock.after(COUNT_EVERY_US, () => this.#endPeriod());
   }
 
@@ -72,7 +79,7 @@ export class RuntimeLog implements Disposable {
   #writeCounts(): void {
     for (const [key, seen] of this.#seen) {
       if (seen.repeats === 0) this.#seen.delete(key);
-      else this.#log[seen.level](`${this.#label}, ${seen.repeats} more of: ${seen.message}`);
+      else this.#log[seen.level](`${seen.label}, ${seen.repeats} more of: ${seen.message}`);
       seen.repeats = 0;
     }
   }

@@ -25,10 +25,30 @@ function plan(text, spec = {}, flags = {}) {
   );
 }
 
-test("instances share out the cores, and each has at least one thread", () => {
+test("instances with a session each share out the cores, and each has at least one thread", () => {
+  const custom = 'model_operations { op_library_filename: "ops.so" }';
   assert.deepEqual(
-    [1, 3, 20].map((siblings) => plan("", { siblings }).intraOpThreads),
+    [1, 3, 20].map((siblings) => plan(custom, { siblings }).intraOpThreads),
     [8, 2, 1],
+  );
+});
+
+test("instances on one session get the widest pool that does not overfill the cores when all run", () => {
+  assert.deepEqual(
+    [1, 2, 3, 8, 20].map((siblings) => plan("", { siblings }).intraOpThreads),
+    [8, 8, 7, 2, 2],
+  );
+});
+
+test("instances share a session unless each was promised a pool", () => {
+  const texts = [
+    "",
+    ...[1, 2].map((count) => parameter("intra_op_thread_count", count)),
+    parameter("execution_mode", 1),
+  ];
+  assert.deepEqual(
+    texts.map((text) => plan(text).servesSiblings),
+    [true, true, false, false],
   );
 });
 

@@ -21,25 +21,32 @@ export function sessionPlan(
   spec: InstanceSpec,
   settings: BackendSettings,
   cores: number,
-): Omit<SessionPlan, "library" | "file" | "edits"> {
+): Omit<SessionPlan, "library" | "file" | "logId" | "edits"> {
   const share = Math.max(1, Math.floor(cores / spec.siblings));
-  const threads = (key: "intra_op_thread_count" | "inter_op_thread_count"): number => {
+  const written = (key: "intra_op_thread_count" | "inter_op_thread_count"): number => {
     const own = settings.globalThreadPool ? undefined : integerParameter(config, key);
     const count = own || settings[key];
     if (count > MAX_THREADS) throw invalid(`${quote(key)} is ${count}, and the limit is ${MAX_THREADS}`);
-    return count > 0 ? count : share;
+    return Math.max(count, 0);
   };
+  const parallel = isParallel(config);
+  const operatorLibraries = config.modelOperations?.opLibraryFilename ?? [];
+  const intraOp = written("intra_op_thread_count");
+  const servesSiblings = intraOp <= 1 && !parallel && operatorLibraries.length === 0;
+  // Each run brings a thread, but for one that borrows a thread of the pool. All at once, they fill the cores.
+  const width = Math.min(cores, Math.max(2, cores - spec.siblings + 2));
   return {
     optimizationLevel: OPTIMIZATION_LEVELS.get(config.optimization?.graph?.level ?? 0) ?? ALL_OPTIMIZATIONS,
-    parallel: isParallel(config),
-    intraOpThreads: threads("intra_op_thread_count"),
-    interOpThreads: threads("inter_op_thread_count"),
+    parallel,
+    intraOpThreads: intraOp || (servesSiblings && spec.kind !== "GPU" ? width : share),
+    interOpThreads: written("inter_op_thread_count") || share,
+    servesSiblings,
     memoryArena: booleanParameter(config, "enable_mem_arena") ?? true,
     memoryPattern: booleanParameter(config, "enable_mem_pattern") ?? true,
     // Threads that went on spinning after a run would take the cores from the server and other models.
     sessionEntries: { "session.force_spinning_stop": "1", ...parametersUnder(config, "session.") },
     runEntries: parametersUnder(config, "memory."),
-    operatorLibraries: config.modelOperations?.opLibraryFilename ?? [],
+    operatorLibraries,
     providers: providersOf(config, spec),
   };
 }

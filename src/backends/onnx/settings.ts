@@ -4,7 +4,7 @@ import type { BackendParts } from "../parts.ts";
 /** From `--backend-config`. A thread count of 0 leaves the choice to the server. */
 export interface BackendSettings {
   readonly defaultMaxBatchSize: number;
-  /** Processes cannot share threads, so this only makes the counts below override a model's own. */
+  /** Models share no threads, so this only makes the counts below override a model's own. */
   readonly globalThreadPool: boolean;
   readonly intra_op_thread_count: number;
   readonly inter_op_thread_count: number;

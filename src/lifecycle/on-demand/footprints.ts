@@ -28,7 +28,7 @@ export class Footprints {
     this.#averageBytes = firstGuessBytes;
   }
 
-  /** Of its own workers. */
+  /** Of its share of its workers. */
   of(generation: Generation): number {
     if (generation.runner instanceof EnsembleRunner) return 0;
     return this.#measured.get(generation) ?? this.expected(generation.name);
@@ -45,12 +45,18 @@ export class Footprints {
     const nowUs = this.#clock.nowUs();
     const all = nowUs - this.#allMeasuredUs >= (fresh.length > 0 ? AFTER_LOAD_EVERY_US : MEASURE_EVERY_US);
     if (all) this.#allMeasuredUs = nowUs;
-    const due = all ? [...serving, ...retiring] : fresh;
+    // A model that joins a worker changes the shares of those that are in it.
+    const joined = new Set(fresh.flatMap(instancesOf).map(({ pid }) => pid));
+    const isDue = (generation: Generation): boolean =>
+      all || fresh.includes(generation) || instancesOf(generation).some(({ pid }) => pid && joined.has(pid));
+    const due = all || fresh.length > 0 ? [...serving, ...retiring].filter(isDue) : [];
+    const byPid = new Map<number | undefined, number>();
     for (const generation of due) {
-      const { runner } = generation;
       const sizes: number[] = [];
-      for (const { pid } of runner instanceof InstancePool ? runner.instances() : [])
-        sizes.push(pid === undefined ? 0 : await this.#memoryOf(pid));
+      for (const { pid, memoryShare } of instancesOf(generation)) {
+        if (pid !== undefined && !byPid.has(pid)) byPid.set(pid, await this.#memoryOf(pid));
+        sizes.push((byPid.get(pid) ?? 0) * memoryShare);
+      }
       const bytes = sizes.reduce((sum, size) => sum + size, 0);
       // The replacement of a dead worker needs its room, most of all if it was killed for lack of memory.
       const isHealing = sizes.includes(0) && serving.includes(generation);
@@ -77,4 +83,8 @@ export class Footprints {
     if (this.#remembered.size > REMEMBERED_MODELS)
       this.#remembered.delete(this.#remembered.keys().next().value as string);
   }
+}
+
+function instancesOf({ runner }: Generation): ReturnType<InstancePool["instances"]> {
+  return runner instanceof InstancePool ? runner.instances() : [];
 }

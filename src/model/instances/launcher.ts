@@ -6,8 +6,9 @@ import { isDecoupled } from "../../config/tensor-specs.ts";
 import type { PreparedModel } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { LimiterEntry } from "../../limiter/entry.ts";
+import { withinLoadLimit } from "../load-limit.ts";
 import type { ModelParts } from "../parts.ts";
-import { RunningInstance } from "./running-instance.ts";
+import { type InstanceParts, RunningInstance } from "./running-instance.ts";
 import { warmupSamples } from "./warmup.ts";
 
 /** Where instances read their model from. */
@@ -38,13 +39,14 @@ export class Launcher {
     const { name, kind, deviceId } = plan;
     const spec = { name, kind, deviceId, siblings: instancePlans(config).length };
     const label = `instance ${quote(name)} of model ${quote(config.name)}`;
-    const parts = {
+    const parts: InstanceParts = {
       clock,
       log,
       label,
       limiterEntry,
       executeTimeoutUs: executeTimeoutSecs(config) * US_PER_SECOND,
       decoupled: isDecoupled(config),
+      withinLoadLimit: (stop, job) => withinLoadLimit(label, this.#parts, stop, job),
     };
     // Made anew each time, so that a model does not keep its samples in memory.
     const samples = plan.passive ? [] : await warmupSamples(config, this.files.directory);

@@ -45,12 +45,24 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   /** The pid is undefined between an instance's death and its replacement. */
-  instances(): { readonly plan: InstancePlan; readonly pid: number | undefined }[] {
-    return this.#allSupervisors().map(({ plan, running }) => ({ plan, pid: running?.worker.pid }));
+  instances(): {
+    readonly plan: InstancePlan;
+    readonly pid: number | undefined;
+    readonly memoryShare: number;
+  }[] {
+    return this.#allSupervisors().map(({ plan, running }) => ({
+      plan,
+      pid: running?.worker.pid,
+      memoryShare: running?.worker.memoryShare ?? 1,
+    }));
   }
 
   pids(): number[] {
     return this.#allSupervisors().flatMap(({ running }) => (running ? [running.worker.pid] : []));
+  }
+
+  memoryShares(): number[] {
+    return this.instances().flatMap(({ pid, memoryShare }) => (pid === undefined ? [] : [memoryShare]));
   }
 
   /** Of the oldest running execution, less its pauses. */
@@ -142,6 +154,7 @@ export class InstancePool implements Runner, AsyncDisposable {
       executed: (batch, times) => dispatcher.executed(running, batch, times),
       reschedule: (call) => dispatcher.reschedule(call),
       hasQueuedCalls: () => dispatcher.hasQueuedCalls(running),
+      moved: (hasDied) => this.#replaced(supervisor, hasDied),
       died: (cause, unstarted) => {
         this.#died(supervisor, cause);
         dispatcher.remove(running, cause, unstarted);
@@ -160,16 +173,27 @@ export class InstancePool implements Runner, AsyncDisposable {
   }
 
   #restarted(supervisor: InstanceSupervisor, failure: StatusError | undefined): void {
-    const instance = `instance ${quote(supervisor.plan.name)} of model ${quote(this.#name)}`;
     if (failure) {
+      const instance = this.#labelOf(supervisor);
       this.#parts.log.error(`${instance} could not be replaced, and will be tried again: ${failure.message}`);
     } else {
-      this.#parts.log.info(`${instance} has been replaced`);
-      this.#meter.restarted();
+      this.#replaced(supervisor, true);
       this.#connect(supervisor);
-      void this.#checkFiles(instance);
     }
     this.#failQueueOnOutage();
+  }
+
+  #replaced(supervisor: InstanceSupervisor, hasDied: boolean): void {
+    const instance = this.#labelOf(supervisor);
+    if (hasDied) {
+      this.#parts.log.info(`${instance} has been replaced`);
+      this.#meter.restarted();
+    }
+    void this.#checkFiles(instance);
+  }
+
+  #labelOf({ plan }: InstanceSupervisor): string {
+    return `instance ${quote(plan.name)} of model ${quote(this.#name)}`;
   }
 
   /** The replacement serves all the same: many models write to their own folder, and they must heal too. */

@@ -18,6 +18,7 @@ export interface InstanceEvents {
   executed(batch: Batch, times: ExecutionTimes | undefined): void;
   reschedule(call: Call): void;
   died(cause: StatusError, unstarted: readonly Batch[]): void;
+  moved(hasDied: boolean): void;
   /** Whether calls are queued that it might run. */
   hasQueuedCalls(): boolean;
 }
@@ -31,6 +32,7 @@ export interface InstanceParts {
   /** 0 is none. */
   readonly executeTimeoutUs: number;
   readonly decoupled: boolean;
+  withinLoadLimit(abort: AbortSignal, job: (abort: AbortSignal) => Promise<void>): Promise<void>;
 }
 
 /** Without a timeout, an execution is logged once it has lasted this long. */
@@ -49,6 +51,7 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
   #worker: Instance | undefined;
   #pauseCheck: Timer | undefined;
   #contended = false;
+  #awaitsWorker = false;
   #changed: Deferred | undefined;
 
   private constructor(parts: InstanceParts) {
@@ -98,7 +101,7 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
   }
 
   execute(batch: Batch): void {
-    if (this.executions.length === 0) this.#watchdog.start();
+    if (this.executions.length === 0 && !this.#awaitsWorker) this.#watchdog.start();
     this.worker.execute(batch);
   }
 
@@ -154,6 +157,19 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     return this.limiterEntry?.lend() ?? once(() => {});
   }
 
+  async move(
+    hasDied: boolean,
+    abort: AbortSignal,
+    job: (abort: AbortSignal) => Promise<void>,
+  ): Promise<void> {
+    this.#awaitsWorker = hasDied;
+    if (hasDied) this.#watchdog.stop();
+    await this.#parts.withinLoadLimit(abort, job);
+    this.#awaitsWorker = false;
+    if (this.executions.length > 0) this.#watchdog.start();
+    this.events?.moved(hasDied);
+  }
+
   died(cause: StatusError, unstarted: readonly Batch[]): void {
     this.death = cause;
     this.#watchdog.stop();
@@ -172,7 +188,7 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     const { log, label, executeTimeoutUs } = this.#parts;
     const [execution] = this.executions;
     const stack = await this.worker.stackTrace();
-    if (this.executions[0] !== execution) return;
+    if (this.executions[0] !== execution || this.#awaitsWorker) return;
     if (executeTimeoutUs === 0) {
       log.warn(
         `${label} has been in one execution for ${LONG_EXECUTION_US / US_PER_SECOND} s. To have an instance ` +

@@ -89,10 +89,13 @@ function serving(entries: readonly ModelEntry[]): Generation[] {
 }
 
 function instancesOf(pool: InstancePool, residentBytes: ResidentBytes): InstanceActivity[] {
-  return pool.instances().map(({ plan, pid }) => ({
-    name: plan.name,
-    device: plan.kind === "GPU" ? `GPU ${plan.deviceId}` : plan.kind,
-    pid: pid ?? null,
-    memoryBytes: pid === undefined ? null : (residentBytes?.get(pid) ?? null),
-  }));
+  return pool.instances().map(({ plan, pid, memoryShare }) => {
+    const bytes = pid === undefined ? undefined : residentBytes?.get(pid);
+    return {
+      name: plan.name,
+      device: plan.kind === "GPU" ? `GPU ${plan.deviceId}` : plan.kind,
+      pid: pid ?? null,
+      memoryBytes: bytes === undefined ? null : Math.round(bytes * memoryShare),
+    };
+  });
 }

@@ -32,10 +32,12 @@ export class Channel {
   readonly #listener: ChannelListener;
 
   constructor(listener: ChannelListener) {
+    // A signal that is sent to every process of a service is for the server, which finishes its work first.
+    for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
     const file = new SharedFile(Descriptor.MEMORY, loadLibc());
     this.#listener = listener;
     this.#memory = new TensorMemory(file, "worker", OWNER);
-    this.progress = new Progress(file);
+    this.progress = Progress.in(file);
     this.writer = new FrameWriter(this.#reply, this.#memory);
     this.#reply.on("error", () => process.exit(1));
     this.#listen(this.#work, (frame) => listener.work(frame));

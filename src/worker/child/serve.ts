@@ -16,8 +16,6 @@ export type Prepare = (message: SetupMessage) => unknown;
 
 /** Makes this process a worker: it serves one model until the server finalizes it, or goes. */
 export function serveModel<Settings>(load: LoadRuntime<Settings>, prepare?: Prepare): void {
-  // A signal that is sent to every process of a service is for the server, which finishes its work first.
-  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});
   new WorkLoop(load, prepare);
 }
 
@@ -115,7 +113,7 @@ class WorkLoop<Settings> implements ChannelListener {
       process.exit(0);
     }
     await sendResult(writer, frame, async () => {
-      if (message.op !== "initialize") return this.#prepare?.(message);
+      if (message.op !== "initialize") return this.#prepare?.(message as SetupMessage);
       this.#runtime = await this.#load(message.settings as Settings, this.#server.log, this.#server);
       optimizeEarly();
       return { judgesReadiness: this.#runtime.isReady !== undefined };

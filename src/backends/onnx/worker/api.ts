@@ -11,7 +11,11 @@ const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
 
 export type Pointer = bigint;
 type Argument = Pointer | number | string | ArrayBufferView | readonly string[] | null;
-type Native = (...args: Argument[]) => unknown;
+interface Native {
+  (...args: Argument[]): unknown;
+  /** Runs on a thread of Node.js's pool. */
+  async(...args: [...Argument[], (error: Error | null, result: unknown) => void]): void;
+}
 
 /** The oldest version that has every function below. */
 const API_VERSION = 24;
@@ -29,11 +33,12 @@ const CALLS = {
   CreateEnv: [3, "int", TEXT, P],
   CreateSession: [7, P, TEXT, P, P],
   CreateSessionFromArray: [8, P, P, SIZE, P, P],
-  Run: [9, P, P, TEXTS, P, SIZE, TEXTS, SIZE, P],
+  Run: [9, P, P, P, P, SIZE, P, SIZE, P],
   CreateSessionOptions: [10, P],
   SetSessionExecutionMode: [13, P, "int"],
   DisableMemPattern: [17, P],
   DisableCpuMemArena: [19, P],
+  SetSessionLogId: [20, P, TEXT],
   SetSessionGraphOptimizationLevel: [23, P, "int"],
   SetIntraOpNumThreads: [24, P, "int"],
   SetInterOpNumThreads: [25, P, "int"],
@@ -51,7 +56,6 @@ const CALLS = {
   GetTensorElementType: [60, P, P],
   GetDimensionsCount: [61, P, P],
   GetDimensions: [62, P, P, SIZE],
-  GetTensorTypeAndShape: [65, P, P],
   CreateCpuMemoryInfo: [69, "int", "int", P],
   GetAllocatorWithDefaultOptions: [78, P],
   AddSessionConfigEntry: [130, P, TEXT, TEXT],
@@ -66,16 +70,18 @@ const CALLS = {
   UpdateCUDAProviderOptions: [206, P, TEXTS, TEXTS, SIZE],
   RegisterCustomOpsLibrary_V2: [228, P, TEXT],
   GetResizedStringTensorElementBuffer: [252, P, SIZE, SIZE, P],
+  RunAsync: [260, P, P, P, P, SIZE, P, SIZE, P, P, P],
+  GetTensorElementTypeAndShapeDataReference: [414, P, P, P, P],
 } as const;
 
 /** The index of `ReleaseX` for each kind of object. */
 const RELEASES = {
   Env: 92,
   Status: 93,
-  Session: 95,
+  MemoryInfo: 94,
   Value: 96,
+  RunOptions: 97,
   TypeInfo: 98,
-  TensorTypeAndShapeInfo: 99,
   SessionOptions: 100,
   Allocator: 132,
   TensorRTProviderOptions: 174,
@@ -83,13 +89,20 @@ const RELEASES = {
 } as const;
 
 const GET_ERROR_MESSAGE = 2;
+const RELEASE_SESSION = 95;
 const HAS_SHAPE = 390;
 /** A configuration that is wider than its graph lets such a request through. */
 const WRONG_SHAPE = /^(Got invalid dimensions|Invalid rank) for input/;
 
 /** Must come before any library is loaded. */
 export function configureCalls(): void {
-  koffi.config({ ...koffi.config(), sync_stack_size: STACK_BYTES });
+  koffi.config({
+    ...koffi.config(),
+    sync_stack_size: STACK_BYTES,
+    async_stack_size: STACK_BYTES,
+    resident_async_pools: 4,
+    max_async_calls: 4096,
+  });
 }
 
 export class Api {
@@ -97,13 +110,18 @@ export class Api {
   /** Each throws a StatusError with ONNX Runtime's message. */
   readonly call: Record<keyof typeof CALLS, (...args: Argument[]) => void>;
   readonly release: Record<keyof typeof RELEASES, (object: Pointer) => void>;
-  readonly copy: (to: Pointer | Buffer, from: Pointer | Buffer, bytes: number) => void;
+  readonly copy: (to: Pointer | ArrayBufferView, from: Pointer | Buffer, bytes: number) => void;
   /** Tells a scalar from a tensor of unknown rank. */
   readonly hasShape: Native;
   /** The library is unloaded once nothing refers to this. */
   readonly library: ReturnType<typeof koffi.load>;
   readonly #natives: Record<keyof typeof CALLS, Native>;
   readonly #messageOf: Native;
+  readonly #releaseSession: Native;
+  /** What `RunAsync` calls at the end of a run. */
+  readonly #runEnded: Pointer;
+  /** By session, whoever waits for that. */
+  readonly #running = new Map<Pointer, (status: unknown) => void>();
   readonly #result = new BigUint64Array(1);
 
   constructor(path: string) {
@@ -124,6 +142,14 @@ export class Api {
         (...args) =>
           this.#check(native(...args)),
     );
+    this.#releaseSession = entry(table, RELEASE_SESSION, "void", [P]);
+    this.#runEnded = koffi.register(
+      (session: Pointer, _outputs: unknown, _count: unknown, status: unknown) => {
+        this.#running.get(session)?.(status);
+        this.#running.delete(session);
+      },
+      koffi.pointer(koffi.proto("void", [P, P, SIZE, P])),
+    );
     this.copy = koffi.load(null).func("memcpy", "void", [P, P, SIZE]);
   }
 
@@ -133,6 +159,27 @@ export class Api {
     args.push(this.#result);
     this.#check(this.#natives[name](...args));
     return this.#result[0] as bigint;
+  }
+
+  /** As `call`, on another thread. */
+  async callOnThread(name: keyof typeof CALLS, ...args: Argument[]): Promise<void> {
+    this.#check(await onThread(this.#natives[name], args));
+  }
+
+  /** As `Run`, on a thread of the session's own pool. A session takes one such run at a time. */
+  async runOnPool(session: Pointer, ...args: Argument[]): Promise<void> {
+    this.call.RunAsync(session, ...args, this.#runEnded, session);
+    this.#check(await new Promise((resolve) => this.#running.set(session, resolve)));
+  }
+
+  /** On another thread: it waits for the session's own, and one of those may be waiting for this one. */
+  async releaseSession(session: Pointer): Promise<void> {
+    await onThread(this.#releaseSession, [session]);
+  }
+
+  /** The buffer must not be a small one of V8's heap, where it could move. */
+  addressOf(buffer: Buffer): Pointer {
+    return koffi.address(buffer);
   }
 
   /** Not a copy: it must not be touched once the memory has been released. */
@@ -147,6 +194,16 @@ export class Api {
     const code = WRONG_SHAPE.test(message) ? "INVALID_ARG" : "INTERNAL";
     throw new StatusError(code, `onnx runtime error: ${message.trim()}`);
   }
+}
+
+function onThread(native: Native, args: Argument[]): Promise<unknown> {
+  return new Promise((resolve, reject) =>
+    native.async(...args, (error, result) => {
+      args.length = 0; // Until here, this keeps their memory from the garbage collector.
+      if (error) reject(error);
+      else resolve(result);
+    }),
+  );
 }
 
 function entry(table: Pointer, index: number, result: string, parameters: string[]): Native {

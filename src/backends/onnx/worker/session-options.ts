@@ -5,6 +5,7 @@ import type { Api, Pointer } from "./api.ts";
 /** Fills in ONNX Runtime's `OrtSessionOptions`. */
 export function configure(api: Api, options: Pointer, plan: SessionPlan): void {
   const { call } = api;
+  call.SetSessionLogId(options, plan.logId);
   call.SetSessionGraphOptimizationLevel(options, plan.optimizationLevel);
   call.SetSessionExecutionMode(options, Number(plan.parallel));
   call.SetIntraOpNumThreads(options, plan.intraOpThreads);

@@ -1,173 +1,176 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { invalid, messageOf } from "../../../base/status.ts";
-import type { Tensor } from "../../../tensor/tensor.ts";
-import type { Phases } from "../../../worker/child/runtime.ts";
 import { ELEMENT_TYPES } from "../element-types.ts";
 import type { Entries, InferredOutput, SessionPlan } from "../plan.ts";
 import type { Api, Pointer } from "./api.ts";
 import { edited } from "./edited.ts";
+import type { Environment } from "./environment.ts";
+import { RunCosts } from "./run-costs.ts";
 import { configure } from "./session-options.ts";
-import { DEFAULT_MEMORY, Values } from "./values.ts";
+import { DEFAULT_MEMORY, type Values } from "./values.ts";
 
 const ARENA_ALLOCATOR = 1;
-const LOG_WARNINGS = 2;
 const LOG_FATAL_ERRORS = 4;
 
-/** A loaded graph. There is one in a process, so its few small helpers are left to the process's end. */
-export class Session implements Disposable {
-  readonly #api: Api;
-  readonly #values: Values;
-  readonly #environment: Pointer;
-  readonly #session: Pointer;
-  readonly #runOptions: Pointer;
-  /** Undefined if there is no arena. */
-  readonly #trimOptions: Pointer | undefined;
-  #lastWanted: readonly string[] = [];
-  /** Of the run under way. 0 is none. */
-  #inputValues = new BigUint64Array(0);
-  #outputValues = new BigUint64Array(0);
-  /** Keeps the data that the input values refer to from the garbage collector. */
-  #inputs: readonly Tensor[] = [];
+/** The arguments of `Run` after the session. */
+export type RunArguments = readonly [
+  options: Pointer,
+  inputNames: BigUint64Array,
+  inputs: BigUint64Array,
+  inputCount: number,
+  outputNames: BigUint64Array,
+  outputCount: number,
+  outputs: BigUint64Array,
+];
 
-  constructor(api: Api, plan: SessionPlan) {
-    this.#api = api;
-    this.#environment = api.get("CreateEnv", LOG_WARNINGS, "despina");
-    this.#values = new Values(api);
-    this.#runOptions = this.#createRunOptions(plan.runEntries);
-    if (plan.memoryArena) {
-      this.#trimOptions = this.#createRunOptions({ "memory.enable_memory_arena_shrinkage": "cpu:0" });
-      api.call.RunOptionsSetTerminate(this.#trimOptions);
-    }
+/** A loaded graph, with its weights and its pool of threads. Several runs may be under way on it. */
+export class Session implements AsyncDisposable {
+  readonly api: Api;
+  readonly values: Values;
+  readonly plan: SessionPlan;
+  readonly costs: RunCosts = new RunCosts();
+  /** Set by a run, for `trim`. */
+  someOutput: Pointer | undefined;
+  readonly #session: Pointer;
+  /** Of the inputs and outputs, in C's form. */
+  readonly #names = new Map<string, { readonly text: Buffer; readonly address: Pointer }>();
+  #runsOnThreads = 0;
+  #isPoolTaken = false;
+
+  private constructor({ api, values }: Environment, plan: SessionPlan, session: Pointer) {
+    this.api = api;
+    this.values = values;
+    this.plan = plan;
+    this.#session = session;
+    if (plan.memoryArena) this.#startArena();
+  }
+
+  /** On another thread, so that the worker's other models go on serving. */
+  static async load(environment: Environment, plan: SessionPlan): Promise<Session> {
+    const { api } = environment;
     const options = api.get("CreateSessionOptions");
     try {
       configure(api, options, plan);
-      this.#session = this.#load(plan, options);
+      return new Session(environment, plan, await create(environment, plan, options));
     } catch (error) {
       throw invalid(`failed to load '${plan.file}': ${messageOf(error)}`);
     } finally {
       api.release.SessionOptions(options);
     }
-    if (plan.memoryArena) this.#startArena();
+  }
+
+  get isRunning(): boolean {
+    return this.#runsOnThreads > 0 || this.#isPoolTaken;
   }
 
   /** In the file's order. */
   describeOutputs(): InferredOutput[] {
-    const api = this.#api;
+    const { api } = this;
     return Array.from({ length: Number(api.get("SessionGetOutputCount", this.#session)) }, (_, index) => {
       const type = api.get("SessionGetOutputTypeInfo", this.#session, index);
       const tensor = api.get("CastTypeInfoToTensorInfo", type);
       const elementType = tensor ? Number(api.get("GetTensorElementType", tensor)) : 0;
-      const shape = tensor && api.hasShape(tensor) ? { shape: this.#values.shapeOf(tensor) } : {};
+      const shape = tensor && api.hasShape(tensor) ? { shape: this.values.shapeOf(tensor) } : {};
       api.release.TypeInfo(type);
       return { elementType, ...shape };
     });
   }
 
-  /** The outputs are valid only inside `use`. One of ONNX's optional type may be missing. */
-  run(
-    inputs: readonly Tensor[],
-    wanted: readonly string[],
-    phases: Phases,
-    use: (outputs: Tensor[]) => void,
-  ): void {
-    const api = this.#api;
-    if (inputs.length > this.#inputValues.length) this.#inputValues = new BigUint64Array(inputs.length);
-    if (wanted.length > this.#outputValues.length) this.#outputValues = new BigUint64Array(wanted.length);
-    this.#inputs = inputs;
-    this.#lastWanted = wanted;
+  nameOf(name: string): Pointer {
+    const known = this.#names.get(name);
+    if (known) return known.address;
+    const text = Buffer.from(new ArrayBuffer(Buffer.byteLength(name) + 1));
+    text.write(name);
+    const address = this.api.addressOf(text);
+    this.#names.set(name, { text, address });
+    return address;
+  }
+
+  /** The caller releases them. */
+  createRunOptions(entries: Entries): Pointer {
+    const options = this.api.get("CreateRunOptions");
+    // A run that fails tells its client, and must not let clients fill the log.
+    this.api.call.RunOptionsSetRunLogSeverityLevel(options, LOG_FATAL_ERRORS);
+    for (const [key, value] of Object.entries(entries)) this.api.call.AddRunConfigEntry(options, key, value);
+    return options;
+  }
+
+  runHere(args: RunArguments): void {
+    this.api.call.Run(this.#session, ...args);
+  }
+
+  /**
+   * Width follows load. The pool's threads help whichever run has work for them, and a run does itself what they
+   * do not take. So a second run borrows one of them, where a thread of its own would compete with it for a core.
+   * Only one does: ONNX Runtime queues such runs at random, and another might wait behind it.
+   */
+  async runOnThread(args: RunArguments): Promise<void> {
+    const borrows = this.#runsOnThreads > 0 && !this.#isPoolTaken && this.#hasPool();
+    if (borrows) this.#isPoolTaken = true;
+    else this.#runsOnThreads += 1;
     try {
-      const names = this.#inputs.map((input, index) => {
-        this.#inputValues[index] = this.#values.create(input);
-        return input.name;
-      });
-      phases.modelStarts();
-      try {
-        api.call.Run(
-          this.#session,
-          this.#runOptions,
-          names,
-          this.#inputValues,
-          names.length,
-          wanted,
-          wanted.length,
-          this.#outputValues,
-        );
-      } finally {
-        phases.modelEnds();
-      }
-      const outputs: Tensor[] = [];
-      for (let index = 0; index < wanted.length; index++) {
-        const value = this.#outputValues[index] as Pointer;
-        if (api.get("HasValue", value)) outputs.push(this.#values.read(wanted[index] as string, value));
-      }
-      use(outputs);
+      await (borrows
+        ? this.api.runOnPool(this.#session, ...args)
+        : this.api.callOnThread("Run", this.#session, ...args));
     } finally {
-      this.#release(this.#outputValues);
-      this.#release(this.#inputValues);
-      this.#inputs = [];
+      if (borrows) this.#isPoolTaken = false;
+      else this.#runsOnThreads -= 1;
     }
   }
 
   /** The arena gives memory back only at the end of a run, so this starts one that stops at once. */
   trim(): void {
-    if (!this.#trimOptions || this.#lastWanted.length === 0) return;
+    if (!this.plan.memoryArena || !this.someOutput) return;
+    const options = this.createRunOptions({ "memory.enable_memory_arena_shrinkage": "cpu:0" });
+    const values = new BigUint64Array(1);
     try {
-      this.#api.call.Run(
-        this.#session,
-        this.#trimOptions,
-        [],
-        null,
-        0,
-        this.#lastWanted,
-        1,
-        this.#outputValues,
-      );
+      this.api.call.RunOptionsSetTerminate(options);
+      this.runHere([options, values, values, 0, BigUint64Array.of(this.someOutput), 1, values]);
     } catch {
       // It was told to stop.
     } finally {
-      this.#release(this.#outputValues);
+      if (values[0]) this.api.release.Value(values[0]);
+      this.api.release.RunOptions(options);
     }
   }
 
-  [Symbol.dispose](): void {
-    this.#api.release.Session(this.#session);
-    this.#api.release.Env(this.#environment);
+  /** Only once no run is under way. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.api.releaseSession(this.#session);
   }
 
-  #load({ file, edits }: SessionPlan, options: Pointer): Pointer {
-    const api = this.#api;
-    if (edits.length === 0) return api.get("CreateSession", this.#environment, file, options);
+  #hasPool(): boolean {
+    return this.plan.intraOpThreads > 1 && this.plan.providers.length === 0;
+  }
+
+  /** An arena keeps its first block for ever, so that one must not be made for a large request. */
+  #startArena(): void {
+    const { api } = this;
+    const memory = api.get("CreateCpuMemoryInfo", ARENA_ALLOCATOR, DEFAULT_MEMORY);
+    const arena = api.get("CreateAllocator", this.#session, memory);
+    api.release.Value(api.get("CreateTensorAsOrtValue", arena, BigInt64Array.of(1n), 1, ELEMENT_TYPES.UINT8));
+    api.release.Allocator(arena);
+    api.release.MemoryInfo(memory);
+  }
+}
+
+async function create(
+  { api, pointer }: Environment,
+  { file, edits }: SessionPlan,
+  options: Pointer,
+): Promise<Pointer> {
+  const session = new BigUint64Array(1);
+  if (edits.length === 0) {
+    await api.callOnThread("CreateSession", pointer, file, options, session);
+  } else {
     const model = edited(readFileSync(file), edits);
     api.call.AddSessionConfigEntry(
       options,
       "session.model_external_initializers_file_folder_path",
       dirname(file),
     );
-    return api.get("CreateSessionFromArray", this.#environment, model, model.length, options);
+    await api.callOnThread("CreateSessionFromArray", pointer, model, model.length, options, session);
   }
-
-  /** An arena keeps its first block for ever, so that one must not be made for a large request. */
-  #startArena(): void {
-    const api = this.#api;
-    const memory = api.get("CreateCpuMemoryInfo", ARENA_ALLOCATOR, DEFAULT_MEMORY);
-    const arena = api.get("CreateAllocator", this.#session, memory);
-    api.release.Value(api.get("CreateTensorAsOrtValue", arena, BigInt64Array.of(1n), 1, ELEMENT_TYPES.UINT8));
-    api.release.Allocator(arena);
-  }
-
-  #createRunOptions(entries: Entries): Pointer {
-    const options = this.#api.get("CreateRunOptions");
-    // A run that fails tells its client, and must not let clients fill the log.
-    this.#api.call.RunOptionsSetRunLogSeverityLevel(options, LOG_FATAL_ERRORS);
-    for (const [key, value] of Object.entries(entries)) this.#api.call.AddRunConfigEntry(options, key, value);
-    return options;
-  }
-
-  #release(values: BigUint64Array): void {
-    for (let index = 0; index < values.length; index++) {
-      if (values[index]) this.#api.release.Value(values[index] as Pointer);
-      values[index] = 0n;
-    }
-  }
+  return session[0] as Pointer;
 }

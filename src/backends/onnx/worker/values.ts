@@ -16,6 +16,8 @@ export class Values {
   readonly #api: Api;
   readonly #allocator: Pointer;
   readonly #cpuMemory: Pointer;
+  readonly #type = new Int32Array(1);
+  readonly #dimsAddress = new BigUint64Array(1);
   #dims = new BigInt64Array(8);
 
   constructor(api: Api) {
@@ -58,10 +60,12 @@ export class Values {
   /** The tensor's data is valid only until the value is released. */
   read(name: string, value: Pointer): Tensor {
     const api = this.#api;
-    const info = api.get("GetTensorTypeAndShape", value);
-    const datatype = datatypeOfElement(Number(api.get("GetTensorElementType", info)));
-    const shape = this.shapeOf(info);
-    api.release.TensorTypeAndShapeInfo(info);
+    const rank = Number(
+      api.get("GetTensorElementTypeAndShapeDataReference", value, this.#type, this.#dimsAddress),
+    );
+    const datatype = datatypeOfElement(this.#type[0] as number);
+    if (rank > 0) api.copy(this.#dimsFor(rank), this.#dimsAddress[0] as Pointer, 8 * rank);
+    const shape = this.#shape(rank);
     if (!datatype)
       throw new StatusError("INTERNAL", `output ${quote(name)} has a datatype that clients lack`);
     return { name, datatype, shape, data: this.#data(value, datatype, shape) };
@@ -69,10 +73,13 @@ export class Values {
 
   shapeOf(info: Pointer): number[] {
     const rank = Number(this.#api.get("GetDimensionsCount", info));
-    const dims = this.#dimsFor(rank);
-    this.#api.call.GetDimensions(info, dims, rank);
+    this.#api.call.GetDimensions(info, this.#dimsFor(rank), rank);
+    return this.#shape(rank);
+  }
+
+  #shape(rank: number): number[] {
     const shape: number[] = [];
-    for (let axis = 0; axis < rank; axis++) shape.push(Number(dims[axis]));
+    for (let axis = 0; axis < rank; axis++) shape.push(Number(this.#dims[axis]));
     return shape;
   }
 

@@ -1,0 +1,67 @@
+import { readFileSync } from "node:fs";
+import { systemClock } from "../../../base/clock.ts";
+import { loadLibc } from "../../../base/libc.ts";
+import type { Scope } from "../../../base/scope.ts";
+import type { SessionPlan } from "../plan.ts";
+import { ArenaWatch } from "./arena-watch.ts";
+import { Environment } from "./environment.ts";
+import { Session } from "./session.ts";
+
+/** A load or an unload frees much. A burst of them shares one trim of the heap. */
+const TRIM_AFTER_LOAD_MS = 200;
+
+/** The sessions of a worker. Each lasts for as long as an instance uses it. */
+export class Sessions implements Disposable {
+  readonly arenas: ArenaWatch = new ArenaWatch(systemClock, process.memoryUsage.rss, () => this.#trim());
+  readonly #byKey = new Map<string, { readonly loading: Promise<Session>; users: number }>();
+  readonly #loaded = new Set<Session>();
+  readonly #trimLater = setTimeout(() => loadLibc()?.trimHeap(), TRIM_AFTER_LOAD_MS);
+  #environment: Environment | undefined;
+
+  /** `user` keeps the session, even one that fails to load. */
+  use(key: string, plan: SessionPlan, user: Scope): Promise<Session> {
+    const entry = this.#byKey.get(key) ?? { loading: this.#load(plan), users: 0 };
+    this.#byKey.set(key, entry);
+    entry.users += 1;
+    user.defer(async () => {
+      if (--entry.users > 0) return;
+      this.#byKey.delete(key);
+      const session = await entry.loading.catch(() => undefined);
+      if (session) this.#loaded.delete(session);
+      await session?.[Symbol.asyncDispose]();
+      this.#trimLater.refresh();
+    });
+    return entry.loading;
+  }
+
+  /** False while it cannot be told from the memory of a run or a load. */
+  exceed(bytes: number): boolean {
+    if (privateBytes() <= bytes || this.#byKey.size > this.#loaded.size) return false;
+    if ([...this.#loaded].some((session) => session.isRunning)) return false;
+    this.arenas.trimNow();
+    return privateBytes() > bytes;
+  }
+
+  [Symbol.dispose](): void {
+    this.#environment?.[Symbol.dispose]();
+  }
+
+  async #load(plan: SessionPlan): Promise<Session> {
+    this.#environment ??= new Environment(plan.library);
+    const session = await Session.load(this.#environment, plan);
+    this.#loaded.add(session);
+    this.#trimLater.refresh();
+    return session;
+  }
+
+  #trim(): void {
+    for (const session of this.#loaded) session.trim();
+    globalThis.gc?.();
+    loadLibc()?.trimHeap();
+  }
+}
+
+/** Without code, mapped weights and shared memory, which all come back by themselves. Throws but on Linux. */
+function privateBytes(): number {
+  return Number(/^RssAnon:\s*(\d+)/m.exec(readFileSync("/proc/self/status", "latin1"))?.[1]) * 1024;
+}
