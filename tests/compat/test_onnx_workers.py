@@ -1,0 +1,200 @@
+"""Which ONNX models share a worker, and that none suffers for it."""
+
+import os
+import signal
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+from onnx import TensorProto, helper
+from test_onnx_runtime import accumulator
+
+from kit.graphs import graph, write_onnx
+from kit.metrics import metric
+from kit.repository import instances
+from kit.rest import control, get, infer, load, states, tensor, unload
+from kit.server import is_alive
+from kit.waiting import later, until
+
+MIB = 1 << 20
+FOR_EVER = 1 << 60
+EXPLICIT = ("--model-control-mode=explicit", "--load-model=*")
+
+
+def parameter(key, value):
+    return f'parameters {{ key: "{key}" value {{ string_value: "{value}" }} }}'
+
+
+def adder(repository, name, amount, config="", table_bytes=8):
+    nodes = [
+        ("Mul", ["X", "ZERO"], "ROW"),
+        ("Gather", ["TABLE", "ROW"], "AMOUNT"),
+        ("Add", ["X", "AMOUNT"], "Y"),
+    ]
+    table = np.full(table_bytes // 8, amount, np.int64)
+    model = graph(nodes, {"X": ("INT64", [1])}, {"Y": ("INT64", [1])}, TABLE=table, ZERO=np.int64(0))
+    write_onnx(repository, name, model, config)
+
+
+def looper(repository, name, config=""):
+    """Doubles its input by adding one that many times."""
+
+    def ports(**kinds):
+        return [
+            helper.make_tensor_value_info(key, kind, [1] if key.isupper() else [])
+            for key, kind in kinds.items()
+        ]
+
+    number, flag = TensorProto.INT64, TensorProto.BOOL
+    body = helper.make_graph(
+        [helper.make_node("Add", ["BEFORE", "one"], ["AFTER"]), helper.make_node("Identity", ["go"], ["on"])],
+        "body",
+        ports(round=number, go=flag, BEFORE=number),
+        ports(on=flag, AFTER=number),
+        [onnx.numpy_helper.from_array(np.int64([1]), "one")],
+    )
+    nodes = [("Loop", ["X", "", "X"], "Y", {"body": body})]
+    write_onnx(repository, name, graph(nodes, {"X": ("INT64", [1])}, {"Y": ("INT64", [1])}), config)
+
+
+def ask(server, name, value):
+    return infer(server, name, tensor("X", "INT64", [value]))
+
+
+def answer(response):
+    return response.json()["outputs"][0]["data"][0] if response.ok else response.text
+
+
+def step(server, value, **flags):
+    column = tensor("X", "INT32", [value], [1, 1])
+    return answer(infer(server, "accumulator", column, parameters={"sequence_id": 1, **flags}))
+
+
+def pids(server, name):
+    (model,) = (
+        each for each in get(server, "/console/internal/activity").json()["models"] if each["name"] == name
+    )
+    return {instance["pid"] for instance in model["instances"]}
+
+
+def start_endless(server, name):
+    running = later(ask, server, name, FOR_EVER)
+    until(lambda: sum(metric(server, "despina_execution_age_seconds", model=name)) > 0, what="the run")
+    return running
+
+
+def test_small_models_share_a_worker_and_its_memory_is_counted_once(repository, serve):
+    adder(repository, "a", 1)
+    adder(repository, "b", 2, instances(3))
+    adder(repository, "apart", 3, parameter("despina.share_worker", "false"))
+    adder(repository, "large", 4, instances(4), table_bytes=64 * MIB)
+    server = serve(*EXPLICIT)
+    names = ["a", "b", "apart", "large"]
+    assert [answer(ask(server, name, 10)) for name in names] == [11, 12, 13, 14]
+    (a,), (b,), (apart,), (large,) = (pids(server, name) for name in names)
+    assert a == b and len({a, apart, large, server.process.pid}) == 4
+
+    def resident(pid):
+        return psutil.Process(pid).memory_info().rss
+
+    def reported(*models):
+        return sum(sum(metric(server, "despina_model_memory_bytes", model=name)) for name in models)
+
+    until(lambda: resident(large) - resident(apart) < 100 * MIB, what="one copy of the weights")
+    assert reported("a", "b") == pytest.approx(resident(a), rel=0.2)
+    assert reported("large") == pytest.approx(resident(large), rel=0.2)
+    assert metric(server, "despina_model_instances", model="b") == [3]
+
+    unload(server, "a")
+    until(lambda: states(server, "a") == {"UNAVAILABLE"})
+    assert (answer(ask(server, "b", 10)), pids(server, "b")) == (12, {a})
+    unload(server, "b")
+    until(lambda: not is_alive(a), what="the worker to go with its last model")
+
+
+def test_concurrent_runs_on_one_session_get_their_own_answers(repository, serve):
+    looper(repository, "looper", instances(4))
+    server = serve()
+    values = range(2000, 2064)
+    asked = [later(ask, server, "looper", value) for value in values]
+    assert [answer(each.result()) for each in asked] == [2 * value for value in values]
+
+
+def test_when_a_shared_worker_is_killed_only_the_culprit_fails(repository, serve):
+    adder(repository, "a", 1)
+    looper(repository, "culprit")
+    accumulator(repository)
+    server = serve()
+    (shared,) = pids(server, "a")
+    assert step(server, 3, sequence_start=True) == 3
+    endless = start_endless(server, "culprit")
+    assert answer(ask(server, "a", 1)) == 2, "a slow run holds up no other model"
+
+    os.kill(shared, signal.SIGSTOP)
+    asked = [later(ask, server, "a", value) for value in range(8)]
+    stepping = later(step, server, 4)
+    for name in ("a", "accumulator"):
+        until(lambda name=name: sum(metric(server, "despina_execution_age_seconds", model=name)) > 0)
+    os.kill(shared, signal.SIGKILL)
+    assert [answer(each.result()) for each in asked] == list(range(1, 9))
+    assert stepping.result() == 7
+
+    for name in ("a", "culprit"):
+        until(lambda name=name: shared not in pids(server, name))
+    (own,) = pids(server, "culprit")
+    assert pids(server, "a") == pids(server, "accumulator") != {own}
+    until(lambda: psutil.Process(own).cpu_times().user > 1, what="the request to run again")
+    assert not endless.done()
+    os.kill(own, signal.SIGKILL)
+    assert "the process of model 'culprit' was killed by SIGKILL" in answer(endless.result())
+    assert (answer(ask(server, "culprit", 5)), step(server, 5, sequence_end=True)) == (10, 12)
+    assert server.stop() == 0
+
+
+def test_a_timeout_or_a_forced_unload_costs_other_models_nothing(repository, serve):
+    looper(repository, "limited", parameter("despina.execute_timeout_secs", 0.5))
+    looper(repository, "endless")
+    accumulator(repository)
+    server = serve(*EXPLICIT, "--drain-timeout-secs=1")
+    assert step(server, 3, sequence_start=True) == 3
+    assert "within its timeout of 0.5 s" in answer(ask(server, "limited", FOR_EVER))
+    assert (answer(ask(server, "limited", 2)), step(server, 1)) == (4, 4)
+
+    endless = start_endless(server, "endless")
+    assert control(server, "unload", "endless").ok
+    assert endless.result().status_code == 503
+    assert step(server, 1) == 5
+
+    # A worker that does not respond to a timeout is killed. It had started neither request.
+    (shared,) = pids(server, "accumulator")
+    os.kill(shared, signal.SIGSTOP)
+    stepping = later(step, server, 1)
+    assert (answer(ask(server, "limited", 2)), stepping.result()) == (4, 6)
+    assert not is_alive(shared)
+
+
+def test_a_worker_that_unloads_leave_large_is_replaced_under_traffic(repository, serve):
+    """The memory here is that of a constant, which ONNX Runtime works out at the load."""
+    nodes = [("Range", ["ZERO", "SIZE", "ONE"], "TABLE"), ("Gather", ["TABLE", "X"], "Y")]
+    constants = {"ZERO": np.int64(0), "SIZE": np.int64(20 * MIB), "ONE": np.int64(1)}
+    write_onnx(repository, "table", graph(nodes, {"X": ("INT64", [1])}, {"Y": ("INT64", [1])}, **constants))
+    adder(repository, "passing", 1, table_bytes=12 * MIB)
+    accumulator(repository)
+    server = serve(*EXPLICIT)
+    (old,) = pids(server, "accumulator")
+    total = step(server, 0, sequence_start=True)
+    for _ in range(3):
+        load(server, "passing")
+        unload(server, "passing")
+        until(lambda: states(server, "passing") == {"UNAVAILABLE"})
+
+    def is_replaced():
+        nonlocal total
+        total += 1
+        assert (step(server, 1), answer(ask(server, "table", total))) == (total, total)
+        return not is_alive(old)
+
+    until(is_replaced, what="the old worker to go")
+    is_replaced()
+    assert metric(server, "despina_instance_restarts_total", model="accumulator") == [0]
