@@ -40,6 +40,8 @@ def run(settings: Settings) -> Iterator[Row]:
     if settings.chart:
         settings.chart.write_text(ratio_chart(ratios))
     worst = min(ratios, key=ratios.__getitem__)
-    yield at_least("throughput over Triton's, geometric mean", statistics.geometric_mean(ratios.values()), 2)
-    yield at_least("the worst workload", ratios[worst], 0.9, worst)
+    yield at_least(
+        "throughput over Triton's, geometric mean", statistics.geometric_mean(ratios.values()), 2.6
+    )
+    yield at_least("the worst workload", ratios[worst], 1.1, worst)
     yield at_most("memory afterwards over Triton's", ours / theirs, 2, f"{ours:.0f} and {theirs:.0f} MiB")

@@ -1,6 +1,8 @@
 """Runs the benchmarks, and prints each figure beside its target. Nothing else should run meanwhile.
 
 npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [section or workload ...]
+
+The native sections need NATIVE_BACKENDS=DIR, which holds Triton's onnxruntime/libtriton_onnxruntime.so.
 """
 
 from __future__ import annotations
@@ -15,7 +17,20 @@ from report import Settings
 from workloads import WORKLOADS
 
 # Imported only when chosen, because some need packages that the others do not.
-SECTIONS = ["compare", "latency", "onnx_models", "memory", "growth", "pressure", "peers", "embeddings"]
+SECTIONS = [
+    "native_speed",
+    "native_memory",
+    "many_models",
+    "compare",
+    "latency",
+    "everyday",
+    "onnx_models",
+    "memory",
+    "growth",
+    "pressure",
+    "peers",
+    "embeddings",
+]
 
 
 def main() -> None:

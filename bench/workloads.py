@@ -187,16 +187,13 @@ def load_command(server: Server, work: Workload, seconds: int, scratch: Path) ->
     if work.wire != "grpc":
         path, headers, body = http_request(work)
         return wrk_command(server.url + path, headers, body, work.clients, seconds, scratch)
-    (scratch / "body").write_bytes(grpc_message(work))
+    return h2load_command(server, grpc_message(work), work.clients, seconds, scratch)
+
+
+def h2load_command(server: Server, message: bytes, clients: int, seconds: int, scratch: Path) -> list[str]:
+    (scratch / "body").write_bytes(message)
     options = ["-d", str(scratch / "body"), "-H", "content-type: application/grpc", "-H", "te: trailers"]
-    return [
-        "h2load",
-        "-c1",
-        f"-m{work.clients}",
-        f"-D{seconds}",
-        *options,
-        f"http://{server.grpc}{GRPC_PATH}",
-    ]
+    return ["h2load", "-c1", f"-m{clients}", f"-D{seconds}", *options, f"http://{server.grpc}{GRPC_PATH}"]
 
 
 def completed(command: list[str]) -> int:
