@@ -1,4 +1,3 @@
-import type { Writable } from "node:stream";
 import { invalid } from "../base/status.ts";
 import { copyInto, EMPTY } from "../tensor/payload.ts";
 import { sameShape, type Tensor } from "../tensor/tensor.ts";
@@ -23,6 +22,11 @@ interface EncodedLayout {
   readonly tensors: readonly Described[];
   readonly outputs: readonly string[];
   readonly json: Buffer;
+}
+
+interface Writable {
+  readonly writable: boolean;
+  write(bytes: Buffer): unknown;
 }
 
 /** Encodes frames, and merges those of one turn of the event loop into one write. */

@@ -25,6 +25,9 @@ import { sessionPlan } from "./session-plan.ts";
 import { backendSettings } from "./settings.ts";
 import { startWorker } from "./start-worker.ts";
 
+/** A second copy of these weights costs less than a session does. */
+const TINY_BYTES = 2 ** 20;
+
 /** Reads a model's graph in the server, and runs it in workers. Only they load ONNX Runtime. */
 export class OnnxBackend implements Backend {
   readonly #parts: BackendParts;
@@ -42,24 +45,22 @@ export class OnnxBackend implements Backend {
     let graph = await readGraph(file, abort);
     await checkExternalData(file, graph);
     const { edits, labels } = graph;
+    const bytes = await weightBytes(file, graph);
+    const hasFixedCost = graph.hasFixedCost();
     const cores = await usableCores();
     const sessionOf = (config: ModelConfig, spec: InstanceSpec): SessionPlan => {
       const options = sessionPlan(config, spec, settings, cores);
+      const hasPool = options.servesSiblings && options.intraOpThreads > 1 && spec.kind !== "GPU";
       return {
         ...options,
+        hasNarrowCopy: hasPool && hasFixedCost && bytes <= TINY_BYTES,
         file,
         logId: logIdOf(`ONNX Runtime in ${label}`),
         edits,
         library: findLibrary(options.providers),
       };
     };
-    const model = new ModelPlacement(
-      label,
-      source.models,
-      await weightBytes(file, graph),
-      this.#shared,
-      workers,
-    );
+    const model = new ModelPlacement(label, source.models, bytes, this.#shared, workers);
 
     const [instance] = instancePlans(source.config);
     if (instance && needsInference(source.config, graph)) {
@@ -87,7 +88,6 @@ export class OnnxBackend implements Backend {
       );
     }
 
-    const hasFixedCost = graph.hasFixedCost();
     return {
       config: prepared,
       labels,

@@ -21,7 +21,7 @@ export function sessionPlan(
   spec: InstanceSpec,
   settings: BackendSettings,
   cores: number,
-): Omit<SessionPlan, "library" | "file" | "logId" | "edits"> {
+): Omit<SessionPlan, "library" | "file" | "logId" | "edits" | "hasNarrowCopy"> {
   const share = Math.max(1, Math.floor(cores / spec.siblings));
   const written = (key: "intra_op_thread_count" | "inter_op_thread_count"): number => {
     const own = settings.globalThreadPool ? undefined : integerParameter(config, key);

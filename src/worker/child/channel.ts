@@ -1,8 +1,9 @@
-import { Socket } from "node:net";
+import { writeSync } from "node:fs";
+import { type OnReadOpts, Socket, type SocketConstructorOpts } from "node:net";
 import { loadLibc } from "../../base/libc.ts";
 import { once } from "../../base/scope.ts";
 import { EMPTY } from "../../tensor/payload.ts";
-import { Descriptor, type ReceivedFrame } from "../frame.ts";
+import { Descriptor, padded, type ReceivedFrame } from "../frame.ts";
 import { FrameReader } from "../frame-reader.ts";
 import { FrameWriter } from "../frame-writer.ts";
 import { Progress } from "../progress.ts";
@@ -21,13 +22,14 @@ export interface ChannelListener {
 const FOREVER = once(() => {});
 const OWNER: MemoryOwner = { lease: () => FOREVER, used: () => {} };
 
+const SLAB_BYTES = 64 * 1024;
+const LEAST_READ_BYTES = 16 * 1024;
+
 /** The worker's end of the sockets and the memory that it inherited. The process ends when they close. */
 export class Channel {
   readonly writer: FrameWriter;
   readonly progress: Progress;
   readonly #memory: TensorMemory;
-  readonly #work = new Socket({ fd: Descriptor.WORK });
-  readonly #control = new Socket({ fd: Descriptor.CONTROL });
   readonly #reply = new Socket({ fd: Descriptor.REPLY, readable: false });
   readonly #listener: ChannelListener;
 
@@ -38,10 +40,10 @@ export class Channel {
     this.#listener = listener;
     this.#memory = new TensorMemory(file, "worker", OWNER);
     this.progress = Progress.in(file);
-    this.writer = new FrameWriter(this.#reply, this.#memory);
+    this.writer = new FrameWriter({ writable: true, write: (bytes) => this.#write(bytes) }, this.#memory);
     this.#reply.on("error", () => process.exit(1));
-    this.#listen(this.#work, (frame) => listener.work(frame));
-    this.#listen(this.#control, (frame) => listener.control(frame));
+    this.#listen(Descriptor.WORK, (frame) => listener.work(frame));
+    this.#listen(Descriptor.CONTROL, (frame) => listener.control(frame));
   }
 
   /** False if some is still to be written: a model that blocked the thread now would hold it back. */
@@ -61,12 +63,35 @@ export class Channel {
     return this.#memory.trim();
   }
 
-  #listen(socket: Socket, receive: (frame: ReceivedFrame) => void): void {
+  /** Past the stream while it is empty: at a low rate, its cold code costs as much as a small model. */
+  #write(bytes: Buffer): void {
+    let written = 0;
+    try {
+      if (this.#reply.writableLength === 0) written = writeSync(Descriptor.REPLY, bytes);
+    } catch {
+      // The socket is full or broken, and the stream deals with both.
+    }
+    if (written < bytes.length) this.#reply.write(bytes.subarray(written));
+  }
+
+  /** Reads past the stream too. Frames are views of the slab, so no part of it is used twice. */
+  #listen(fd: number, receive: (frame: ReceivedFrame) => void): void {
     const reader = new FrameReader(this.#memory, receive);
-    socket.on("data", (chunk: Buffer) => {
-      reader.push(chunk);
-      this.#listener.proceed();
-    });
+    let free: Buffer = EMPTY;
+    const onread: OnReadOpts = {
+      buffer: () => {
+        if (free.length < LEAST_READ_BYTES) free = Buffer.alloc(SLAB_BYTES);
+        return free;
+      },
+      callback: (length) => {
+        const chunk = free.subarray(0, length);
+        free = free.subarray(padded(length));
+        reader.push(chunk);
+        this.#listener.proceed();
+        return true;
+      },
+    };
+    const socket = new Socket({ fd, onread } as SocketConstructorOpts).resume();
     for (const event of ["end", "error"]) socket.on(event, () => process.exit(1));
   }
 }

@@ -9,6 +9,9 @@ import type { InstancePlan, SessionPlan } from "../plan.ts";
 import { InstanceLoop } from "./instance-loop.ts";
 import { Sessions } from "./sessions.ts";
 
+/** Optimising costs as much CPU as about this many cold requests, so a worker that is hardly used is spared it. */
+const OPTIMIZE_AFTER_CALLS = 1000;
+
 /** Opens and closes a worker's instances, and gives each its frames. Nothing here waits for a run or a load. */
 export class GraphServer implements ChannelListener {
   readonly #channel: Channel = new Channel(this);
@@ -17,12 +20,14 @@ export class GraphServer implements ChannelListener {
   /** Both by instance number. */
   readonly #owners = new Map<number, Scope>();
   readonly #loops: (InstanceLoop | undefined)[] = [];
+  #calls = 0;
 
   work(frame: ReceivedFrame): void {
     if (frame.kind === Kind.MESSAGE) {
       void this.#handle(frame);
       return;
     }
+    if (++this.#calls === OPTIMIZE_AFTER_CALLS) optimizeEarly();
     const loop = this.#loops[frame.instance];
     if (loop) loop.take(frame);
     else frame.lease?.[Symbol.dispose]();
@@ -68,7 +73,6 @@ export class GraphServer implements ChannelListener {
     this.#log.verbose(`${name} runs ONNX Runtime ${session.api.version} on up to ${intraOpThreads} threads`);
     const warn = (message: string): void => this.#log.warn(`${name}: ${message}`);
     this.#loops[number] = owner.use(new InstanceLoop(number, plan, session, this.#channel, warn));
-    optimizeEarly();
   }
 
   async #close(number: number): Promise<void> {

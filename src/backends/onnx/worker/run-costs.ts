@@ -2,6 +2,8 @@
 export const SHORT_RUN_US = 1000;
 /** The trip to another thread and back costs about as much. */
 export const TINY_RUN_US = 100;
+/** Below this, a pool's threads cost more to wake than they save. */
+const WIDE_RUN_US = 250;
 /** Of the latest run, in the running mean. */
 const LATEST_WEIGHT = 1 / 4;
 /** For each run on another thread, whose time includes the trip. So one is tried here again now and then. */
@@ -13,6 +15,10 @@ export class RunCosts {
   #shortBytes = -1;
   #meanHereUs = 0;
   #lastEndUs = 0;
+
+  get isWorthWidth(): boolean {
+    return this.#meanHereUs >= WIDE_RUN_US;
+  }
 
   /** A run that is short but not tiny stays only while the graph is mostly idle. Otherwise instances overlap. */
   staysHere(bytes: number, nowUs: number, isRunning: boolean): boolean {

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { invalid, messageOf } from "../../../base/status.ts";
 import { ELEMENT_TYPES } from "../element-types.ts";
@@ -33,30 +33,31 @@ export class Session implements AsyncDisposable {
   /** Set by a run, for `trim`. */
   someOutput: Pointer | undefined;
   readonly #session: Pointer;
+  /** The same, if the plan has no narrow copy. */
+  readonly #narrow: Pointer;
   /** Of the inputs and outputs, in C's form. */
   readonly #names = new Map<string, { readonly text: Buffer; readonly address: Pointer }>();
   #runsOnThreads = 0;
   #isPoolTaken = false;
 
-  private constructor({ api, values }: Environment, plan: SessionPlan, session: Pointer) {
+  private constructor({ api, values }: Environment, plan: SessionPlan, session: Pointer, narrow: Pointer) {
     this.api = api;
     this.values = values;
     this.plan = plan;
     this.#session = session;
-    if (plan.memoryArena) this.#startArena();
+    this.#narrow = narrow;
+    if (plan.memoryArena) for (const copy of this.#copies()) this.#startArena(copy);
   }
 
   /** On another thread, so that the worker's other models go on serving. */
   static async load(environment: Environment, plan: SessionPlan): Promise<Session> {
-    const { api } = environment;
-    const options = api.get("CreateSessionOptions");
+    const session = await create(environment, plan);
     try {
-      configure(api, options, plan);
-      return new Session(environment, plan, await create(environment, plan, options));
+      const narrow = plan.hasNarrowCopy ? await create(environment, { ...plan, intraOpThreads: 1 }) : session;
+      return new Session(environment, plan, session, narrow);
     } catch (error) {
-      throw invalid(`failed to load '${plan.file}': ${messageOf(error)}`);
-    } finally {
-      api.release.SessionOptions(options);
+      await environment.api.releaseSession(session);
+      throw error;
     }
   }
 
@@ -97,7 +98,7 @@ export class Session implements AsyncDisposable {
   }
 
   runHere(args: RunArguments): void {
-    this.api.call.Run(this.#session, ...args);
+    this.api.call.Run(this.costs.isWorthWidth ? this.#session : this.#narrow, ...args);
   }
 
   /**
@@ -119,25 +120,33 @@ export class Session implements AsyncDisposable {
     }
   }
 
-  /** The arena gives memory back only at the end of a run, so this starts one that stops at once. */
   trim(): void {
     if (!this.plan.memoryArena || !this.someOutput) return;
-    const options = this.createRunOptions({ "memory.enable_memory_arena_shrinkage": "cpu:0" });
-    const values = new BigUint64Array(1);
-    try {
-      this.api.call.RunOptionsSetTerminate(options);
-      this.runHere([options, values, values, 0, BigUint64Array.of(this.someOutput), 1, values]);
-    } catch {
-      // It was told to stop.
-    } finally {
-      if (values[0]) this.api.release.Value(values[0]);
-      this.api.release.RunOptions(options);
-    }
+    for (const copy of this.#copies()) this.#trimArena(copy, BigUint64Array.of(this.someOutput));
   }
 
   /** Only once no run is under way. */
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.api.releaseSession(this.#session);
+  async [Symbol.asyncDispose](): Promise<void> {
+    for (const copy of this.#copies()) await this.api.releaseSession(copy);
+  }
+
+  #copies(): Set<Pointer> {
+    return new Set([this.#session, this.#narrow]);
+  }
+
+  /** The arena gives memory back only at the end of a run, so this starts one that stops at once. */
+  #trimArena(session: Pointer, outputName: BigUint64Array): void {
+    const options = this.createRunOptions({ "memory.enable_memory_arena_shrinkage": "cpu:0" });
+    const output = new BigUint64Array(1);
+    try {
+      this.api.call.RunOptionsSetTerminate(options);
+      this.api.call.Run(session, options, null, null, 0, outputName, 1, output);
+    } catch {
+      // It was told to stop.
+    } finally {
+      if (output[0]) this.api.release.Value(output[0]);
+      this.api.release.RunOptions(options);
+    }
   }
 
   #hasPool(): boolean {
@@ -145,32 +154,37 @@ export class Session implements AsyncDisposable {
   }
 
   /** An arena keeps its first block for ever, so that one must not be made for a large request. */
-  #startArena(): void {
+  #startArena(session: Pointer): void {
     const { api } = this;
     const memory = api.get("CreateCpuMemoryInfo", ARENA_ALLOCATOR, DEFAULT_MEMORY);
-    const arena = api.get("CreateAllocator", this.#session, memory);
+    const arena = api.get("CreateAllocator", session, memory);
     api.release.Value(api.get("CreateTensorAsOrtValue", arena, BigInt64Array.of(1n), 1, ELEMENT_TYPES.UINT8));
     api.release.Allocator(arena);
     api.release.MemoryInfo(memory);
   }
 }
 
-async function create(
-  { api, pointer }: Environment,
-  { file, edits }: SessionPlan,
-  options: Pointer,
-): Promise<Pointer> {
+async function create({ api, pointer }: Environment, plan: SessionPlan): Promise<Pointer> {
+  const { file, edits } = plan;
   const session = new BigUint64Array(1);
-  if (edits.length === 0) {
-    await api.callOnThread("CreateSession", pointer, file, options, session);
-  } else {
-    const model = edited(readFileSync(file), edits);
-    api.call.AddSessionConfigEntry(
-      options,
-      "session.model_external_initializers_file_folder_path",
-      dirname(file),
-    );
-    await api.callOnThread("CreateSessionFromArray", pointer, model, model.length, options, session);
+  const options = api.get("CreateSessionOptions");
+  try {
+    configure(api, options, plan);
+    if (edits.length === 0) {
+      await api.callOnThread("CreateSession", pointer, file, options, session);
+    } else {
+      const model = edited(await readFile(file), edits);
+      api.call.AddSessionConfigEntry(
+        options,
+        "session.model_external_initializers_file_folder_path",
+        dirname(file),
+      );
+      await api.callOnThread("CreateSessionFromArray", pointer, model, model.length, options, session);
+    }
+    return session[0] as Pointer;
+  } catch (error) {
+    throw invalid(`failed to load '${file}': ${messageOf(error)}`);
+  } finally {
+    api.release.SessionOptions(options);
   }
-  return session[0] as Pointer;
 }
