@@ -14,7 +14,7 @@ from kit.rest import get, load, ok
 
 from .grpc_client import over_stream
 from .jobs import Job
-from .models import Model
+from .models import MOST_INSTANCES, Model
 from .repository import write_config, write_weight
 from .run import Run, until
 from .verdict import CRASH_LOOP, HUNG, KILLED
@@ -36,7 +36,10 @@ async def overwrite(run: Run, model: Model, random: Random) -> None:
 
 
 async def resize(run: Run, model: Model, random: Random) -> None:
-    for count in (random.choice([n for n in (1, 2, 3) if n != model.instances]), model.instances):
+    for count in (
+        random.choice([n for n in range(1, MOST_INSTANCES + 1) if n != model.instances]),
+        model.instances,
+    ):
         write_config(run.server.repository, model, count)
         await asyncio.to_thread(load, run.server, model.name)
         await _has_instances(run, model, count)
@@ -80,7 +83,8 @@ async def hang(run: Run, model: Model, random: Random) -> None:
 
 async def _end(run: Run, model: Model, worker: psutil.Process, kind: str, how: int) -> None:
     async def is_gone() -> bool:
-        return worker.pid not in await _pids(run, model)
+        sharing = [other for other in run.models if model.may_share_worker(other)]
+        return not any([worker.pid in await _pids(run, other) for other in sharing])
 
     recent = run.history.between(time.monotonic() - 60, time.monotonic())
     deaths = 1 + sum(period.model == model.name and period.kind in (KILLED, HUNG) for period in recent)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 SEQUENCE_SLOTS = 2
 EXECUTE_TIMEOUT_SECS = 5
 WIDE = 1024
+MOST_INSTANCES = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Model:
     sequences: bool = False
     has_timeout: bool = False
     config: str = ""
+
+    def may_share_worker(self, other: Model) -> bool:
+        return other is self or self.backend == other.backend == "onnxruntime"
 
     def weighted(self) -> list[str]:
         """The models whose workers a request to this one passes through."""

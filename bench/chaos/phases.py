@@ -17,7 +17,7 @@ from .footprint import ALLOWED_GROWTH, MIB, memory, resources
 from .grpc_client import open_channel, over_stream
 from .http_client import over_http
 from .jobs import Job
-from .models import MODELS
+from .models import MODELS, MOST_INSTANCES
 from .run import PATIENCE, Run, until
 from .schedule import inject_faults
 from .verdict import HUNG, KILLED, SHUTDOWN
@@ -87,8 +87,9 @@ def _check_restarts(run: Run) -> None:
     deaths = collections.Counter(p.model for p in run.history.periods if p.kind in (KILLED, HUNG))
     for model in run.models:
         restarts = sum(metric(run.server, "despina_instance_restarts_total", model=model.name))
-        if restarts > deaths[model.name]:
-            evidence = f"{restarts:.0f} restarts for {deaths[model.name]} injected deaths"
+        injected = sum(deaths[other.name] for other in run.models if model.may_share_worker(other))
+        if restarts > injected * (MOST_INSTANCES if model.backend == "onnxruntime" else 1):
+            evidence = f"{restarts:.0f} restarts for {injected} injected deaths"
             run.fail(f"a worker ended by itself: '{model.name}'", evidence)
 
 

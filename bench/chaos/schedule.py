@@ -43,6 +43,11 @@ def _has_workers(model: Model) -> bool:
     return model.backend != "ensemble"
 
 
+def _is_onnx(model: Model) -> bool:
+    """These share a worker, until it dies while they run."""
+    return model.backend == "onnxruntime"
+
+
 def _is_wide(model: Model) -> bool:
     return model.repeat > 1
 
@@ -53,7 +58,7 @@ GROUPS = [
         [
             *[Fault(model_faults.reload, _has_workers)] * 3,
             *[Fault(model_faults.resize, _has_workers)] * 2,
-            Fault(model_faults.overwrite, lambda model: model.backend == "onnxruntime"),
+            Fault(model_faults.overwrite, _is_onnx),
             Fault(model_faults.overwrite, _has_workers),
         ],
         rest_secs=0.5,
@@ -63,6 +68,7 @@ GROUPS = [
         "signals",
         [
             *[Fault(model_faults.kill, _has_workers)] * 5,
+            Fault(model_faults.kill, _is_onnx),
             *[Fault(model_faults.stop_and_continue, _has_workers)] * 2,
             Fault(model_faults.crash_loop, _has_workers),
             Fault(model_faults.hang, lambda model: model.has_timeout),

@@ -13,7 +13,7 @@ from test_onnx_runtime import accumulator
 from kit.graphs import graph, write_onnx
 from kit.metrics import metric
 from kit.repository import instances
-from kit.rest import control, get, infer, load, states, tensor, unload
+from kit.rest import control, get, infer, load, serving, states, tensor, unload
 from kit.server import is_alive
 from kit.waiting import later, until
 
@@ -198,3 +198,12 @@ def test_a_worker_that_unloads_leave_large_is_replaced_under_traffic(repository,
     until(is_replaced, what="the old worker to go")
     is_replaced()
     assert metric(server, "despina_instance_restarts_total", model="accumulator") == [0]
+
+
+def test_the_memory_budget_counts_a_shared_worker_once(repository, serve):
+    names = [f"m{number}" for number in range(12)]
+    for number, name in enumerate(names):
+        adder(repository, name, number)
+    server = serve("--model-control-mode=on-demand", f"--memory-budget={200 * MIB}")
+    assert [answer(ask(server, name, 0)) for name in names] == list(range(12))
+    assert serving(server) == set(names)

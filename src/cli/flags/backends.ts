@@ -54,7 +54,7 @@ export const BACKEND_FLAGS = {
     ignored(
       "onnxruntime,enable-global-threadpool",
       bool,
-      "Each instance is a process with its own threads; the two thread counts apply to each, with or without it.",
+      "Each model has threads of its own; the two thread counts apply to each, with or without it.",
     ),
     ignored("python,shm-default-byte-size", bytes(), GROWS),
     ignored("python,shm-growth-byte-size", bytes(), GROWS),
