@@ -27,8 +27,6 @@ export interface Phases {
 export interface Runtime {
   /** Every call must get a final response, now or later. A failure that escapes from here ends the worker. */
   execute(batch: readonly WorkerCall[], phases: Phases): void | Promise<void>;
-  /** Large tensors have stopped coming: a good moment to give memory back. */
-  trim?(): void;
   /** The model's own opinion. It may be asked while `execute` waits. */
   readonly isReady?: (() => Promise<boolean>) | undefined;
 }

@@ -52,7 +52,7 @@ class WorkLoop<Settings> implements ChannelListener {
     if (message.op === "cancel") this.#incoming.update(message.id, { cancelled: true });
     else if (message.op === "pause") this.#incoming.update(message.id, { paused: message.paused });
     else if (message.op === "ping") void sendResult(writer, frame, () => {});
-    else if (message.op === "trim") void sendResult(writer, frame, () => this.#trim());
+    else if (message.op === "trim") void sendResult(writer, frame, () => this.#channel.trim());
     else if (message.op === "ready") void sendResult(writer, frame, () => this.#runtime?.isReady?.());
     else if (message.op === "stack") writeSync(Descriptor.CONTROL, describeWait());
   }
@@ -123,12 +123,6 @@ class WorkLoop<Settings> implements ChannelListener {
   async #finalize(): Promise<void> {
     await using _runtime = this.#runtime;
     this.#runtime = undefined;
-  }
-
-  #trim(): boolean {
-    const holding = this.#channel.trim();
-    if (!holding) this.#runtime?.trim?.();
-    return holding;
   }
 }
 

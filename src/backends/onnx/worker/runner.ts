@@ -42,10 +42,14 @@ export class Runner implements Disposable {
     try {
       const args = this.#prepare(inputs, wanted);
       let bytes = 0;
-      for (const { data } of inputs) bytes += data.length;
+      let isPredictable = this.#hasFixedCost;
+      for (const { data } of inputs) {
+        bytes += data.length;
+        isPredictable &&= data.length > 0; // An empty tensor's other axes may have any size.
+      }
       const startUs = systemClock.nowUs();
       phases.modelStarts();
-      if (this.#hasFixedCost && session.costs.staysHere(bytes, startUs, session.isRunning)) {
+      if (isPredictable && session.costs.staysHere(bytes, startUs, session.isRunning)) {
         try {
           session.runHere(args);
         } finally {
