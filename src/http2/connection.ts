@@ -21,6 +21,9 @@ import { StreamTable } from "./stream-table.ts";
 
 /** Closing a socket while the client still writes to it makes the kernel drop the end of our last answer. */
 export const LINGER_US = US_PER_SECOND;
+/** What the socket has taken may still wait in the kernel. It is given this rate, and at most this long. */
+const SLOW_BYTES_PER_SECOND = 256 * 1024;
+export const MAX_TRANSIT_US = 10 * US_PER_SECOND;
 /** How long a client may take to confirm the first GOAWAY. */
 export const GOAWAY_WAIT_US = 20 * US_PER_SECOND;
 /** A client may answer what it gets with a ping, new settings, and an update of each window. */
@@ -55,6 +58,8 @@ export class Http2Connection implements FrameSink, StreamOwner, SenderListener {
   #timer: Timer | undefined;
   readonly #pings = new Map<number, () => void>();
   #lastPing = 0;
+  /** When a slow client will have got all answers so far. */
+  #deliveredUs = Number.NEGATIVE_INFINITY;
   #usedWindowBytes = 0;
   #heldBytes = 0;
   #framesInTurn = 0;
@@ -74,7 +79,9 @@ export class Http2Connection implements FrameSink, StreamOwner, SenderListener {
     socket.on("data", (chunk: Buffer) => this.#read(chunk));
     socket.on("error", () => socket.destroy());
     socket.on("end", () => socket.destroy());
-    socket.on("finish", () => this.#linger(this.lastActiveUs + LINGER_US - clock.nowUs()));
+    socket.on("finish", () =>
+      this.#linger(Math.max(this.lastActiveUs + LINGER_US, this.#deliveredUs) - clock.nowUs()),
+    );
     socket.on("close", () => this.#closed());
   }
 
@@ -207,7 +214,11 @@ export class Http2Connection implements FrameSink, StreamOwner, SenderListener {
   wrote(streams: number, bytes: number): void {
     if (!this.#isReading) this.sender.schedule();
     if (streams === 0) return;
-    this.lastActiveUs = this.#clock.nowUs();
+    const nowUs = this.#clock.nowUs();
+    this.lastActiveUs = nowUs;
+    const transitUs =
+      Math.max(this.#deliveredUs - nowUs, 0) + (bytes / SLOW_BYTES_PER_SECOND) * US_PER_SECOND;
+    this.#deliveredUs = nowUs + Math.min(transitUs, MAX_TRANSIT_US);
     // It may go below zero, since the client answers only when the bytes reach it.
     const earned = streams * OVERHEAD_PER_ANSWER + bytes / 1024;
     this.#overhead = Math.max(this.#overhead - earned, -limits.OVERHEAD_BURST);

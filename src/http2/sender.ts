@@ -6,7 +6,7 @@ import { DEFAULT_FRAME_BYTES, DEFAULT_WINDOW_BYTES } from "./protocol.ts";
 /** A write cannot be taken back and reports only its end, so it is also the unit of a reader's progress. */
 const MAX_WRITE_BYTES = 1024 * 1024;
 /** What a stream may send before the next one's turn. */
-const TURN_BYTES = 64 * 1024;
+export const TURN_BYTES = 64 * 1024;
 
 /** A stream, as the sender sees it. */
 export interface Source {
@@ -38,6 +38,8 @@ export class Sender {
   streamWindowBytes = DEFAULT_WINDOW_BYTES;
   /** What the connection may still send. Call `schedule` after raising it. */
   windowBytes = DEFAULT_WINDOW_BYTES;
+  /** All that the socket has taken. */
+  sentBytes = 0;
   readonly writer = new FrameWriter();
   readonly #socket: Socket;
   readonly #listener: SenderListener;
@@ -46,7 +48,6 @@ export class Sender {
   readonly #blocked = new Queue<Source>();
   #inWrite: Source[] = [];
   #writeBytes = 0;
-  #writes = 0;
   #isScheduled = false;
   #isEnding = false;
   #isHeld = false;
@@ -56,9 +57,9 @@ export class Sender {
     this.#listener = listener;
   }
 
-  /** While a write is under way, its number. */
+  /** While a write is under way, a number that no other has. */
   get progress(): number | undefined {
-    return this.#writeBytes > 0 ? this.#writes : undefined;
+    return this.#writeBytes > 0 ? this.sentBytes : undefined;
   }
 
   /** Sends a frame that no window holds back: some 32-bit numbers, and then some bytes. */
@@ -144,7 +145,7 @@ export class Sender {
 
   readonly #written = (failure?: Error | null): void => {
     if (failure || this.#socket.destroyed) return; // `closed` follows.
-    this.#writes += 1;
+    this.sentBytes += this.#writeBytes;
     this.writer.written();
     this.#listener.wrote(this.#inWrite.length, this.#writeBytes);
     this.#endWrite(true);

@@ -80,6 +80,11 @@ export class Stream implements Source {
     return this.#unsent.waitingBytes + this.#unsent.writingBytes;
   }
 
+  /** Of all streams on its connection. */
+  get connectionSentBytes(): number {
+    return this.#owner.sender.sentBytes;
+  }
+
   /** Sends the response's headers, as `encodeHeaders` made them. */
   respond(block: Buffer): void {
     this.#head = block;

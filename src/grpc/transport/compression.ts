@@ -18,6 +18,8 @@ export interface Compression {
 
 const LEVELS = { low: 1, medium: 6, high: 9 } as const;
 const CHUNK_BYTES = 64 * 1024;
+/** Data that packs well gives no output for a long time, so progress is also told by the input. */
+const SLICE_BYTES = 1024 * 1024;
 
 /** How to compress for a client that sent this grpc-accept-encoding, if at all. */
 export function chooseCompression(
@@ -31,9 +33,17 @@ export function chooseCompression(
 }
 
 /** Takes and gives a message with its prefix. Nothing reads `message` once this has settled. */
-export async function compress(message: Payload, { encoding, level }: Compression): Promise<Payload> {
+export async function compress(
+  message: Payload,
+  { encoding, level }: Compression,
+  progressed: () => void,
+): Promise<Payload> {
   const packer = (encoding === "gzip" ? createGzip : createDeflate)({ level, chunkSize: CHUNK_BYTES });
-  const packed = await transform(packer, slice(message, PREFIX_BYTES, message.length), () => {});
+  for (const piece of piecesOf(slice(message, PREFIX_BYTES, message.length))) {
+    for (let at = 0; at < piece.length; at += SLICE_BYTES)
+      packer.write(piece.subarray(at, at + SLICE_BYTES), progressed);
+  }
+  const packed = await outputOf(packer, progressed);
   return payloadOf([prefixOf(packed.length, true), ...piecesOf(packed)]);
 }
 
@@ -56,8 +66,9 @@ export async function inflate(
     );
   }
   const unpacker = (encoding === "gzip" ? createGunzip : createInflate)({ chunkSize: CHUNK_BYTES });
+  for (const piece of piecesOf(bytes)) unpacker.write(piece);
   try {
-    return await transform(unpacker, bytes, grow);
+    return await outputOf(unpacker, grow);
   } catch (error) {
     if (!(error instanceof Error && "errno" in error)) throw error;
     throw new RpcError("INTERNAL", `the request is not valid ${encoding} data: ${messageOf(error)}.`);
@@ -65,8 +76,7 @@ export async function inflate(
 }
 
 /** zlib works on the thread pool. Leaving the loop early destroys the stream. */
-async function transform(zlib: Transform, input: Payload, grow: (bytes: number) => void): Promise<Payload> {
-  for (const piece of piecesOf(input)) zlib.write(piece);
+async function outputOf(zlib: Transform, grow: (bytes: number) => void): Promise<Payload> {
   zlib.end();
   const pieces: Buffer[] = [];
   for await (const piece of zlib as AsyncIterable<Buffer>) {

@@ -82,10 +82,17 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
     // gRPC's C++ and Python clients fail a large call, unsent, if it starts just as they read a GOAWAY.
     // Callers mostly start one on getting an answer, so no answer leaves shortly before or after it.
     const { sender } = this.#http2;
+    const afterQuiet = (next: () => void): void => {
+      this.#reportHold();
+      this.#after(QUIET_US, next);
+    };
     sender.setHeld(true);
-    this.#after(QUIET_US, () => {
+    afterQuiet(() => {
       this.#http2.goAway();
-      this.#after(QUIET_US, () => sender.setHeld(false));
+      afterQuiet(() => {
+        this.#reportHold();
+        sender.setHeld(false);
+      });
     });
   }
 
@@ -147,6 +154,10 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
 
   #servers(): StreamServer[] {
     return this.#http2.streams.all().map(({ listener }) => listener as StreamServer);
+  }
+
+  #reportHold(): void {
+    for (const server of this.#servers()) server.held?.();
   }
 
   #scheduleRetirement({

@@ -37,6 +37,8 @@ export interface StreamServer extends StreamListener {
   drain(reason: Error): void;
   /** Resets the stream if it has been the client's turn since the last check, and the client has done nothing. */
   checkStall(): void;
+  /** The server is holding its answers back, which is no stall of the client. */
+  held?(): void;
 }
 
 export interface ExchangeOwner {
@@ -138,6 +140,10 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
     const isStalled = progress !== undefined && progress === this.#lastProgress;
     this.#lastProgress = progress;
     if (isStalled) this.#stream.reset(ERROR.CANCEL);
+  }
+
+  held(): void {
+    this.client.sent(0);
   }
 
   data(piece: Buffer): void {

@@ -1,6 +1,7 @@
 import { Queue } from "../../base/queue.ts";
 import type { Client } from "../../flow/client.ts";
 import { encodeHeaders } from "../../http2/hpack.ts";
+import { TURN_BYTES } from "../../http2/sender.ts";
 import type { Stream } from "../../http2/stream.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { OK, type Trailers, trailersOf } from "../status.ts";
@@ -42,6 +43,8 @@ export class Outbox {
   /** What the current step needs, and how much of that has left. */
   #stepBytes = 0;
   #doneBytes = 0;
+  /** What the connection had sent when the last step ended. */
+  #connectionBytes = 0;
 
   constructor(stream: Stream, compression: Compression | undefined, client: Client) {
     this.#stream = stream;
@@ -82,7 +85,8 @@ export class Outbox {
   sent(bytes: number): void {
     this.#stepBytes ||= Math.min(bytes + this.#stream.unsentBytes, STEP_BYTES);
     this.#doneBytes += bytes;
-    if (this.#doneBytes < this.#stepBytes) return;
+    if (this.#doneBytes < this.#stepBytes && !this.#hasHadTurn()) return;
+    this.#connectionBytes = this.#stream.connectionSentBytes;
     this.#steps += 1;
     this.#client.sent(this.#endStep());
   }
@@ -92,6 +96,21 @@ export class Outbox {
     this.trailers = undefined;
     this.#dropWaiting();
     this.#client.queued(-droppedBytes - this.#endStep());
+  }
+
+  /** A stream whose own window is open waits only for the others, so their bytes count for its step. */
+  #hasHadTurn(): boolean {
+    const { hasData, connectionSentBytes } = this.#stream;
+    return (
+      hasData && this.#doneBytes >= TURN_BYTES && connectionSentBytes - this.#connectionBytes >= STEP_BYTES
+    );
+  }
+
+  /** A client that has read all that it was sent waits for zlib, and has nothing to make up for. */
+  #compressionProgressed(): void {
+    if (this.#stream.unsentBytes > 0) return;
+    this.#client.overran(Number.NEGATIVE_INFINITY);
+    this.#client.sent(0);
   }
 
   #endStep(): number {
@@ -114,7 +133,9 @@ export class Outbox {
           continue;
         }
         using _lease = next.lease; // zlib reads the message even after a reset.
-        const packed = await compress(next.bytes, this.#compression as Compression);
+        const packed = await compress(next.bytes, this.#compression as Compression, () =>
+          this.#compressionProgressed(),
+        );
         this.#write(packed, undefined);
         this.#client.queued((this.#stream.isOver ? 0 : packed.length) - next.bytes.length);
       }
