@@ -207,3 +207,88 @@ def test_the_memory_budget_counts_a_shared_worker_once(repository, serve):
     server = serve("--model-control-mode=on-demand", f"--memory-budget={200 * MIB}")
     assert [answer(ask(server, name, 0)) for name in names] == list(range(12))
     assert serving(server) == set(names)
+
+
+def test_a_model_whose_run_cannot_be_stopped_costs_the_others_their_worker_only_once(repository, serve):
+    nodes = [
+        ("Expand", ["ONE", "X"], "ROW"),
+        ("Unsqueeze", ["ROW", "AXES"], "IMAGE"),
+        ("LpPool", ["IMAGE"], "Y", {"kernel_shape": [MIB]}),
+    ]
+    constants = {"ONE": np.float32([1]), "AXES": np.int64([0, 1])}
+    model = graph(nodes, {"X": ("INT64", [1])}, {"Y": ("FLOAT", [1, 1, "n"])}, **constants)
+    write_onnx(repository, "stuck", model, instances(1) + parameter("despina.execute_timeout_secs", 0.3))
+    adder(repository, "a", 1)
+    server = serve()
+    workers = []
+    for _ in range(2):
+        assert "within its timeout" in answer(ask(server, "stuck", 2 * MIB))
+        assert answer(ask(server, "a", 1)) == 2
+        until(lambda: all(is_alive(pid) for pid in pids(server, "a")))
+        workers.append(pids(server, "a"))
+    assert workers[0] == workers[1]
+
+
+def test_a_load_does_not_wait_for_a_shared_worker_that_has_been_stopped(repository, serve):
+    adder(repository, "a", 1)
+    adder(repository, "b", 2)
+    server = serve("--model-control-mode=explicit", "--load-model=a", "--model-load-timeout-secs=15")
+    (shared,) = pids(server, "a")
+    os.kill(shared, signal.SIGSTOP)
+    waiting = later(ask, server, "a", 1)
+    load(server, "b")
+    assert (answer(waiting.result()), answer(ask(server, "b", 1))) == (2, 3)
+
+
+def test_flushing_denormals_holds_for_every_run_of_its_model_and_for_no_other(repository, serve):
+    nodes = [
+        ("Expand", ["TINY", "X"], "ROW"),
+        ("Mul", ["ROW", "TINY"], "DENORMAL"),
+        ("Div", ["DENORMAL", "ROW"], "Y"),
+    ]
+    model = graph(nodes, {"X": ("INT64", [1])}, {"Y": ("FLOAT", ["n"])}, TINY=np.float32([2**-70]))
+    write_onnx(repository, "flushing", model, parameter("session.set_denormal_as_zero", 1))
+    write_onnx(repository, "exact", model)
+    server = serve("--model-control-mode=explicit", "--load-model=flushing")
+    load(server, "exact")
+    found = {name: {answer(ask(server, name, 1)) > 0 for _ in range(40)} for name in ("flushing", "exact")}
+    assert found == {"flushing": {False}, "exact": {True}}
+
+
+def test_a_slow_run_in_parallel_mode_holds_up_no_other_model_when_memory_is_given_back(repository, serve):
+    parallel = parameter("execution_mode", 1) + parameter("inter_op_thread_count", 2)
+    looper(repository, "looper", instances(1) + parallel)
+    ports = ("INT64", ["n"])
+    echo = graph([("Identity", ["X"], "Y")], {"X": ports}, {"Y": ports})
+    write_onnx(repository, "echo", echo, "max_batch_size: 0")
+    server = serve("--exit-timeout-secs=1")
+    (shared,) = pids(server, "echo")
+    start_endless(server, "looper")
+    assert answer(infer(server, "echo", tensor("X", "INT64", [7] * 5000))) == 7
+
+    def holds_tensors():
+        assert answer(infer(server, "echo", tensor("X", "INT64", [1]), timeout=5)) == 1
+        return os.stat(memory).st_blocks * 512 > 32 * 1024
+
+    folder = f"/proc/{shared}/fd"
+    (memory,) = (each.path for each in os.scandir(folder) if "memfd:despina" in os.readlink(each.path))
+    until(lambda: not holds_tensors(), what="the memory to be given back")
+    holds_tensors()
+    os.kill(server.process.pid, signal.SIGKILL)
+
+
+def test_a_run_that_its_shape_makes_slow_holds_up_no_other_model(repository, serve):
+    nodes = [("Transpose", ["X"], "T"), ("MatMul", ["X", "T"], "P0")]
+    nodes += [("MatMul", [f"P{power}"] * 2, f"P{power + 1}") for power in range(60)]
+    nodes += [("Identity", ["P60"], "Y")]
+    model = graph(nodes, {"X": ("FLOAT", ["n", "m"])}, {"Y": ("FLOAT", ["n", "n"])})
+    write_onnx(
+        repository, "square", model, "max_batch_size: 0 " + parameter("despina.execute_timeout_secs", 0.3)
+    )
+    adder(repository, "a", 1)
+    server = serve()
+    shared = pids(server, "a")
+    for _ in range(20):
+        assert answer(infer(server, "square", tensor("X", "FP32", [[0] * 1500]))) == 0
+    assert "within its timeout" in answer(infer(server, "square", tensor("X", "FP32", [[0]] * 1500)))
+    assert (answer(ask(server, "a", 1)), pids(server, "a")) == (2, shared)

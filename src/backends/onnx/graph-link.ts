@@ -11,7 +11,7 @@ export interface LinkSpec {
   /** For messages: "model 'x'". */
   readonly label: string;
   readonly weightBytes: number;
-  /** The model may have caused the death of a shared worker. */
+  /** The model may have caused the end of a shared worker. */
   suspect(): void;
   reopen(abort: AbortSignal): Promise<InstanceLink>;
 }

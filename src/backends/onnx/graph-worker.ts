@@ -11,6 +11,8 @@ import { startWorker, type WorkerSpec } from "./start-worker.ts";
 
 /** A run can be stopped only between two operators. After this, the process is killed. */
 const STOP_GRACE_US = US_PER_SECOND;
+/** Its own thread waits for no run and no load, so a worker that takes this long to answer is stuck. */
+const ANSWER_TIMEOUT_US = 5 * US_PER_SECOND;
 /** What a session takes beside its weights, roughly. */
 const SESSION_BYTES = 2 ** 20;
 /** A shared worker is replaced if an unload leaves it with more than this, and four times its sessions. */
@@ -37,6 +39,7 @@ export class GraphWorker implements LinkOwner {
   /** Instances that wait for the process to start count too. */
   #users = 0;
   #unloadedBytes = 0;
+  #hasOpened = false;
   #wasKilled = false;
   #isRetiring = false;
 
@@ -78,7 +81,9 @@ export class GraphWorker implements LinkOwner {
     try {
       using _listening = onAbort(abort, (reason) => link.kill(toStatus(reason)));
       abort.throwIfAborted();
+      if (this.#hasOpened) void this.#killIfStuck(worker);
       await worker.invoke({ op: "open", instance, plan });
+      this.#hasOpened = true;
       abort.throwIfAborted();
       link.isLoading = false;
       if (this.#isRetiring) setImmediate(() => link.leave());
@@ -101,6 +106,7 @@ export class GraphWorker implements LinkOwner {
     const { instance, killedFor, spec } = link;
     const closed = worker.invoke({ op: "close", instance }).catch(() => worker.ended);
     if (!(await within(clock, killedFor ? STOP_GRACE_US : finalizeTimeoutUs, closed))) {
+      spec.suspect();
       this.#kill(worker, killedFor ?? new StatusError("INTERNAL", `${spec.label} did not stop`));
     }
     await closed;
@@ -129,6 +135,17 @@ export class GraphWorker implements LinkOwner {
     this.#wasKilled = true;
     this.#available.delete(this);
     worker.kill(cause);
+  }
+
+  /** Otherwise every load that joined a stopped worker would wait with it. */
+  async #killIfStuck(worker: Worker): Promise<void> {
+    const answered = worker.invokeNow({ op: "ready" }).catch(() => false);
+    if ((await within(this.#parts.clock, ANSWER_TIMEOUT_US, answered)) || this.#wasKilled) return;
+    const problem = `the worker of ${this.#label} did not answer within ${ANSWER_TIMEOUT_US / US_PER_SECOND} s`;
+    this.#parts.log.error(
+      `${problem}, and is killed. Its instances are loaded again, and keep their requests.`,
+    );
+    this.#kill(worker, new StatusError("INTERNAL", problem));
   }
 
   #receive(frame: ReceivedFrame): void {

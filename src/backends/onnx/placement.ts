@@ -28,7 +28,7 @@ export class ModelPlacement {
   readonly #parts: WorkerParts;
   /** By device. */
   readonly #own = new Map<string, Set<GraphWorker>>();
-  /** It was running or loading when a shared worker died, and shares none again. */
+  /** It was at work when a shared worker died, or would not stop, and shares none again. */
   #isSuspect = false;
   #sessions = 0;
 
@@ -51,16 +51,16 @@ export class ModelPlacement {
     const { spec, session, batch, hasFixedCost } = wanted;
     const device = `${spec.kind} ${spec.deviceId}`;
     const sessionKey = `${this.#id} ${session.servesSiblings ? device : ++this.#sessions}`;
-    const hasOwnCode = session.operatorLibraries.length > 0;
+    const { isIsolated } = session;
     for (;;) {
       abort.throwIfAborted();
-      const isShared = !hasOwnCode && this.#shares(wanted);
-      const workers = isShared ? this.#shared : hasOwnCode ? new Set<GraphWorker>() : this.#ownOn(device);
+      const isShared = !isIsolated && this.#shares(wanted);
+      const workers = isShared ? this.#shared : isIsolated ? new Set<GraphWorker>() : this.#ownOn(device);
       const free = [...workers].filter((worker) => worker.room > 0);
       const worker =
         free.find((each) => each.hasSession(sessionKey)) ??
         free.find((each) => !isShared || each.room >= spec.siblings) ??
-        this.#startWorker(workers, isShared, hasOwnCode ? 1 : Math.max(spec.siblings, LEAST_THREADS));
+        this.#startWorker(workers, isShared, isIsolated ? 1 : Math.max(spec.siblings, LEAST_THREADS));
       const link = await worker.open(
         {
           plan: {
@@ -68,7 +68,7 @@ export class ModelPlacement {
             sessionKey,
             session,
             batch,
-            hasFixedCost: hasFixedCost && !hasOwnCode,
+            hasFixedCost: hasFixedCost && !isIsolated,
             isShared,
           },
           label: this.#label,

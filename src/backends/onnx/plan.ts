@@ -28,6 +28,8 @@ export interface SessionPlan {
   readonly interOpThreads: number;
   /** Whether the instances of a model can run on one session, and still have the threads that were asked for. */
   readonly servesSiblings: boolean;
+  /** Whether it must have a process to itself, with one thread for its load and its runs. */
+  readonly isIsolated: boolean;
   /** Whether the graph is loaded a second time with no pool, for runs too short to be worth waking one. */
   readonly hasNarrowCopy: boolean;
   readonly memoryArena: boolean;

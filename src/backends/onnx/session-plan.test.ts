@@ -52,6 +52,19 @@ test("instances share a session unless each was promised a pool", () => {
   );
 });
 
+test("on a GPU, instances share a session unless it takes one run at a time or has a memory limit", () => {
+  const texts = [
+    "",
+    accelerator("gpu", "tensorrt"),
+    accelerator("gpu", "cuda", { enable_cuda_graph: "true" }),
+    parameter("gpu_mem_limit", 1024),
+  ];
+  assert.deepEqual(
+    texts.map((text) => plan(text, ON_GPU_1).servesSiblings),
+    [true, false, false, false],
+  );
+});
+
 test("a model's thread count beats the flag's, unless the pool is said to be global", () => {
   const own = parameter("intra_op_thread_count", 3);
   const flags = { intra_op_thread_count: "5" };

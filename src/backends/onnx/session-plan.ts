@@ -2,7 +2,7 @@ import { invalid, quote } from "../../base/status.ts";
 import { booleanParameter, integerParameter, stringParameter } from "../../config/parameters.ts";
 import type { InstanceSpec } from "../../contract/backend.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
-import type { Entries, SessionPlan } from "./plan.ts";
+import type { Entries, Provider, SessionPlan } from "./plan.ts";
 import { providersOf } from "./providers.ts";
 import type { BackendSettings } from "./settings.ts";
 
@@ -32,7 +32,11 @@ export function sessionPlan(
   const parallel = isParallel(config);
   const operatorLibraries = config.modelOperations?.opLibraryFilename ?? [];
   const intraOp = written("intra_op_thread_count");
-  const servesSiblings = intraOp <= 1 && !parallel && operatorLibraries.length === 0;
+  const providers = providersOf(config, spec);
+  // ONNX Runtime sets this once in a process, for the thread that loads, whatever else that thread runs.
+  const flushesDenormals = stringParameter(config, "session.set_denormal_as_zero") === "1";
+  const isIsolated = operatorLibraries.length > 0 || flushesDenormals;
+  const servesSiblings = intraOp <= 1 && !parallel && !isIsolated && !providers.some(isForOneInstance);
   // Each run brings a thread, but for one that borrows a thread of the pool. All at once, they fill the cores.
   const width = Math.min(cores, Math.max(2, cores - spec.siblings + 2));
   return {
@@ -41,14 +45,20 @@ export function sessionPlan(
     intraOpThreads: intraOp || (servesSiblings && spec.kind !== "GPU" ? width : share),
     interOpThreads: written("inter_op_thread_count") || share,
     servesSiblings,
+    isIsolated,
     memoryArena: booleanParameter(config, "enable_mem_arena") ?? true,
     memoryPattern: booleanParameter(config, "enable_mem_pattern") ?? true,
     // Threads that went on spinning after a run would take the cores from the server and other models.
     sessionEntries: { "session.force_spinning_stop": "1", ...parametersUnder(config, "session.") },
     runEntries: parametersUnder(config, "memory."),
     operatorLibraries,
-    providers: providersOf(config, spec),
+    providers,
   };
+}
+
+/** TensorRT and a CUDA graph take one run of a session at a time, and a memory limit is meant for each instance. */
+function isForOneInstance({ name, options }: Provider): boolean {
+  return name === "TensorRT" || options.enable_cuda_graph === "1" || "gpu_mem_limit" in options;
 }
 
 function isParallel(config: ModelConfig): boolean {

@@ -5,9 +5,14 @@ import { ArenaWatch, CHECK_EVERY_US, CHECKS_WHILE_BUSY, TRIM_FROM_BYTES } from "
 
 function watched() {
   const clock = new FakeClock();
-  const arena = { bytes: 0, kept: 0, trims: 0 };
+  const arena = { bytes: 0, kept: 0, trims: 0, isRunning: false };
   const trim = () => Object.assign(arena, { bytes: 0, trims: arena.trims + 1 });
-  const watch = new ArenaWatch(clock, () => arena.bytes + arena.kept, trim);
+  const watch = new ArenaWatch(
+    clock,
+    () => arena.bytes + arena.kept,
+    trim,
+    () => arena.isRunning,
+  );
   return { clock, arena, watch };
 }
 
@@ -24,6 +29,17 @@ test("a pause trims what is worth it, and memory that a trim cannot free causes 
     clock.advanceUs(CHECK_EVERY_US);
     assert.deepEqual([arena.trims, clock.pendingTimers], [trims, 0]);
   }
+});
+
+test("what a long run holds during a trim is given back after its end", () => {
+  const { clock, arena, watch } = watched();
+  Object.assign(arena, { kept: TRIM_FROM_BYTES, isRunning: true });
+  watch.ran();
+  for (let check = 0; check < CHECKS_WHILE_BUSY; check++) clock.advanceUs(CHECK_EVERY_US);
+  assert.equal(arena.trims, 1);
+  Object.assign(arena, { kept: 0, bytes: TRIM_FROM_BYTES, isRunning: false });
+  clock.advanceUs(CHECK_EVERY_US);
+  assert.deepEqual([arena.bytes, clock.pendingTimers], [0, 0]);
 });
 
 test("traffic that never pauses delays a trim, but does not prevent it", () => {

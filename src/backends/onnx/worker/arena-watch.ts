@@ -11,15 +11,17 @@ export class ArenaWatch implements Disposable {
   readonly #clock: Clock;
   readonly #residentBytes: () => number;
   readonly #trim: () => void;
+  readonly #isRunning: () => boolean;
   #trimmedBytes: number;
   #timer: Timer | undefined;
   #hasRun = false;
   #checks = 0;
 
-  constructor(clock: Clock, residentBytes: () => number, trim: () => void) {
+  constructor(clock: Clock, residentBytes: () => number, trim: () => void, isRunning: () => boolean) {
     this.#clock = clock;
     this.#residentBytes = residentBytes;
     this.#trim = trim;
+    this.#isRunning = isRunning;
     this.#trimmedBytes = residentBytes();
   }
 
@@ -30,7 +32,8 @@ export class ArenaWatch implements Disposable {
 
   trimNow(): void {
     this.#trim();
-    this.#trimmedBytes = this.#residentBytes();
+    // What a run under way holds is left for a later trim.
+    if (!this.#isRunning()) this.#trimmedBytes = this.#residentBytes();
   }
 
   [Symbol.dispose](): void {
@@ -43,12 +46,14 @@ export class ArenaWatch implements Disposable {
   }
 
   #check(): void {
-    if (this.#hasRun && ++this.#checks < CHECKS_WHILE_BUSY) {
+    const isRunning = this.#isRunning();
+    if ((this.#hasRun || isRunning) && ++this.#checks < CHECKS_WHILE_BUSY) {
       this.#checkLater();
       return;
     }
     this.#timer = undefined;
     this.#checks = 0;
     if (this.#residentBytes() - this.#trimmedBytes >= TRIM_FROM_BYTES) this.trimNow();
+    if (isRunning) this.#checkLater();
   }
 }

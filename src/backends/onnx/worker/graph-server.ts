@@ -35,7 +35,9 @@ export class GraphServer implements ChannelListener {
   }
 
   control(frame: ReceivedFrame): void {
-    if ((frame.metadata as ControlMessage).op !== "trim") return;
+    const { op } = frame.metadata as ControlMessage;
+    if (op === "ready") void sendResult(this.#channel.writer, frame, () => true);
+    if (op !== "trim") return;
     void sendResult(this.#channel.writer, frame, () => {
       const holding = this.#channel.trim();
       if (!holding) this.#sessions.arenas.trimNow();

@@ -8,11 +8,16 @@ const WIDE_RUN_US = 250;
 const LATEST_WEIGHT = 1 / 4;
 /** For each run on another thread, whose time includes the trip. So one is tried here again now and then. */
 const DECAY = 0.98;
+/** Of short runs whose sizes do not cover each other. */
+const KEPT_SIZES = 8;
+
+/** The bytes and the axes of each input. Bytes alone say too little: 1 by n can be quick where n by 1 is slow. */
+export type Sizes = readonly number[];
 
 /** Learns which runs of a graph are not worth the trip to another thread. */
 export class RunCosts {
   /** The largest inputs that are known to make a short run. */
-  #shortBytes = -1;
+  #short: Sizes[] = [];
   #meanHereUs = 0;
   #lastEndUs = 0;
 
@@ -21,17 +26,32 @@ export class RunCosts {
   }
 
   /** A run that is short but not tiny stays only while the graph is mostly idle. Otherwise instances overlap. */
-  staysHere(bytes: number, nowUs: number, isRunning: boolean): boolean {
-    if (bytes > this.#shortBytes) return false;
+  staysHere(sizes: Sizes, nowUs: number, isRunning: boolean): boolean {
+    if (!this.#isShort(sizes)) return false;
     return this.#meanHereUs < TINY_RUN_US || (!isRunning && nowUs - this.#lastEndUs > this.#meanHereUs);
   }
 
-  ran(bytes: number, startUs: number, endUs: number, wasHere: boolean): void {
+  ran(sizes: Sizes, startUs: number, endUs: number, wasHere: boolean): void {
     const tookUs = endUs - startUs;
     this.#lastEndUs = endUs;
-    if (tookUs < SHORT_RUN_US) this.#shortBytes = Math.max(this.#shortBytes, bytes);
-    else if (wasHere) this.#shortBytes = bytes - 1;
+    if (tookUs >= SHORT_RUN_US) {
+      if (wasHere) this.#short = this.#short.filter((short) => !covers(short, sizes));
+    } else if (!this.#isShort(sizes)) {
+      this.#short = [sizes, ...this.#short.filter((short) => !covers(sizes, short))].slice(0, KEPT_SIZES);
+    }
     if (wasHere) this.#meanHereUs += (Math.min(tookUs, SHORT_RUN_US) - this.#meanHereUs) * LATEST_WEIGHT;
     else this.#meanHereUs *= DECAY;
   }
+
+  #isShort(sizes: Sizes): boolean {
+    for (const short of this.#short) if (covers(short, sizes)) return true;
+    return false;
+  }
+}
+
+function covers(larger: Sizes, sizes: Sizes): boolean {
+  if (larger.length !== sizes.length) return false;
+  for (let index = 0; index < sizes.length; index++)
+    if ((sizes[index] as number) > (larger[index] as number)) return false;
+  return true;
 }

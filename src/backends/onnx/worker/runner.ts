@@ -41,25 +41,24 @@ export class Runner implements Disposable {
     let running: Promise<void> | undefined;
     try {
       const args = this.#prepare(inputs, wanted);
-      let bytes = 0;
-      let isPredictable = this.#hasFixedCost;
-      for (const { data } of inputs) {
-        bytes += data.length;
-        isPredictable &&= data.length > 0; // An empty tensor's other axes may have any size.
+      const sizes: number[] = [];
+      for (const { data, shape } of inputs) {
+        sizes.push(data.length);
+        for (const axis of shape) sizes.push(axis);
       }
       const startUs = systemClock.nowUs();
       phases.modelStarts();
-      if (isPredictable && session.costs.staysHere(bytes, startUs, session.isRunning)) {
+      if (this.#hasFixedCost && session.costs.staysHere(sizes, startUs, session.isRunning)) {
         try {
           session.runHere(args);
         } finally {
           phases.modelEnds();
         }
-        session.costs.ran(bytes, startUs, systemClock.nowUs(), true);
+        session.costs.ran(sizes, startUs, systemClock.nowUs(), true);
         use(this.#outputs(wanted));
       } else {
         running = this.#runOnThread(args, phases, () => {
-          session.costs.ran(bytes, startUs, systemClock.nowUs(), false);
+          session.costs.ran(sizes, startUs, systemClock.nowUs(), false);
           use(this.#outputs(wanted));
         });
       }

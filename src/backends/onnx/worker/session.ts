@@ -122,6 +122,8 @@ export class Session implements AsyncDisposable {
 
   trim(): void {
     if (!this.plan.memoryArena || !this.someOutput) return;
+    // The trim's run would wait for the pool that this one holds, and the whole worker with it.
+    if (this.plan.parallel && this.isRunning) return;
     for (const copy of this.#copies()) this.#trimArena(copy, BigUint64Array.of(this.someOutput));
   }
 

@@ -12,7 +12,12 @@ const TRIM_AFTER_LOAD_MS = 200;
 
 /** The sessions of a worker. Each lasts for as long as an instance uses it. */
 export class Sessions implements Disposable {
-  readonly arenas: ArenaWatch = new ArenaWatch(systemClock, process.memoryUsage.rss, () => this.#trim());
+  readonly arenas: ArenaWatch = new ArenaWatch(
+    systemClock,
+    process.memoryUsage.rss,
+    () => this.#trim(),
+    () => this.#isRunning(),
+  );
   readonly #byKey = new Map<string, { readonly loading: Promise<Session>; users: number }>();
   readonly #loaded = new Set<Session>();
   readonly #trimLater = setTimeout(() => loadLibc()?.trimHeap(), TRIM_AFTER_LOAD_MS);
@@ -37,7 +42,7 @@ export class Sessions implements Disposable {
   /** False while it cannot be told from the memory of a run or a load. */
   exceed(bytes: number): boolean {
     if (privateBytes() <= bytes || this.#byKey.size > this.#loaded.size) return false;
-    if ([...this.#loaded].some((session) => session.isRunning)) return false;
+    if (this.#isRunning()) return false;
     this.arenas.trimNow();
     return privateBytes() > bytes;
   }
@@ -52,6 +57,10 @@ export class Sessions implements Disposable {
     this.#loaded.add(session);
     this.#trimLater.refresh();
     return session;
+  }
+
+  #isRunning(): boolean {
+    return [...this.#loaded].some((session) => session.isRunning);
   }
 
   #trim(): void {
