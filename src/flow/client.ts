@@ -126,6 +126,12 @@ export class Client implements BudgetClient, SequenceClient {
     this.updatePauses();
   }
 
+  /** It has read all that could be sent, and waits for the server. */
+  caughtUp(): void {
+    this.#overrunBytes = 0;
+    this.sent(0);
+  }
+
   overran(bytes: number): void {
     this.#overrunBytes += bytes;
   }

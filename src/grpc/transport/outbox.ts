@@ -108,9 +108,7 @@ export class Outbox {
 
   /** A client that has read all that it was sent waits for zlib, and has nothing to make up for. */
   #compressionProgressed(): void {
-    if (this.#stream.unsentBytes > 0) return;
-    this.#client.overran(Number.NEGATIVE_INFINITY);
-    this.#client.sent(0);
+    if (this.#stream.unsentBytes === 0) this.#client.caughtUp();
   }
 
   #endStep(): number {
