@@ -309,6 +309,8 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     }
     const skipped = (flags & Flag.EMPTY) !== 0;
     if (skipped && execution.revoked) this.#release(execution);
+    // It may have started all the same. If it has to run again for its responses, it must not be skipped.
+    execution.revoked = false;
     this.#host.executed(execution.batch, skipped ? undefined : times);
   }
 
