@@ -14,7 +14,7 @@ from kit.graphs import graph, write_onnx
 from kit.metrics import metric
 from kit.repository import instances
 from kit.rest import control, get, infer, load, serving, states, tensor, unload
-from kit.server import is_alive
+from kit.server import SERVER_CMD, Server, is_alive
 from kit.waiting import later, until
 
 MIB = 1 << 20
@@ -292,3 +292,14 @@ def test_a_run_that_its_shape_makes_slow_holds_up_no_other_model(repository, ser
         assert answer(infer(server, "square", tensor("X", "FP32", [[0] * 1500]))) == 0
     assert "within its timeout" in answer(infer(server, "square", tensor("X", "FP32", [[0]] * 1500)))
     assert (answer(ask(server, "a", 1)), pids(server, "a")) == (2, shared)
+
+
+def test_a_worker_with_little_address_space_keeps_it_for_its_runs(repository):
+    nodes = [("Expand", ["ONE", "X"], "ROW"), ("ReduceMax", ["ROW"], "Y")]
+    write_onnx(
+        repository, "wide", graph(nodes, {"X": ("INT64", [1])}, {"Y": ("INT64", [1])}, ONE=np.int64([1]))
+    )
+    with Server(repository, command=f"prlimit --as={2048 * MIB} {SERVER_CMD}") as server:
+        server.wait()
+        assert {answer(ask(server, "wide", 1)) for _ in range(40)} == {1}
+        assert answer(ask(server, "wide", 25 * MIB)) == 1

@@ -1,3 +1,4 @@
+import { limitBytes } from "../../base/limits.ts";
 import type { Models } from "../../contract/models.ts";
 import { nodeCommand } from "../../worker/child/command.ts";
 import { type Launch, Worker, type WorkerParts } from "../../worker/worker.ts";
@@ -17,6 +18,8 @@ export async function startWorker({ label, models, runs }: WorkerSpec, parts: Wo
   const command = nodeCommand(new URL("./worker/main.js", import.meta.url), FLAGS);
   // Node.js would spend 40 ms reading certificates that this worker has no use for.
   const { NODE_EXTRA_CA_CERTS: _, ...env } = command.env;
+  // glibc reserves 64 MiB of address space for each thread's heap.
+  if (limitBytes("address space") < Infinity) env.MALLOC_ARENA_MAX ??= "1";
   const log = new RuntimeLog(`ONNX Runtime in ${label}`, parts.log, parts.clock);
   const launch: Launch = {
     ...command,
