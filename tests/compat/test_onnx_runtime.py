@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from kit.calls import Call, message
-from kit.graphs import graph, write_onnx
-from kit.repository import port, sequences
+from kit.graphs import accumulator, graph, write_onnx
+from kit.repository import port
 from kit.rest import statistics
 from kit.server import running
 from kit.waiting import PATIENCE, until
@@ -24,23 +24,6 @@ def ragged(repository):
         batch_output {{ target_name: "Y" source_input: "X" }}
     """
     write_onnx(repository, "ragged", model, config)
-
-
-def accumulator(repository):
-    column = ("INT32", ["n", 1])
-    nodes = [
-        ("Mul", ["BEFORE", "KEEP"], "KEPT"),
-        ("Add", ["KEPT", "X"], "AFTER"),
-        ("Identity", ["AFTER"], "Y"),
-    ]
-    model = graph(
-        nodes, dict.fromkeys(["X", "BEFORE", "KEEP"], column), dict.fromkeys(["Y", "AFTER"], column)
-    )
-    batching = sequences(
-        'control_input { name: "KEEP" control { kind: CONTROL_SEQUENCE_START int32_false_true: [1, 0] } }',
-        'state { input_name: "BEFORE" output_name: "AFTER" data_type: TYPE_INT32 dims: 1 }',
-    )
-    write_onnx(repository, "accumulator", model, f"max_batch_size: 2 {batching}")
 
 
 def tiler(repository):

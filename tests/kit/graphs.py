@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 import tritonclient.grpc as grpcclient
 
-from kit.repository import write_model
+from kit.repository import sequences, write_model
 from kit.rpc import grpc_input
 from kit.waiting import PATIENCE
 
@@ -54,3 +54,20 @@ def assert_like_onnxruntime(server, name, model, **feeds):
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
         else:
             np.testing.assert_array_equal(found, expected)
+
+
+def accumulator(repository):
+    column = ("INT32", ["n", 1])
+    nodes = [
+        ("Mul", ["BEFORE", "KEEP"], "KEPT"),
+        ("Add", ["KEPT", "X"], "AFTER"),
+        ("Identity", ["AFTER"], "Y"),
+    ]
+    model = graph(
+        nodes, dict.fromkeys(["X", "BEFORE", "KEEP"], column), dict.fromkeys(["Y", "AFTER"], column)
+    )
+    batching = sequences(
+        'control_input { name: "KEEP" control { kind: CONTROL_SEQUENCE_START int32_false_true: [1, 0] } }',
+        'state { input_name: "BEFORE" output_name: "AFTER" data_type: TYPE_INT32 dims: 1 }',
+    )
+    write_onnx(repository, "accumulator", model, f"max_batch_size: 2 {batching}")

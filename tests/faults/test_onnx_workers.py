@@ -8,9 +8,8 @@ import onnx
 import psutil
 import pytest
 from onnx import TensorProto, helper
-from test_onnx_runtime import accumulator
 
-from kit.graphs import graph, write_onnx
+from kit.graphs import accumulator, graph, write_onnx
 from kit.metrics import metric
 from kit.repository import instances
 from kit.rest import control, get, infer, load, serving, states, tensor, unload
