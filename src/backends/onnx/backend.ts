@@ -14,10 +14,11 @@ import { graphProblems } from "./check.ts";
 import { completed } from "./complete.ts";
 import { usableCores } from "./cores.ts";
 import { checkExternalData } from "./external-data.ts";
-import { findModelFile, type Graph, readGraph } from "./graph.ts";
+import { findModelFile, type Graph } from "./graph.ts";
 import type { GraphWorker } from "./graph-worker.ts";
 import { needsInference, withInferred } from "./inferred.ts";
 import { findLibrary } from "./library.ts";
+import { loadGraph } from "./load-graph.ts";
 import { ModelPlacement } from "./placement.ts";
 import type { InferredOutput, SessionPlan } from "./plan.ts";
 import { logIdOf } from "./runtime-log.ts";
@@ -42,11 +43,11 @@ export class OnnxBackend implements Backend {
     const label = `model ${quote(source.name)}`;
     const settings = backendSettings(backendConfig);
     const file = await findModelFile(source);
-    let graph = await readGraph(file, abort);
+    let graph = await loadGraph(file, abort);
     await checkExternalData(file, graph);
     const { edits, labels } = graph;
     const bytes = await weightBytes(file, graph);
-    const hasFixedCost = graph.hasFixedCost();
+    const { hasFixedCost } = graph;
     const cores = await usableCores();
     const sessionOf = (config: ModelConfig, spec: InstanceSpec): SessionPlan => {
       const options = sessionPlan(config, spec, settings, cores);

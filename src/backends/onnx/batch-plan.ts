@@ -1,12 +1,18 @@
 import { BatchInput_Kind, DataType, type ModelConfig } from "../../generated/model_config_pb.ts";
 import { claimedInputs, claimedOutputs } from "../claims.ts";
-import type { Graph } from "./graph.ts";
+import { dataSizedOutputs, type Graph } from "./graph.ts";
 import type { BatchInputKind, BatchPlan } from "./plan.ts";
 
 export function batchPlan(config: ModelConfig, graph: Graph): BatchPlan {
   // A batch input tells of the requests' shapes, not of their values.
   const data = claimedInputs(config).filter(({ path }) => !path.startsWith("batch_input"));
-  const dataSized = config.maxBatchSize > 0 ? graph.dataSizedOutputs(data.map(({ name }) => name)) : [];
+  const dataSized =
+    config.maxBatchSize > 0
+      ? dataSizedOutputs(
+          graph,
+          data.map(({ name }) => name),
+        )
+      : [];
   return {
     dataSized: claimedOutputs(config).flatMap(({ name }) => (dataSized.includes(name) ? [name] : [])),
     ragged: config.input.filter((input) => input.allowRaggedBatch).map(({ name }) => name),

@@ -12,7 +12,7 @@ import {
 import { showShape } from "../../tensor/tensor.ts";
 import { claimedInputs, claimedOutputs } from "../claims.ts";
 import { mayHaveBatchAxis } from "./check.ts";
-import type { Graph, GraphTensorSpec } from "./graph.ts";
+import { dataSizedOutputs, type Graph, type GraphTensorSpec } from "./graph.ts";
 
 /**
  * A copy with what the graph says. As in Triton, a configuration that has both inputs and outputs is
@@ -84,7 +84,7 @@ function completeBatching(config: ModelConfig, graph: Graph, defaultSize: number
   const inputAxes = new Set(inputs.flatMap((name) => graph.firstAxes.get(name) ?? []));
   const isNamedAlike = (output: string): boolean => inputAxes.has(graph.firstAxes.get(output) ?? "");
   const served = config.output.length > 0 ? config.output : graph.outputs.filter(({ datatype }) => datatype);
-  const dataSized = graph.dataSizedOutputs(inputs).filter((name) => served.some((one) => one.name === name));
+  const dataSized = dataSizedOutputs(graph, inputs).filter((name) => served.some((one) => one.name === name));
   const isAsked = config.maxBatchSize !== 0;
   // Each of these is written with the batch dimension in mind.
   const countsOnBatches =

@@ -39,33 +39,32 @@ const READS_SHAPE_ONLY = /^(Shape|Size)$/;
 const KEEPS_FIRST_SHAPE = /^Scatter/;
 
 /**
- * The outputs whose shape depends on the values in `inputs`, and not only on their shapes: a detector's boxes,
+ * By input, the outputs whose shape depends on its values, and not only on its shape: a detector's boxes,
  * for instance. The rows of such an output may add up to the size of a batch by chance, whatever the file calls
  * its axes, so they can never be shared out among requests.
  */
-export function dataSizedOutputs(
+export function sizedOutputs(
   graph: Body,
   functions: ReadonlyMap<string, Body>,
   inputs: readonly string[],
-): string[] {
-  return sizedBy(graph, functions, inputs, (body) => body.outputs);
+): Map<string, string[]> {
+  const search = searchFor(functions, (body) => body.outputs);
+  return new Map(inputs.map((name) => [name, search(graph, [name])]));
 }
 
 /** Whether inputs of the same shapes always make about the same work. Any loop or call counts against that. */
 export function hasFixedCost(graph: Body, functions: ReadonlyMap<string, Body>): boolean {
   if (functions.size > 0 || graph.nodes.some(({ subgraphs }) => subgraphs.length > 0)) return false;
-  return (
-    sizedBy(graph, functions, graph.inputs, ({ nodes }) => nodes.flatMap(({ outputs }) => outputs)).length ===
-    0
-  );
+  const search = searchFor(functions, ({ nodes }) => nodes.flatMap(({ outputs }) => outputs));
+  return search(graph, graph.inputs).length === 0;
 }
 
-function sizedBy(
-  graph: Body,
+/** The result finds those of a body's `tensorsOf` whose shape depends on the values of `sources`. */
+function searchFor(
   functions: ReadonlyMap<string, Body>,
-  inputs: readonly string[],
   tensorsOf: (body: Body) => readonly string[],
-): string[] {
+): (body: Body, sources: readonly string[]) => string[] {
+  const traced = new Map<Body, Dependents>();
   const known = new Map(SIZING_INPUTS);
   const sizingInputs = ({ operator, attributes }: Node): readonly number[] => {
     if (operator === "StringNormalizer") return attributes.has("stopwords") ? [0] : [];
@@ -81,12 +80,16 @@ function sizedBy(
     return known.get(operator) ?? [];
   };
   const search = (body: Body, sources: readonly string[]): string[] => {
-    const dependents = new Dependents(sizingInputs);
-    dependents.add(body);
+    let dependents = traced.get(body);
+    if (!dependents) {
+      dependents = new Dependents(sizingInputs);
+      dependents.add(body);
+      traced.set(body, dependents);
+    }
     const reached = dependents.from(sources.map(valuesOf));
     return tensorsOf(body).filter((name) => reached.has(shapeOf(name)));
   };
-  return search(graph, inputs);
+  return search;
 }
 
 const valuesOf = (tensor: string): string => `values ${tensor}`;

@@ -1,7 +1,8 @@
 import { dirname, join, relative } from "node:path";
 import type { BackendDescriptor } from "../descriptor.ts";
 import { OnnxBackend } from "./backend.ts";
-import { externalFiles, findModelFile } from "./graph.ts";
+import { findModelFile } from "./graph.ts";
+import { loadGraph } from "./load-graph.ts";
 
 export const ONNX: BackendDescriptor = {
   name: "onnxruntime",
@@ -15,7 +16,8 @@ export const ONNX: BackendDescriptor = {
   async filesRead(source, abort) {
     const path = await findModelFile(source);
     const file = relative(source.directory, path);
-    return [file, ...(await externalFiles(path, abort)).map((data) => join(dirname(file), data))];
+    const { externalData } = await loadGraph(path, abort);
+    return [file, ...Array.from(externalData.keys(), (data) => join(dirname(file), data))];
   },
   check: async (source, findings) => (await import("./check-version.ts")).checkVersion(source, findings),
 };

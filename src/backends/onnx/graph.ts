@@ -5,7 +5,7 @@ import type { ModelSource } from "../../contract/backend.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
 import type { Shape } from "../../tensor/tensor.ts";
 import { BodyReader, GraphField, Model, ValueInfo } from "./body.ts";
-import { dataSizedOutputs, hasFixedCost } from "./data-sized.ts";
+import { hasFixedCost, sizedOutputs } from "./data-sized.ts";
 import { localeEdits, unzipped } from "./edits.ts";
 import { datatypeOfElement } from "./element-types.ts";
 import type { Edit } from "./plan.ts";
@@ -39,9 +39,15 @@ export interface Graph {
   /** The files that hold its weights, by their paths from the graph's folder, and the bytes that each needs. */
   readonly externalData: ReadonlyMap<string, number>;
   readonly edits: readonly Edit[];
-  /** The outputs whose shape depends on the values in these inputs. */
-  dataSizedOutputs(inputs: readonly string[]): string[];
-  hasFixedCost(): boolean;
+  /** By input, the outputs whose shape depends on its values. */
+  readonly sizedOutputs: ReadonlyMap<string, readonly string[]>;
+  readonly hasFixedCost: boolean;
+}
+
+/** The outputs whose shape depends on the values in these inputs. */
+export function dataSizedOutputs({ outputs, sizedOutputs }: Graph, inputs: readonly string[]): string[] {
+  const sized = new Set(inputs.flatMap((input) => sizedOutputs.get(input) ?? []));
+  return outputs.map(({ name }) => name).filter((name) => sized.has(name));
 }
 
 /** The field numbers of onnx.proto. */
@@ -88,11 +94,6 @@ export async function readGraph(path: string, abort: AbortSignal): Promise<Graph
   }
 }
 
-/** The files in which the model at `path` keeps weights, by their paths from its folder. */
-export async function externalFiles(path: string, abort: AbortSignal): Promise<string[]> {
-  return [...(await readGraph(path, abort)).externalData.keys()];
-}
-
 async function readModel(file: ProtobufFile, model: Span): Promise<Graph> {
   const graph = await file.find(model, Model.GRAPH);
   if (!graph) throw new Error("it holds no graph");
@@ -130,8 +131,12 @@ async function readModel(file: ProtobufFile, model: Span): Promise<Graph> {
     labels,
     externalData: reader.externalData,
     edits,
-    dataSizedOutputs: (sources) => dataSizedOutputs(body, functions, sources),
-    hasFixedCost: () => hasFixedCost(body, functions),
+    sizedOutputs: sizedOutputs(
+      body,
+      functions,
+      inputs.map(({ name }) => name),
+    ),
+    hasFixedCost: hasFixedCost(body, functions),
   };
 }
 
