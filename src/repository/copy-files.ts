@@ -4,7 +4,8 @@ import { dirname, join } from "node:path";
 import { quote, unavailable } from "../base/status.ts";
 import { stampOf } from "./fingerprints.ts";
 
-const CHUNK_BYTES = 4 * 2 ** 20;
+/** Small, since an idle server keeps each chunk until its next full collection. */
+const CHUNK_BYTES = 256 * 1024;
 const TMPFS = 0x01021994;
 
 /**
