@@ -26,3 +26,16 @@ export function limitBytes(of: "file size" | "address space"): number {
     return Infinity;
   }
 }
+
+/** More than the files of any part of ours that loads on first use. */
+const IMPORT_DESCRIPTORS = 16;
+
+/** Loads code on first use. Node.js never tries a failed import again, so none begins without descriptors. */
+export function lazily<T>(load: () => Promise<T>): () => Promise<T> {
+  let loaded: Promise<T> | undefined;
+  return async () => {
+    if (!loaded) checkDescriptors(IMPORT_DESCRIPTORS);
+    loaded ??= load();
+    return loaded;
+  };
+}

@@ -1,18 +1,22 @@
+import { lazily } from "../../base/limits.ts";
 import { configToJson } from "../../config/json.ts";
-import { ConsoleQueries } from "../../service/console/queries.ts";
 import type { ConsoleSource } from "../../service/console/source.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
-import { sendFile } from "./files.ts";
+
+const files = lazily(() => import("./files.ts"));
 
 const file: RouteHandler = (exchange, { name }) => {
-  sendFile(exchange, name || "index.html").catch((thrown) => exchange.fail(thrown));
+  files()
+    .then(({ sendFile }) => sendFile(exchange, name || "index.html"))
+    .catch((thrown) => exchange.fail(thrown));
 };
 
-/** The page holds no data, so it needs no key. */
+/** The page holds no data, so it needs no key. The code behind these routes loads on first use. */
 export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
   if (!source) return [];
-  let made: ConsoleQueries | undefined;
-  const queries = (): ConsoleQueries => (made ??= new ConsoleQueries(source));
+  const queries = lazily(
+    async () => new (await import("../../service/console/queries.ts")).ConsoleQueries(source),
+  );
 
   return [
     { method: "GET", path: "/", group: "health", handle: file },
@@ -21,19 +25,19 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
       method: "GET",
       path: "/console/internal/activity",
       group: "statistics",
-      handle: operation(() => queries().activity()),
+      handle: operation(async () => (await queries()).activity()),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/versions/{version}/config",
       group: "model-config",
-      handle: operation(({ name, version }) => configToJson(queries().config(name, version))),
+      handle: operation(async ({ name, version }) => configToJson((await queries()).config(name, version))),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/failures",
       group: "model-repository",
-      handle: operation(({ name }) => queries().failures(name)),
+      handle: operation(async ({ name }) => (await queries()).failures(name)),
     },
   ];
 }
