@@ -198,7 +198,7 @@ class Sender(InferenceResponseSender):
         size = response_bytes(response)
         calls.threads.sends_for(call_id)
         calls.keep_pace(size)
-        pause = self._pause()
+        pause = self._pause() if calls.paused else None
         if pause is None:
             return True
         calls.wait_for_reader(call_id, pause)

@@ -216,7 +216,7 @@ export class Exchange implements Origin {
   endStream(): void {
     if (this.#state !== "STREAMING") return;
     this.#state = "ANSWERED";
-    if (!this.#unwritten) this.#response.end();
+    this.#endIfWritten();
     this.call.leaveOrder();
   }
 
@@ -233,7 +233,6 @@ export class Exchange implements Origin {
       if (failure || this.#state === "CLOSED") return;
       if (unwritten.size > 0) this.#writeNext(unwritten);
       else this.#unwritten = undefined;
-      if (!this.#unwritten && this.#state === "ANSWERED") this.#response.end();
       this.#sent(bytes);
     };
     for (let isLast = false; !isLast; ) {
@@ -245,6 +244,12 @@ export class Exchange implements Origin {
       isLast = bytes === MAX_WRITE_BYTES || unwritten.size === 0;
       this.#response.write(piece, isLast ? written : undefined);
     }
+    this.#endIfWritten();
+  }
+
+  /** Not after the last write's callback, so that the end leaves with it. */
+  #endIfWritten(): void {
+    if (this.#state === "ANSWERED" && !this.#unwritten?.size) this.#response.end();
   }
 
   #sent(bytes: number): void {
