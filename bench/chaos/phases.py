@@ -12,7 +12,7 @@ from pathlib import Path
 from kit.metrics import metric
 from kit.server import assert_nothing_left
 
-from . import bad_clients
+from . import bad_clients, model_faults
 from .footprint import ALLOWED_GROWTH, MIB, memory, resources
 from .grpc_client import open_channel, over_stream
 from .http_client import over_http
@@ -38,6 +38,7 @@ async def all_phases(
         async with traffic(run, "faults"):
             await inject_faults(run, seconds, faults)
         await _call_each_model(run, "after the faults")
+        await _share_workers_again(run)
         await _check_given_back(run, temporary, baseline)
         _check_restarts(run)
         await _shut_down(run, temporary)
@@ -49,6 +50,13 @@ async def all_phases(
 async def _call_each_model(run: Run, client: str) -> None:
     jobs = [Job(model, 4, 2 if model.decoupled or model.sequences else 1) for model in run.models]
     await run.check(client, jobs, over_stream(run.channel, jobs))
+
+
+async def _share_workers_again(run: Run) -> None:
+    """A model that was at work when a shared worker died keeps a worker of its own until its next reload."""
+    for model in run.models:
+        if any(model.may_share_worker(other) for other in run.models if other is not model):
+            await model_faults.reload(run, model, run.random("share"))
 
 
 async def _settled(run: Run, temporary: Path) -> collections.Counter[str]:
