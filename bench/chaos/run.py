@@ -18,6 +18,8 @@ from .verdict import Conduct, judge
 
 # Seconds for anything that must happen. It covers a wait behind several faults on a busy machine.
 PATIENCE = 60
+# A job whose answers keep coming may take this many times as long.
+MOST_PATIENCES = 3
 EXAMPLES = 3
 
 
@@ -58,11 +60,11 @@ class Run:
         """Waits for `sending` and judges its jobs. Cancelling this is how a client goes away."""
         start, left = time.monotonic(), True
         try:
-            await asyncio.wait_for(sending, patience)
+            await _while_answered(sending, jobs, patience)
             left = False
         except asyncio.TimeoutError:
             job = next((job for job in jobs if job.ended_requests < job.requests), jobs[-1])
-            progress = f"{job} had {len(job.answers.indexes)} answers after {patience} s"
+            progress = f"{job} had {len(job.answers.indexes)} answers"
             self.fail(f"lost: no end, '{job.model.name}'", f"{client}: {progress}", start)
         except Exception as error:
             self.fail("wrong: unreadable response", f"{client}: {jobs[0]}: {error!r}", start)
@@ -80,6 +82,23 @@ class Run:
             self.excused[excuse] += 1
         self.answers_by_client[client] += len(job.answers.indexes)
         self.answers_by_model[job.model.name] += len(job.answers.indexes)
+
+
+async def _while_answered(sending: Awaitable[None], jobs: list[Job], patience: float) -> None:
+    """Slow is not lost: the clients share one thread, which a busy machine starves."""
+    task, answered = asyncio.ensure_future(sending), 0
+    try:
+        for _ in range(MOST_PATIENCES):
+            await asyncio.wait([task], timeout=patience)
+            if task.done():
+                return task.result()
+            before, answered = answered, sum(len(job.answers.indexes) for job in jobs)
+            if answered == before:
+                break
+        raise asyncio.TimeoutError
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
 
 
 async def until(condition: Callable[[], Awaitable[object]], what: str) -> None:
