@@ -1,4 +1,5 @@
-# Despina for CPUs. Build it with `docker build --tag despina .`; docs/deployment.md has the rest.
+# `docker build --tag despina .` makes Despina for CPUs, and `--target gpu` for NVIDIA's GPUs.
+# docs/deployment.md has the rest.
 FROM node:24-bookworm-slim AS build
 WORKDIR /opt/despina
 COPY . .
@@ -8,7 +9,7 @@ RUN npm run build \
  && find . -mindepth 1 -maxdepth 1 ! -name dist ! -name node_modules ! -name vendor ! -name python \
       ! -name pipeline ! -name package.json ! -name LICENSE -exec rm -r {} +
 
-FROM node:24-bookworm-slim
+FROM node:24-bookworm-slim AS cpu
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates python3 python3-venv tini \
  && rm -r /var/lib/apt/lists
@@ -26,3 +27,17 @@ EXPOSE 8000 8001 8002
 # KServe passes `tritonserver` as the first argument, so the arguments must be a whole command.
 ENTRYPOINT []
 CMD ["despina", "--model-repository=/models"]
+
+FROM cpu AS gpu
+USER 0:0
+COPY deploy/add-cuda.sh /opt/add-cuda.sh
+RUN sh /opt/add-cuda.sh
+USER 1000:1000
+# Some Kubernetes platforms mount the driver here, and leave it to the image to look.
+ENV PATH=$PATH:/usr/local/nvidia/bin LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+# NVIDIA_VISIBLE_DEVICES is left to `--gpus` and the device plugin. As `all` here, it could give a pod that
+# asked for no GPU those of other pods.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+# The last stage is what a build without --target makes.
+FROM cpu
