@@ -40,6 +40,12 @@ shutdown:
 # Not used with autoscaling.
 replicas: 3
 
+# How an upgrade replaces pods, each as a count or a percentage. A surge needs room for more pods: on a cluster
+# with no spare GPU it waits for ever, so set maxSurge to 0 and maxUnavailable to 1 there.
+rollout:
+  maxSurge: 25%
+  maxUnavailable: 0
+
 autoscaling:
   # Needs prometheus-adapter, with the rule in deploy/prometheus-adapter-values.yaml.
   enabled: false
@@ -91,6 +97,7 @@ podSecurityContext:
   seccompProfile: { type: RuntimeDefault }
 
 # As in a pod or its container.
+runtimeClassName: ""
 env: []
 volumes: []
 volumeMounts: []

@@ -21,8 +21,14 @@ SECRETS = {
     "keys": {"inferenceSecretName": "users", "adminSecretName": "admins"},
     "tls": {"secretName": "certificate"},
 }
+GPU = {
+    "runtimeClassName": "nvidia",
+    "rollout": {"maxSurge": 0, "maxUnavailable": 1},
+    "resources": {"limits": {"nvidia.com/gpu": 1}},
+}
 EVERYTHING = {
     **SECRETS,
+    **GPU,
     "s3": {"secretName": "s3"},
     "autoscaling": {"enabled": True},
     "disruptionBudget": {"maxUnavailable": "25%"},
@@ -75,6 +81,7 @@ def cluster(tmp_path):
 def test_an_api_server_takes_an_install_and_an_upgrade_under_the_restricted_policy(cluster, tmp_path):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     cluster("/api/v1/namespaces", {"metadata": {"name": "serving", "labels": labels}})
+    cluster("/apis/node.k8s.io/v1/runtimeclasses", {"metadata": {"name": "nvidia"}, "handler": "nvidia"})
     for values in ({}, EVERYTHING):
         helm(tmp_path, "upgrade", "--install", "--namespace=serving", "test", values=values)
         deployment = cluster("/apis/apps/v1/namespaces/serving/deployments/test-despina")
@@ -83,6 +90,9 @@ def test_an_api_server_takes_an_install_and_an_upgrade_under_the_restricted_poli
         cluster("/api/v1/namespaces/serving/pods?dryRun=All", pod)
     assert pod["spec"]["containers"][0]["args"][-1] == EVERYTHING["extraArgs"][0]
     assert pod["spec"]["containers"][0]["envFrom"] == [{"secretRef": {"name": "s3"}}]
+    assert pod["spec"]["runtimeClassName"] == "nvidia"
+    assert pod["spec"]["containers"][0]["resources"]["limits"] == {"memory": "2Gi", "nvidia.com/gpu": "1"}
+    assert deployment["spec"]["strategy"]["rollingUpdate"] == GPU["rollout"]
     scaler = cluster("/apis/autoscaling/v2/namespaces/serving/horizontalpodautoscalers/test-despina")
     assert scaler["spec"]["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
     budget = cluster("/apis/policy/v1/namespaces/serving/poddisruptionbudgets/test-despina")
@@ -103,6 +113,14 @@ def test_the_grace_period_outlasts_the_drain(tmp_path):
     assert pod["terminationGracePeriodSeconds"] == 135
 
 
+@pytest.mark.parametrize("values", [{}, {"rollout": None, "runtimeClassName": None}])
+def test_by_default_a_rollout_only_surges_and_the_runtime_is_the_clusters(tmp_path, values):
+    objects = render(tmp_path, **values)
+    strategy = objects["Deployment"]["spec"]["strategy"]
+    assert strategy == {"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}}
+    assert "runtimeClassName" not in pod_of(objects)
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
@@ -110,6 +128,9 @@ def test_the_grace_period_outlasts_the_drain(tmp_path):
         ({"models": {}}, "Set models.repository"),
         ({"replicaCount": 2}, "replicaCount"),
         ({"ports": {"http": 80}}, "ports/http"),
+        ({"rollout": {"maxSurge": 0}}, "both 0"),
+        ({"rollout": {"maxSurge": "0%"}}, "both 0"),
+        ({"rollout": {"maxSurge": "one"}}, "rollout/maxSurge"),
         ({"extraArgs": ["--exit-timeout-secs=600"]}, "Set it under shutdown"),
     ],
 )

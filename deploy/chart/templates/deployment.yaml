@@ -1,5 +1,10 @@
 {{- $secrets := include "despina.secrets" . | fromYaml }}
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secretName) }}
+{{- /* `helm upgrade --reuse-values` ignores values.yaml, so a release may have no `rollout`. */}}
+{{- $rollout := .Values.rollout | default (dict "maxSurge" "25%" "maxUnavailable" 0) }}
+{{- if regexMatch "^0+%? 0+%?$" (printf "%v %v" $rollout.maxSurge $rollout.maxUnavailable) }}
+{{- fail "With rollout.maxSurge and rollout.maxUnavailable both 0, no pod can be replaced. Set one of them to 1." }}
+{{- end }}
 {{- $image := required "Set image.repository to the image that you built from the Dockerfile." .Values.image.repository -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -10,7 +15,7 @@ spec:
   replicas: {{ int .Values.replicas }}
   {{- end }}
   strategy:
-    rollingUpdate: { maxSurge: 25%, maxUnavailable: 0 }
+    rollingUpdate: { maxSurge: {{ $rollout.maxSurge }}, maxUnavailable: {{ $rollout.maxUnavailable }} }
   selector:
     matchLabels:
       {{- include "despina.selector" . | nindent 6 }}
@@ -21,6 +26,9 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "despina.name" . }}
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       # Models are code, and have no business with the cluster's API.
       automountServiceAccountToken: false
       enableServiceLinks: false
