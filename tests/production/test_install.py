@@ -1,6 +1,7 @@
 """Installing outside the checkout, on a machine that reaches npm's registry and not ONNX Runtime's downloads."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -65,6 +66,7 @@ def test_a_global_install_of_a_tarball_from_git_serves_and_can_fetch_cuda(git_ur
     # The downloader has all that it imports, and gets as far as the network.
     said = run("npm", "run", "install-cuda", "--prefix", installed, env=env, status=1)
     assert f"ECONNREFUSED {env['GLOBAL_AGENT_HTTPS_PROXY'].removeprefix('http://')}" in said
+    assert "could not download the CUDA provider" in said and not list(installed.rglob("*_providers_*"))
 
 
 def test_npm_10_installs_the_checkouts_tarball_into_a_project(npm10, tmp_path, project, repository, env):
@@ -83,3 +85,9 @@ def test_the_downloaders_dependencies_are_ours():
     theirs = json.loads((CHECKOUT / "vendor/onnxruntime-node/package.json").read_text())["dependencies"]
     del theirs["onnxruntime-common"]  # For the maker's binding, which is not used.
     assert theirs.items() <= ours.items()
+
+
+def test_the_manual_names_the_wheel_of_our_onnx_runtime():
+    version = json.loads((CHECKOUT / "vendor/onnxruntime-node/package.json").read_text())["version"]
+    manual = (CHECKOUT / "docs/deployment.md").read_text()
+    assert set(re.findall(r"onnxruntime.gpu(?:==|-)([\d.]+)", manual)) == {version}
