@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { invalid } from "../../base/status.ts";
+import { STALL_US } from "../../flow/budget.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import { MIB, message, STREAM, start, until } from "../testing/rig.ts";
 
@@ -69,6 +70,21 @@ test("events keep their order when one is written in slices", async (t) => {
   }
   call.end();
   assert.ok((await (await answer).text()) === texts.map(event).join(""));
+});
+
+test("time spent encoding events is no stall of their reader", async (t) => {
+  const { service, post, clock, warnings } = await start(t, { budgetBytes: MIB });
+  service.holdCalls();
+  const answers = [post(STREAM, {}), post(STREAM, {})];
+  const calls = [await service.call(0), await service.call(1)];
+  const text = "a".repeat(MIB);
+  for (const call of calls) for (const final of [false, true]) call.respond(word(text), final);
+  for (let turn = 0; turn < 4; turn++) {
+    await nextTurn();
+    clock.advanceUs(STALL_US / 2);
+  }
+  assert.deepEqual(warnings, []);
+  for (const answer of answers) assert.ok((await (await answer).text()) === event(text).repeat(2));
 });
 
 test("a slow reader pauses its own producer, and gets everything once it reads", async (t) => {

@@ -133,7 +133,8 @@ export class Exchange implements Origin {
   /** Runs what fits in one step at once, and the rest in later turns while the exchange is open. */
   run(steps: Steps<void>): void {
     const isWanted = (): boolean => {
-      if (this.#unsentBytes > 0 && this.#state === "UNANSWERED") this.#sent(0);
+      // With no write under way, the client waits for the server's encoding.
+      if (this.#unsentBytes > 0 && this.open && !this.#unwritten) this.call.client.caughtUp();
       return this.open;
     };
     runSteps(steps, isWanted, (thrown) => this.fail(thrown));
