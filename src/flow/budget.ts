@@ -1,6 +1,7 @@
 import { type Clock, type Timer, US_PER_SECOND } from "../base/clock.ts";
 import { Queue } from "../base/queue.ts";
 import { type StatusError, unavailable } from "../base/status.ts";
+import { POLL_INTERVAL_US, PollHistory } from "./poll-history.ts";
 
 export interface BudgetListener {
   released(bytes: number, heldBytes: number): void;
@@ -26,17 +27,22 @@ export interface BudgetClient {
 
 /** How long a client may keep the server waiting while its bytes are needed. */
 export const STALL_US = US_PER_SECOND;
-/** Likewise, just after others were ended: stalled clients come in crowds, and all who queue behind them wait. */
-export const SHORT_STALL_US = STALL_US / 4;
+/** Likewise for a small backlog, while the large ones hold enough to make the room. */
+export const SMALL_BACKLOG_STALL_US = 5 * US_PER_SECOND;
 /** Likewise for a blameless client. It has a bound only because its first request may wait for the room itself. */
 export const BLAMELESS_STALL_US = 30 * US_PER_SECOND;
-const CHECK_INTERVAL_US = SHORT_STALL_US / 4;
+/** Back-pressure alone lets a client hold less than this: 1 MiB of tensors, which JSON makes about 3 MiB. */
+const SMALL_BACKLOG_BYTES = 4 * 1024 * 1024;
 /** Requests and answers can each use this part of the limit, however much the other holds. */
 const LEAST_SHARE = 1 / 8;
 /** Models go on once the answers fill no more of their room than this. */
 const RESUME_SHARE = 7 / 8;
 /** A request takes the room of an upload that has this many times its size, stalled or not. */
 const LARGE_UPLOAD_FACTOR = 16;
+
+function totalBytes(stalls: Stall[]): number {
+  return stalls.reduce((sum, { bytes }) => sum + bytes, 0);
+}
 
 /**
  * Bounds the bytes of requests and of unsent answers. A request that does not fit is refused. An answer exists
@@ -48,13 +54,15 @@ export class ByteBudget {
   readonly clients = new Queue<BudgetClient>();
   readonly #listener: BudgetListener | undefined;
   readonly #heldBack = new Set<string>();
+  readonly #polls = new PollHistory(BLAMELESS_STALL_US);
   #inputBytes = 0;
   #outputBytes = 0;
-  /** Runs while the answers are over their room. */
+  /** Runs while more than the least share is held. Stalls are timed by it, so they count only then. */
   #check: Timer | undefined;
+  /** The answers have passed their room, and have yet to fall to where models go on. */
+  #isOver = false;
   /** A call has been held back since then. */
   #roomWanted = false;
-  #lastEndedUs = Number.NEGATIVE_INFINITY;
 
   constructor(limitBytes: number, clock: Clock, listener?: BudgetListener) {
     this.limitBytes = limitBytes;
@@ -71,18 +79,21 @@ export class ByteBudget {
     if (this.#inputBytes + bytes > this.#roomBeside(this.#outputBytes))
       this.#makeRoom(bytes, taker, wholeBytes);
     this.#inputBytes += bytes;
+    this.#checkLater();
   }
 
   releaseInput(bytes: number): void {
     this.#inputBytes -= bytes;
+    if (this.#check) this.#stopCheckIfEmpty();
     this.#listener?.released(bytes, this.heldBytes);
   }
 
   /** `model` is given if the answers are large enough to be worth holding it back. */
   addOutput(bytes: number, model: string | undefined): void {
     this.#outputBytes += bytes;
-    if (this.#outputBytes <= this.#roomBeside(this.#inputBytes)) return;
     this.#checkLater();
+    if (this.#outputBytes <= this.#roomBeside(this.#inputBytes)) return;
+    this.#isOver = true;
     if (model === undefined || this.#heldBack.has(model)) return;
     this.#heldBack.add(model);
     this.#updatePauses();
@@ -90,7 +101,8 @@ export class ByteBudget {
 
   releaseOutput(bytes: number): void {
     this.#outputBytes -= bytes;
-    if (this.#check) this.#resumeIfRoom();
+    if (this.#isOver) this.#resumeIfRoom();
+    if (this.#check) this.#stopCheckIfEmpty();
   }
 
   /** Whether a call to the model must wait until there is room for its answer. */
@@ -106,15 +118,16 @@ export class ByteBudget {
 
   /** Ends nobody unless that gives enough room. */
   #makeRoom(bytes: number, taker: BudgetClient, wholeBytes: number): void {
-    const latestUs = this.clock.nowUs() - STALL_US;
+    const stalls = this.#stalls(taker);
+    const hasStalled = this.#stallTest(stalls, this.heldBytes + bytes - this.limitBytes);
     const answersMatter = this.#outputBytes > this.limitBytes * LEAST_SHARE;
-    const mayEnd = ({ kind, sinceUs, bytes: held }: Stall): boolean =>
-      kind === "upload"
-        ? sinceUs <= latestUs || held >= wholeBytes * LARGE_UPLOAD_FACTOR
-        : sinceUs <= latestUs && answersMatter;
+    const mayEnd = (stall: Stall): boolean =>
+      stall.kind === "upload"
+        ? hasStalled(stall) || stall.bytes >= wholeBytes * LARGE_UPLOAD_FACTOR
+        : hasStalled(stall) && answersMatter;
     const left = { upload: this.#inputBytes + bytes, answers: this.#outputBytes };
     const chosen: Stall[] = [];
-    for (const stall of this.#stalls(taker).filter(mayEnd)) {
+    for (const stall of stalls.filter(mayEnd)) {
       chosen.push(stall);
       left[stall.kind] -= stall.bytes;
       if (left.upload > this.#roomBeside(left.answers)) continue;
@@ -128,28 +141,40 @@ export class ByteBudget {
   }
 
   #checkLater(): void {
-    this.#check ??= this.clock.after(CHECK_INTERVAL_US, () => {
+    if (this.#check || (this.heldBytes <= this.limitBytes * LEAST_SHARE && !this.#isOver)) return;
+    this.#polls.tick(this.clock.nowUs());
+    this.#check = this.clock.after(POLL_INTERVAL_US, () => {
       this.#check = undefined;
       this.#checkLater();
-      this.#endStalledReaders();
-      if (this.#check) this.#resumeIfRoom();
+      if (this.#isOver) this.#endStalledReaders();
+      if (this.#isOver) this.#resumeIfRoom();
     });
   }
 
+  #stopCheckIfEmpty(): void {
+    if (this.heldBytes > 0) return;
+    this.#check?.cancel();
+    this.#check = undefined;
+  }
+
   #endStalledReaders(): void {
-    const nowUs = this.clock.nowUs();
     const stalls = this.#stalls();
     // One answer may be larger than the whole budget, and its reader harms nobody while nobody waits.
     if (stalls.length === 1 && !this.#roomWanted) return;
-    const latestUs = nowUs - (nowUs - this.#lastEndedUs < STALL_US ? SHORT_STALL_US : STALL_US);
     let excess = this.#excessOutput();
-    for (const stall of stalls) {
-      if (excess <= 0 || stall.sinceUs > latestUs) break;
-      if (stall.kind === "upload" && stall.sinceUs > nowUs - STALL_US) continue;
+    for (const stall of stalls.filter(this.#stallTest(stalls, excess))) {
+      if (excess <= 0) break;
       excess -= stall.bytes;
-      this.#lastEndedUs = nowUs;
       this.#end(stall);
     }
+  }
+
+  /** Tells which of `stalls` have lasted long enough to be ended for `neededBytes` of room. */
+  #stallTest(stalls: Stall[], neededBytes: number): (stall: Stall) => boolean {
+    const large = stalls.filter(({ kind, bytes }) => kind === "answers" && bytes >= SMALL_BACKLOG_BYTES);
+    const smallUs = totalBytes(large) >= neededBytes ? SMALL_BACKLOG_STALL_US : STALL_US;
+    return ({ kind, bytes, sinceUs }) =>
+      this.#polls.hasPolled(kind === "answers" && bytes < SMALL_BACKLOG_BYTES ? smallUs : STALL_US, sinceUs);
   }
 
   #excessOutput(): number {
@@ -158,8 +183,7 @@ export class ByteBudget {
 
   #resumeIfRoom(): void {
     if (this.#excessOutput() > 0) return;
-    this.#check?.cancel();
-    this.#check = undefined;
+    this.#isOver = false;
     this.#roomWanted = false;
     if (this.#heldBack.size === 0) return;
     this.#heldBack.clear();
@@ -173,9 +197,10 @@ export class ByteBudget {
   /** Longest first, without those that hold so much less than the others that ending them would gain nothing. */
   #stalls(except?: BudgetClient): Stall[] {
     const all = [...this.clients].flatMap((client) => (client === except ? [] : client.stalls()));
-    const latestUs = this.clock.nowUs() - BLAMELESS_STALL_US;
-    const stalls = all.filter(({ blameless, sinceUs }) => !blameless || sinceUs <= latestUs);
-    const meanBytes = stalls.reduce((sum, { bytes }) => sum + bytes, 0) / stalls.length;
+    const stalls = all.filter(
+      ({ blameless, sinceUs }) => !blameless || this.#polls.hasPolled(BLAMELESS_STALL_US, sinceUs),
+    );
+    const meanBytes = totalBytes(stalls) / stalls.length;
     return stalls.filter(({ bytes }) => bytes >= meanBytes / 8).sort((a, b) => a.sinceUs - b.sinceUs);
   }
 

@@ -3,9 +3,10 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { FakeClock } from "../base/testing/fake-clock.ts";
 import { BLANK_REQUEST, NO_PARAMETERS } from "../contract/inference.ts";
-import { BLAMELESS_STALL_US, ByteBudget, SHORT_STALL_US, STALL_US } from "./budget.ts";
+import { BLAMELESS_STALL_US, ByteBudget, SMALL_BACKLOG_STALL_US, STALL_US } from "./budget.ts";
 import { Client, MAX_BACKLOG_BYTES } from "./client.ts";
 import { ClientCall } from "./client-call.ts";
+import { POLL_INTERVAL_US } from "./poll-history.ts";
 import { submit } from "./testing/submit.ts";
 
 const MIB = 1024 * 1024;
@@ -55,14 +56,20 @@ class Connection {
 
 function setUp(limitBytes) {
   const clock = new FakeClock();
-  const budget = new ByteBudget(limitBytes, clock);
+  let blockedUs = 0;
+  const nowUs = () => clock.nowUs() + blockedUs;
+  const budget = new ByteBudget(limitBytes, { nowUs, after: clock.after.bind(clock) });
+  /** Time passes, and no timer fires. */
+  function block(us) {
+    blockedUs += us;
+  }
   const connect = () => new Connection(budget);
   function unread(bytes, model = "m") {
     const connection = connect();
     connection.ask(model).respond(sized(bytes), true);
     return connection;
   }
-  return { clock, budget, connect, unread };
+  return { clock, budget, connect, unread, block };
 }
 
 const paused = (calls) => calls.map((call) => call.paused);
@@ -129,10 +136,13 @@ test("past the budget a model with large answers waits, and readers that keep re
     clock.advanceUs(STALL_US - 1);
     for (const { client } of readers) client.sent(MIB);
   }
-  assert.deepEqual([paused(calls), ended(readers), clock.pendingTimers], [[false, false], [false, false], 0]);
+  assert.deepEqual(paused(calls), [false, false]);
+  for (const { client } of readers) client.sent(4 * MIB);
+  for (const call of calls) call.respond(undefined, true);
+  assert.deepEqual([ended(readers), clock.pendingTimers], [[false, false], 0]);
 });
 
-test("past the budget the longest stalled reader goes, no more than must, and the next ones sooner", () => {
+test("past the budget the longest stalled reader goes, no more than must, and the next ones no sooner", () => {
   const { clock, connect, unread } = setUp(10 * MIB);
   const small = unread(100);
   clock.advanceUs(1);
@@ -146,10 +156,61 @@ test("past the budget the longest stalled reader goes, no more than must, and th
   assert.deepEqual([ended([small, ...readers]), waiting.paused], [[false, true, false, false], false]);
   assert.match(readers[0].ended, /unread answers.*--max-queued-bytes/);
 
-  for (const { client } of readers.slice(1)) client.sent(1);
+  for (const { client } of readers.slice(1)) client.sent(0);
   unread(4 * MIB);
-  clock.advanceUs(SHORT_STALL_US);
+  clock.advanceUs(STALL_US - 1);
+  assert.deepEqual(ended(readers), [true, false, false]);
+  clock.advanceUs(POLL_INTERVAL_US + 1);
   assert.deepEqual(ended(readers), [true, true, false]);
+});
+
+test("a small backlog outlasts a crowd of large ones that stalled after it, but not for ever", () => {
+  const { clock, unread } = setUp(16 * MIB);
+  const pausing = unread(3 * MIB);
+  for (let waitedUs = STALL_US; waitedUs < SMALL_BACKLOG_STALL_US; waitedUs += STALL_US) {
+    const crowd = [unread(14 * MIB), unread(14 * MIB)];
+    clock.advanceUs(STALL_US);
+    assert.deepEqual(ended([pausing, ...crowd]), [false, true, true]);
+  }
+  unread(14 * MIB);
+  clock.advanceUs(STALL_US);
+  assert.match(pausing.ended, /had not moved for 5000 ms/);
+});
+
+test("a request is refused before a small backlog is ended for it, where large ones hold the room", () => {
+  const { clock, connect, unread } = setUp(16 * MIB);
+  const readers = [unread(3 * MIB), unread(12 * MIB)];
+  clock.advanceUs(STALL_US);
+  readers[1].client.sent(MIB);
+  assert.throws(() => connect().upload(3 * MIB), { code: "UNAVAILABLE" });
+  clock.advanceUs(STALL_US);
+  connect().upload(3 * MIB);
+  assert.deepEqual(ended(readers), [false, true]);
+});
+
+test("a crowd of small backlogs makes room as soon as large ones would, the longest stalled first", () => {
+  const { clock, budget, connect, unread } = setUp(16 * MIB);
+  const crowd = Array.from({ length: 32 }, () => unread(MIB));
+  clock.advanceUs(POLL_INTERVAL_US);
+  const [pausing, waiting] = [unread(MIB), connect().ask()];
+  assert.equal(waiting.paused, true);
+  clock.advanceUs(STALL_US - POLL_INTERVAL_US);
+  assert.ok(budget.heldBytes <= 14 * MIB && !waiting.paused);
+  clock.advanceUs(STALL_US);
+  assert.deepEqual(ended([crowd[0], pausing]), [true, false]);
+});
+
+test("time in which the server does not poll counts against no reader and no upload", () => {
+  const { clock, connect, unread, block } = setUp(16 * MIB);
+  const clients = [connect(), unread(8 * MIB), unread(8 * MIB)];
+  unread(8 * MIB);
+  clients[0].upload(2 * MIB);
+  block(10 * STALL_US);
+  assert.throws(() => connect().upload(MIB), { code: "UNAVAILABLE" });
+  clock.advanceUs(STALL_US - 1);
+  assert.deepEqual(ended(clients), [false, false, false]);
+  clock.advanceUs(1);
+  assert.deepEqual(ended(clients), [true, true, true]);
 });
 
 test("answers that wait for a slow model are no stall of their client's, until that has taken very long", () => {
@@ -171,7 +232,7 @@ test("an answer larger than the budget may be read at leisure until somebody nee
   clock.advanceUs(10 * STALL_US);
   assert.equal(reader.ended, undefined);
   const waiting = connect().ask();
-  clock.advanceUs(SHORT_STALL_US);
+  clock.advanceUs(POLL_INTERVAL_US);
   assert.deepEqual([ended([reader]), waiting.paused], [[true], false]);
 });
 

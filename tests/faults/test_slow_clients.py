@@ -192,6 +192,22 @@ def test_a_client_that_reads_is_served_beside_a_crowd_that_does_not(server):
             ask(server, model, 3, MIB)
 
 
+def test_a_reader_that_pauses_amid_a_crowd_of_stalled_clients_gets_its_whole_answer(server):
+    """It asks in the middle of the crowd, so room is made before, during and after its pause."""
+    path, count = "/v2/models/plain/infer", 3 * MIB // 2  # A little more than the kernel buffers.
+    with contextlib.ExitStack() as stack:
+        wires = [stack.enter_context(Wire(server)) for _ in range(33)]
+        pausing = wires[16]
+        for wire in wires:
+            wire.send(Wire.post(path, document(9, count) if wire is pausing else document(1, 3 * MIB)))
+        cut_off = server.log().count("unread answers")
+        pausing.reader.peek(1)
+        time.sleep(0.8)
+        status, body = pausing.response()
+        assert status == 200 and body.endswith(pack_ints(9) * count)
+        assert server.log().count("unread answers") > cut_off
+
+
 def test_stalled_uploads_that_hold_the_whole_budget_make_room(server):
     head = Wire.head("POST", "/v2/models/plain/infer", f"Content-Length: {BUDGET // 2}")
     with contextlib.ExitStack() as stack:
