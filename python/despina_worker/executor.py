@@ -169,6 +169,7 @@ class Executor:
         ]
 
     def _report(self, raised: BaseException) -> TritonError:
+        self._calls.has_failed = True
         message = (
             f"Failed to process the request(s) for model '{self._instance_name}', message: {describe(raised)}"
         )

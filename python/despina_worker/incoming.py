@@ -49,6 +49,8 @@ class IncomingCalls:
         self.threads = ThreadUse(self.with_sender)
         # Since when requests in the server's queue have waited for the running execution.
         self.contended_since: float | None = None
+        # Since the worker last looked at its CUDA contexts.
+        self.has_failed = False
         self._sweep_at = _MARKS_BEFORE_SWEEP
         self._has_warned = False
         self._bytes_since_ping = 0
@@ -99,6 +101,7 @@ class IncomingCalls:
         self, call_id: int, flags: int, wanted: frozenset[str], response: InferenceResponse
     ) -> bytes:
         if response._error is not None:
+            self.has_failed = True
             return wire.plain_frame(wire.RESPONSE, flags, call_id, error_metadata(response._error))
         tensors = response._tensors
         for tensor in tensors:

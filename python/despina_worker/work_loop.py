@@ -14,7 +14,7 @@ from collections.abc import Awaitable
 from time import monotonic, perf_counter
 from typing import TYPE_CHECKING, Any
 
-from triton_python_backend_utils import TritonError, _server_api
+from triton_python_backend_utils import TritonError, _cuda, _server_api
 
 from . import process, wire
 from .channel import Channel
@@ -86,11 +86,22 @@ class WorkLoop:
                     apply_request_metadata(batch[-1], metadata)
             if flags & wire.LAST:
                 break
+        if incoming.has_failed:  # On another thread, or the check below would have seen it.
+            self._exit_if_context_broke()
         if self._memory.start(frame_id) and batch and self._executor is not None:
             self._executor.run(batch, began)
         else:
             self._channel.write(wire.executed_frame(wire.EMPTY, 0, 0, 0))
         self._memory.finish(frame_id)
+        if incoming.has_failed:
+            self._exit_if_context_broke()
+
+    def _exit_if_context_broke(self) -> None:
+        """Only a new process gets a working CUDA context. The server starts one, and gives it what is queued."""
+        self._incoming.has_failed = False
+        if error := _cuda.fatal_error():
+            os.write(wire.CONTROL, f"its CUDA context is broken: {error}".encode())
+            os._exit(1)
 
     def _handle(self, message: WorkMessage) -> object:
         try:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import _cuda
 from ._datatypes import DTYPES
 from ._errors import TritonModelException
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from ._datatypes import Array
 
 _HOST_DEVICES = (1, 3)  # Plain and pinned memory.
+_CUDA_DEVICES = (2, 13)  # Plain and managed memory.
+_LEGACY_STREAM = 1
 _INT, _UINT, _FLOAT, _BFLOAT, _BOOL = 0, 1, 2, 4, 6
 _CODES_BY_KIND = {"i": _INT, "u": _UINT, "f": _FLOAT, "b": _BOOL}
 _CODES = {name: _CODES_BY_KIND[dtype.kind] for name, dtype in DTYPES.items() if name != "BYTES"}
@@ -33,7 +36,7 @@ _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 class _Header(ctypes.Structure):
-    """The start of a DLTensor."""
+    """A DLTensor."""
 
     _fields_ = (
         ("data", ctypes.c_void_p),
@@ -43,6 +46,9 @@ class _Header(ctypes.Structure):
         ("code", ctypes.c_uint8),
         ("bits", ctypes.c_uint8),
         ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
     )
 
 
@@ -74,46 +80,77 @@ def export_array(datatype: str, array: Array) -> Any:
 
 
 def import_array(source: Any) -> tuple[str, Array]:
-    capsule = _capsule_of(source)
+    if isinstance(source, np.ndarray) and not source.flags.writeable:
+        source = source.copy()
+    if hasattr(source, "__dlpack__") and not hasattr(source, "__dlpack_device__"):
+        source = source.__dlpack__()
+    device_type, device_id = _device_of(source)
+    if device_type in _CUDA_DEVICES:
+        with _cuda.on_device(device_id):
+            return _copy_from_gpu(source)
+    if device_type not in _HOST_DEVICES:
+        raise TritonModelException(
+            f"The tensor is on a device that is neither the CPU nor a CUDA GPU (DLPack device type "
+            f"{int(device_type)}). Copy it first, as with tensor.cpu() in PyTorch."
+        )
+    capsule = source.__dlpack__() if hasattr(source, "__dlpack__") else source
     header = _header(capsule)
-    _check_device(header.device_type)
+    datatype = _datatype_of(header)
+    header.code = _UINT
+    producer: Any = _Producer(capsule)
+    array = np.from_dlpack(producer)
+    if not array.flags.c_contiguous:
+        raise _not_contiguous()
+    return datatype, np.asarray(_Writable(array)).view(DTYPES[datatype])
+
+
+def _copy_from_gpu(source: Any) -> tuple[str, Array]:
+    """The capsule is left unused, so its own destructor lets go of the GPU's memory."""
+    if hasattr(source, "__dlpack__"):
+        capsule = source.__dlpack__(stream=_LEGACY_STREAM)
+    else:
+        capsule = source
+        _cuda.synchronize()  # A bare capsule does not say which stream may still be writing to it.
+    header = _header(capsule)
+    datatype = _datatype_of(header)
+    array = np.empty([header.shape[axis] for axis in range(header.rank)], DTYPES[datatype])
+    if array.size == 0:
+        return datatype, array
+    for axis, (length, stride) in enumerate(zip(array.shape, array.strides)):
+        if header.strides and length > 1 and header.strides[axis] * array.itemsize != stride:
+            raise _not_contiguous()
+    _cuda.copy_to_host(array.ctypes.data, header.data + header.byte_offset, array.nbytes)
+    return datatype, array
+
+
+def _device_of(source: Any) -> tuple[int, int]:
+    if hasattr(source, "__dlpack_device__"):
+        device_type, device_id = source.__dlpack_device__()
+        return device_type, device_id
+    header = _header(source)
+    return header.device_type, header.device_id
+
+
+def _header(capsule: object) -> _Header:
+    if not _is_capsule(capsule, _CAPSULE_NAME):
+        raise TritonModelException(
+            "Provided tensor is not supported. Tensor must be a DLPack capsule that has not been used, "
+            "or have `__dlpack__` and `__dlpack_device__` attributes"
+        )
+    return _Header.from_address(_capsule_address(capsule, _CAPSULE_NAME))
+
+
+def _datatype_of(header: _Header) -> str:
     datatype = _DATATYPES.get((header.code, header.bits))
     if datatype is None or header.lanes != 1:
         raise TritonModelException(
             f'DType code "{header.code}" with {header.bits} bits is not supported. '
             "Convert the tensor to a datatype that config.pbtxt can name."
         )
-    header.code = _UINT
-    producer: Any = _Producer(capsule)
-    array = np.from_dlpack(producer)
-    if not array.flags.c_contiguous:
-        raise TritonModelException(
-            "DLPack tensor is not contiguous. Only contiguous DLPack tensors that are stored in C-Order are supported."
-        )
-    return datatype, np.asarray(_Writable(array)).view(DTYPES[datatype])
+    return datatype
 
 
-def _capsule_of(source: Any) -> object:
-    if isinstance(source, np.ndarray) and not source.flags.writeable:
-        source = source.copy()
-    if hasattr(source, "__dlpack_device__"):
-        _check_device(source.__dlpack_device__()[0])
-    capsule = source.__dlpack__() if hasattr(source, "__dlpack__") else source
-    if not _is_capsule(capsule, _CAPSULE_NAME):
-        raise TritonModelException(
-            "Provided tensor is not supported. Tensor must be a DLPack capsule that has not been used, "
-            "or have `__dlpack__` and `__dlpack_device__` attributes"
-        )
-    return capsule
-
-
-def _header(capsule: object) -> _Header:
-    return _Header.from_address(_capsule_address(capsule, _CAPSULE_NAME))
-
-
-def _check_device(device_type: int) -> None:
-    if device_type not in _HOST_DEVICES:
-        raise TritonModelException(
-            f"The tensor is on a GPU (DLPack device type {int(device_type)}), and Despina passes tensors in CPU "
-            "memory only. Copy it first, as with tensor.cpu() in PyTorch."
-        )
+def _not_contiguous() -> TritonModelException:
+    return TritonModelException(
+        "DLPack tensor is not contiguous. Only contiguous DLPack tensors that are stored in C-Order are supported."
+    )

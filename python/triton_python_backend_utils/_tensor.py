@@ -44,7 +44,7 @@ class Tensor:
 
     @staticmethod
     def from_dlpack(name: str, source: Any) -> Tensor:
-        """Shares the memory of a DLPack capsule, or of anything with `__dlpack__`."""
+        """Shares the memory of a DLPack capsule, or of anything with `__dlpack__`. A GPU's is copied."""
         from ._dlpack import import_array
 
         return tensor_of(_checked_name(name), *import_array(source), None)
