@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 const ROWS = [
   ["base"],
   ["generated", "tensor", "metrics", "v8", "network"],
-  ["config", "http2"],
+  ["config", "http2", "gpu"],
   ["contract", "access"],
   ["worker", "api", "tracing"],
   ["limiter", "scheduling", "backends"],

@@ -96,6 +96,12 @@ export interface PreparedModel extends AsyncDisposable {
   start(config: ModelConfig, spec: InstanceSpec, host: InstanceHost, abort: AbortSignal): Promise<Instance>;
 }
 
+/**
+ * Begins the reason for which a start fails when its runtime lacks what a GPU needs. The load then goes to the
+ * CPU if it may. It is a phrase because it also comes from workers, in Python too.
+ */
+export const GPU_UNUSABLE = "the GPU cannot be used, because ";
+
 export interface Backend {
   /** Throws a StatusError that says what is wrong with the model. */
   prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel>;

@@ -1,9 +1,9 @@
 import type { VersionFiles } from "../backends/descriptor.ts";
-import type { Devices } from "../config/instances.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { ModelParts } from "../model/parts.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import type { Store } from "../repository/store.ts";
+import type { DeviceChooser } from "./devices.ts";
 
 export interface LifecycleOptions {
   readonly controlMode: "none" | "poll" | "explicit" | "on-demand";
@@ -20,7 +20,7 @@ export interface LifecycleOptions {
 
 export interface LifecycleParts extends ModelParts {
   readonly store: Store;
-  readonly devices: Devices;
+  readonly devices: DeviceChooser;
   /** Throws if there is no backend of that name. */
   backend(name: string): Promise<Backend>;
   /** See `privateCopy`. */

@@ -2,6 +2,7 @@ import { backendNamed } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
 import { messageOf, quote, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
+import type { Backend } from "../contract/backend.ts";
 import type { Models } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { putOnTrial } from "../model/gate/trial.ts";
@@ -20,17 +21,38 @@ export interface StagedVersion extends Staged, ServingVersion {
   readonly isNew: boolean;
 }
 
+interface Load {
+  readonly entry: ModelEntry;
+  readonly snapshot: Snapshot;
+  readonly models: Models;
+  readonly backend: Backend;
+  /** The snapshot's, with its instance groups filled in. */
+  readonly config: ModelConfig;
+}
+
 /** Builds, beside what serves, all that a snapshot asks for: every version, or none. */
-export async function stageVersions(
+export function stageVersions(
   entry: ModelEntry,
   snapshot: Snapshot,
   models: Models,
   parts: LifecycleParts,
   abort: AbortSignal,
 ): Promise<StagedVersion[]> {
-  const backend = await parts.backend(snapshot.config.backend);
-  const config = withInstanceGroups(snapshot.config, backendNamed(snapshot.config.backend), parts.devices);
+  const written = snapshot.config;
+  return parts.devices.choose(written, async (devices) => {
+    const backend = await parts.backend(written.backend);
+    const config = withInstanceGroups(written, backendNamed(written.backend), devices);
+    const staged = await stageAll({ entry, snapshot, models, backend, config }, parts, abort);
+    parts.devices.report(config);
+    return staged;
+  });
+}
 
+function stageAll(
+  { entry, snapshot, models, backend, config }: Load,
+  parts: LifecycleParts,
+  abort: AbortSignal,
+): Promise<StagedVersion[]> {
   async function start(version: number): Promise<Generation<InstancePool>> {
     const { folder } = snapshot;
     const id = { name: entry.name, version, namespace: entry.namespace };

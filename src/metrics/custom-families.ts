@@ -118,6 +118,10 @@ export class CustomFamilies {
     return family;
   }
 
+  has(name: string): boolean {
+    return this.#byName.has(name);
+  }
+
   close(family: CustomFamily): void {
     family.holders -= 1;
     if (family.holders === 0) for (const name of namesOf(family)) this.#byName.delete(name);

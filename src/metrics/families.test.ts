@@ -2,13 +2,14 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { FAMILIES } from "./families.ts";
+import { GPU_FAMILIES } from "./gpus.ts";
 
 test("docs/observability.md has a row for every family, and for no other", () => {
   const docs = readFileSync(new URL("../../docs/observability.md", import.meta.url), "utf8");
   const rows = docs.matchAll(/^\| `((?:nv|despina)_\w+)` \| (\w+) \|/gm);
   assert.deepEqual(
     Array.from(rows, ([, name, kind]) => `${name} ${kind}`).sort(),
-    Object.values(FAMILIES)
+    [...Object.values(FAMILIES), ...Object.values(GPU_FAMILIES)]
       .map(({ name, kind }) => `${name} ${kind}`)
       .sort(),
   );

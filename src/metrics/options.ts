@@ -1,5 +1,6 @@
 export interface MetricsOptions {
   readonly cpu: boolean;
+  readonly gpu: boolean;
   readonly counterLatencies: boolean;
   readonly summaryLatencies: boolean;
   /** Every rank is exact here, so any `error` is met; the value at a rank is within 1%. */
@@ -11,6 +12,7 @@ export interface MetricsOptions {
 
 export const DEFAULT_METRICS_OPTIONS: MetricsOptions = {
   cpu: true,
+  gpu: true,
   counterLatencies: true,
   summaryLatencies: false,
   summaryQuantiles: [

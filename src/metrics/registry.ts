@@ -1,6 +1,7 @@
 import type { Clock } from "../base/clock.ts";
 import { CustomMetricOwner, type MetricOwner } from "./custom.ts";
 import { CustomFamilies } from "./custom-families.ts";
+import { addGpus, type GpuReading } from "./gpus.ts";
 import { Machine } from "./machine.ts";
 import type { MeterOptions, ModelMeter } from "./model-meter.ts";
 import { ModelSeries } from "./model-series.ts";
@@ -36,7 +37,7 @@ export class Registry {
   }
 
   /** The page in Prometheus's text format. */
-  async render(): Promise<string> {
+  async render(gpus: readonly GpuReading[] = []): Promise<string> {
     const pids = [...this.#models.values()].flatMap((series) => series.pids());
     const residentBytes = await this.#machine.residentBytes(pids);
     if (this.#options.cpu) await this.#machine.measureCpu();
@@ -45,6 +46,7 @@ export class Registry {
     const page = new Page();
     for (const series of this.#models.values()) series.addTo(page, residentBytes);
     if (this.#options.cpu) this.#machine.addTo(page);
+    addGpus(page, gpus, (name) => this.#custom.has(name));
     this.#custom.addTo(page);
     return page.toString();
   }

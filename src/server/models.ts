@@ -1,8 +1,8 @@
-import { findGpus } from "../backends/gpus.ts";
 import { createBackends } from "../backends/table.ts";
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { loadLibc } from "../base/libc.ts";
 import type { Log } from "../base/log.ts";
+import { DeviceChooser } from "../lifecycle/devices.ts";
 import { Lifecycle } from "../lifecycle/lifecycle.ts";
 import type { LifecycleParts } from "../lifecycle/parts.ts";
 import { RateLimiter } from "../limiter/limiter.ts";
@@ -20,13 +20,15 @@ export interface ServerParts {
   readonly log: Log;
   readonly registry: Registry;
   readonly reaper: Reaper;
+  /** Their ids. */
+  readonly gpus: readonly number[];
 }
 
 const LEAST_FINALIZE_TIMEOUT_SECS = 30;
 
 /** Wires repositories, backends and the lifecycle. It holds nothing until it is started. */
 export async function createLifecycle(options: ServerOptions, server: ServerParts): Promise<Lifecycle> {
-  const { clock, registry, reaper } = server;
+  const { clock, registry, reaper, gpus } = server;
   const { autoComplete, backendDirectory, backendConfig, rateLimit, cacheBytes } = options;
   const { store, log } = await openStore(options, reaper, server.log);
   const workers = workerParts(options, { ...server, log });
@@ -38,7 +40,7 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
     clock,
     log,
     store,
-    devices: { gpus: await findGpus(), gpuFallback: options.gpuFallback },
+    devices: new DeviceChooser({ gpus, gpuFallback: options.gpuFallback }, log),
     limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,
     cache: cacheBytes > 0 ? new ResponseCache(cacheBytes) : undefined,
     cycles: new CallCycles(clock),

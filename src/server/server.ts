@@ -5,6 +5,8 @@ import { Scope } from "../base/scope.ts";
 import type { ServerLog } from "../base/server-log.ts";
 import { invalid } from "../base/status.ts";
 import { ByteBudget } from "../flow/budget.ts";
+import { findGpus } from "../gpu/find.ts";
+import { GpuMonitor } from "../gpu/monitor.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { Registry } from "../metrics/registry.ts";
 import type { Service } from "../service/api.ts";
@@ -55,11 +57,15 @@ export class Server {
     const keys = starting.use(await KeyRing.open(options.keyFiles, process.env, { clock, log }));
     const reaper = starting.use(new Reaper(log, scratchParent(options)));
     const registry = new Registry(options.metrics, clock);
-    const lifecycle = await createLifecycle(options, { clock, log, registry, reaper });
+    const found = await findGpus(clock, log);
+    const gpus = found.map(({ id }) => id);
+    const isMeasured = gpus.length > 0 && options.metrics.gpu;
+    const monitor = isMeasured ? starting.use(new GpuMonitor(found, clock, log)) : undefined;
+    const lifecycle = await createLifecycle(options, { clock, log, registry, reaper, gpus });
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
-    const memory = starting.use(new ClientMemory(options.allowClientShm));
+    const memory = starting.use(new ClientMemory(options.allowClientShm, gpus));
     const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
     const budget = new ByteBudget(options.maxQueuedBytes, clock, gcPacer);
     const controllable = takesLoadRequests(options);
@@ -70,9 +76,10 @@ export class Server {
       name: options.id,
       version: VERSION,
       strictReadiness: options.strictReadiness,
+      hasGpus: gpus.length > 0,
     });
 
-    const renderMetrics = (): Promise<string> => registry.render();
+    const renderMetrics = async (): Promise<string> => registry.render(await monitor?.read());
     // Until the last port is bound, an earlier one could let a model load that a failure here would orphan.
     starting.defer(async () => void (await lifecycle.shutDown(service.admission.accepted, 0)));
     const ports = starting.use(

@@ -80,13 +80,7 @@ export class ClientRegion implements Disposable {
   }
 
   #transfer<T>(verb: string, work: (descriptor: number) => T): T {
-    if (this.#descriptor === undefined) {
-      throw new StatusError(
-        "NOT_FOUND",
-        `shared memory region ${quote(this.status.name)} was unregistered while a request used it. ` +
-          "Unregister a region only after its responses have arrived.",
-      );
-    }
+    if (this.#descriptor === undefined) throw unregistered(this.status.name);
     try {
       return work(this.#descriptor);
     } catch (failure) {
@@ -103,6 +97,14 @@ export class ClientRegion implements Disposable {
         "truncated. Restore its size, or register the region anew.",
     );
   }
+}
+
+export function unregistered(name: string): StatusError {
+  return new StatusError(
+    "NOT_FOUND",
+    `shared memory region ${quote(name)} was unregistered while a request used it. ` +
+      "Unregister a region only after its responses have arrived.",
+  );
 }
 
 export function refusal(name: string, reason: string): StatusError {

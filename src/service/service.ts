@@ -25,6 +25,7 @@ export interface ServiceOptions {
   readonly name: string;
   readonly version: string;
   readonly strictReadiness: boolean;
+  readonly hasGpus: boolean;
 }
 
 const EXTENSIONS = [
@@ -89,7 +90,8 @@ export class ModelService implements Service {
   }
 
   serverMetadata(): ServerMetadata {
-    return { name: this.#options.name, version: this.#options.version, extensions: EXTENSIONS };
+    const { name, version, hasGpus } = this.#options;
+    return { name, version, extensions: hasGpus ? [...EXTENSIONS, "cuda_shared_memory"] : EXTENSIONS };
   }
 
   describe(name: string, version: string): Promise<ModelDescription> {

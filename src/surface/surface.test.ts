@@ -12,6 +12,7 @@ import { OWN_PARAMETERS } from "../config/own-parameters.ts";
 import { RPCS } from "../grpc/rpcs/table.ts";
 import { httpRoutes } from "../http/frontend.ts";
 import { FAMILIES } from "../metrics/families.ts";
+import { GPU_FAMILIES } from "../metrics/gpus.ts";
 import { DEFAULT_METRICS_OPTIONS } from "../metrics/options.ts";
 import { Registry } from "../metrics/registry.ts";
 import { declarationsOf, exportedNames } from "./testing/declarations.ts";
@@ -81,14 +82,15 @@ test("metrics, with their labels", async () => {
   const model = { name: "m", version: 1, namespace: "n", tags: { TAG: "t" }, cached: true, decoupled: true };
   using meter = registry.openModel(model);
   meter.forBatcher(true);
-  const page = await registry.render();
+  const gpu = { uuid: "u", ...Object.fromEntries(Object.keys(GPU_FAMILIES).map((measure) => [measure, 1])) };
+  const page = await registry.render([gpu]);
   const kinds = new Map(Array.from(page.matchAll(/^# TYPE (\S+) (\S+)/gm), ([, name, kind]) => [name, kind]));
   const unseen = Object.values(FAMILIES).filter(({ name }) => !kinds.has(name));
   assert.deepEqual(unseen, [], "Give the model in this test what it takes to show these.");
   const series = Array.from(page.matchAll(/^(\w+)(\{.*\})? /gm), ([, name, labels = ""]) => {
     const kind = kinds.get(name) ?? kinds.get(name.replace(/_[a-z]+$/, ""));
     // The values of these are the user's. Those of the others are part of the name.
-    return `${name}${labels.replace(/\b(model|version|namespace|_TAG|le|quantile)="[^"]*"/g, "$1")} ${kind}`;
+    return `${name}${labels.replace(/\b(model|version|namespace|_TAG|le|quantile|gpu_uuid)="[^"]*"/g, "$1")} ${kind}`;
   });
   assertPinned("metrics.txt", series);
 });

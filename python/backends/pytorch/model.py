@@ -60,9 +60,10 @@ def _device(args: dict[str, str]) -> torch.device | None:
     if kind != "GPU":
         return None if kind == "MODEL" else torch.device("cpu")
     if not torch.cuda.is_available():
+        # The server knows the first words: see GPU_UNUSABLE.
         raise pb_utils.TritonModelException(
-            f"the instance is of KIND_GPU, but PyTorch {torch.__version__} cannot use CUDA here. Install a "
-            "CUDA build of PyTorch, or give the model an instance_group of KIND_CPU."
+            f"the GPU cannot be used, because PyTorch {torch.__version__} finds no CUDA here. Install a CUDA "
+            "build of PyTorch that fits the driver, or give the model an instance_group of KIND_CPU."
         )
     device = torch.device("cuda", int(args["model_instance_device_id"]))
     torch.cuda.set_device(device)

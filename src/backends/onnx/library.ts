@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { unavailable } from "../../base/status.ts";
+import { GPU_UNUSABLE } from "../../contract/backend.ts";
 import type { Provider } from "./plan.ts";
 
 const DESPINA = dirname(createRequire(import.meta.url).resolve("despina/package.json"));
@@ -22,11 +23,12 @@ export function findLibrary(providers: readonly Provider[]): string {
   }
   // ONNX Runtime loads a provider from its own folder, by way of the one that is called "shared".
   const has = (part: string): boolean => existsSync(join(folder, `libonnxruntime_providers_${part}.so`));
-  for (const { name } of providers) {
-    if (has("shared") && has(name.toLowerCase())) continue;
+  // CUDA comes last, and without it no provider works.
+  const missing = providers.findLast(({ name }) => !has("shared") || !has(name.toLowerCase()));
+  if (missing) {
     throw unavailable(
-      `ONNX Runtime's ${name} provider is not installed. Run ` +
-        `'npm run install-cuda --prefix ${shellQuoted(DESPINA)}', ` +
+      `${missing.name === "CUDA" ? GPU_UNUSABLE : ""}ONNX Runtime's ${missing.name} provider is not installed. ` +
+        `Run 'npm run install-cuda --prefix ${shellQuoted(DESPINA)}', ` +
         "or give the model an instance_group of KIND_CPU.",
     );
   }

@@ -18,6 +18,8 @@ const TENSORRT_NAMES = new Map([
   ["int8_use_native_calibration_table", "trt_int8_use_native_calibration_table"],
 ]);
 
+const GRAPH_OPTIONS = ["enable_cuda_graph", "trt_cuda_graph_enable"];
+
 /** As in Triton, GPU accelerators mean nothing to an instance on the CPU. */
 export function providersOf(config: ModelConfig, { kind, deviceId }: InstanceSpec): Provider[] {
   const accelerators = config.optimization?.executionAccelerators;
@@ -33,7 +35,19 @@ export function providersOf(config: ModelConfig, { kind, deviceId }: InstanceSpe
     else if (name !== "tensorrt") throw unknownAccelerator(name, "Use 'cuda' or 'tensorrt'.");
     else providers.push({ name: "TensorRT", options: { ...tensorRtOptions(parameters), ...device } });
   }
-  return [...providers, { name: "CUDA", options: { ...cuda, ...cudaParameters(config), ...device } }];
+  providers.push({ name: "CUDA", options: { ...cuda, ...cudaParameters(config), ...device } });
+  for (const { options } of providers) refuseGraphs(options);
+  return providers;
+}
+
+/** A CUDA graph replays on the buffers of its first run, so it would leave every later request unanswered. */
+function refuseGraphs(options: Entries): void {
+  const key = GRAPH_OPTIONS.find((each) => (options[each] ?? "0") !== "0");
+  if (key === undefined) return;
+  throw new StatusError(
+    "UNSUPPORTED",
+    `${quote(key)} is not supported: a CUDA graph needs every request in the same buffers on the GPU. Remove it.`,
+  );
 }
 
 function cudaParameters(config: ModelConfig): Entries {

@@ -56,7 +56,7 @@ test("on a GPU, instances share a session unless it takes one run at a time or h
   const texts = [
     "",
     accelerator("gpu", "tensorrt"),
-    accelerator("gpu", "cuda", { enable_cuda_graph: "true" }),
+    accelerator("gpu", "cuda", { gpu_mem_limit: 1024 }),
     parameter("gpu_mem_limit", 1024),
   ];
   assert.deepEqual(
@@ -86,6 +86,21 @@ test("Triton's optimization levels and parameters become ONNX Runtime's", () => 
     [found.parallel, found.memoryArena, found.memoryPattern, found.sessionEntries, found.runEntries],
     [true, false, true, { "session.force_spinning_stop": "0" }, { "memory.x": "y" }],
   );
+});
+
+test("a CUDA graph is refused for both providers, unless it is off or the instance is on the CPU", () => {
+  for (const [name, key] of [
+    ["cuda", "enable_cuda_graph"],
+    ["tensorrt", "trt_cuda_graph_enable"],
+  ]) {
+    for (const on of ["1", "true", "True"])
+      assert.throws(
+        () => plan(accelerator("gpu", name, { [key]: on }), ON_GPU_1),
+        new RegExp(`'${key}' is not`),
+      );
+    assert.equal(plan(accelerator("gpu", name, { [key]: "false" }), ON_GPU_1).providers[0].options[key], "0");
+    assert.deepEqual(plan(accelerator("gpu", name, { [key]: "1" })).providers, []);
+  }
 });
 
 test("on a GPU, TensorRT comes before CUDA and both get the device; on the CPU there is neither", () => {

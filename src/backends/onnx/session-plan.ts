@@ -56,9 +56,9 @@ export function sessionPlan(
   };
 }
 
-/** TensorRT and a CUDA graph take one run of a session at a time, and a memory limit is meant for each instance. */
+/** TensorRT takes one run of a session at a time, and a memory limit is meant for each instance. */
 function isForOneInstance({ name, options }: Provider): boolean {
-  return name === "TensorRT" || options.enable_cuda_graph === "1" || "gpu_mem_limit" in options;
+  return name === "TensorRT" || "gpu_mem_limit" in options;
 }
 
 function isParallel(config: ModelConfig): boolean {

@@ -3,7 +3,7 @@ import { ignored, refused, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { bool, bytes, choice, decimal, expected, integer, named, pair, type ValueType } from "../values.ts";
 
-const NO_CUDA_MEMORY = "The server holds no CUDA memory; each worker's runtime manages its own.";
+const NO_CUDA_MEMORY = "The server keeps no pool of CUDA memory; each worker's runtime manages its own.";
 
 const device = named("GPU", integer(0));
 
@@ -20,7 +20,7 @@ export const DEVICE_FLAGS = {
     "gpu-fallback",
     choice("cpu", "none"),
     defaultOptions().gpuFallback ? "cpu" : "none",
-    "With no GPU, run KIND_GPU instances on the CPU, or fail their load.",
+    "With no GPU that their backend can use, run KIND_GPU instances on the CPU, or fail their load.",
     { ours: true },
   ),
   pinnedPool: ignored("pinned-memory-pool-byte-size", bytes(), "The server pins no memory."),
@@ -41,7 +41,7 @@ export const DEVICE_FLAGS = {
   loadLimit: refused(
     "model-load-gpu-limit",
     pair(device, ":", named("FRACTION", decimal(0, 1))),
-    "Despina does not measure GPU memory, so it cannot keep a limit below 1. Remove the flag, and choose what is loaded with --model-control-mode=explicit.",
+    "Despina does not measure GPU memory at a load, so it cannot keep a limit below 1. Remove the flag, and choose what is loaded with --model-control-mode=explicit.",
     { repeatable: true, onlyWhen: ([, fraction]) => fraction < 1 },
   ),
 };

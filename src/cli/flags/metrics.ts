@@ -49,9 +49,7 @@ export const METRICS_FLAGS = {
   port: works("metrics-port", port, LISTENER.port, "The metrics port; 0 is any free one."),
   cpu: works("allow-cpu-metrics", bool, DEFAULTS.cpu, "Report the machine's CPU and memory use."),
   config: withSettings("metrics-config", "KEY=VALUE", "A setting of the metrics.", Object.values(SETTINGS)),
-  gpu: ignored("allow-gpu-metrics", bool, "Despina has no GPU metrics. Run dcgm-exporter for them.", {
-    onlyWhen: (on) => on,
-  }),
+  gpu: works("allow-gpu-metrics", bool, DEFAULTS.gpu, "Report each GPU's load, memory, power and energy."),
   interval: ignored("metrics-interval-ms", named("MS", decimal()), "Metrics are read when they are scraped."),
 };
 
@@ -61,6 +59,7 @@ export function metricsOptions(given: Given, cache: boolean): MetricsOptions {
     given.noteUnused([SETTINGS.quantiles], "without --metrics-config=summary_latencies=true");
   return {
     cpu: given.get(METRICS_FLAGS.allow) && given.get(METRICS_FLAGS.cpu),
+    gpu: given.get(METRICS_FLAGS.allow) && given.get(METRICS_FLAGS.gpu),
     counterLatencies: given.get(SETTINGS.counters),
     summaryLatencies,
     summaryQuantiles: given.get(SETTINGS.quantiles) ?? DEFAULTS.summaryQuantiles,

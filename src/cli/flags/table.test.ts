@@ -158,10 +158,16 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--log-format=ISO8601", "log.format", "ISO8601"],
   ["--log-file=log", "log.file", "log"],
   ["--log-access", "log.access", true],
-  ["--allow-metrics=false", "metricsListener", undefined, ["--allow-cpu-metrics=false"]],
+  [
+    "--allow-metrics=false",
+    "metricsListener",
+    undefined,
+    ["--allow-cpu-metrics=false", "--allow-gpu-metrics=false"],
+  ],
   ["--metrics-address=::1", "metricsListener.address", "::1"],
   ["--metrics-port=3", "metricsListener.port", 3],
   ["--allow-cpu-metrics=false", "metrics.cpu", false],
+  ["--allow-gpu-metrics=false", "metrics.gpu", false],
   ["--metrics-config=counter_latencies=false", "metrics.counterLatencies", false],
   ["--metrics-config=histogram_latencies=true", "metrics.histogramLatencies", true],
   ["--metrics-config=summary_latencies=true", "metrics.summaryLatencies", true],
@@ -237,7 +243,7 @@ const IGNORED = `
   --backend-config=python,thread-pool-size=8 --backend-config=tensorflow,version=2
   --pinned-memory-pool-byte-size=8 --cuda-memory-pool-byte-size=0:8 --cuda-virtual-address-size=0:8
   --enable-peer-access=false --min-supported-compute-capability=7.5 --buffer-manager-thread-count=8
-  --host-policy=gpu_0,cpu-cores=0-3,8 --allow-gpu-metrics=true --metrics-interval-ms=500
+  --host-policy=gpu_0,cpu-cores=0-3,8 --metrics-interval-ms=500
   --sagemaker-port=8080 --sagemaker-thread-count=8
   --sagemaker-safe-port-range=9000-9100 --vertex-ai-port=8080 --vertex-ai-thread-count=8
   --vertex-ai-default-model=a`
@@ -318,12 +324,7 @@ for (const [flag, reason] of REFUSED) {
 }
 
 test("asking for what Despina does anyway needs no word", () => {
-  const flags = [
-    "--allow-sagemaker=0",
-    "--allow-vertex-ai=0",
-    "--allow-gpu-metrics=0",
-    "--model-load-gpu-limit=0:1",
-  ];
+  const flags = ["--allow-sagemaker=0", "--allow-vertex-ai=0", "--model-load-gpu-limit=0:1"];
   assert.deepEqual(serve(...flags), serve());
 });
 

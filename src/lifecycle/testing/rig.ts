@@ -11,6 +11,7 @@ import { DEFAULT_METRICS_OPTIONS } from "../../metrics/options.ts";
 import { Registry } from "../../metrics/registry.ts";
 import { CallCycles } from "../../model/call-cycles.ts";
 import { tensor, valuesOf } from "../../scheduling/testing/calls.ts";
+import { DeviceChooser } from "../devices.ts";
 import { Lifecycle } from "../lifecycle.ts";
 import { shuttingDown } from "../shutdown.ts";
 import { Chores, settle } from "./chores.ts";
@@ -65,7 +66,7 @@ export class Rig {
     this.lifecycle = new Lifecycle(
       {
         ...{ clock, log, store, limiter, cache: undefined, cycles: new CallCycles(clock) },
-        devices: { gpus: [], gpuFallback: false },
+        devices: new DeviceChooser({ gpus: [], gpuFallback: false }, log),
         maxQueuedCalls: 1000,
         strictOutputs: false,
         drainTimeoutUs: LIMIT_SECS * US_PER_SECOND,

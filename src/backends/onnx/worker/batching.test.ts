@@ -76,7 +76,7 @@ test("when a batch fails, only the requests that cause it do, and each is answer
     respond: ({ error, outputs }) => answers.push(error?.message ?? shown(outputs[0])[1][0]),
   }));
   let ends = 0;
-  new OnnxRuntime(session, PLAN).execute(batch, { executionEnds: () => ends++ });
+  new OnnxRuntime(session, PLAN, assert.fail, () => {}).execute(batch, { executionEnds: () => ends++ });
   assert.deepEqual(answers, [1, "negative", 3, 4, "negative"]);
   assert.equal(ends, 0, "the instance must not be called free while it still has halves to run");
 });

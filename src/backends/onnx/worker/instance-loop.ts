@@ -8,6 +8,7 @@ import { Flag, type ReceivedFrame } from "../../../worker/frame.ts";
 import { requestOf, responseFrame } from "../../../worker/metadata.ts";
 import type { Progress } from "../../../worker/progress.ts";
 import type { InstancePlan } from "../plan.ts";
+import { exitIfContextBroke } from "./broken-context.ts";
 import { Runner } from "./runner.ts";
 import { OnnxRuntime } from "./runtime.ts";
 import type { Session } from "./session.ts";
@@ -38,7 +39,9 @@ export class InstanceLoop implements AsyncDisposable {
     this.#progress = channel.progress.of(number);
     this.#isShared = plan.isShared;
     this.#runner = new Runner(session, plan.hasFixedCost, () => channel.flush());
-    this.#runtime = new OnnxRuntime(this.#runner, plan.batch, warn);
+    this.#runtime = new OnnxRuntime(this.#runner, plan.batch, warn, (error) =>
+      exitIfContextBroke(session.plan, channel, error),
+    );
   }
 
   /** The caller flushes the channel. */

@@ -17,8 +17,15 @@ export class OnnxRuntime implements Disposable {
   readonly #plan: BatchPlan;
   readonly #splitter: OutputSplitter;
   readonly #rows: RowCheck;
+  readonly #failed: (error: unknown) => void;
 
-  constructor(runner: Runner, plan: BatchPlan, warn: (message: string) => void) {
+  constructor(
+    runner: Runner,
+    plan: BatchPlan,
+    warn: (message: string) => void,
+    failed: (error: unknown) => void,
+  ) {
+    this.#failed = failed;
     this.#runner = runner;
     this.#plan = plan;
     this.#splitter = new OutputSplitter(plan);
@@ -39,6 +46,7 @@ export class OnnxRuntime implements Disposable {
     try {
       if (yield* this.#run(batch, phases, isLast)) return;
     } catch (error) {
+      this.#failed(error);
       if (batch.length === 1) {
         batch[0]?.respond(errorResponse(toStatus(error)), true);
         return;

@@ -1,4 +1,5 @@
 import { messageOf } from "../../../base/status.ts";
+import { GPU_UNUSABLE } from "../../../contract/backend.ts";
 import type { Provider, SessionPlan } from "../plan.ts";
 import type { Api, Pointer } from "./api.ts";
 
@@ -29,8 +30,8 @@ function addProvider(api: Api, sessionOptions: Pointer, { name, options }: Provi
     const [unloadable] = /Failed to load library .*/s.exec(messageOf(error)) ?? [];
     if (!unloadable) throw error;
     throw new Error(
-      `the ${name} provider cannot start. ${unloadable}. Install the NVIDIA library that it names and put its ` +
-        "folder on LD_LIBRARY_PATH, or give the model an instance_group of KIND_CPU.",
+      `${name === "CUDA" ? GPU_UNUSABLE : ""}the ${name} provider cannot start. ${unloadable.trim()}. Install the ` +
+        "NVIDIA library that it names and put its folder on LD_LIBRARY_PATH, or give the model an instance_group of KIND_CPU.",
     );
   } finally {
     api.release[`${name}ProviderOptions`](provider);
