@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import tritonclient.grpc as grpcclient
 
 from kit.repository import sequences, write_model
@@ -39,6 +38,8 @@ def write_onnx(repository, name, model, config=None, file="model.onnx", version=
 
 def assert_like_onnxruntime(server, name, model, **feeds):
     """Asserts that the served model `name` answers as onnxruntime does for `model`."""
+    import onnxruntime  # The packed GPU tests have no room for it.
+
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     inputs = [grpc_input(key, array) for key, array in feeds.items()]
     with grpcclient.InferenceServerClient(server.grpc) as client:

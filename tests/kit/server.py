@@ -150,13 +150,13 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(tmp_path_factory, models, *flags, probe="ready"):
+def running(tmp_path_factory, models, *flags, probe="ready", env=None):
     """A server on a new repository, which each function in `models` writes to."""
     repository = tmp_path_factory.mktemp("server") / "models"
     repository.mkdir()
     for write in models:
         write(repository)
-    with Server(repository, *flags) as server:
+    with Server(repository, *flags, env=env) as server:
         yield server.wait(probe)
 
 

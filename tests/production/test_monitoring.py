@@ -11,6 +11,7 @@ import pytest
 import requests
 import yaml
 
+from kit.gpus import compile_stand_in_driver
 from kit.metrics import metrics_page
 from kit.models import COPY, model_source, words
 from kit.repository import config, write_model
@@ -58,8 +59,9 @@ def send_traffic(server):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     latencies = [f"--metrics-config={kind}_latencies=true" for kind in ("summary", "histogram")]
+    gpus = {"LD_LIBRARY_PATH": str(compile_stand_in_driver(tmp_path_factory.mktemp("driver")))}
     with running(
-        tmp_path_factory, [models, words], "--cache-config=local,size=1048576", *latencies
+        tmp_path_factory, [models, words], "--cache-config=local,size=1048576", *latencies, env=gpus
     ) as server:
         send_traffic(server)
         yield server

@@ -1,0 +1,140 @@
+"""ONNX models on a GPU. Which of these run depends on whether `npm run install-cuda` has been run."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+import tritonclient.grpc as grpcclient
+
+from kit.flags import EXPLICIT, LOAD_ALL
+from kit.gpus import HAS_CUDA_PROVIDER, kinds_of, uses_gpu
+from kit.graphs import graph, write_onnx
+from kit.metrics import metric
+from kit.rest import assert_error, control, infer, load, outputs, tensor, unload
+from kit.rpc import grpc_input
+from kit.server import assert_nothing_left, exit_status
+
+with_provider = pytest.mark.skipif(not HAS_CUDA_PROVIDER, reason="needs 'npm run install-cuda'")
+without_provider = pytest.mark.skipif(HAS_CUDA_PROVIDER, reason="the CUDA provider is installed")
+
+RANDOM = np.random.default_rng(1)
+KERNELS = RANDOM.normal(size=(16, 3, 3, 3)).astype(np.float32)
+DENSE = RANDOM.normal(size=(16, 10)).astype(np.float32)
+NETWORK = graph(
+    [
+        ("Conv", ["X", "KERNELS"], "A"),
+        ("Relu", ["A"], "B"),
+        ("ReduceMean", ["B"], "C", {"axes": [2, 3], "keepdims": 0}),
+        ("MatMul", ["C", "DENSE"], "Y"),
+    ],
+    {"X": ("FLOAT", ["n", 3, 64, 64])},
+    {"Y": ("FLOAT", ["n", 10])},
+    KERNELS=KERNELS,
+    DENSE=DENSE,
+)
+
+
+def accelerator(name, **options):
+    entries = "".join(f'parameters {{ key: "{key}" value: "{value}" }}' for key, value in options.items())
+    return f'optimization {{ execution_accelerators {{ gpu_execution_accelerator {{ name: "{name}" {entries} }} }} }}'
+
+
+def check(server, name, seed=0, requests=1):
+    """Each image is different, so an answer that belongs to another request is wrong."""
+    random = np.random.default_rng(seed)
+    with grpcclient.InferenceServerClient(server.grpc) as client:
+        for _ in range(requests):
+            images = (random.normal(size=(random.integers(1, 4), 3, 64, 64)) + random.normal()).astype(
+                np.float32
+            )
+            features = torch.conv2d(torch.from_numpy(images), torch.from_numpy(KERNELS)).relu().mean((2, 3))
+            found = client.infer(name, [grpc_input("X", images)], client_timeout=120).as_numpy("Y")
+            np.testing.assert_allclose(found, features.numpy() @ DENSE, atol=0.1, rtol=0.01)  # TF32
+
+
+def workers(server):
+    return [each.pid for each in server.processes() if "onnx" in each.cmdline()[-1]]
+
+
+@without_provider
+def test_without_the_provider_a_model_runs_on_the_cpu(serve, repository):
+    write_onnx(repository, "network", NETWORK)
+    server = serve()
+    check(server, "network")
+    assert kinds_of(server, "network") == ["KIND_CPU"]
+    assert server.log().count("npm run install-cuda") == 1
+
+
+@with_provider
+@pytest.mark.parametrize(
+    "config",
+    [
+        None,
+        "max_batch_size: 16 dynamic_batching {} instance_group { kind: KIND_GPU count: 4 gpus: 0 }",
+        "instance_group [{ kind: KIND_GPU count: 2 }, { kind: KIND_CPU }]"
+        + accelerator("cuda", gpu_mem_limit=2**30, cudnn_conv_algo_search="HEURISTIC", use_tf32="false"),
+    ],
+    ids=["default", "four instances", "options"],
+)
+def test_many_clients_get_their_own_answers(serve, repository, config):
+    write_onnx(repository, "network", NETWORK, config)
+    server = serve()
+    assert kinds_of(server, "network")[0] == "KIND_GPU"
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda seed: check(server, "network", seed, 50), range(8)))
+    assert any(map(uses_gpu, workers(server)))
+    server.process.terminate()
+    assert exit_status(server) == 0
+    assert_nothing_left(server)
+
+
+@with_provider
+def test_reloads_under_traffic_lose_nothing_and_an_unload_gives_the_memory_back(serve, repository):
+    write_onnx(repository, "network", NETWORK)
+    server = serve(EXPLICIT)
+    before = sum(metric(server, "nv_gpu_memory_used_bytes"))
+    load(server, "network")
+    with ThreadPoolExecutor(1) as pool:
+        settings = [
+            '"max_batch_size": 4',
+            '"max_batch_size": 8',
+            '"max_batch_size": 8, "instance_group": [{"count": 3}]',
+        ]
+        reloads = pool.submit(
+            lambda: [load(server, "network", {"config": f"{{{each}}}"}) for each in settings]
+        )
+        while not reloads.done():
+            check(server, "network", requests=10)
+        reloads.result()
+    unload(server, "network")
+    assert workers(server) == []
+    assert sum(metric(server, "nv_gpu_memory_used_bytes")) < before + 2**26
+
+
+@with_provider
+def test_what_cannot_work_is_refused_by_name(serve, repository):
+    write_onnx(repository, "graph", NETWORK, accelerator("cuda", enable_cuda_graph=1))
+    write_onnx(repository, "typo", NETWORK, accelerator("cuda", use_tf33=1))
+    server = serve(EXPLICIT)
+    assert_error(control(server, "load", "graph"), 400, "'enable_cuda_graph' is not supported")
+    assert_error(control(server, "load", "typo"), 400, "use_tf33")
+
+
+@with_provider
+def test_a_broken_context_is_replaced(serve, repository):
+    """The GPU's RoiAlign trusts the number of the image that it is given."""
+    ports = {"X": ("FLOAT", [1, 1, 2, 2]), "BOX": ("FLOAT", [1, 4]), "IMAGE": ("INT64", [1])}
+    write_onnx(
+        repository, "crop", graph([("RoiAlign", list(ports), "Y")], ports, {"Y": ("FLOAT", [1, 1, 1, 1])})
+    )
+    server = serve(*LOAD_ALL)
+
+    def crop(image):
+        given = tensor("X", "FP32", [[[[3, 3], [3, 3]]]]), tensor("BOX", "FP32", [[0, 0, 2, 2]])
+        return infer(server, "crop", *given, tensor("IMAGE", "INT64", [image]))
+
+    assert outputs(crop(0)) == {"Y": [3]}
+    assert_error(crop(2**40), 500, "its CUDA context is broken")
+    assert outputs(crop(0)) == {"Y": [3]}
+    assert metric(server, "despina_instance_restarts_total") == [1]
