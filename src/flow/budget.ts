@@ -57,10 +57,12 @@ export class ByteBudget {
   readonly #polls = new PollHistory(BLAMELESS_STALL_US);
   #inputBytes = 0;
   #outputBytes = 0;
-  /** Runs while more than the least share is held. Stalls are timed by it, so they count only then. */
+  /** Runs while more than the least share is held, and after a refusal. Stalls count only while it does. */
   #check: Timer | undefined;
   /** The answers have passed their room, and have yet to fall to where models go on. */
   #isOver = false;
+  /** Retries of a refused request must find the stalls timed, however little they hold. */
+  #checkUntilUs = 0;
   /** A call has been held back since then. */
   #roomWanted = false;
 
@@ -134,6 +136,8 @@ export class ByteBudget {
       for (const each of chosen) this.#end(each);
       return;
     }
+    this.#checkUntilUs = this.clock.nowUs() + SMALL_BACKLOG_STALL_US;
+    this.#startCheck();
     throw unavailable(
       `the server already holds ${this.heldBytes} bytes of requests and answers, and its limit is ` +
         `${this.limitBytes}. Retry later, or raise --max-queued-bytes.`,
@@ -141,11 +145,16 @@ export class ByteBudget {
   }
 
   #checkLater(): void {
-    if (this.#check || (this.heldBytes <= this.limitBytes * LEAST_SHARE && !this.#isOver)) return;
+    if (this.heldBytes > this.limitBytes * LEAST_SHARE || this.#isOver) this.#startCheck();
+  }
+
+  #startCheck(): void {
+    if (this.#check) return;
     this.#polls.tick(this.clock.nowUs());
     this.#check = this.clock.after(POLL_INTERVAL_US, () => {
       this.#check = undefined;
-      this.#checkLater();
+      if (this.clock.nowUs() < this.#checkUntilUs) this.#startCheck();
+      else this.#checkLater();
       if (this.#isOver) this.#endStalledReaders();
       if (this.#isOver) this.#resumeIfRoom();
     });

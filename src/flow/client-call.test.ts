@@ -267,6 +267,16 @@ test("an upload makes room at once for a far smaller request, and for any once i
   assert.deepEqual(ended(uploaders), [true, true]);
 });
 
+test("a small stalled upload makes room for the retry of a request that it kept out", () => {
+  const { clock, connect } = setUp(16 * MIB);
+  const uploader = connect();
+  uploader.upload(MIB + 1);
+  assert.throws(() => connect().upload(15 * MIB), { code: "UNAVAILABLE" });
+  clock.advanceUs(STALL_US);
+  connect().upload(15 * MIB);
+  assert.match(uploader.ended, /unfinished request/);
+});
+
 test("an upload has not stalled while the server itself does not read it", () => {
   const { clock, connect } = setUp(4 * MIB);
   const uploader = connect();
