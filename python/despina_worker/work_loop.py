@@ -100,6 +100,7 @@ class WorkLoop:
         """Only a new process gets a working CUDA context. The server starts one, and gives it what is queued."""
         self._incoming.has_failed = False
         if error := _cuda.fatal_error():
+            # The server knows these words: see BROKEN_CONTEXT.
             os.write(wire.CONTROL, f"its CUDA context is broken: {error}".encode())
             os._exit(1)
 

@@ -19,7 +19,9 @@ export async function runServer(
 
   using log = new ServerLog(options.log);
   for (const notice of notices) log.info(notice);
-  const server = await Server.listen(options, log, { ownsProcess: true });
+  const stopping = new AbortController();
+  void signalled.promise.then(() => stopping.abort());
+  const server = await Server.listen(options, log, { ownsProcess: true, abort: stopping.signal });
   shrinkHeap();
   optimizeEarly();
   let failed = false;

@@ -102,6 +102,9 @@ export interface PreparedModel extends AsyncDisposable {
  */
 export const GPU_UNUSABLE = "the GPU cannot be used, because ";
 
+/** Likewise, why a worker ended itself. One request can cause it, so it is no sign of a crash loop. */
+export const BROKEN_CONTEXT = "its CUDA context is broken";
+
 export interface Backend {
   /** Throws a StatusError that says what is wrong with the model. */
   prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel>;

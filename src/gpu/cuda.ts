@@ -54,17 +54,11 @@ export class CudaError extends Error {
 /** NVIDIA's driver API. The calls throw a CudaError. */
 export class Cuda {
   static #loaded: Cuda | undefined;
-  readonly #functions = new Map<string, NativeFunction>();
+  readonly #koffi = loadKoffi();
+  readonly #library = this.#koffi.load(CUDA_LIBRARY);
+  readonly #functions = new Map<FunctionName, NativeFunction>();
 
-  private constructor() {
-    const koffi = loadKoffi();
-    const library = koffi.load(CUDA_LIBRARY);
-    const handle = koffi.struct({ bytes: koffi.array("uint8_t", IPC_HANDLE_BYTES) });
-    for (const [name, parameters] of Object.entries(FUNCTIONS)) {
-      const types = parameters.map((type) => (type === IPC_HANDLE ? handle : type));
-      this.#functions.set(name, library.func(name, INT, types));
-    }
-  }
+  private constructor() {}
 
   /** Throws if there is no driver. It stays loaded, because it starts threads that nothing can end. */
   static load(): Cuda {
@@ -113,8 +107,17 @@ export class Cuda {
     return undefined;
   }
 
+  /** Bound at its first use, because an old driver lacks some. */
   #named(name: FunctionName): NativeFunction {
-    return this.#functions.get(name) as NativeFunction;
+    const known = this.#functions.get(name);
+    if (known) return known;
+    const koffi = this.#koffi;
+    const types = FUNCTIONS[name].map((type) =>
+      type === IPC_HANDLE ? koffi.struct({ bytes: koffi.array("uint8_t", IPC_HANDLE_BYTES) }) : type,
+    );
+    const bound = this.#library.func(name, INT, types);
+    this.#functions.set(name, bound);
+    return bound;
   }
 
   #check(code: number): void {

@@ -1,20 +1,22 @@
 import { existsSync } from "node:fs";
-import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
-import type { Log } from "../base/log.ts";
+import { onAbort } from "../base/abort.ts";
+import { US_PER_SECOND, within } from "../base/clock.ts";
 import { messageOf, quote } from "../base/status.ts";
 import { CUDA_LIBRARY } from "./cuda.ts";
 import { loadKoffi } from "./native.ts";
-import { Probe } from "./probe.ts";
+import { Probe, type ProbeParts } from "./probe.ts";
 import type { Gpu } from "./questions.ts";
 
 /** A driver that is not kept loaded takes about a second for each GPU. */
 const TIMEOUT_SECS = 20;
 
 /** Logs what it finds, or why the search failed. A machine with no NVIDIA driver gets no word. */
-export async function findGpus(clock: Clock, log: Log): Promise<Gpu[]> {
+export async function findGpus(parts: ProbeParts, abort: AbortSignal | undefined): Promise<Gpu[]> {
+  const { clock, log } = parts;
   try {
     if (!hasDriver()) return [];
-    await using probe = new Probe(clock);
+    await using probe = new Probe(parts);
+    using _listening = abort && onAbort(abort, () => void probe[Symbol.asyncDispose]());
     const finding = probe.ask("find");
     if (!(await within(clock, TIMEOUT_SECS * US_PER_SECOND, finding)))
       throw new Error(`the driver did not answer within ${TIMEOUT_SECS} s`);
@@ -32,6 +34,7 @@ export async function findGpus(clock: Clock, log: Log): Promise<Gpu[]> {
     }
     return gpus;
   } catch (error) {
+    if (abort?.aborted) return [];
     log.warn(
       `the search for GPUs failed, so the server has none: ${messageOf(error)}. Check that nvidia-smi works ` +
         "here, and in a container that NVIDIA_DRIVER_CAPABILITIES has 'compute'.",

@@ -1,8 +1,7 @@
-import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
-import type { Log } from "../base/log.ts";
+import { US_PER_SECOND, within } from "../base/clock.ts";
 import { messageOf } from "../base/status.ts";
 import type { GpuReading } from "../metrics/gpus.ts";
-import { Probe } from "./probe.ts";
+import { Probe, type ProbeParts } from "./probe.ts";
 import type { Gpu } from "./questions.ts";
 
 /** A scrape waits this long for the driver, and then goes without the GPUs' series. */
@@ -11,8 +10,7 @@ const TIMEOUT_SECS = 2;
 /** Measures the GPUs for each scrape. */
 export class GpuMonitor implements AsyncDisposable {
   readonly #busIds: readonly string[];
-  readonly #clock: Clock;
-  readonly #log: Log;
+  readonly #parts: ProbeParts;
   readonly #probe: Probe;
   /** By UUID. The driver counts from its own start, and the metric from the server's. */
   readonly #firstJoules = new Map<string, number>();
@@ -20,11 +18,10 @@ export class GpuMonitor implements AsyncDisposable {
   #isFailing = false;
   #isDisposed = false;
 
-  constructor(gpus: readonly Gpu[], clock: Clock, log: Log) {
+  constructor(gpus: readonly Gpu[], parts: ProbeParts) {
     this.#busIds = [...new Set(gpus.map(({ busId }) => busId))];
-    this.#clock = clock;
-    this.#log = log;
-    this.#probe = new Probe(clock);
+    this.#parts = parts;
+    this.#probe = new Probe(parts);
     this.#reading = this.#measure();
   }
 
@@ -33,7 +30,7 @@ export class GpuMonitor implements AsyncDisposable {
     if (this.#isDisposed) return [];
     this.#reading ??= this.#measure();
     const reading = this.#reading;
-    if (await within(this.#clock, TIMEOUT_SECS * US_PER_SECOND, reading)) return reading;
+    if (await within(this.#parts.clock, TIMEOUT_SECS * US_PER_SECOND, reading)) return reading;
     this.#warn(`the driver did not answer within ${TIMEOUT_SECS} s`);
     return [];
   }
@@ -68,7 +65,7 @@ export class GpuMonitor implements AsyncDisposable {
   #warn(reason: string): void {
     if (this.#isFailing || this.#isDisposed) return;
     this.#isFailing = true;
-    this.#log.warn(
+    this.#parts.log.warn(
       `GPU metrics are missing: ${reason}. They need NVML, which a container gets if ` +
         "NVIDIA_DRIVER_CAPABILITIES has 'utility'. To do without, use --allow-gpu-metrics=false.",
     );

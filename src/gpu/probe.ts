@@ -3,7 +3,15 @@ import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { Deferred } from "../base/deferred.ts";
 import { withoutKeys } from "../base/key-variables.ts";
 import { checkDescriptors } from "../base/limits.ts";
+import type { Log } from "../base/log.ts";
 import type { Questions } from "./questions.ts";
+
+export interface ProbeParts {
+  readonly clock: Clock;
+  readonly log: Log;
+  /** Ends a process group if the server is killed. */
+  readonly reaper: { watchGroup(group: number): Disposable };
+}
 
 type Answer = { readonly value: unknown } | { readonly error: string };
 
@@ -14,12 +22,12 @@ const SPAWN_DESCRIPTORS = 8;
 
 /** A process that asks the driver about GPUs. A sick driver hangs or crashes its caller, so the server does not. */
 export class Probe implements AsyncDisposable {
-  readonly #clock: Clock;
+  readonly #parts: ProbeParts;
   #child: { readonly process: ChildProcess; readonly ended: Promise<void> } | undefined;
   #answer: Deferred<Answer> | undefined;
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
+  constructor(parts: ProbeParts) {
+    this.#parts = parts;
   }
 
   /** One at a time. It starts the process if there is none, and settles at the latest when that ends. */
@@ -39,7 +47,7 @@ export class Probe implements AsyncDisposable {
     if (!this.#child) return;
     const { process: child, ended } = this.#child;
     child.kill("SIGKILL");
-    if (await within(this.#clock, EXIT_WAIT_US, ended)) return;
+    if (await within(this.#parts.clock, EXIT_WAIT_US, ended)) return;
     child.unref();
     if (child.connected) child.disconnect();
   }
@@ -52,6 +60,7 @@ export class Probe implements AsyncDisposable {
       stdio: ["ignore", "ignore", "inherit", "ipc"],
       detached: true,
     });
+    const watch = child.pid === undefined ? undefined : this.#parts.reaper.watchGroup(child.pid);
     child.on("message", (answer: Answer) => this.#answer?.resolve(answer));
     const ended = new Promise<string>((resolve) => {
       child.on("error", ({ message }) => resolve(`failed: ${message}`));
@@ -59,6 +68,7 @@ export class Probe implements AsyncDisposable {
         resolve(signal ? `was killed by ${signal}` : `exited with status ${status}`),
       );
     }).then((how) => {
+      watch?.[Symbol.dispose]();
       this.#child = undefined;
       this.#answer?.resolve({ error: `the process that asks the driver ${how}` });
     });

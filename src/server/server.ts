@@ -50,17 +50,22 @@ export class Server {
 
   /**
    * Binds the ports that it can before any model is loaded, so that a port in use costs no load. Only a server that
-   * `ownsProcess` forces garbage collections, which could pause a host program with a large heap.
+   * `ownsProcess` forces garbage collections, which could pause a host program with a large heap. `abort` cuts
+   * the search for GPUs short, for a server that will be stopped at once.
    */
-  static async listen(options: ServerOptions, log: ServerLog, { ownsProcess = false } = {}): Promise<Server> {
+  static async listen(
+    options: ServerOptions,
+    log: ServerLog,
+    { ownsProcess = false, abort }: { ownsProcess?: boolean; abort?: AbortSignal } = {},
+  ): Promise<Server> {
     await using starting = new Scope();
     const keys = starting.use(await KeyRing.open(options.keyFiles, process.env, { clock, log }));
     const reaper = starting.use(new Reaper(log, scratchParent(options)));
     const registry = new Registry(options.metrics, clock);
-    const found = await findGpus(clock, log);
+    const found = await findGpus({ clock, log, reaper }, abort);
     const gpus = found.map(({ id }) => id);
     const isMeasured = gpus.length > 0 && options.metrics.gpu;
-    const monitor = isMeasured ? starting.use(new GpuMonitor(found, clock, log)) : undefined;
+    const monitor = isMeasured ? starting.use(new GpuMonitor(found, { clock, log, reaper })) : undefined;
     const lifecycle = await createLifecycle(options, { clock, log, registry, reaper, gpus });
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);

@@ -1,5 +1,5 @@
 import { invalid, messageOf, quote, type StatusError, unavailable } from "../base/status.ts";
-import { Cuda } from "../gpu/cuda.ts";
+import { Cuda, CudaError } from "../gpu/cuda.ts";
 import { type Payload, piecesOf } from "../tensor/payload.ts";
 import type { CudaRegionStatus } from "./api.ts";
 import { unregistered } from "./client-region.ts";
@@ -80,8 +80,10 @@ export class CudaRegion implements Disposable {
     try {
       this.#cuda.inContext(this.#context, () => work(this.#address as bigint));
     } catch (error) {
+      const remedy =
+        error instanceof CudaError && error.isFatal ? ". Only a restart of the server mends that." : "";
       throw unavailable(
-        `cannot ${verb} CUDA shared memory region ${quote(this.status.name)}: ${messageOf(error)}`,
+        `cannot ${verb} CUDA shared memory region ${quote(this.status.name)}: ${messageOf(error)}${remedy}`,
       );
     }
   }

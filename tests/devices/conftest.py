@@ -20,7 +20,9 @@ def faults(tmp_path):
 
 @pytest.fixture
 def serve_on_gpus(serve, driver, faults):
-    def start(*flags, **env):
-        return serve(*flags, env={"LD_LIBRARY_PATH": str(driver), "STAND_IN_FAULTS": str(faults), **env})
+    def start(*flags, probe="ready", **env):
+        return serve(
+            *flags, probe=probe, env={"LD_LIBRARY_PATH": str(driver), "STAND_IN_FAULTS": str(faults), **env}
+        )
 
     return start

@@ -1,5 +1,7 @@
 """Which GPUs the server finds, where it puts instances, and what it measures."""
 
+import signal
+
 import pytest
 
 from kit.flags import EXPLICIT
@@ -15,6 +17,10 @@ from kit.waiting import until
 IDENTITY = graph([("Identity", ["X"], "Y")], {"X": ("INT32", [2])}, {"Y": ("INT32", [2])})
 ON_A_GPU = "instance_group { kind: KIND_GPU }"
 without_provider = pytest.mark.skipif(HAS_CUDA_PROVIDER, reason="the CUDA provider is installed")
+
+
+def probes(server):
+    return [each for each in server.processes() if "probe-main" in "".join(each.cmdline())]
 
 
 def test_the_gpus_and_each_instances_device_are_logged(serve_on_gpus, repository):
@@ -51,6 +57,17 @@ def test_a_search_that_finds_nothing_says_why(serve_on_gpus, repository, faults,
     assert words in server.log()
     assert kinds_of(server, "copy") == ["KIND_CPU"]
     assert "nv_gpu" not in metrics_page(server)
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
+def test_a_search_that_hangs_ends_with_the_server(serve_on_gpus, faults, how, status):
+    (faults / "hang").touch()
+    server = serve_on_gpus(probe=None)
+    until(lambda: any("libcuda" in each.path for probe in probes(server) for each in probe.memory_maps()))
+    server.process.send_signal(how)
+    assert exit_status(server) == status
+    assert "did not answer" not in server.log()
+    assert_nothing_left(server)
 
 
 @without_provider
@@ -103,7 +120,7 @@ def test_a_sick_driver_costs_only_its_own_series_and_cannot_hold_up_a_shutdown(s
     until(lambda: len(metric(server, "nv_gpu_power_usage")) == 1)
     assert metric(server, "nv_gpu_power_usage", gpu_uuid="GPU-1") == [71.5]
     (faults / "lost").unlink()
-    (probe,) = (each for each in server.processes() if "probe-main" in each.cmdline()[-1])
+    (probe,) = probes(server)
     probe.kill()
     until(lambda: len(metric(server, "nv_gpu_power_usage")) == 2)
     assert server.log().count("GPU metrics are missing: the GPU at 0:00.0") == 1

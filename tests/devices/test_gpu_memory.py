@@ -84,7 +84,8 @@ def test_a_worker_whose_context_breaks_is_replaced_and_one_that_only_fails_is_no
     first = outputs(infer(server, "gpu", X))
     assert_error(infer(server, "gpu", X, parameters={"how": "plain"}), 500, "it failed")
     assert outputs(infer(server, "gpu", X)) == first
-    assert_error(infer(server, "gpu", X, parameters={"how": how}), 500, "it failed")
+    for _ in range(4):  # A client that retries must not bring on a crash loop's 503s.
+        assert_error(infer(server, "gpu", X, parameters={"how": how}), 500, "it failed")
     assert outputs(infer(server, "gpu", X)) != first
     assert "its CUDA context is broken: stand-in fault (CUDA_ERROR_ILLEGAL_ADDRESS, 700)" in server.log()
 

@@ -1,4 +1,4 @@
-"""CUDA shared memory, through tritonclient's own module for it."""
+"""CUDA shared memory, through tritonclient's own module for it. That needs cuda-bindings, as PyTorch 2.10 does."""
 
 import base64
 import subprocess
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tritonclient.grpc as grpcclient
+import tritonclient.utils.cuda_shared_memory as cudashm
 
 from kit.flags import CLIENT_SHM
 from kit.gpus import in_region, register_cuda
@@ -15,9 +16,6 @@ from kit.models import COPY_CONFIG, model_source
 from kit.repository import write_model
 from kit.rest import assert_error, get, infer, ok, outputs, post
 from kit.server import assert_nothing_left, exit_status
-
-pytest.importorskip("cuda.bindings")
-import tritonclient.utils.cuda_shared_memory as cudashm
 
 
 @pytest.fixture

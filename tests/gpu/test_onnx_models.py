@@ -1,19 +1,24 @@
 """ONNX models on a GPU. Which of these run depends on whether `npm run install-cuda` has been run."""
 
+import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import tritonclient.grpc as grpcclient
+from tritonclient.utils import InferenceServerException
 
-from kit.flags import EXPLICIT, LOAD_ALL
-from kit.gpus import HAS_CUDA_PROVIDER, kinds_of, uses_gpu
+from kit.flags import EXPLICIT
+from kit.gpus import HAS_CUDA_PROVIDER, compile_stand_in_driver, kinds_of, uses_gpu
 from kit.graphs import graph, write_onnx
 from kit.metrics import metric
-from kit.rest import assert_error, control, infer, load, outputs, tensor, unload
+from kit.rest import assert_error, control, load, unload
 from kit.rpc import grpc_input
 from kit.server import assert_nothing_left, exit_status
+from kit.waiting import eventually, until
 
 with_provider = pytest.mark.skipif(not HAS_CUDA_PROVIDER, reason="needs 'npm run install-cuda'")
 without_provider = pytest.mark.skipif(HAS_CUDA_PROVIDER, reason="the CUDA provider is installed")
@@ -122,19 +127,28 @@ def test_what_cannot_work_is_refused_by_name(serve, repository):
 
 
 @with_provider
-def test_a_broken_context_is_replaced(serve, repository):
-    """The GPU's RoiAlign trusts the number of the image that it is given."""
-    ports = {"X": ("FLOAT", [1, 1, 2, 2]), "BOX": ("FLOAT", [1, 4]), "IMAGE": ("INT64", [1])}
-    write_onnx(
-        repository, "crop", graph([("RoiAlign", list(ports), "Y")], ports, {"Y": ("FLOAT", [1, 1, 1, 1])})
-    )
-    server = serve(*LOAD_ALL)
+def test_a_broken_context_is_replaced(serve, repository, tmp_path):
+    write_onnx(repository, "network", NETWORK, "instance_group { kind: KIND_GPU count: 2 gpus: 0 }")
+    library = tmp_path / "wild_kernel.so"
+    source = Path(__file__).with_name("wild_kernel.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl", "-pthread"], check=True)
+    server = serve(env={"LD_PRELOAD": str(library), "WILD_KERNEL": str(tmp_path)})
+    check(server, "network")
+    (broken,) = workers(server)
+    (tmp_path / str(broken)).touch()
+    until(lambda: "the wild kernel ended with 700" in server.log())
+    with pytest.raises(InferenceServerException, match="its CUDA context is broken"):
+        check(server, "network")
+    check(server, "network", requests=10)
+    assert broken not in workers(server)
+    eventually(lambda: metric(server, "despina_instance_restarts_total"), [2])
 
-    def crop(image):
-        given = tensor("X", "FP32", [[[[3, 3], [3, 3]]]]), tensor("BOX", "FP32", [[0, 0, 2, 2]])
-        return infer(server, "crop", *given, tensor("IMAGE", "INT64", [image]))
 
-    assert outputs(crop(0)) == {"Y": [3]}
-    assert_error(crop(2**40), 500, "its CUDA context is broken")
-    assert outputs(crop(0)) == {"Y": [3]}
-    assert metric(server, "despina_instance_restarts_total") == [1]
+@with_provider
+def test_with_a_driver_that_is_too_old_a_model_runs_on_the_cpu(serve, repository, tmp_path):
+    write_onnx(repository, "network", NETWORK)
+    libraries = f"{compile_stand_in_driver(tmp_path)}:{os.environ['LD_LIBRARY_PATH']}"
+    server = serve(env={"LD_LIBRARY_PATH": libraries})
+    assert kinds_of(server, "network") == ["KIND_CPU"]
+    assert "the GPU cannot be used" in server.log()
+    check(server, "network")

@@ -101,9 +101,10 @@ gone = torch.empty(2**28, device="cuda")
 class Wild:
     __cuda_array_interface__ = {"shape": (4,), "typestr": "<i4", "data": (gone.data_ptr(), False), "version": 2}
 wild = torch.as_tensor(Wild())
+y = torch.zeros(4, dtype=torch.int32, device="cuda")
 del gone
 torch.cuda.empty_cache()
-y = wild + 1
+torch.add(wild, 1, out=y)
 """,
 }
 

@@ -28,6 +28,7 @@ void standInBreak(void) { initialized = broken = holders[1] = 1; }
 
 int cuInit(int flags) {
   const char *selection = getenv("CUDA_VISIBLE_DEVICES");
+  while (fault("hang")) usleep(10000);
   if (fault("crash")) raise(SIGKILL);
   if (fault("mismatch")) return MISMATCH;
   if (selection && !*selection) return NO_DEVICE;

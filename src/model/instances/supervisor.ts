@@ -2,6 +2,7 @@ import { type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Scope } from "../../base/scope.ts";
 import { quote, type StatusError, toStatus, unavailable } from "../../base/status.ts";
 import type { InstancePlan } from "../../config/instances.ts";
+import { BROKEN_CONTEXT } from "../../contract/backend.ts";
 import type { Claimant, LimiterEntry } from "../../limiter/entry.ts";
 import { withinLoadLimit } from "../load-limit.ts";
 import type { ModelParts } from "../parts.ts";
@@ -87,7 +88,8 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
   replace(cause: StatusError): void {
     const dead = this.running;
     this.running = undefined;
-    if (this.#parts.clock.nowUs() - this.#startedUs >= STABLE_AFTER_US) this.#failures = 0;
+    const wasStable = this.#parts.clock.nowUs() - this.#startedUs >= STABLE_AFTER_US;
+    if (wasStable || cause.message.includes(BROKEN_CONTEXT)) this.#failures = 0;
     if (++this.#failures >= CRASH_LOOP_FAILURES) this.crashLoop = cause;
     this.#restart = dead?.[Symbol.asyncDispose]();
     this.#restartLater();

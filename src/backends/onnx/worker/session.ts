@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { invalid, messageOf } from "../../../base/status.ts";
+import { GPU_UNUSABLE } from "../../../contract/backend.ts";
 import { ELEMENT_TYPES } from "../element-types.ts";
 import type { Entries, InferredOutput, SessionPlan } from "../plan.ts";
 import type { Api, Pointer } from "./api.ts";
@@ -12,6 +13,8 @@ import { DEFAULT_MEMORY, type Values } from "./values.ts";
 
 const ARENA_ALLOCATOR = 1;
 const LOG_FATAL_ERRORS = 4;
+/** The driver is a stub, is too old, or does not match its kernel module. */
+const UNFIT_DRIVER = /CUDA failure (34|35|36|803|804): [^;\n]*/;
 
 /** The arguments of `Run` after the session. */
 export type RunArguments = readonly [
@@ -185,7 +188,11 @@ async function create({ api, pointer }: Environment, plan: SessionPlan): Promise
     }
     return session[0] as Pointer;
   } catch (error) {
-    throw invalid(`failed to load '${file}': ${messageOf(error)}`);
+    const [unfit] = UNFIT_DRIVER.exec(messageOf(error)) ?? [];
+    const reason = unfit
+      ? `${GPU_UNUSABLE}NVIDIA's driver does not fit the CUDA provider (${unfit.trim()}). Upgrade the driver.`
+      : messageOf(error);
+    throw invalid(`failed to load '${file}': ${reason}`);
   } finally {
     api.release.SessionOptions(options);
   }
