@@ -12,7 +12,7 @@ from ._errors import TritonModelException
 
 _LIBRARY = "libcuda.so.1"
 # After one of these, CUDA fails every call until the process ends. `cuda.ts` has the same list.
-_FATAL_ERRORS = frozenset({214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721})
+_FATAL_ERRORS = frozenset({214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911})
 
 
 class CudaError(TritonModelException):

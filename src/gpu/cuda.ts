@@ -7,7 +7,7 @@ export const NO_DEVICE = 100;
 
 /** After one of these, CUDA fails every call until the process ends. `_cuda.py` has the same list. */
 const FATAL_ERRORS: ReadonlySet<number> = new Set([
-  214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721,
+  214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911,
 ]);
 
 const [P, INT, ADDRESS, SIZE] = ["void *", "int", "uint64_t", "size_t"];

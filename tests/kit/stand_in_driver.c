@@ -57,6 +57,9 @@ int cuStreamSynchronize(void *stream) { return state(); }
 int cuMemcpyDtoH_v2(void *to, void *from, size_t bytes) { return state() ?: (memcpy(to, from, bytes), 0); }
 int cuMemcpyHtoD_v2(void *to, void *from, size_t bytes) { return state() ?: (memcpy(to, from, bytes), 0); }
 
+// ONNX Runtime's CUDA provider links to this.
+int cuTensorMapEncodeTiled(void) { return INVALID_VALUE; }
+
 // A handle is the name of a shared memory object of REGION_BYTES.
 typedef struct { char name[64]; } Handle;
 int cuIpcOpenMemHandle_v2(void **address, Handle handle, int flags) {

@@ -14,7 +14,7 @@ import { DEFAULT_MEMORY, type Values } from "./values.ts";
 const ARENA_ALLOCATOR = 1;
 const LOG_FATAL_ERRORS = 4;
 /** The driver is a stub, is too old, or does not match its kernel module. */
-const UNFIT_DRIVER = /CUDA failure (34|35|36|803|804): [^;\n]*/;
+const UNFIT_DRIVER = /CUDA failure (34|35|36|803|804): [^;\n]*|undefined symbol: cu[A-Z]\w+/;
 
 /** The arguments of `Run` after the session. */
 export type RunArguments = readonly [
