@@ -213,6 +213,12 @@ def cpu_seconds(server: Server) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in server.processes())
 
 
+def thread_seconds(server: Server) -> float:
+    """The CPU time of the thread that serves the protocols, which is the first of Despina's process."""
+    pid = server.process.pid
+    return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def pss_mib(server: Server) -> float:
     return sum(process.memory_full_info().pss for process in server.processes()) / MIB
 
