@@ -39,6 +39,8 @@ const LEAST_SHARE = 1 / 8;
 const RESUME_SHARE = 7 / 8;
 /** A request takes the room of an upload that has this many times its size, stalled or not. */
 const LARGE_UPLOAD_FACTOR = 16;
+/** A request of up to this part of the limit may pass it, by the least share, while uploads hold the room. */
+const SMALL_REQUEST_SHARE = 1 / 32;
 
 function totalBytes(stalls: Stall[]): number {
   return stalls.reduce((sum, { bytes }) => sum + bytes, 0);
@@ -57,7 +59,7 @@ export class ByteBudget {
   readonly #polls = new PollHistory(BLAMELESS_STALL_US);
   #inputBytes = 0;
   #outputBytes = 0;
-  /** Runs while more than the least share is held, and after a refusal. Stalls count only while it does. */
+  /** Runs while more than the least share is held, and after a request did not fit. Stalls count only while it does. */
   #check: Timer | undefined;
   /** The answers have passed their room, and have yet to fall to where models go on. */
   #isOver = false;
@@ -138,6 +140,10 @@ export class ByteBudget {
     }
     this.#checkUntilUs = this.clock.nowUs() + SMALL_BACKLOG_STALL_US;
     this.#startCheck();
+    // Those uploads may have stalled already, but it takes a second to tell.
+    const uploadBytes = totalBytes(stalls.filter(({ kind }) => kind === "upload"));
+    const room = this.#roomBeside(this.#outputBytes) + Math.min(uploadBytes, this.limitBytes * LEAST_SHARE);
+    if (wholeBytes <= this.limitBytes * SMALL_REQUEST_SHARE && this.#inputBytes + bytes <= room) return;
     throw unavailable(
       `the server already holds ${this.heldBytes} bytes of requests and answers, and its limit is ` +
         `${this.limitBytes}. Retry later, or raise --max-queued-bytes.`,

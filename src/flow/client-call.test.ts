@@ -267,6 +267,20 @@ test("an upload makes room at once for a far smaller request, and for any once i
   assert.deepEqual(ended(uploaders), [true, true]);
 });
 
+test("uploads that have yet to stall keep no small request out, up to an eighth past the budget", () => {
+  const { budget, connect, unread } = setUp(32 * MIB);
+  const others = [unread(16 * MIB), ...Array.from({ length: 8 }, connect)];
+  for (const uploader of others.slice(1)) uploader.upload(2 * MIB);
+  assert.throws(() => connect().upload(MIB + 1, MIB + 1), { code: "UNAVAILABLE" });
+  for (let count = 0; count < 4; count++) connect().upload(MIB, MIB);
+  assert.throws(() => connect().upload(MIB, MIB), { code: "UNAVAILABLE" });
+  assert.deepEqual([budget.heldBytes, ended(others).includes(true)], [36 * MIB, false]);
+
+  const full = setUp(32 * MIB);
+  full.connect().upload(32 * MIB, 32 * MIB);
+  assert.throws(() => full.connect().upload(1, 1), { code: "UNAVAILABLE" });
+});
+
 test("a small stalled upload makes room for the retry of a request that it kept out", () => {
   const { clock, connect } = setUp(16 * MIB);
   const uploader = connect();

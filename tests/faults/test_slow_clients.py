@@ -214,7 +214,8 @@ def test_stalled_uploads_that_hold_the_whole_budget_make_room(server):
         stalled = [stack.enter_context(Wire(server)) for _ in range(16)]
         for wire in stalled:
             wire.send(head + bytes(BUDGET // 16))
-        time.sleep(GLANCE)  # Until the server has read what the sockets hold.
+            if wire in (stalled[0], stalled[-1]):
+                time.sleep(GLANCE)  # Until the server has read it, so that the first has stalled longest.
         ask(server, "plain", 5)
         status, body = stalled[0].response()
         assert status == 503 and "unfinished request" in json.loads(body)["error"]
