@@ -1,8 +1,6 @@
-import { promisify } from "node:util";
 import { loadKoffi, type NativeFunction } from "./native.ts";
 
 export const CUDA_LIBRARY = "libcuda.so.1";
-export const IPC_HANDLE_BYTES = 64;
 export const NO_DEVICE = 100;
 
 /** After one of these, CUDA fails every call until the process ends. `_cuda.py` has the same list. */
@@ -10,8 +8,7 @@ const FATAL_ERRORS: ReadonlySet<number> = new Set([
   214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911,
 ]);
 
-const [P, INT, ADDRESS, SIZE] = ["void *", "int", "uint64_t", "size_t"];
-const IPC_HANDLE = "IpcHandle";
+const [P, INT] = ["void *", "int"];
 
 /** The parameters of the functions that we use. Each returns an error's code, or 0. */
 const FUNCTIONS = {
@@ -29,12 +26,6 @@ const FUNCTIONS = {
   cuCtxPushCurrent_v2: [P],
   cuCtxPopCurrent_v2: [P],
   cuStreamQuery: [P],
-  cuStreamSynchronize: [P],
-  cuIpcOpenMemHandle_v2: [P, IPC_HANDLE, INT],
-  cuIpcCloseMemHandle: [ADDRESS],
-  cuMemGetAddressRange_v2: [P, P, ADDRESS],
-  cuMemcpyDtoH_v2: [P, ADDRESS, SIZE],
-  cuMemcpyHtoD_v2: [ADDRESS, P, SIZE],
 };
 type FunctionName = keyof typeof FUNCTIONS;
 
@@ -54,8 +45,7 @@ export class CudaError extends Error {
 /** NVIDIA's driver API. The calls throw a CudaError. */
 export class Cuda {
   static #loaded: Cuda | undefined;
-  readonly #koffi = loadKoffi();
-  readonly #library = this.#koffi.load(CUDA_LIBRARY);
+  readonly #library = loadKoffi().load(CUDA_LIBRARY);
   readonly #functions = new Map<FunctionName, NativeFunction>();
 
   private constructor() {}
@@ -68,11 +58,6 @@ export class Cuda {
 
   call(name: FunctionName, ...args: unknown[]): void {
     this.#check(this.#named(name)(...args));
-  }
-
-  /** For a call that is slow and needs no current context. */
-  async callOnThread(name: FunctionName, ...args: unknown[]): Promise<void> {
-    this.#check((await promisify(this.#named(name).async)(...args)) as number);
   }
 
   /** Calls a function whose first parameter receives a pointer or a number. */
@@ -111,11 +96,7 @@ export class Cuda {
   #named(name: FunctionName): NativeFunction {
     const known = this.#functions.get(name);
     if (known) return known;
-    const koffi = this.#koffi;
-    const types = FUNCTIONS[name].map((type) =>
-      type === IPC_HANDLE ? koffi.struct({ bytes: koffi.array("uint8_t", IPC_HANDLE_BYTES) }) : type,
-    );
-    const bound = this.#library.func(name, INT, types);
+    const bound = this.#library.func(name, INT, FUNCTIONS[name]);
     this.#functions.set(name, bound);
     return bound;
   }

@@ -70,7 +70,7 @@ export class Server {
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
-    const memory = starting.use(new ClientMemory(options.allowClientShm, gpus));
+    const memory = starting.use(new ClientMemory(options.allowClientShm));
     const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
     const budget = new ByteBudget(options.maxQueuedBytes, clock, gcPacer);
     const controllable = takesLoadRequests(options);
@@ -81,7 +81,6 @@ export class Server {
       name: options.id,
       version: VERSION,
       strictReadiness: options.strictReadiness,
-      hasGpus: gpus.length > 0,
     });
 
     const renderMetrics = async (): Promise<string> => registry.render(await monitor?.read());

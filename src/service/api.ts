@@ -142,20 +142,14 @@ export interface RegionStatus {
   readonly byte_size: number;
 }
 
-export interface CudaRegionStatus {
-  readonly name: string;
-  readonly device_id: number;
-  readonly byte_size: number;
-}
-
-/** A name of "" means every region of that kind. */
+/** A name of "" means every region. */
 export interface SharedMemoryService {
   systemStatus(name: string): RegionStatus[];
   registerSystem(region: RegionStatus): void;
   unregisterSystem(name: string): void;
-  cudaStatus(name: string): CudaRegionStatus[];
-  /** `handle` is the client's `cudaIpcMemHandle_t`. */
-  registerCuda(region: CudaRegionStatus, handle: Uint8Array): Promise<void>;
+  /** There never is a CUDA region: this throws for a name. */
+  cudaStatus(name: string): never[];
+  registerCuda(name: string): never;
   unregisterCuda(name: string): void;
 }
 

@@ -25,9 +25,9 @@ function start(t) {
   const file = join(shm, "object");
   mkdirSync(shm);
   writeFileSync(file, "0123456789");
-  const memory = new ClientMemory(true, [], shm);
+  const memory = new ClientMemory(true, shm);
   t.after(() => {
-    memory[Symbol.asyncDispose]();
+    memory[Symbol.dispose]();
     rmSync(root, { recursive: true });
   });
   memory.registerSystem(TIDE);
@@ -140,21 +140,18 @@ test("the number of regions is bounded, and disposal closes them all", (t) => {
   const descriptors = readdirSync("/dev/fd").length;
   for (let count = 1; count < MAX_REGIONS; count++) memory.registerSystem({ ...TIDE, name: `r${count}` });
   assert.throws(() => memory.registerSystem({ ...TIDE, name: "ebb" }), /the limit/);
-  memory[Symbol.asyncDispose]();
+  memory[Symbol.dispose]();
   assert.equal(readdirSync("/dev/fd").length, descriptors - 1);
   assert.throws(() => memory.registerSystem(TIDE), { code: "UNAVAILABLE" });
 });
 
-test("it is off until allowed, and with no GPU there is no CUDA region", async () => {
-  const off = new ClientMemory(false, []);
+test("it is off until allowed, and there never is a CUDA region", () => {
+  const off = new ClientMemory(false);
   const refused = { code: "UNSUPPORTED", message: /allow-client-shm/ };
   assert.throws(() => off.registerSystem(TIDE), refused);
   assert.throws(() => off.locate(place("tide", 1n), "X"), refused);
-  const on = new ClientMemory(true, []);
-  await assert.rejects(on.registerCuda({ name: "tide", device_id: 0, byte_size: 8 }, Buffer.alloc(64)), {
-    code: "INVALID_ARG",
-    message: /use system shared memory/,
-  });
+  const on = new ClientMemory(true);
+  assert.throws(() => on.registerCuda("tide"), { code: "INVALID_ARG", message: /use system shared memory/ });
   assert.throws(() => on.cudaStatus("tide"), { code: "NOT_FOUND" });
   assert.deepEqual(on.cudaStatus(""), []);
 });

@@ -1,15 +1,10 @@
-import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { invalid, quote, StatusError, unavailable } from "../base/status.ts";
 import type { Parameters } from "../contract/inference.ts";
-import { Contexts } from "../gpu/contexts.ts";
-import { IPC_HANDLE_BYTES } from "../gpu/cuda.ts";
 import type { Payload } from "../tensor/payload.ts";
-import type { CudaRegionStatus, RegionStatus, SharedMemoryService } from "./api.ts";
+import type { RegionStatus, SharedMemoryService } from "./api.ts";
 import { ClientRegion, refusal } from "./client-region.ts";
-import { CudaRegion, cudaRefusal } from "./cuda-region.ts";
 
-type Region = ClientRegion | CudaRegion;
-
-/** Each holds a descriptor or a mapping. */
+/** Each holds a descriptor. */
 export const MAX_REGIONS = 4096;
 const MAX_NAME_CHARACTERS = 1024;
 
@@ -23,18 +18,15 @@ export interface RegionSlice {
   write(data: Payload): void;
 }
 
-/** The system and CUDA shared memory that clients have registered. Both kinds share one set of names. */
-export class ClientMemory implements SharedMemoryService, AsyncDisposable {
+/** The system shared memory that clients have registered. */
+export class ClientMemory implements SharedMemoryService, Disposable {
   readonly #allowed: boolean;
-  readonly #gpus: readonly number[];
   readonly #directory: string;
-  readonly #regions = new Map<string, Region>();
-  readonly #contexts = new Contexts();
+  readonly #regions = new Map<string, ClientRegion>();
   #disposed = false;
 
-  constructor(allowed: boolean, gpus: readonly number[], directory = "/dev/shm") {
+  constructor(allowed: boolean, directory = "/dev/shm") {
     this.#allowed = allowed;
-    this.#gpus = gpus;
     this.#directory = directory;
   }
 
@@ -59,78 +51,21 @@ export class ClientMemory implements SharedMemoryService, AsyncDisposable {
   }
 
   systemStatus(name: string): RegionStatus[] {
-    const regions = this.#named(name).filter((region) => region instanceof ClientRegion);
-    if (name !== "" && regions.length === 0) throw notFound("system ", name);
-    return regions.map(({ status }) => status);
+    if (name === "") return [...this.#regions.values()].map((region) => region.status);
+    const region = this.#regions.get(name);
+    if (!region) throw notFound("system ", name);
+    return [region.status];
   }
 
   registerSystem(region: RegionStatus): void {
     const { name } = region;
-    this.#checkRoomFor(name);
-    if (!isByteCount(region.offset) || !isByteCount(region.byte_size)) {
-      throw refusal(name, "'offset' and 'byte_size' must be whole numbers, 0 or more");
-    }
-    this.#regions.set(name, new ClientRegion(region, this.#directory));
-  }
-
-  unregisterSystem(name: string): void {
-    this.#checkAllowed();
-    this.#remove(this.#named(name).filter((region) => region instanceof ClientRegion));
-  }
-
-  cudaStatus(name: string): CudaRegionStatus[] {
-    const regions = this.#named(name).filter((region) => region instanceof CudaRegion);
-    if (name !== "" && regions.length === 0) throw notFound("cuda ", name);
-    return regions.map(({ status }) => status);
-  }
-
-  async registerCuda(region: CudaRegionStatus, handle: Uint8Array): Promise<void> {
-    const { name, device_id: deviceId } = region;
-    this.#checkRoomFor(name);
-    if (this.#gpus.length === 0) throw cudaRefusal(name, "the server has no GPU; use system shared memory.");
-    if (!this.#gpus.includes(deviceId))
-      throw cudaRefusal(name, `there is no GPU ${deviceId}. The GPUs here are ${this.#gpus.join(", ")}.`);
-    if (handle.length !== IPC_HANDLE_BYTES)
-      throw cudaRefusal(
-        name,
-        `'raw_handle' has ${handle.length} bytes, and a CUDA IPC handle ${IPC_HANDLE_BYTES}`,
-      );
-    const context = await this.#contexts.of(deviceId).catch((error: unknown) => {
-      throw unavailable(`the server cannot use GPU ${deviceId} for shared memory: ${messageOf(error)}`);
-    });
-    this.#checkRoomFor(name); // Much can have happened meanwhile.
-    this.#regions.set(name, new CudaRegion(region, handle, context));
-  }
-
-  unregisterCuda(name: string): void {
-    this.#checkAllowed();
-    this.#remove(this.#named(name).filter((region) => region instanceof CudaRegion));
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    this.#disposed = true;
-    this.#remove(this.#named(""));
-    return this.#contexts[Symbol.asyncDispose]();
-  }
-
-  #named(name: string): Region[] {
-    if (name === "") return [...this.#regions.values()];
-    const region = this.#regions.get(name);
-    return region ? [region] : [];
-  }
-
-  #remove(regions: readonly Region[]): void {
-    for (const region of regions) {
-      this.#regions.delete(region.status.name);
-      region[Symbol.dispose]();
-    }
-  }
-
-  #checkRoomFor(name: string): void {
     this.#checkAllowed();
     if (this.#disposed) throw unavailable("the server is shutting down");
     if (name === "" || name.length > MAX_NAME_CHARACTERS) {
       throw refusal(name, `its name must have 1 to ${MAX_NAME_CHARACTERS} characters`);
+    }
+    if (!isByteCount(region.offset) || !isByteCount(region.byte_size)) {
+      throw refusal(name, "'offset' and 'byte_size' must be whole numbers, 0 or more");
     }
     if (this.#regions.has(name)) {
       throw new StatusError(
@@ -143,6 +78,40 @@ export class ClientMemory implements SharedMemoryService, AsyncDisposable {
         `${MAX_REGIONS} shared memory regions are registered, which is the limit. Unregister some.`,
       );
     }
+    this.#regions.set(name, new ClientRegion(region, this.#directory));
+  }
+
+  unregisterSystem(name: string): void {
+    this.#checkAllowed();
+    for (const each of name === "" ? this.#regions.keys() : [name]) this.#remove(each);
+  }
+
+  cudaStatus(name: string): never[] {
+    if (name !== "") throw notFound("cuda ", name);
+    return [];
+  }
+
+  registerCuda(name: string): never {
+    this.#checkAllowed();
+    throw invalid(
+      `failed to register CUDA shared memory region: ${quote(name)}. ` +
+        "Despina has no CUDA shared memory; use system shared memory.",
+    );
+  }
+
+  unregisterCuda(_name: string): void {
+    this.#checkAllowed();
+  }
+
+  [Symbol.dispose](): void {
+    this.#disposed = true;
+    for (const name of this.#regions.keys()) this.#remove(name);
+  }
+
+  #remove(name: string): void {
+    const region = this.#regions.get(name);
+    this.#regions.delete(name);
+    region?.[Symbol.dispose]();
   }
 
   #checkAllowed(): void {
@@ -158,10 +127,10 @@ export class ClientMemory implements SharedMemoryService, AsyncDisposable {
 class Slice implements RegionSlice {
   readonly #offset: number;
   readonly byteSize: number;
-  readonly #region: Region;
+  readonly #region: ClientRegion;
   readonly #tensorName: string;
 
-  constructor(region: Region, offset: number, byteSize: number, tensorName: string) {
+  constructor(region: ClientRegion, offset: number, byteSize: number, tensorName: string) {
     this.#offset = offset;
     this.byteSize = byteSize;
     this.#region = region;

@@ -80,7 +80,13 @@ export class ClientRegion implements Disposable {
   }
 
   #transfer<T>(verb: string, work: (descriptor: number) => T): T {
-    if (this.#descriptor === undefined) throw unregistered(this.status.name);
+    if (this.#descriptor === undefined) {
+      throw new StatusError(
+        "NOT_FOUND",
+        `shared memory region ${quote(this.status.name)} was unregistered while a request used it. ` +
+          "Unregister a region only after its responses have arrived.",
+      );
+    }
     try {
       return work(this.#descriptor);
     } catch (failure) {
@@ -97,14 +103,6 @@ export class ClientRegion implements Disposable {
         "truncated. Restore its size, or register the region anew.",
     );
   }
-}
-
-export function unregistered(name: string): StatusError {
-  return new StatusError(
-    "NOT_FOUND",
-    `shared memory region ${quote(name)} was unregistered while a request used it. ` +
-      "Unregister a region only after its responses have arrived.",
-  );
 }
 
 export function refusal(name: string, reason: string): StatusError {

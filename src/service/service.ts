@@ -25,7 +25,6 @@ export interface ServiceOptions {
   readonly name: string;
   readonly version: string;
   readonly strictReadiness: boolean;
-  readonly hasGpus: boolean;
 }
 
 const EXTENSIONS = [
@@ -90,8 +89,7 @@ export class ModelService implements Service {
   }
 
   serverMetadata(): ServerMetadata {
-    const { name, version, hasGpus } = this.#options;
-    return { name, version, extensions: hasGpus ? [...EXTENSIONS, "cuda_shared_memory"] : EXTENSIONS };
+    return { name: this.#options.name, version: this.#options.version, extensions: EXTENSIONS };
   }
 
   describe(name: string, version: string): Promise<ModelDescription> {

@@ -1,19 +1,10 @@
-"""Tensors on a GPU: those of a Python model, those of a client, and a context that breaks."""
-
-import struct
-import uuid
-from pathlib import Path
+"""Tensors on a GPU: those of a Python model, and a context that breaks."""
 
 import pytest
-from tritonclient.grpc import service_pb2 as pb
 
-from kit.flags import CLIENT_SHM
-from kit.gpus import in_region, register_cuda
-from kit.models import COPY, COPY_CONFIG, model_source
+from kit.models import COPY_CONFIG, model_source
 from kit.repository import DECOUPLED, write_model
-from kit.rest import X, assert_error, get, infer, ok, outputs, post
-from kit.rpc import grpc_stub
-from kit.waiting import PATIENCE
+from kit.rest import X, assert_error, infer, outputs, post
 
 ON_GPU_1 = "instance_group { kind: KIND_GPU gpus: 1 }"
 ON_THE_CPU = "instance_group { kind: KIND_CPU }"
@@ -110,56 +101,3 @@ def test_a_context_that_breaks_on_a_models_own_thread_costs_no_later_request(ser
     )
     assert "it failed" in failure
     assert '"Y"' in first and '"Y"' in second and first != second
-
-
-@pytest.fixture
-def allocation():
-    """The stand-in's handle, and the file that holds its 4,096 bytes."""
-    path = Path("/dev/shm", f"acceptance_client_{uuid.uuid4().hex}")
-    path.write_bytes(struct.pack("<4i", 0, 7, 8, 9).ljust(4096, b"\0"))
-    yield f"/{path.name}".encode().ljust(64, b"\0"), path
-    path.unlink()
-
-
-def test_cuda_shared_memory_carries_inputs_and_outputs(serve_on_gpus, repository, allocation):
-    handle, path = allocation
-    write_model(repository, "copy", COPY_CONFIG + ON_THE_CPU, COPY)
-    server = serve_on_gpus(*CLIENT_SHM)
-    assert "cuda_shared_memory" in ok(get(server, "/v2"))["extensions"]
-    assert register_cuda(server, "in", handle, 16).status_code == 200
-    with grpc_stub(server) as stub:
-        request = pb.CudaSharedMemoryRegisterRequest(
-            name="out", raw_handle=handle, device_id=1, byte_size=4096
-        )
-        stub.CudaSharedMemoryRegister(request, timeout=PATIENCE)
-        status = stub.CudaSharedMemoryStatus(pb.CudaSharedMemoryStatusRequest(name="out"), timeout=PATIENCE)
-    assert [(each.name, each.device_id, each.byte_size) for each in status.regions.values()] == [
-        ("out", 1, 4096)
-    ]
-
-    x = {"name": "X", "datatype": "INT32", "shape": [3], "parameters": in_region("in", 12, 4)}
-    ok(infer(server, "copy", x, outputs=[{"name": "Y", "parameters": in_region("out", 12, 100)}]))
-    assert struct.unpack_from("<5i", path.read_bytes(), 96) == (0, 7, 8, 9, 0)
-
-    assert ok(get(server, "/v2/systemsharedmemory/status")) == []
-    assert post(server, "/v2/systemsharedmemory/unregister").status_code == 200
-    assert post(server, "/v2/cudasharedmemory/region/out/unregister").status_code == 200
-    assert ok(get(server, "/v2/cudasharedmemory/status")) == [{"name": "in", "device_id": 0, "byte_size": 16}]
-    assert post(server, "/v2/cudasharedmemory/unregister").status_code == 200
-    assert_error(infer(server, "copy", x), 404, "Unable to find shared memory region")
-    assert path.name not in Path(f"/proc/{server.process.pid}/maps").read_text()
-
-
-def test_a_bad_cuda_region_is_refused_and_leaves_nothing(serve_on_gpus, allocation):
-    handle, path = allocation
-    assert_error(register_cuda(serve_on_gpus(), "r", handle, 8), 501, "allow-client-shm")
-    server = serve_on_gpus(*CLIENT_SHM)
-    assert_error(register_cuda(server, "r", handle, 4097), 400, "past the 4096 bytes")
-    assert_error(register_cuda(server, "r", handle, 8, device=2), 400, "The GPUs here are 0, 1")
-    assert_error(register_cuda(server, "r", handle[:63], 8), 400, "63 bytes")
-    assert_error(register_cuda(server, "r", bytes(64), 8), 400, "failed to open CUDA IPC handle")
-    assert_error(post(server, "/v2/cudasharedmemory/region/r/register", {"byte_size": 8}), 400, "raw_handle")
-    assert path.name not in Path(f"/proc/{server.process.pid}/maps").read_text()
-    assert register_cuda(server, "r", handle, 8).status_code == 200
-    system = {"key": path.name, "byte_size": 8}
-    assert_error(post(server, "/v2/systemsharedmemory/region/r/register", system), 400, "already in manager")

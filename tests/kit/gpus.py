@@ -1,10 +1,9 @@
 """What the tests on a real GPU share with those on a stand-in driver."""
 
-import base64
 import subprocess
 from pathlib import Path
 
-from kit.rest import config_of, post
+from kit.rest import config_of
 from kit.server import CHECKOUT
 
 HAS_CUDA_PROVIDER = any(CHECKOUT.glob("vendor/**/libonnxruntime_providers_cuda.so"))
@@ -14,7 +13,7 @@ def compile_stand_in_driver(folder):
     """Returns the folder, for LD_LIBRARY_PATH."""
     source = Path(__file__).with_name("stand_in_driver.c")
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", folder / name, source, "-lrt"]
+        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", folder / name, source]
         subprocess.run(command, check=True)
     return folder
 
@@ -25,13 +24,3 @@ def kinds_of(server, model):
 
 def uses_gpu(pid):
     return "/dev/nvidia-uvm" in Path(f"/proc/{pid}/maps").read_text()
-
-
-def register_cuda(server, name, handle: bytes, size, device=0):
-    body = {"raw_handle": {"b64": base64.b64encode(handle).decode()}, "device_id": device, "byte_size": size}
-    return post(server, f"/v2/cudasharedmemory/region/{name}/register", body)
-
-
-def in_region(region, size, offset=0):
-    """The parameters of a tensor."""
-    return {"shared_memory_region": region, "shared_memory_byte_size": size, "shared_memory_offset": offset}

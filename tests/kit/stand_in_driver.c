@@ -1,16 +1,14 @@
 // Stands in for libcuda.so.1 and libnvidia-ml.so.1 on a machine with two GPUs, whose memory is the host's.
 // A file in the folder STAND_IN_FAULTS brings on the fault that it is named for. tests/gpu uses the real driver.
-#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { INVALID_VALUE = 1, NOT_INITIALIZED = 3, NO_DEVICE = 100, NO_CONTEXT = 201, ILLEGAL_ADDRESS = 700, MISMATCH = 803 };
-enum { NVML_NOT_SUPPORTED = 3, NVML_GPU_IS_LOST = 15, GPUS = 2, REGION_BYTES = 4096 };
+enum { NVML_NOT_SUPPORTED = 3, NVML_GPU_IS_LOST = 15, GPUS = 2 };
 
 static int initialized, broken, holders[GPUS];
 static __thread int contexts;
@@ -53,24 +51,10 @@ int cuCtxPushCurrent_v2(void *context) { return contexts++, 0; }
 int cuCtxPopCurrent_v2(void **context) { return contexts--, 0; }
 int cuCtxSynchronize(void) { return state(); }
 int cuStreamQuery(void *stream) { return state(); }
-int cuStreamSynchronize(void *stream) { return state(); }
 int cuMemcpyDtoH_v2(void *to, void *from, size_t bytes) { return state() ?: (memcpy(to, from, bytes), 0); }
-int cuMemcpyHtoD_v2(void *to, void *from, size_t bytes) { return state() ?: (memcpy(to, from, bytes), 0); }
 
 // ONNX Runtime's CUDA provider links to this.
 int cuTensorMapEncodeTiled(void) { return INVALID_VALUE; }
-
-// A handle is the name of a shared memory object of REGION_BYTES.
-typedef struct { char name[64]; } Handle;
-int cuIpcOpenMemHandle_v2(void **address, Handle handle, int flags) {
-  if (state()) return state();
-  int file = shm_open(handle.name, O_RDWR, 0);
-  if (file < 0) return INVALID_VALUE;
-  *address = mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  return close(file);
-}
-int cuIpcCloseMemHandle(void *address) { return state() ?: munmap(address, REGION_BYTES); }
-int cuMemGetAddressRange_v2(void **start, size_t *bytes, void *address) { return *start = address, *bytes = REGION_BYTES, state(); }
 
 // A device is its number plus one. The second reports no utilization, as under MIG.
 int nvmlInit_v2(void) { return 0; }

@@ -106,17 +106,13 @@ export const RPCS: readonly Rpc[] = [
     sharedMemory.unregisterSystem(name);
     return {};
   }),
-  simple(method.cudaSharedMemoryStatus, "shared-memory", ({ sharedMemory }, { name }) =>
-    fromDocument(method.cudaSharedMemoryStatus.output, {
-      regions: Object.fromEntries(sharedMemory.cudaStatus(name).map((region) => [region.name, region])),
-    }),
-  ),
-  simple(method.cudaSharedMemoryRegister, "shared-memory", async ({ sharedMemory }, request) => {
-    const { name, deviceId, byteSize, rawHandle } = request;
-    const region = { name, device_id: Number(deviceId), byte_size: byteCount(byteSize, "byte_size") };
-    await sharedMemory.registerCuda(region, rawHandle);
+  simple(method.cudaSharedMemoryStatus, "shared-memory", ({ sharedMemory }, { name }) => {
+    sharedMemory.cudaStatus(name);
     return {};
   }),
+  simple(method.cudaSharedMemoryRegister, "shared-memory", ({ sharedMemory }, { name }) =>
+    sharedMemory.registerCuda(name),
+  ),
   simple(method.cudaSharedMemoryUnregister, "shared-memory", ({ sharedMemory }, { name }) => {
     sharedMemory.unregisterCuda(name);
     return {};

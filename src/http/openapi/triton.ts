@@ -31,7 +31,6 @@ const durations = (...names: string[]): Schemas => each(names, ref("Duration"));
 const COMPUTE = durations("compute_input", "compute_infer", "compute_output");
 const STATISTICS = json(object({ model_stats: list(ref("ModelStatistics")) }));
 const REGION = { key: STRING, byte_size: COUNT };
-const CUDA_REGION = { device_id: COUNT, byte_size: COUNT };
 const FLAT_VALUE = either(STRING, NUMBER, BOOLEAN, ref("TensorData"));
 const GENERATE = { request: json(ref("GenerateRequest")), optionalRequest: true };
 
@@ -42,7 +41,7 @@ function sharedMemory(kind: "System" | "Cuda", register: Partial<Description>): 
     [`GET ${path}[/region/{name}]/status`]: {
       id: `list${kind}Regions`,
       summary: `Registered regions of ${what}`,
-      answer: json(list(ref(kind === "Cuda" ? "CudaRegion" : "Region"))),
+      answer: json(list(ref("Region"))),
     },
     [`POST ${path}/region/{name}/register`]: {
       id: `register${kind}Region`,
@@ -101,7 +100,6 @@ export const TRITON: Chapter = {
       { version: STRING, state: oneOf("READY", "UNAVAILABLE", "LOADING", "UNLOADING"), reason: STRING },
     ),
     Region: object({ name: STRING, offset: COUNT, ...REGION }),
-    CudaRegion: object({ name: STRING, ...CUDA_REGION }),
     TraceSettings: object(
       {
         trace_level: list(oneOf("OFF", "TIMESTAMPS")),
@@ -173,10 +171,7 @@ export const TRITON: Chapter = {
       details: "Needs --allow-client-shm.",
       request: json(object(REGION, { offset: COUNT })),
     }),
-    ...sharedMemory("Cuda", {
-      details: "Needs --allow-client-shm and a GPU.",
-      request: json(object({ raw_handle: object({ b64: STRING }), ...CUDA_REGION })),
-    }),
+    ...sharedMemory("Cuda", { details: "Always refused: there is no CUDA shared memory." }),
     [`GET ${TRACE}`]: {
       id: "traceSettings",
       summary: "The trace settings",

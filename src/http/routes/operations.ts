@@ -1,11 +1,5 @@
 import { invalid, quote, StatusError } from "../../base/status.ts";
-import type {
-  ControlParameters,
-  CudaRegionStatus,
-  IndexEntry,
-  RegionStatus,
-  Service,
-} from "../../service/api.ts";
+import type { ControlParameters, IndexEntry, RegionStatus, Service } from "../../service/api.ts";
 import type { JsonObject, JsonValue } from "../../tensor/json/reader.ts";
 import { asBoolean, asByteCount, asParameters, asString, unparsable } from "../fields.ts";
 import type { PathParams } from "./route.ts";
@@ -55,17 +49,6 @@ export function regionOf(name: string, request: JsonObject): RegionStatus {
     offset: asByteCount(request.get("offset") ?? 0n, "offset"),
     byte_size: asByteCount(request.get("byte_size"), "byte_size"),
   };
-}
-
-export function cudaRegionOf(name: string, request: JsonObject): [CudaRegionStatus, Buffer] {
-  const handle = request.get("raw_handle");
-  if (!(handle instanceof Map)) throw unparsable("raw_handle", "an object with 'b64'");
-  const region = {
-    name,
-    device_id: asByteCount(request.get("device_id"), "device_id"),
-    byte_size: asByteCount(request.get("byte_size"), "byte_size"),
-  };
-  return [region, Buffer.from(asString(handle.get("b64"), "b64"), "base64")];
 }
 
 /** As `JSON.parse` would give them. */

@@ -34,11 +34,7 @@ const CASES = [
   ],
   ["shared-memory", ["/v2/systemsharedmemory/region/r/unregister", ""], ["unregisterSystem", "r"]],
   ["shared-memory", ["/v2/cudasharedmemory/region/r/status"], ["cudaStatus", "r"]],
-  [
-    "shared-memory",
-    ["/v2/cudasharedmemory/region/r/register", { raw_handle: { b64: "aGk=" }, device_id: 1, byte_size: 8 }],
-    ["registerCuda", { name: "r", device_id: 1, byte_size: 8 }, Buffer.from("hi")],
-  ],
+  ["shared-memory", ["/v2/cudasharedmemory/region/r/register", {}], ["registerCuda", "r"]],
   ["shared-memory", ["/v2/cudasharedmemory/unregister", ""], ["unregisterCuda", ""]],
   ["trace", ["/v2/trace/setting"], ["get", ""]],
   ["trace", ["/v2/models/m/trace/setting", changes], ["update", "m", changes]],

@@ -2,15 +2,7 @@ import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
 import { type InferenceOptions, InferenceRoutes } from "../inference/handlers.ts";
 import { openAiRoutes } from "../openai/routes.ts";
-import {
-  cudaRegionOf,
-  loadModel,
-  regionOf,
-  repositoryIndex,
-  requireReady,
-  settingsOf,
-  unloadModel,
-} from "./operations.ts";
+import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "./route.ts";
 
 const MODEL = "/v2/models/{name}[/versions/{version}]";
@@ -81,11 +73,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
         operation(({ name }) => memory.unregisterSystem(name)),
       ],
       ["GET", `${CUDA_MEMORY}[${REGION}]/status`, operation(({ name }) => memory.cudaStatus(name))],
-      [
-        "POST",
-        `${CUDA_MEMORY}${REGION}/register`,
-        operation(({ name }, request) => memory.registerCuda(...cudaRegionOf(name, request))),
-      ],
+      ["POST", `${CUDA_MEMORY}${REGION}/register`, operation(({ name }) => memory.registerCuda(name))],
       ["POST", `${CUDA_MEMORY}[${REGION}]/unregister`, operation(({ name }) => memory.unregisterCuda(name))],
     ]),
     ...group("trace", [
