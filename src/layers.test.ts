@@ -8,8 +8,8 @@ import { fileURLToPath } from "node:url";
 const ROWS = [
   ["base"],
   ["generated", "tensor", "metrics", "v8", "network"],
-  ["config", "http2", "gpu"],
-  ["contract", "access"],
+  ["config", "http2", "gpu", "grammar"],
+  ["contract", "access", "chat"],
   ["worker", "api", "tracing"],
   ["limiter", "scheduling", "backends"],
   ["repository"],
