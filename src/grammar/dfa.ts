@@ -1,5 +1,5 @@
 import { type Budget, Unenforceable } from "./budget.ts";
-import { ALL, type CharSet, codeOf, complement, has, intersect, range, union } from "./char-set.ts";
+import { type CharSet, codeOf, complement, has, intersect, range, union } from "./char-set.ts";
 import type { Rule, Rules, Term } from "./rules.ts";
 
 export interface State<Target = number> {
@@ -76,8 +76,6 @@ export function withLength(budget: Budget, dfa: Dfa, min: number, max: number): 
     };
   });
 }
-
-export const ANY_TEXT: Dfa = [{ accepts: true, edges: [[ALL, 0]] }];
 
 export function oneOfWords(budget: Budget, words: readonly string[]): Dfa {
   const start = { prefix: "", words };
