@@ -1,13 +1,19 @@
 import { invalid, quote } from "../base/status.ts";
+import { MAX_WIDTH } from "./budget.ts";
 import type { Judge } from "./judge.ts";
-import type { Plan } from "./plan.ts";
+import type { Member, Plan } from "./plan.ts";
 import type { Conjunction } from "./shape.ts";
 import type { Shapes } from "./shapes.ts";
 
 /** The plans that one value may be following, each with the number of ways that led to it. */
 type Readings = Map<Plan, number>;
 
-const MAX_READINGS = 512;
+/** Optional properties after a required one count for less, since other branches have mostly parted by then. */
+function widthOf({ members }: Plan): number {
+  const optional = members.filter((member) => !member.required).length;
+  const first = members.findIndex((member) => member.required);
+  return 1 + (first < 0 ? optional : first + ((optional - first) >> 2));
+}
 
 const isContainer = (plan: Plan): boolean => plan.types.includes("object") || plan.types.includes("array");
 const containersIn = (plan: Plan): number =>
@@ -25,6 +31,7 @@ export function checkAmbiguity(
   root: Conjunction,
 ): void {
   const ids = new Map<Plan, number>();
+  const orders = new Map<Plan, Map<string | undefined, number>>();
   const seen = new Set<string>();
   const queue: Readings[] = [];
 
@@ -38,15 +45,14 @@ export function checkAmbiguity(
       total += ways;
       for (const plan of plans) {
         total += ways * containersIn(plan);
-        if (plan.types.length > 0)
-          total += ways * (1 + (plan.members.filter((m) => !m.required).length >> 2));
+        if (plan.types.length > 0) total += ways * widthOf(plan);
         if (isContainer(plan)) {
           readings.set(plan, (readings.get(plan) ?? 0) + ways);
           if (!ids.has(plan)) ids.set(plan, ids.size);
         }
       }
     }
-    if (total > MAX_READINGS) {
+    if (total > MAX_WIDTH) {
       throw invalid(
         `the schema's 'anyOf', 'oneOf' or 'enum' at or above ${quote(values[0]?.[0][0]?.pointer ?? "#")} cannot be ` +
           "enforced: too many alternatives stay open at once. Use fewer, or start each with a required property " +
@@ -62,21 +68,21 @@ export function checkAmbiguity(
 
   /** Whether `other` cannot be open when `lead` has written the name at `index`, or an extra one after its last. */
   function hasParted(lead: Plan, other: Plan, index: number, name: string | undefined): boolean {
-    shapes.budget.spend((1 + lead.members.length + other.members.length) / 16);
-    const position = (plan: Plan, key: string | undefined): number =>
-      plan.members.findIndex((m) => m.name === key);
-    const own = position(other, name);
-    if (own < 0 && !other.extra) return true;
-    const before = (own < 0 ? other.members : other.members.slice(0, own)).filter(
-      (member) => member.required,
-    );
-    const earlier = lead.members.slice(0, index);
-    const mayBeExtra = index === lead.members.length;
-    if (!mayBeExtra && before.some((member) => !earlier.some(({ name }) => name === member.name)))
-      return true;
-    return earlier.some(({ name: key, required }) => {
+    const positions = (plan: Plan): Map<string | undefined, number> => {
+      const known = orders.get(plan) ?? new Map(plan.members.map((member, i) => [member.name, i]));
+      orders.set(plan, known);
+      return known;
+    };
+    const [ours, theirs] = [positions(lead), positions(other)];
+    shapes.budget.spend(0.5 + (index + other.members.length) / 16);
+    const own = theirs.get(name);
+    if (own === undefined && !other.extra) return true;
+    const isMissing = (member: Member): boolean =>
+      member.required && (ours.get(member.name) ?? index) >= index;
+    if (name !== undefined && other.members.slice(0, own).some(isMissing)) return true;
+    return lead.members.slice(0, index).some(({ name: key, required }) => {
       if (!required) return false;
-      if (position(other, key) < 0 && !other.extra) return true;
+      if (!theirs.has(key) && !other.extra) return true;
       return judge.areDisjoint(lead.shape.property(key), other.shape.property(key));
     });
   }

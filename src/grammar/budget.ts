@@ -20,3 +20,11 @@ export class Budget {
 
 /** Why something cannot be enforced. The caller that knows the keyword and its place makes it a status. */
 export class Unenforceable extends Error {}
+
+/** The sampler keeps a stack for each open alternative, and tries the whole vocabulary on each stack. */
+export const MAX_WIDTH = 512;
+
+export function checkWidth(alternatives: number): void {
+  if (alternatives > MAX_WIDTH)
+    throw new Unenforceable(`it has over ${MAX_WIDTH} alternatives at one character`);
+}

@@ -102,6 +102,7 @@ test("a malformed form is refused", () => {
     [{ regex: "(" }, /not a valid/],
     [{ regex: "((){9999}){9999}" }, /too long/],
     [{ regex: ".*a.{20}" }, /states|too large/],
+    [{ oneOf: Array(1100).fill({ text: "a" }) }, /fewer alternatives/],
     [deep, /nested/],
   ]) {
     assert.throws(() => compileForm(form), { code: "INVALID_ARG", message });

@@ -1,5 +1,5 @@
 import { invalid, quote } from "../base/status.ts";
-import { Budget, Unenforceable } from "./budget.ts";
+import { Budget, MAX_WIDTH, Unenforceable } from "./budget.ts";
 import { intersect } from "./char-set.ts";
 import { type Dfa, dfaRule, untilMarker } from "./dfa.ts";
 import { JsonForms } from "./json-forms.ts";
@@ -73,6 +73,12 @@ class FormCompiler {
       case "oneOf": {
         if (!Array.isArray(value)) throw invalid(`a form's '${kind}' must be a list of forms`);
         const parts = value.map((part) => this.compile(part, depth + 1));
+        if (
+          kind === "oneOf" &&
+          parts.reduce((sum, part) => sum + rules.width(part.rule), 0) > 2 * MAX_WIDTH
+        ) {
+          throw invalid(`a form's 'oneOf' may start in ${2 * MAX_WIDTH} ways. Use fewer alternatives.`);
+        }
         const empty = parts.filter((part) => part.mayBeEmpty).length;
         return kind === "sequence"
           ? { rule: rules.add(parts.map((part) => part.rule)), mayBeEmpty: empty === parts.length }

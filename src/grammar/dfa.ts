@@ -1,4 +1,4 @@
-import { type Budget, Unenforceable } from "./budget.ts";
+import { type Budget, checkWidth, Unenforceable } from "./budget.ts";
 import { type CharSet, codeOf, complement, has, intersect, range, union } from "./char-set.ts";
 import type { Rule, Rules, Term } from "./rules.ts";
 
@@ -11,7 +11,7 @@ export interface State<Target = number> {
 /** A deterministic automaton that starts at index 0. The sampler follows one in a single state, whatever the text. */
 export type Dfa = readonly State[];
 
-const MAX_STATES = 6000;
+export const MAX_STATES = 6000;
 
 /** The states that `step` reaches from `start`. Equal keys make one state. */
 export function explore<T>(
@@ -35,6 +35,7 @@ export function explore<T>(
       ids.set(key, id);
       if (!sets.get(id)?.push(set)) sets.set(id, [set]);
     }
+    checkWidth(sets.size);
     states.push({ accepts, edges: Array.from(sets, ([id, parts]) => [union(parts), id]) });
   }
   return states;
@@ -62,6 +63,23 @@ export function opposite(dfa: Dfa): Dfa {
     accepts: !accepts,
     edges: [...edges, [complement(union(edges.map(([set]) => set))), dfa.length]],
   }));
+}
+
+/** Infinite if the automaton has a loop. */
+export function longestText(dfa: Dfa): number {
+  const incoming = dfa.map(() => 0);
+  for (const { edges } of dfa) for (const [, target] of edges) incoming[target] = (incoming[target] ?? 0) + 1;
+  let longest = -1;
+  let level = incoming[0] === 0 ? [0] : [];
+  for (; level.length > 0; longest++) {
+    const targets = level.flatMap((state) => dfa[state]?.edges.map(([, target]) => target) ?? []);
+    level = [];
+    for (const target of targets) {
+      incoming[target] = (incoming[target] ?? 0) - 1;
+      if (incoming[target] === 0) level.push(target);
+    }
+  }
+  return incoming.some((count) => count > 0) ? Infinity : longest;
 }
 
 export function withLength(budget: Budget, dfa: Dfa, min: number, max: number): Dfa {

@@ -27,7 +27,7 @@ export class JsonForms {
         return new SchemaCompiler(rules, this.#automata, false).compile(schema);
       } catch (error) {
         if (!(error instanceof Unenforceable)) throw error;
-        throw invalid(`the schema cannot be enforced: ${error.message}. Simplify it.`);
+        throw invalid(`an 'enum' of the schema cannot be enforced: ${error.message}. Shorten it.`);
       }
     }
     const isOfObject = isObject(schema) && (schema.type === "object" || isObject(schema.properties));

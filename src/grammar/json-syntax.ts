@@ -1,3 +1,4 @@
+import { checkWidth } from "./budget.ts";
 import { anyOf, type CharSet, complement, has, intersect, range, union } from "./char-set.ts";
 import { type Dfa, dfaRule } from "./dfa.ts";
 import type { Rule, Rules, Term } from "./rules.ts";
@@ -115,6 +116,7 @@ export function oneOfTexts(rules: Rules, texts: readonly string[]): Rule {
     if (!groups.get(char)?.push(text)) groups.set(char, [text]);
   }
   rules.budget.spend(texts.length);
+  checkWidth(groups.size);
   const alternatives = Array.from(groups.values(), (group): Term[] => {
     const [first = ""] = group;
     if (group.length === 1) return [first];

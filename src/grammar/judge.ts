@@ -60,7 +60,12 @@ export class Judge {
   fits(value: unknown, shape: Shape, certainty: Certainty): boolean {
     this.#shapes.budget.spend(typeof value === "string" ? 0.5 + value.length / 16 : 0.5);
     const type = typeOf(value);
-    if (!shape.types.includes(type) || shape.values?.has(canonical(value)) === false) return false;
+    if (!shape.types.includes(type)) return false;
+    if (shape.values) {
+      const text = canonical(value);
+      this.#shapes.budget.spend(text.length / 8);
+      if (!shape.values.has(text)) return false;
+    }
     if (certainty === "surely") {
       this.refuseUnenforced(shape, type);
       if (shape.rivals.some((rival) => this.satisfies(value, [rival.schema], "maybe"))) return false;

@@ -77,7 +77,7 @@ export function numberRule(rules: Rules, limits: NumberLimits): Rule {
           : Math.max(MAX_WHOLE_DIGITS + places, String(low).length);
       let high = scaled(Math.min(to, Number.MAX_VALUE), places, "down") / unit;
       if (high >= tenTo(digits)) high = tenTo(digits) - 1n;
-      return [between(rules, low, high, places, Number(modulus)), "0".repeat(zeros)];
+      return [between(rules, low, high, places, Math.min(Number(modulus), 2 ** 53)), "0".repeat(zeros)];
     };
     return rules.add(
       magnitudes(min, max, zeros > 0 ? 1n : 0n),

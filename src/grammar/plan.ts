@@ -20,8 +20,8 @@ export interface Plan {
   readonly extraCount: Range;
 }
 
-/** More would chain the rules deeper than llama.cpp allows. */
-const MAX_MEMBERS = 2000;
+/** Each optional property that may come next is an open alternative. */
+const MAX_MEMBERS = 500;
 
 export function planOf(shapes: Shapes, judge: Judge, shape: Shape): Plan {
   const none = {

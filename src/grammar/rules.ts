@@ -15,6 +15,7 @@ export class Rules {
   budget: Budget;
   readonly #rules: Alternatives[] = [];
   readonly #shared = new Map<string, Rule>();
+  readonly #widths = new Map<Rule, number>();
   readonly #productive: boolean[] = [];
 
   constructor(budget: Budget) {
@@ -45,6 +46,18 @@ export class Rules {
     const rule = this.#shared.get(key) ?? build();
     this.#shared.set(key, rule);
     return rule;
+  }
+
+  /** About how many stacks the sampler has at the rule's first character. */
+  width(rule: Rule): number {
+    let width = this.#widths.get(rule);
+    if (width === undefined) {
+      width = 0;
+      for (const [first] of this.#rules[rule] ?? [])
+        width += typeof first === "number" ? this.width(first) : 1;
+      this.#widths.set(rule, width);
+    }
+    return width;
   }
 
   /** Whether any text matches. No rule that exists now may be defined later. */

@@ -123,7 +123,7 @@ test("whatever a random schema's grammar derives is valid", () => {
     };
   });
   let compiled = 0;
-  const runs = Number(process.env.GRAMMAR_RUNS ?? 500);
+  const runs = 500;
   fc.assert(
     fc.property(schema, fc.nat(), (json, seed) => {
       const grammar = unlessRefused(json, /no value|'oneOf'|'not'|'maxProperties'|too large/);
@@ -224,6 +224,9 @@ test("schemas as libraries write them take the right values", () => {
     [{ type: "object" }, [{}, { a: [1.5e-7, { b: null }], "": "\0" }], [[], 1]],
     [{ format: "date" }, ["2024-02-29", "2000-02-29"], ["2023-02-29", "1900-02-29", "2024-04-31"]],
     [{ format: "date-time" }, ["2024-12-31T23:59:59.123+05:30"], ["2024-12-31T23:59:59"]],
+    [{ format: "hostname", maxLength: 253 }, ["a-b.example.com"], ["-a.com"]],
+    [{ pattern: "^a{1,3}$", maxLength: 2 }, ["aa"], ["aaa"]],
+    [{ pattern: "^a{1,3}$", maxLength: 100_000 }, ["aaa"], ["aaaa"]],
     [{ format: "duration" }, ["P1Y2M3DT4H5M6S", "PT30M", "P2W"], ["P", "PT"]],
     [{ format: "ipv6" }, ["::", "::1", "2001:db8::8a2e:370:7334", "1:2:3:4:5:6:7:8"], ["1::2::3"]],
     [
@@ -299,6 +302,7 @@ test("what cannot be enforced is named with its place, or skipped if lenient", (
     [{ pattern: "a.{20}$" }, /'pattern'.*states/],
     [{ format: "regex" }, /'format'/],
     [{ type: "integer", multipleOf: 9973 }, /'multipleOf'.*states/],
+    [{ enum: Array.from({ length: 600 }, (_, i) => String.fromCodePoint(0x4e00 + i)) }, /'enum'/],
     [{ minItems: 5000 }, /'minItems'/],
     [{ minProperties: 2 }, /'minProperties'/],
     [{ type: "str" }, /'type'.*not valid/],

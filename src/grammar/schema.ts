@@ -1,7 +1,7 @@
 import { invalid, quote } from "../base/status.ts";
 import { checkAmbiguity } from "./ambiguity.ts";
 import { Unenforceable } from "./budget.ts";
-import { both, type Dfa, oneOfWords, opposite, withLength } from "./dfa.ts";
+import { both, type Dfa, longestText, MAX_STATES, oneOfWords, opposite, withLength } from "./dfa.ts";
 import { measure } from "./document.ts";
 import {
   anyJson,
@@ -22,7 +22,7 @@ import { Shapes } from "./shapes.ts";
 
 /** A list is counted with a rule for each item. A higher maximum is lowered to this. */
 const MAX_COUNTED = 2000;
-const MAX_COUNTED_FORMAT = 256;
+const MIN_COUNTED_FORMAT = 200;
 const MAX_STRING_LENGTH = 2 ** 24;
 /** Optional properties are chained in groups, since llama.cpp refuses a chain of over 256 rules. */
 const GROUP = 16;
@@ -163,13 +163,15 @@ export class SchemaCompiler {
     const matching = (from: number, to: number): Rule =>
       rules.shared(`${key} ${from} ${to}`, () => {
         const all = automata.reduce((a, b) => both(budget, a, b));
-        return stringMatching(rules, withLength(budget, all, from, to));
+        let limit = longestText(all) <= to ? Infinity : to;
+        // Pydantic gives each URL a maximum of 2,083, which is too far to count within a format.
+        if (limit < Infinity && shape.patterns.some(({ keyword }) => keyword.name === "format")) {
+          limit = Math.min(limit, Math.max(from, MIN_COUNTED_FORMAT, Math.floor(MAX_STATES / all.length)));
+        }
+        return stringMatching(rules, withLength(budget, all, from, limit));
       });
-    // Pydantic gives each URL a maximum of 2,083, which is too far to count within a format.
-    const isPlainFormat = max < Infinity && shape.places.has("format") && !shape.places.has("pattern");
-    const counted = isPlainFormat ? Math.min(max, Math.max(min, MAX_COUNTED_FORMAT)) : max;
     return (
-      this.#attempt(shape, ["maxLength", "minLength", "pattern", "format"], () => matching(min, counted)) ??
+      this.#attempt(shape, ["maxLength", "minLength", "pattern", "format"], () => matching(min, max)) ??
       this.#attempt(shape, ["pattern", "format"], () => matching(0, Infinity)) ??
       stringOfLength(rules)
     );

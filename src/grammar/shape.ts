@@ -94,7 +94,7 @@ export class Shape {
 
   constructor(budget: Budget, parts: Conjunction, rivals: readonly Rival[]) {
     this.rivals = rivals;
-    for (const part of parts) this.#read(part);
+    for (const part of parts) this.#read(budget, part);
     budget.spend(8 + parts.length * (4 + this.declared.size + this.required.size + (this.values?.size ?? 0)));
   }
 
@@ -118,7 +118,7 @@ export class Shape {
     return this.#arrays.flatMap(({ head, rest }) => head[index] ?? rest);
   }
 
-  #read(at: Located): void {
+  #read(budget: Budget, at: Located): void {
     const schema = at.schema as JsonObject;
     const usable = new Map<string, unknown>();
     for (const [name, value] of Object.entries(schema)) {
@@ -151,8 +151,8 @@ export class Shape {
       this.types = this.types.filter((type) => types.includes(type));
       this.implied = undefined;
     }
-    if (usable.has("enum")) this.#keepOnly(schema.enum as unknown[]);
-    if (usable.has("const")) this.#keepOnly([schema.const]);
+    if (usable.has("enum")) this.#keepOnly(budget, schema.enum as unknown[]);
+    if (usable.has("const")) this.#keepOnly(budget, [schema.const]);
 
     // In draft 4 and OpenAPI 3.0, exclusiveMinimum is a flag on minimum.
     const above = schema.exclusiveMinimum === true ? number("minimum") : number("exclusiveMinimum");
@@ -190,8 +190,9 @@ export class Shape {
     });
   }
 
-  #keepOnly(values: readonly unknown[]): void {
+  #keepOnly(budget: Budget, values: readonly unknown[]): void {
     const entries = values.map((value) => [canonical(value), value] as const);
+    for (const [text] of entries) budget.spend(0.5 + text.length / 8);
     this.values = new Map(entries.filter(([text]) => this.values?.has(text) ?? true));
   }
 }
