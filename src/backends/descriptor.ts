@@ -32,6 +32,8 @@ export interface BackendDescriptor extends BackendTraits {
     abort: AbortSignal,
     backendDirectory: string | undefined,
   ): Promise<string[] | undefined>;
+  /** Whether a Python-based backend of this name in `--backend-directory` runs its models instead. */
+  readonly givesWay?: boolean;
   /** For one of Triton's backends that Despina lacks: what to do instead. */
   readonly alternative?: string;
   /**

@@ -21,8 +21,10 @@ export const PYTORCH: BackendDescriptor = {
     },
   ],
   // A model may be a class in model.py. A model.pt beside it holds its weights if `runtime` says so.
-  defaultFile: ({ runtime }, has) =>
-    has(PYTHON_FILE) && (runtime === PYTHON_FILE || !has("model.pt")) ? PYTHON_FILE : undefined,
+  defaultFile: ({ runtime }, files) =>
+    files.includes(PYTHON_FILE) && (runtime === PYTHON_FILE || !files.includes("model.pt"))
+      ? PYTHON_FILE
+      : undefined,
   joinsBatches: true,
   loneFile: {
     refusal: `${NO_TENSORS} Save it as NAME/1/model.pt, list them in NAME/config.pbtxt, and serve NAME.`,

@@ -2,6 +2,7 @@ import { quote, StatusError } from "../base/status.ts";
 import { TENSORRT_PLATFORM } from "../config/backend-traits.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
+import { LLAMA } from "./llama/descriptor.ts";
 import { ONNX } from "./onnx/descriptor.ts";
 import type { BackendParts } from "./parts.ts";
 import { findBackendFile } from "./python/code.ts";
@@ -36,6 +37,7 @@ export const BACKENDS: readonly BackendDescriptor[] = [
   PYTORCH,
   PYTHON,
   TYPESCRIPT,
+  LLAMA,
 ];
 
 export const BUILT_IN: readonly string[] = BACKENDS.filter(({ check }) => check).map(({ name }) => name);
@@ -43,6 +45,12 @@ export const BUILT_IN: readonly string[] = BACKENDS.filter(({ check }) => check)
 /** Any other name may be that of a user's Python-based backend. */
 export function backendNamed(name: string): BackendDescriptor {
   return BACKENDS.find((backend) => backend.name === name) ?? { name, formats: [] };
+}
+
+/** The one that runs the models which name it. */
+export async function findBackend(name: string, directory: string | undefined): Promise<BackendDescriptor> {
+  const backend = backendNamed(name);
+  return backend.givesWay && (await findBackendFile(name, directory)) ? { name, formats: [] } : backend;
 }
 
 export function missingBackend({ name, alternative }: BackendDescriptor): StatusError {
@@ -56,7 +64,7 @@ export function missingBackend({ name, alternative }: BackendDescriptor): Status
 export function createBackends(parts: BackendParts): (name: string) => Promise<Backend> {
   const created = new Map<unknown, Backend>();
   return async (name) => {
-    const descriptor = backendNamed(name);
+    const descriptor = await findBackend(name, parts.backendDirectory);
     if (!descriptor.create && !(await findBackendFile(name, parts.backendDirectory)))
       throw missingBackend(descriptor);
     const { create = PYTHON.create } = descriptor;

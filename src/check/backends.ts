@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import type { CompletedConfig, VersionFiles } from "../backends/descriptor.ts";
 import { findBackendFile } from "../backends/python/code.ts";
 import { completesItself } from "../backends/python/descriptor.ts";
-import { BUILT_IN, backendNamed, missingBackend } from "../backends/table.ts";
+import { BUILT_IN, findBackend, missingBackend } from "../backends/table.ts";
 import { quote } from "../base/status.ts";
 import type { Findings } from "../config/findings.ts";
 import { suggestName } from "../config/suggest.ts";
@@ -16,7 +16,7 @@ export async function checkBackend(
 ): Promise<Map<number, CompletedConfig>> {
   const completions = new Map<number, CompletedConfig>();
   if (isEnsemble(config) || config.backend === "") return completions;
-  const backend = backendNamed(config.backend);
+  const backend = await findBackend(config.backend, backendDirectory);
   const { name, check, formats } = backend;
   if (check) {
     for (const version of versions)

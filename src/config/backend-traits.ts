@@ -3,6 +3,8 @@ import type { ModelConfig } from "../generated/model_config_pb.ts";
 /** A kind of model file, and the names that go with it in a configuration. */
 export interface ModelFormat {
   readonly filename: string;
+  /** Other names that such a file may have. */
+  readonly pattern?: RegExp;
   /** A backend whose formats have none accepts any. */
   readonly platform?: string;
   /** Absent where it may be either. */
@@ -16,10 +18,12 @@ export interface BackendTraits {
   readonly name: string;
   /** In order of preference. */
   readonly formats: readonly ModelFormat[];
-  /** The default `default_model_filename`, where that is not the format's. `has` looks in a version's folder. */
-  defaultFile?(config: ModelConfig, has: (file: string) => boolean): string | undefined;
+  /** The default `default_model_filename`, where that is not the format's. `files` are those of a version's folder. */
+  defaultFile?(config: ModelConfig, files: readonly string[]): string | undefined;
   /** The default `count` of a group on the CPU, if not 1. */
   readonly cpuInstances?: number;
+  /** Whether a group of KIND_AUTO is one of KIND_MODEL: the runtime places the model itself. */
+  readonly placesItself?: boolean;
   /** Whether it joins a batch's tensors. Otherwise its model gets the requests one by one. */
   readonly joinsBatches?: boolean;
   /** Whether it reads `optimization.graph` and `optimization.execution_accelerators`. */

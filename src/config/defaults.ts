@@ -69,10 +69,10 @@ function fillBackend(config: ModelConfig, folder: FolderSummary, backends: reado
     .flatMap((backend) => backend.formats.map((format) => ({ ...format, backend })));
   const format = findFormat(config, folder, formats);
   if (!format) return;
-  const has = (file: string): boolean => folder.versionEntries.some(({ name }) => name === file);
+  const files = folder.versionEntries.map(({ name }) => name);
   config.backend ||= format.backend.name;
   config.platform ||= format.platform ?? "";
-  config.defaultModelFilename ||= format.backend.defaultFile?.(config, has) ?? format.filename;
+  config.defaultModelFilename ||= format.backend.defaultFile?.(config, files) ?? format.filename;
 }
 
 function findFormat(
@@ -82,9 +82,12 @@ function findFormat(
 ): BackendFormat | undefined {
   const named =
     formats.find((format) => format.platform === platform) ??
-    formats.find((format) => format.filename === defaultModelFilename);
+    formats.find((format) => format.filename === defaultModelFilename) ??
+    formats.find(({ pattern }) => pattern?.test(defaultModelFilename));
   if (named) return named;
-  const present = formats.find((format) => isPresent(format, folder));
+  const present =
+    formats.find((format) => isPresent(format, folder)) ??
+    formats.find(({ pattern }) => folder.versionEntries.some(({ name }) => pattern?.test(name)));
   if (backend !== "") return present ?? formats[0];
   if (platform !== "" || defaultModelFilename !== "") return undefined;
   return present ?? formatFromName(folder.name, formats);

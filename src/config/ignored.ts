@@ -40,12 +40,16 @@ function ignoredParameters(config: ModelConfig): IgnoredSetting[] {
     !isRead && Object.hasOwn(config.parameters, key),
     reason,
   ];
+  const { contextLength, kvCacheTokens, slots, threads, gpuLayers } = OWN_PARAMETERS;
   const hasSteps = isEnsemble(config);
   return [
     parameter(
       OWN_PARAMETERS.splitBatches,
       hasSteps && config.maxBatchSize > 0,
       "only an ensemble that batches can split.",
+    ),
+    ...[contextLength, kvCacheTokens, slots, threads, gpuLayers].map((key) =>
+      parameter(key, config.backend === "llama", "only GGUF models read it."),
     ),
     ...[OWN_PARAMETERS.executeTimeoutSecs, OWN_PARAMETERS.copyFiles].map((key) =>
       parameter(key, !hasSteps, "set it on the models of the ensemble's steps."),

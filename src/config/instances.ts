@@ -52,9 +52,10 @@ export function withInstanceGroups(
 
 function fillGroup(
   group: ModelInstanceGroup,
-  { cpuInstances = 1 }: BackendTraits,
+  { cpuInstances = 1, placesItself }: BackendTraits,
   { gpus, gpuFallback }: Devices,
 ): void {
+  if (group.kind === Kind.AUTO && placesItself && group.gpus.length === 0) group.kind = Kind.MODEL;
   if (group.kind === Kind.AUTO) {
     if (gpus.length > 0 && group.gpus.every((id) => gpus.includes(id))) group.kind = Kind.GPU;
     else moveToCpu(group);

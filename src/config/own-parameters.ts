@@ -12,6 +12,12 @@ export const OWN_PARAMETERS = {
   shareWorker: "despina.share_worker",
   splitBatches: "despina.split_batches",
   matryoshka: "despina.matryoshka",
+  engine: "despina.engine",
+  contextLength: "despina.context_length",
+  kvCacheTokens: "despina.kv_cache_tokens",
+  slots: "despina.slots",
+  threads: "despina.threads",
+  gpuLayers: "despina.gpu_layers",
   pad: "despina.pad.INPUT",
   trim: "despina.trim.OUTPUT",
   maxPaddingPercent: "despina.max_padding_percent",
@@ -41,13 +47,25 @@ export function executeTimeoutSecs(config: ModelConfig): number {
   throw invalid(`parameter '${key}' is ${quote(text)}, but must be a number of seconds, such as "2.5"`);
 }
 
-/** Those of padding and of the gate are checked where they are read. */
+const ENGINES = ["llama", "vllm"] as const;
+export type EngineName = (typeof ENGINES)[number];
+
+/** The engine that gets the model's `sampling_parameters`, if it is known. A model that passes them on names it. */
+export function engineOf(config: ModelConfig): EngineName | undefined {
+  const text = stringParameter(config, OWN_PARAMETERS.engine);
+  const engine = ENGINES.find((name) => name === (text?.trim() ?? config.backend));
+  if (engine || text === undefined) return engine;
+  throw invalid(`parameter '${OWN_PARAMETERS.engine}' is ${quote(text)}, but must be "llama" or "vllm"`);
+}
+
+/** Those of padding, of the llama backend and of the gate are checked where they are read. */
 const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
   [OWN_PARAMETERS.copyFiles, booleanParameter],
   [OWN_PARAMETERS.shareWorker, booleanParameter],
   [OWN_PARAMETERS.splitBatches, booleanParameter],
   [OWN_PARAMETERS.matryoshka, booleanParameter],
+  [OWN_PARAMETERS.engine, engineOf],
 ]);
 
 /** A slip would otherwise go unnoticed: as a slower model, a missing limit, or a bad update that went live. */

@@ -1,4 +1,5 @@
 import type { StatusError } from "../base/status.ts";
+import type { ChatFormat } from "../chat/format.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Call, ExecutionTimes } from "./call.ts";
 import type { Models } from "./models.ts";
@@ -36,6 +37,10 @@ export interface InstanceHost {
   reschedule(call: Call): void;
   /** One of its calls has been paused or resumed. */
   pausedChanged(): void;
+  /** It has made progress on its open calls, or `Instance.steps` has changed. */
+  stepped(): void;
+  /** Whether calls are queued that it might run. */
+  hasQueuedCalls(): boolean;
   /** The running execution waits for another model until the result is disposed. */
   lendResources(): Disposable;
   /**
@@ -55,6 +60,13 @@ export interface Execution {
   readonly batch: readonly Call[];
 }
 
+/** Of an instance that runs many calls together in steps, as a language model does. An execution only admits a call. */
+export interface StepsState {
+  /** Without room it gets no call, so that those which wait keep their priorities and timeouts. */
+  readonly hasRoom: boolean;
+  readonly isWorking: boolean;
+}
+
 /** Runs a model's batches, one at a time. Disposing it finalizes the model and waits, within a bound, for its end. */
 export interface Instance extends AsyncDisposable {
   readonly pid: number;
@@ -62,6 +74,7 @@ export interface Instance extends AsyncDisposable {
   readonly memoryShare?: number;
   /** Calls that it was given and that have not ended. */
   readonly openCalls: number;
+  readonly steps?: StepsState | undefined;
   /** The first is running; the rest were sent ahead. Each leaves just before `InstanceHost.executed`. */
   readonly executions: readonly Execution[];
   /** Batches run in the order given. The instance becomes the holder of the calls. */
@@ -89,6 +102,8 @@ export interface PreparedModel extends AsyncDisposable {
   readonly config: ModelConfig;
   /** The names of the classes that the model's file gives, by output. A label file overrides them. */
   readonly labels?: ReadonlyMap<string, readonly string[]>;
+  /** What the model's file says about chat. Files beside it override the template. */
+  readonly chat?: ChatFormat;
   /**
    * `config` is the final form of the one above. A start that fails or is aborted rejects only when
    * nothing of it is left.

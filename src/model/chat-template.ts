@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { ChatFormat } from "../chat/format.ts";
 import { decodeFile } from "../config/text/decode.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 
@@ -7,31 +8,33 @@ const TEMPLATE_FILE = "chat_template.jinja";
 const TOKENIZER_FILE = "tokenizer_config.json";
 
 /** How a tokenizer turns messages into a prompt. A fault spoils only chat, so it does not fail the load. */
-export type ChatTemplate =
-  | { readonly source: string; readonly specialTokens: Readonly<Record<string, string>> }
-  | { readonly fault: string };
+export type ChatTemplate = (ChatFormat & { readonly source: string }) | { readonly fault: string };
 
 /**
- * Of a model that takes a prompt, from its version's folder or else its own. It is read while the model
- * loads, so that it stays the one that belongs to the weights, whatever becomes of the folder.
+ * Of a model that takes a prompt, from its version's folder, else its own, else what its backend has found.
+ * It is read while the model loads, so that it stays the one that belongs to the weights, whatever becomes of the folder.
  */
 export async function readChatTemplate(
   config: ModelConfig,
   directory: string,
   version: number,
+  found?: ChatFormat,
 ): Promise<ChatTemplate | undefined> {
   if (!config.input.some(({ name }) => name === "text_input")) return undefined;
   try {
-    let source: string | undefined;
-    let specialTokens: Record<string, string> | undefined;
+    let template: Pick<ChatFormat, "source" | "toolSource"> | undefined;
+    let tokens: Pick<ChatFormat, "specialTokens" | "controlTokens"> | undefined = found;
     for (const folder of [join(directory, String(version)), directory]) {
       const tokenizer = parseTokenizer(await textIn(folder, TOKENIZER_FILE));
-      source ??= (await textIn(folder, TEMPLATE_FILE)) ?? defaultTemplate(tokenizer?.chat_template);
-      specialTokens ??= tokenizer && specialTokensOf(tokenizer);
+      const file = await textIn(folder, TEMPLATE_FILE);
+      const source = file ?? namedTemplate(tokenizer?.chat_template, "default");
+      const toolSource = file === undefined ? namedTemplate(tokenizer?.chat_template, "tool_use") : undefined;
+      if (source !== undefined) template ??= { source, toolSource };
+      tokens ??= tokenizer && tokensOf(tokenizer);
     }
-    if (source === undefined) return undefined;
-    // Python's Jinja does the same to line ends.
-    return { source: source.replace(/\r\n?/g, "\n"), specialTokens: specialTokens ?? {} };
+    const { source, toolSource } = template ?? found ?? {};
+    const { specialTokens = {}, controlTokens = [] } = tokens ?? {};
+    return source === undefined ? undefined : { source, toolSource, specialTokens, controlTokens };
   } catch (error) {
     return { fault: (error as Error).message };
   }
@@ -57,9 +60,23 @@ function parseTokenizer(text: string | undefined): Record<string, unknown> | und
 }
 
 /** A tokenizer has one template, or a list of named ones. */
-function defaultTemplate(given: unknown): string | undefined {
-  const source = Array.isArray(given) ? given.find((each) => each?.name === "default")?.template : given;
+function namedTemplate(given: unknown, name: string): string | undefined {
+  const templates = Array.isArray(given) ? given : [{ name: "default", template: given }];
+  const source: unknown = templates.find((each) => each?.name === name)?.template;
   return typeof source === "string" ? source : undefined;
+}
+
+function tokensOf(tokenizer: Record<string, unknown>): Pick<ChatFormat, "specialTokens" | "controlTokens"> {
+  const specialTokens = specialTokensOf(tokenizer);
+  const added = Object.values<Record<string, unknown> | null>(Object(tokenizer.added_tokens_decoder));
+  const texts = [
+    ...Object.values(specialTokens),
+    ...[tokenizer.additional_special_tokens, tokenizer.extra_special_tokens].flat(),
+    ...added.map((token) => token?.special && token.content),
+  ];
+  // One character cannot be broken up, and is as likely meant as itself.
+  const controlTokens = texts.filter((text): text is string => typeof text === "string" && text.length > 1);
+  return { specialTokens, controlTokens: [...new Set(controlTokens)] };
 }
 
 /** Such as `bos_token`. Each is its text, or an object with the text as `content`. */

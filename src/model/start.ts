@@ -54,7 +54,7 @@ export async function startModel(
   for (const { message } of ignoredSettings(config, backendNamed(config.backend)))
     parts.log.warn(`model ${quote(name)}: ${message}`);
   const labels = new Map([...(prepared.labels ?? []), ...(await readLabels(config, directory))]);
-  const chatTemplate = await readChatTemplate(config, directory, version);
+  const chatTemplate = await readChatTemplate(config, directory, version, prepared.chat);
 
   // Before the instances, because they report until their last moment.
   const meter = starting.use(openMeter(id, config, parts));

@@ -1,7 +1,7 @@
 import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import type { VersionFiles } from "../backends/descriptor.ts";
-import { backendNamed } from "../backends/table.ts";
+import { findBackend } from "../backends/table.ts";
 import type { Log } from "../base/log.ts";
 import { Scope } from "../base/scope.ts";
 import { invalid, messageOf, quote, unavailable } from "../base/status.ts";
@@ -73,7 +73,11 @@ async function pathsToCopy(
   abort: AbortSignal,
 ): Promise<string[] | undefined> {
   const { config } = source;
-  const files = await backendNamed(config.backend).filesRead?.(source, abort, backendDirectory);
+  const files = await (await findBackend(config.backend, backendDirectory)).filesRead?.(
+    source,
+    abort,
+    backendDirectory,
+  );
   if (!files) return isAsked ? wholeFolder(source, abort) : undefined;
   const warmup = config.modelWarmup
     .flatMap(({ inputs }) => Object.values(inputs))

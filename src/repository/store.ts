@@ -185,7 +185,11 @@ export async function versionsIn(directory: string): Promise<number[]> {
 }
 
 export async function entriesOf(directory: string): Promise<{ name: string; isDirectory: boolean }[]> {
-  const names = (await readdir(directory)).filter((name) => name.startsWith("model."));
+  const names = (await readdir(directory)).filter(
+    (name) =>
+      name.startsWith("model.") ||
+      BACKENDS.some(({ formats }) => formats.some(({ pattern }) => pattern?.test(name))),
+  );
   return Promise.all(
     names.map(async (name) => ({ name, isDirectory: await isFolder(join(directory, name)) })),
   );

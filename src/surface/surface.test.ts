@@ -15,6 +15,7 @@ import { FAMILIES } from "../metrics/families.ts";
 import { GPU_FAMILIES } from "../metrics/gpus.ts";
 import { DEFAULT_METRICS_OPTIONS } from "../metrics/options.ts";
 import { Registry } from "../metrics/registry.ts";
+import { TOKEN_METRICS } from "../metrics/token-families.ts";
 import { declarationsOf, exportedNames } from "./testing/declarations.ts";
 import { assertPinned } from "./testing/pin.ts";
 
@@ -92,7 +93,8 @@ test("metrics, with their labels", async () => {
     // The values of these are the user's. Those of the others are part of the name.
     return `${name}${labels.replace(/\b(model|version|namespace|_TAG|le|quantile|gpu_uuid)="[^"]*"/g, "$1")} ${kind}`;
   });
-  assertPinned("metrics.txt", series);
+  // Workers report these, and tests/llama checks their labels.
+  assertPinned("metrics.txt", [...series, ...Object.values(TOKEN_METRICS).map(([name]) => name)]);
 });
 
 test("despina.* parameters, of which the source names none that the table lacks", () => {

@@ -1,13 +1,13 @@
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { type StatusError, toStatus, unavailable } from "../base/status.ts";
-import type { Execution, Instance, InstanceHost } from "../contract/backend.ts";
+import type { Execution, Instance, InstanceHost, StepsState } from "../contract/backend.ts";
 import type { Call, CallHolder, ExecutionTimes, Trace } from "../contract/call.ts";
 import { discard, errorResponse } from "../contract/inference.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import type { CallHandler, InstanceLink } from "./link.ts";
-import type { CallMessage, RescheduleMessage } from "./messages.ts";
-import { requestFrame, responseOf } from "./metadata.ts";
+import type { CallMessage, RescheduleMessage, StepsMessage } from "./messages.ts";
+import { type QueueState, requestFrame, responseOf } from "./metadata.ts";
 import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
 import type { Worker } from "./worker.ts";
 
@@ -47,6 +47,7 @@ const READY_TIMEOUT_US = 5 * US_PER_SECOND;
 /** An instance that runs in a worker process, whatever its runtime. */
 export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   readonly executions: SentBatch[] = [];
+  steps: StepsState | undefined;
   #link: InstanceLink;
   /** False from the end of a link to the start of the next. Batches then wait in `executions`. */
   #isLinked = true;
@@ -212,10 +213,11 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     else this.#outgoing?.submit(frame);
   }
 
-  handle(message: CallMessage | RescheduleMessage): void {
+  handle(message: CallMessage | RescheduleMessage | StepsMessage): void {
     if (message.op === "cancel") this.#outgoing?.cancel(message.id);
     else if (message.op === "pause") this.#outgoing?.setPaused(message.id, message.paused);
     else if (message.op === "reschedule") this.#reschedule(message.id);
+    else if (message.op === "steps") this.#stepped(message);
     else this.#rescheduled.delete(message.id);
   }
 
@@ -241,7 +243,10 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     }
     const { call } = sent;
     try {
-      work.add(requestFrame(id, flags, call.request, call.context.trace?.context?.()), instance);
+      work.add(
+        requestFrame(id, flags, call.request, call.context.trace?.context?.(), this.#queueOf(call)),
+        instance,
+      );
     } catch (error) {
       this.#send(id, undefined, flags);
       this.#sent.delete(id);
@@ -252,12 +257,23 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     if (call.paused) this.pause(sent);
   }
 
+  #queueOf({ queuedUs }: Call): QueueState | undefined {
+    if (!this.steps) return undefined;
+    const waitedMs = queuedUs && (this.#clock.nowUs() - queuedUs) / 1000; // A warmup call is never queued.
+    return { sinceMs: Date.now() - waitedMs, hasMore: this.#host.hasQueuedCalls() };
+  }
+
   /** Returns the calls that it still held. */
   #release({ batch, id: lastId }: SentBatch): Call[] {
     const firstId = lastId - batch.length + 1;
     const held = batch.filter((call, index) => this.#sent.delete(firstId + index) && !call.ended);
     for (const call of held) call.holder = call.times = undefined;
     return held;
+  }
+
+  #stepped(state: StepsState): void {
+    this.steps = state;
+    if (this.#state === "serving") this.#host.stepped();
   }
 
   #reschedule(id: number): void {
@@ -308,7 +324,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       next.times.startUs = Math.max(next.times.startUs, endUs);
     }
     const skipped = (flags & Flag.EMPTY) !== 0;
-    if (skipped && execution.revoked) this.#release(execution);
+    if (skipped && (execution.revoked || this.steps)) this.#release(execution);
     // It may have started all the same. If it has to run again for its responses, it must not be skipped.
     execution.revoked = false;
     this.#host.executed(execution.batch, skipped ? undefined : times);

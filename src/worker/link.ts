@@ -1,13 +1,13 @@
 import type { StatusError } from "../base/status.ts";
 import type { ReceivedFrame } from "./frame.ts";
 import type { FrameWriter } from "./frame-writer.ts";
-import type { CallMessage, ControlMessage, RescheduleMessage } from "./messages.ts";
+import type { CallMessage, ControlMessage, RescheduleMessage, StepsMessage } from "./messages.ts";
 import type { Progress } from "./progress.ts";
 
 /** Takes the frames and messages that concern calls. */
 export interface CallHandler {
   receive(frame: ReceivedFrame): void;
-  handle?(message: CallMessage | RescheduleMessage): void;
+  handle?(message: CallMessage | RescheduleMessage | StepsMessage): void;
   /** The worker is to end once its instances have reopened elsewhere. */
   leave?(): void;
 }

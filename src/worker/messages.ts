@@ -32,7 +32,10 @@ type InstanceMessage =
   /** Whether it holds more than this, when it has given back all that it can. */
   | { readonly op: "exceeds"; readonly bytes: number };
 
-export type SetupMessage = PythonSetup | TypeScriptSetup | OnnxSetup;
+/** To a llama worker, before it is initialized. */
+type LlamaSetup = { readonly op: "readVocabulary"; readonly file: string };
+
+export type SetupMessage = PythonSetup | TypeScriptSetup | OnnxSetup | LlamaSetup;
 
 /** To a worker, in turn with its batches. */
 export type WorkMessage =
@@ -68,6 +71,12 @@ export type ControlMessage =
 /** From a worker: run this call again; and later, no old sender is left that could answer it. */
 export type RescheduleMessage = { readonly op: "reschedule" | "forget"; readonly id: number };
 
+/**
+ * From a worker that runs many calls in steps, outside its executions: whenever this changes, and now and then
+ * while it works. It is then offered one call at a time, and hands one back by skipping its execution.
+ */
+export type StepsMessage = { readonly op: "steps"; readonly hasRoom: boolean; readonly isWorking: boolean };
+
 /** From a worker at any time, from the model's import to its last destructor. */
 export type ServiceMessage =
   | Ping
@@ -99,7 +108,7 @@ export type ServiceMessage =
     }
   | { readonly op: "unloadModel"; readonly name: string; readonly dependents: boolean };
 
-export type WorkerMessage = CallMessage | RescheduleMessage | ServiceMessage;
+export type WorkerMessage = CallMessage | RescheduleMessage | StepsMessage | ServiceMessage;
 export type Message = WorkMessage | ControlMessage | WorkerMessage;
 
 interface Results {

@@ -20,7 +20,15 @@ export interface WireError {
   readonly message: string;
 }
 
+/** What a worker that runs in steps is told of the queue that a call comes from. */
+export interface QueueState {
+  /** When the call joined it, on the wall clock, which both processes have. */
+  readonly sinceMs: number;
+  readonly hasMore: boolean;
+}
+
 export interface RequestMetadata {
+  readonly queue?: QueueState | undefined;
   readonly id?: string | undefined;
   readonly parameters?: WireParameters | undefined;
   readonly sequence?: WireValue | undefined;
@@ -37,9 +45,16 @@ interface ResponseMetadata {
   readonly parameters?: WireParameters;
 }
 
-export function requestFrame(id: number, flags: number, request: InferRequest, traceContext?: string): Frame {
+export function requestFrame(
+  id: number,
+  flags: number,
+  request: InferRequest,
+  traceContext?: string,
+  queue?: QueueState,
+): Frame {
   const plain =
     traceContext === undefined &&
+    queue === undefined &&
     request.id === "" &&
     request.parameters.size === 0 &&
     request.sequenceId === undefined &&
@@ -54,6 +69,7 @@ export function requestFrame(id: number, flags: number, request: InferRequest, t
         flags: request.flags,
         timeoutUs: request.timeoutUs,
         traceContext,
+        queue,
       };
   return { kind: Kind.REQUEST, flags, id, metadata, tensors: request.inputs, outputs: request.outputs };
 }

@@ -219,6 +219,7 @@ export class Worker implements InstanceLink {
       case "pause":
       case "reschedule":
       case "forget":
+      case "steps":
         this.callHandler?.handle?.(message);
         break;
       default:

@@ -205,17 +205,33 @@ def test_fields_that_ask_for_nothing_are_accepted(api):
     api.chat.completions.create(model="parrot", messages=HELLO, **defaults)
 
 
+def test_a_setting_that_the_model_has_no_input_for_is_logged_once(api, server):
+    for _ in range(2):
+        settings = {"temperature": 0.1, "logit_bias": {"1": 2}, "stream_options": {"include_usage": True}}
+        assert post(server, "completions", model="bare", prompt="a", stream=True, **settings).ok
+    for field in ("temperature", "logit_bias", "stream_options.include_usage"):
+        eventually(lambda f=field: server.log().count(f"'{f}', which has no effect on model 'bare'"), 1)
+
+
+def test_several_prompts_and_choices_are_numbered_in_order(api):
+    answer = api.completions.create(model="parrot", prompt=["a", "bc"], n=2)
+    assert [(c.index, c.text) for c in answer.choices] == list(enumerate(["a", "a", "bc", "bc"]))
+    assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (3, 6)
+
+
 GOOD = {
     "embeddings": {"model": "embedder", "input": "a"},
     "completions": {"model": "bare", "prompt": "a"},
     "chat/completions": {"model": "parrot", "messages": HELLO},
+    "responses": {"model": "parrot", "input": "a"},
 }
+TOOL = {"type": "function", "function": {"name": "f"}}
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
 REFUSALS = [
     ("embeddings", {"model": "parrot"}, "model", "cannot embed: it needs an input 'text'"),
     ("embeddings", {"model": None}, "model", "is required"),
     ("embeddings", {"input": []}, "input", "at least one"),
-    ("embeddings", {"input": [[1, 2]]}, "input", "not token ids"),
+    ("embeddings", {"input": [[1, 2]]}, "input", "check_embedding_ctx_length=False"),
     ("embeddings", {"input": ["a"] * 2049}, "input", "may have 2048"),
     ("embeddings", {"input": "a" * LIMIT_BYTES}, None, "--http-max-input-size"),
     ("embeddings", {"encoding_format": "int8"}, "encoding_format", '"base64"'),
@@ -223,28 +239,38 @@ REFUSALS = [
     ("embeddings", {"dimensions": 2, "model": "unbatched"}, "dimensions", "despina.matryoshka"),
     ("embeddings", {"constructor": 1}, "constructor", "not supported"),
     ("completions", {"model": "embedder"}, "model", "cannot complete text"),
-    ("completions", {"prompt": ["a", "b"]}, "prompt", "may have 1"),
-    ("completions", {"n": 2}, "n", "set it to 1"),
+    ("completions", {"prompt": ["a"] * 65, "n": 2}, "prompt", "may have 64"),
+    ("completions", {"n": 0}, "n", "from 1 to 128"),
     ("completions", {"logprobs": 0}, "logprobs", "not supported"),
-    ("completions", {"temperature": 0}, "temperature", "give the model an input 'temperature'"),
+    ("completions", {"logit_bias": {"a": 1}}, "logit_bias", "token ids"),
     ("completions", {"temperature": 3}, "temperature", "from 0 to 2"),
     ("completions", {"max_tokens": 0}, "max_tokens", "from 1 to"),
     ("completions", {"model": "tensors", "seed": -1}, "seed", "UINT64"),
     ("completions", {"stop": ""}, "stop", "1 to 256"),
     ("completions", {"stream": "yes"}, "stream", "true or false"),
-    (
-        "completions",
-        {"stream": True, "stream_options": {"include_usage": True}},
-        "stream_options.include_usage",
-        "num_input",
-    ),
     ("chat/completions", {"model": "bare"}, "model", "no chat template"),
     ("chat/completions", {"messages": []}, "messages", "list of 1 to"),
     ("chat/completions", {"messages": ["hi"]}, "messages[0]", "an object"),
     ("chat/completions", {"messages": IMAGE}, "messages[0].content[0].type", '"text"'),
-    ("chat/completions", {"messages": [{"role": "tool", "content": ""}]}, "messages[0].role", "one of"),
+    ("chat/completions", {"messages": [{"role": "moon", "content": ""}]}, "messages[0].role", "one of"),
     ("chat/completions", {"messages": [{"role": "assistant", "content": ""}]}, "messages", "user goes first"),
-    ("chat/completions", {"tools": [{"type": "function"}]}, "tools", "not supported"),
+    ("chat/completions", {"tools": [{"type": "function"}]}, "tools[0].name", "is required"),
+    ("chat/completions", {"tools": [{"type": "web_search"}]}, "tools[0].type", '"function"'),
+    ("chat/completions", {"tools": [TOOL, TOOL]}, "tools", "two tools named 'f'"),
+    ("chat/completions", {"tool_choice": "required"}, "tool_choice", "there is none"),
+    ("chat/completions", {"tool_choice": TOOL}, "tool_choice.function.name", "not among"),
+    ("chat/completions", {"tools": [TOOL], "tool_choice": TOOL}, "tool_choice", "despina.engine"),
+    (
+        "chat/completions",
+        {"messages": [{"role": "tool", "content": ""}]},
+        "messages[0].tool_call_id",
+        "required",
+    ),
+    ("chat/completions", {"top_logprobs": 2}, "top_logprobs", "needs 'logprobs'"),
+    ("chat/completions", {"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs", "cannot set"),
+    ("responses", {"previous_response_id": "a"}, "previous_response_id", "keeps no conversations"),
+    ("responses", {"input": [{"type": "item_reference", "id": "a"}]}, "input[0].id", "'store' to false"),
+    ("responses", {"truncation": "auto"}, "truncation", '"disabled"'),
     ("chat/completions", {"response_format": {"type": "json_object"}}, "response_format", "not supported"),
 ]
 

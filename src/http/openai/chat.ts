@@ -1,94 +1,82 @@
-import { Template } from "@huggingface/jinja";
-import { messageOf, quote, StatusError } from "../../base/status.ts";
-import type { ChatTemplate } from "../../service/api.ts";
+import type { Message, ToolCall } from "../../chat/conversation.ts";
+import { MAX_TOP_LOGPROBS } from "../../chat/settings.ts";
+import { Fields, type Neutral } from "../../tensor/json/fields.ts";
 import type { JsonValue } from "../../tensor/json/reader.ts";
-import { FieldError } from "./errors.ts";
-import { Fields } from "./fields.ts";
+import { ChatChoice } from "./chat-choice.ts";
+import { CompletionWriter } from "./completion-writer.ts";
+import {
+  MAX_MESSAGES,
+  readFormat,
+  readRole,
+  readText,
+  readTools,
+  readVariables,
+} from "./conversation-fields.ts";
+import type { Served, TextGenerator } from "./generator.ts";
+import { readSampling } from "./sampling.ts";
 
-/** A template is interpreted in one go, on the server's thread. */
-const MAX_MESSAGES = 1024;
+const NEUTRAL: Neutral = {
+  modalities: ['["text"]'],
+  service_tier: ['"auto"', '"default"'],
+  verbosity: ['"medium"'],
+  store: ["false"],
+};
+/** What clients add to a message that they send back. */
+const REMARKS = ["annotations", "refusal", "parsed", "provider_specific_fields", "cache_control"];
 
-/** What templates call each role. */
-const ROLES: ReadonlyMap<string, string> = new Map([
-  ["system", "system"],
-  ["developer", "system"],
-  ["user", "user"],
-  ["assistant", "assistant"],
-]);
-
-export interface Message {
-  readonly role: string;
-  readonly content: string;
-  readonly name?: string;
-}
-
-export function readMessages(fields: Fields): Message[] {
-  const given = fields.take("messages") ?? fields.missing("messages");
-  if (!Array.isArray(given) || given.length === 0 || given.length > MAX_MESSAGES) {
+export function chat(generator: TextGenerator, served: Served, fields: Fields): void {
+  const messages = fields.list("messages", readMessage) ?? fields.missing("messages");
+  if (messages.length === 0 || messages.length > MAX_MESSAGES)
     throw fields.error("messages", `must be a list of 1 to ${MAX_MESSAGES} messages`);
-  }
-  return given.map((item, index) => {
-    const message = new Fields(item, `messages[${index}]`);
-    const role = ROLES.get(message.string("role") ?? message.missing("role"));
-    if (!role) throw message.error("role", `must be one of ${[...ROLES.keys()].join(", ")}`);
-    const content = message.take("content");
-    const name = message.string("name");
-    message.finish({ tool_calls: ["[]"], annotations: ["[]"] });
-    return { role, content: textOf(content ?? message.missing("content"), message), ...(name && { name }) };
-  });
-}
-
-function textOf(content: JsonValue, message: Fields): string {
-  if (typeof content === "string") return content;
-  if (!Array.isArray(content)) throw message.error("content", "must be a string or a list of text parts");
-  const texts = content.map((item, index) => {
-    const part = new Fields(item, message.pathOf(`content[${index}]`));
-    if (part.string("type") !== "text") throw part.error("type", 'must be "text": no other is supported');
-    const text = part.string("text") ?? part.missing("text");
-    part.finish();
-    return text;
-  });
-  return texts.join("\n");
-}
-
-/** Renders conversations. A template is compiled once, and goes with its model. */
-export class ChatRenderer {
-  readonly #compiled = new WeakMap<ChatTemplate, Template>();
-
-  render(model: string, template: ChatTemplate | undefined, messages: readonly Message[]): string {
-    if (!template) {
-      throw new FieldError(
-        "model",
-        `is ${quote(model)}, which has no chat template. Put its tokenizer's chat_template.jinja or ` +
-          "tokenizer_config.json in the model's folder and load it again, or use /v1/completions.",
-      );
-    }
-    if ("fault" in template) throw unusable(model, template.fault);
-    const compiled = this.#compiled.get(template) ?? this.#compile(model, template.source);
-    this.#compiled.set(template, compiled);
-    try {
-      return compiled.render({ ...template.specialTokens, messages, add_generation_prompt: true });
-    } catch (error) {
-      // Templates refuse, for example, roles that do not alternate.
-      throw new FieldError(
-        "messages",
-        `do not suit the chat template of model ${quote(model)}: ${messageOf(error)}`,
-      );
-    }
-  }
-
-  #compile(model: string, source: string): Template {
-    try {
-      return new Template(source);
-    } catch (error) {
-      throw unusable(model, messageOf(error));
-    }
-  }
-}
-
-function unusable(model: string, why: string): StatusError {
-  return new StatusError(
-    "INTERNAL",
-    `the chat template of model ${quote(model)} cannot be used: ${why}. Correct it, and load the model again.`,
+  const conversation = {
+    messages,
+    ...readTools(fields),
+    format: readFormat(fields.object("response_format")),
+    variables: readVariables(fields, fields.string("reasoning_effort")),
+  };
+  const hasLogprobs = fields.boolean("logprobs") ?? false;
+  const count = fields.integer("top_logprobs", 0n, MAX_TOP_LOGPROBS) ?? 0n;
+  if (count > 0n && !hasLogprobs) throw fields.error("top_logprobs", "needs 'logprobs' to be true");
+  const sampling = readSampling(fields, "max_completion_tokens", hasLogprobs ? count : undefined);
+  fields.finish(NEUTRAL);
+  const writer = new CompletionWriter(
+    served.model.name,
+    {
+      idPrefix: "chatcmpl-",
+      object: "chat.completion",
+      chunkObject: "chat.completion.chunk",
+      noText: { delta: {} },
+      writerFor: () => new ChatChoice(hasLogprobs),
+    },
+    sampling,
   );
+  generator.chat(served, conversation, { messages: "messages", format: "response_format" }, sampling, writer);
+}
+
+function readMessage(item: JsonValue, path: string): Message {
+  const fields = new Fields(item, path);
+  const role = readRole(fields);
+  const [reasoning, alias] = [fields.string("reasoning_content"), fields.string("reasoning")];
+  const message = {
+    role,
+    content: readText(fields, "content") ?? (role === "assistant" ? "" : fields.missing("content")),
+    name: fields.string("name"),
+    reasoning: reasoning ?? alias,
+    toolCalls: role === "assistant" ? fields.list("tool_calls", readCall) : undefined,
+    toolCallId:
+      role === "tool" ? (fields.string("tool_call_id") ?? fields.missing("tool_call_id")) : undefined,
+  };
+  for (const remark of REMARKS) fields.take(remark);
+  fields.finish({ tool_calls: ["[]"] });
+  return message;
+}
+
+function readCall(item: JsonValue, path: string): ToolCall {
+  const call = new Fields(item, path);
+  const called = call.object("function") ?? call.missing("function");
+  return {
+    id: call.string("id") ?? call.missing("id"),
+    name: called.string("name") ?? called.missing("name"),
+    arguments: called.string("arguments") ?? "",
+  };
 }

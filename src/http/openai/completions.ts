@@ -1,72 +1,79 @@
-import { quote } from "../../base/status.ts";
-import type { Steps } from "../../base/steps.ts";
-import type { ModelDescription } from "../../service/api.ts";
-import type { Payload } from "../../tensor/payload.ts";
-import type { InferenceRoutes } from "../inference/handlers.ts";
-import type { Exchange } from "../transport/exchange.ts";
-import { type ChatRenderer, readMessages } from "./chat.ts";
-import { CompletionAnswer } from "./completion-answer.ts";
-import { CHAT, type Dialect, TEXT } from "./dialects.ts";
-import { FieldError } from "./errors.ts";
-import { Fields } from "./fields.ts";
-import { GENERATES, promptInputs } from "./prompt-inputs.ts";
-import { readSampling } from "./sampling.ts";
-import { type Submit, withServedModel } from "./served-model.ts";
-import { COUNT_OUTPUTS, Transcript } from "./transcript.ts";
+import { MAX_TOP_LOGPROBS } from "../../chat/settings.ts";
+import type { Fields } from "../../tensor/json/fields.ts";
+import { type ChoiceWriter, CompletionWriter } from "./completion-writer.ts";
+import type { TokenLogprobs } from "./engines/engine.ts";
+import type { Served, TextGenerator } from "./generator.ts";
+import { MAX_CHOICES, readSampling } from "./sampling.ts";
+import type { Progress } from "./transcript.ts";
 
-/** They say who asks, and change no answer. */
-const REMARKS = ["user", "safety_identifier", "prompt_cache_key", "metadata"];
+/** OpenAI's. */
+const USUAL_MAX_TOKENS = 16;
 
-interface Prompt {
-  readonly model: ModelDescription;
-  readonly dialect: Dialect;
-  readonly text: string;
-  readonly echo: boolean;
-}
-
-export function* complete(inference: InferenceRoutes, exchange: Exchange, body: Payload): Steps<void> {
-  const fields = yield* Fields.of(body);
-  withServedModel(inference, exchange, fields, GENERATES, (model, submit) => {
-    const text = fields.strings("prompt", 1)?.[0] ?? fields.missing("prompt");
-    start(submit, exchange, fields, { model, dialect: TEXT, text, echo: fields.boolean("echo") ?? false });
-  });
-}
-
-export function* chat(
-  inference: InferenceRoutes,
-  exchange: Exchange,
-  body: Payload,
-  renderer: ChatRenderer,
-): Steps<void> {
-  const fields = yield* Fields.of(body);
-  withServedModel(inference, exchange, fields, GENERATES, (model, submit) => {
-    const text = renderer.render(model.name, model.chatTemplate, readMessages(fields));
-    start(submit, exchange, fields, { model, dialect: CHAT, text, echo: false });
-  });
-}
-
-function start(
-  submit: Submit,
-  exchange: Exchange,
-  fields: Fields,
-  { model, dialect, text, echo }: Prompt,
-): void {
-  const sampling = readSampling(fields);
-  const { stops, stream, includeUsage } = sampling;
-  for (const remark of REMARKS) fields.take(remark);
-  fields.finish(dialect.neutral);
-  if (includeUsage && !COUNT_OUTPUTS.every((name) => model.outputs.has(name))) {
-    throw new FieldError(
-      "stream_options.include_usage",
-      `is not supported by model ${quote(model.name)}. Leave it out, or give the model the outputs ` +
-        `${COUNT_OUTPUTS.map(quote).join(" and ")}.`,
-    );
-  }
-  const { inputs, maxTokens } = promptInputs(model, text, sampling, dialect.usualMaxTokens);
-  const answer = new CompletionAnswer(
-    exchange,
-    { model: model.name, dialect, echo: echo ? text : "", stream, includeUsage },
-    new Transcript(model.name, stops, maxTokens),
+export function complete(generator: TextGenerator, served: Served, fields: Fields): void {
+  const sampling = readSampling(
+    fields,
+    "max_completion_tokens",
+    fields.integer("logprobs", 0n, MAX_TOP_LOGPROBS),
   );
-  submit(answer.id, inputs, ["text_output", "finish_reason", ...COUNT_OUTPUTS], answer);
+  const { n, logprobs } = sampling;
+  const prompts = fields.texts("prompt", Math.floor(MAX_CHOICES / n));
+  const echo = fields.boolean("echo") ?? false;
+  if (echo && logprobs !== undefined)
+    throw fields.error("echo", "cannot go with 'logprobs': those of a prompt are not computed");
+  fields.finish({ best_of: [`${n}`], suffix: ['""'] });
+  const writer = new CompletionWriter(
+    served.model.name,
+    {
+      idPrefix: "cmpl-",
+      object: "text_completion",
+      chunkObject: "text_completion",
+      noText: { text: "" },
+      writerFor: (choice) =>
+        new TextChoice(prompts[Math.floor(choice / n)] as string, echo, logprobs !== undefined),
+    },
+    sampling,
+  );
+  const tasks = prompts.map((text) => ({ text, parameters: {}, layout: {} }));
+  generator.complete(served, tasks, sampling, USUAL_MAX_TOKENS, writer);
+}
+
+class TextChoice implements ChoiceWriter {
+  #text: string;
+  #logprobs: TokenLogprobs[] | undefined;
+  #offset: number;
+  #isFirst = true;
+
+  constructor(prompt: string, echo: boolean, hasLogprobs: boolean) {
+    this.#text = echo ? prompt : "";
+    this.#logprobs = hasLogprobs ? [] : undefined;
+    this.#offset = hasLogprobs ? [...prompt].length : 0;
+  }
+
+  add({ parts, logprobs }: Progress): void {
+    for (const { text } of parts) this.#text += text;
+    for (const token of logprobs) this.#logprobs?.push(token);
+  }
+
+  take(): object | undefined {
+    const [text, tokens] = [this.#text, this.#logprobs?.splice(0)];
+    if (!this.#isFirst && text === "" && !tokens?.length) return undefined;
+    this.#isFirst = false;
+    this.#text = "";
+    return { text, logprobs: tokens ? this.#columnsOf(tokens) : null };
+  }
+
+  #columnsOf(tokens: readonly TokenLogprobs[]): object {
+    return {
+      tokens: tokens.map(({ token }) => token),
+      token_logprobs: tokens.map(({ logprob }) => logprob),
+      top_logprobs: tokens.map((chosen) =>
+        Object.fromEntries([...chosen.top_logprobs, chosen].map(({ token, logprob }) => [token, logprob])),
+      ),
+      text_offset: tokens.map(({ token }) => {
+        const offset = this.#offset;
+        this.#offset += [...token].length;
+        return offset;
+      }),
+    };
+  }
 }

@@ -1,13 +1,14 @@
 import { quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import { discard, type InferResponse, type Responder } from "../../contract/inference.ts";
+import { FieldError } from "../../tensor/json/fields.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
 import { JsonWriter } from "../../tensor/json/writer.ts";
 import { copyOf } from "../../tensor/payload.ts";
 import { elementCount, showShape } from "../../tensor/tensor.ts";
 import { type Exchange, JSON_TYPE } from "../transport/exchange.ts";
 import { countIn } from "./counts.ts";
-import { badOutput, FieldError } from "./errors.ts";
+import { badOutput } from "./errors.ts";
 
 const FLOAT_BYTES = 4;
 

@@ -3,12 +3,12 @@ import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { booleanParameter } from "../../config/parameters.ts";
 import { isEnsemble, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { ModelDescription } from "../../service/api.ts";
+import { Fields } from "../../tensor/json/fields.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import type { InferenceRoutes } from "../inference/handlers.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { EmbeddingAnswer } from "./embedding-answer.ts";
-import { Fields } from "./fields.ts";
 import { type Convention, type Submit, withServedModel } from "./served-model.ts";
 
 export const EMBEDS: Convention = {
@@ -32,8 +32,7 @@ export function* embed(inference: InferenceRoutes, exchange: Exchange, body: Pay
 }
 
 function start(submit: Submit, exchange: Exchange, fields: Fields, model: ModelDescription): void {
-  const texts = fields.strings("input", MAX_TEXTS) ?? fields.missing("input");
-  if (texts.length === 0) throw fields.error("input", "must have at least one string");
+  const texts = fields.texts("input", MAX_TEXTS);
   const format = fields.string("encoding_format") ?? "float";
   if (format !== "float" && format !== "base64")
     throw fields.error("encoding_format", 'must be "float" or "base64"');

@@ -1,15 +1,6 @@
 import { quote, StatusError } from "../../base/status.ts";
+import { FieldError } from "../../tensor/json/fields.ts";
 import type { ErrorFormat } from "../transport/exchange.ts";
-
-/** A request that is refused for one of its fields. */
-export class FieldError extends StatusError {
-  readonly field: string;
-
-  constructor(field: string, problem: string) {
-    super("INVALID_ARG", `${quote(field)} ${problem}`);
-    this.field = field;
-  }
-}
 
 /** The model broke the convention that it declares. */
 export function badOutput(model: string, output: string, problem: string): StatusError {
@@ -28,5 +19,6 @@ export const openAiError: ErrorFormat = (message, status, cause) =>
 
 function codeOf(status: number, cause: StatusError | undefined): string | null {
   if (status === 401) return "invalid_api_key";
+  if (cause?.message.includes("maximum context length is")) return "context_length_exceeded";
   return cause?.code === "NOT_FOUND" ? "model_not_found" : null;
 }

@@ -1,12 +1,14 @@
 import { quote } from "../../base/status.ts";
+import { MAX_TOKENS, SEED, SETTINGS } from "../../chat/settings.ts";
 import type { TensorSpec } from "../../config/tensor-specs.ts";
 import type { ModelDescription } from "../../service/api.ts";
+import { FieldError } from "../../tensor/json/fields.ts";
 import { elementOf } from "../../tensor/json/literal.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { fitShape } from "../inference/shapes.ts";
-import { FieldError } from "./errors.ts";
-import { MAX_TOKENS, type Sampling, SETTINGS, type Setting } from "./sampling.ts";
+import type { Task } from "./engines/engine.ts";
+import type { Sampling } from "./sampling.ts";
 import type { Convention } from "./served-model.ts";
 
 const AS_JSON = "sampling_parameters";
@@ -33,20 +35,24 @@ export interface PromptInputs {
   readonly inputs: readonly Tensor[];
   /** The limit that the model was given, if it takes one. */
   readonly maxTokens: number | undefined;
+  /** The client's settings that the model has no input for. */
+  readonly ignored: readonly string[];
 }
 
 /**
  * A setting goes to the input of its name, as for Triton's TensorRT-LLM models, or else into the JSON of
- * `sampling_parameters`, as for its vLLM models. One that the model has no input for is refused.
+ * `sampling_parameters`, as for its vLLM models.
  */
 export function promptInputs(
   model: ModelDescription,
-  prompt: string,
-  { settings, stops, stream }: Sampling,
-  usualMaxTokens: number,
+  task: Task,
+  { settings, extras, stops, logprobs, stream }: Sampling,
+  usualMaxTokens: number | undefined,
+  choice: number,
 ): PromptInputs {
   const inputs: Tensor[] = [];
   const json: string[] = [];
+  const ignored = model.inputs.has(AS_JSON) ? [] : Object.keys(extras);
   const offer = (name: string, texts: readonly string[], field = "model"): void => {
     const spec = model.inputs.get(name);
     if (spec) inputs.push(tensorOf(spec, texts, field, model));
@@ -54,9 +60,11 @@ export function promptInputs(
   let maxTokens: number | undefined;
   for (const setting of SETTINGS) {
     const spec = setting.inputs.map((name) => model.inputs.get(name)).find(Boolean);
-    const given = settings.get(setting);
+    const asked = settings.get(setting);
+    // With one seed, all choices would be the same.
+    const given = setting === SEED && asked !== undefined ? BigInt(asked) ^ BigInt(choice) : asked;
     if (!spec && !model.inputs.has(AS_JSON)) {
-      if (given !== undefined && given !== setting.usual) throw notTaken(setting, model);
+      if (given !== undefined && given !== setting.usual) ignored.push(setting.name);
       continue;
     }
     const usual = spec && !spec.optional ? setting.usual : undefined;
@@ -70,12 +78,17 @@ export function promptInputs(
     if (model.inputs.has("stop_words")) offer("stop_words", stops, "stop");
     else json.push(`"stop":${JSON.stringify(stops)}`);
   }
-  offer("text_input", [prompt]);
+  for (const [name, value] of Object.entries({ ...extras, logprobs, ...task.parameters }))
+    if (value !== undefined) json.push(`"${name}":${JSON.stringify(value)}`);
+  offer("text_input", [task.text]);
+  if (logprobs !== undefined) offer("return_logprobs", ["true"]);
   offer(AS_JSON, [`{${json.join(",")}}`]);
-  // Only a stream can be ended early at a stop sequence.
-  offer("stream", [`${model.decoupled && (stream || stops.length > 0)}`]);
+  // Only a stream can be ended early at a stop sequence, or show how many tokens were reasoning.
+  offer("stream", [
+    `${model.decoupled && (stream || stops.length > 0 || task.layout.reasoning !== undefined)}`,
+  ]);
   for (const name of SWITCHES) offer(name, ["true"]);
-  return { inputs, maxTokens };
+  return { inputs, maxTokens, ignored };
 }
 
 /** `texts` are the strings of a BYTES input, or one number or boolean as in JSON. */
@@ -93,13 +106,5 @@ function tensorOf(
     field,
     `does not fit: input ${quote(name)} of model ${quote(model.name)} is ${datatype} with dims ` +
       `[${spec.dims.join(",")}], and cannot hold ${quote(texts.join())}`,
-  );
-}
-
-function notTaken({ name }: Setting, model: ModelDescription): FieldError {
-  return new FieldError(
-    name,
-    `is not supported by model ${quote(model.name)}. Leave it out, or give the model an input ` +
-      `'${name}' or '${AS_JSON}'.`,
   );
 }

@@ -78,7 +78,7 @@ test("when the queue refuses some texts, those that it took are cancelled", asyn
 test("a path or a method that /v1 lacks is refused in OpenAI's shape", async (t) => {
   const { get, post } = await start(t);
   for (const [answer, status] of [
-    [await post("/v1/responses", {}), 404],
+    [await post("/v1/assistants", {}), 404],
     [await get("/v1?a=b"), 404],
     [await get("/v1/embeddings"), 405],
   ]) {

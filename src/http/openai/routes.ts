@@ -1,13 +1,20 @@
 import { quote, StatusError } from "../../base/status.ts";
+import type { Steps } from "../../base/steps.ts";
 import type { ModelDescription, Service } from "../../service/api.ts";
+import { Fields } from "../../tensor/json/fields.ts";
+import type { Payload } from "../../tensor/payload.ts";
 import type { InferenceRoutes } from "../inference/handlers.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
-import { ChatRenderer } from "./chat.ts";
-import { chat, complete } from "./completions.ts";
+import type { Exchange } from "../transport/exchange.ts";
+import { chat } from "./chat.ts";
+import { complete } from "./completions.ts";
 import { EMBEDS, embed } from "./embeddings.ts";
 import { openAiError } from "./errors.ts";
+import { type Served, TextGenerator } from "./generator.ts";
 import { GENERATES } from "./prompt-inputs.ts";
-import { breachOf, modelNameOf } from "./served-model.ts";
+import { RecentItems } from "./responses/recent-items.ts";
+import { respond } from "./responses/route.ts";
+import { breachOf, modelNameOf, withServedModel } from "./served-model.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
 export function openAiRoutes(service: Service, inference: InferenceRoutes): Route[] {
@@ -33,14 +40,32 @@ export function openAiRoutes(service: Service, inference: InferenceRoutes): Rout
     return card(model);
   });
 
-  const renderer = new ChatRenderer();
+  const generator = new TextGenerator();
+  const recent = new RecentItems();
+  const generating = (start: (served: Served, fields: Fields) => void): RouteHandler => {
+    function* handle(exchange: Exchange, body: Payload): Steps<void> {
+      const fields = yield* Fields.of(body);
+      withServedModel(inference, exchange, fields, GENERATES, (model, submit) =>
+        start({ exchange, model, submit }, fields),
+      );
+    }
+    return (exchange, _, body) => exchange.run(handle(exchange, body));
+  };
 
   return [
     post("/v1/embeddings", (exchange, _, body) => exchange.run(embed(inference, exchange, body))),
-    post("/v1/chat/completions", (exchange, _, body) =>
-      exchange.run(chat(inference, exchange, body, renderer)),
+    post(
+      "/v1/chat/completions",
+      generating((served, fields) => chat(generator, served, fields)),
     ),
-    post("/v1/completions", (exchange, _, body) => exchange.run(complete(inference, exchange, body))),
+    post(
+      "/v1/completions",
+      generating((served, fields) => complete(generator, served, fields)),
+    ),
+    post(
+      "/v1/responses",
+      generating((served, fields) => respond(generator, recent, served, fields)),
+    ),
     get("/v1/models", list),
     get("/v1/models[/{repository}]/{name}", retrieve),
   ];

@@ -1,74 +1,60 @@
-import type { Fields } from "./fields.ts";
-
-const MAX_STOPS = 16;
-const MAX_STOP_LENGTH = 256;
-const INT32_MAX = 2n ** 31n - 1n;
-
-/** A number that steers generation. */
-export interface Setting {
-  /** In a request, and in `sampling_parameters`. */
-  readonly name: string;
-  /** The inputs that may take it. */
-  readonly inputs: readonly string[];
-  /** What leaving it out means, so that any model can honour it. */
-  readonly usual: number | undefined;
-  read(fields: Fields): number | bigint | undefined;
-}
-
-function real(name: string, least: number, most: number, usual: number): Setting {
-  return { name, inputs: [name], usual, read: (fields) => fields.number(name, least, most) };
-}
-
-function whole(name: string, least: bigint, most: bigint, ...aliases: string[]): Setting {
-  return {
-    name,
-    inputs: [name, ...aliases],
-    usual: undefined,
-    read: (fields) => fields.integer(name, least, most),
-  };
-}
-
-export const MAX_TOKENS = whole("max_tokens", 1n, INT32_MAX);
-
-/** The last three are not OpenAI's, but most servers take them. */
-export const SETTINGS: readonly Setting[] = [
+import {
+  INT32_MAX,
   MAX_TOKENS,
-  real("temperature", 0, 2, 1),
-  real("top_p", 0, 1, 1),
-  real("frequency_penalty", -2, 2, 0),
-  real("presence_penalty", -2, 2, 0),
-  whole("seed", -(2n ** 63n), 2n ** 64n - 1n, "random_seed"),
-  whole("top_k", -1n, INT32_MAX),
-  real("min_p", 0, 1, 0),
-  real("repetition_penalty", 0, 100, 1),
-];
+  readLogitBias,
+  readStops,
+  SETTINGS,
+  type Setting,
+} from "../../chat/settings.ts";
+import type { Fields } from "../../tensor/json/fields.ts";
 
-/** What both kinds of completion ask for, beside the prompt. */
+/** For all the prompts of one request together. */
+export const MAX_CHOICES = 128;
+/** They say who asks or how to bill it, and change no answer. */
+const REMARKS = ["user", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "metadata"];
+
+/** What every route that generates text asks for, beside the prompt. */
 export interface Sampling {
   /** Those that the client gave. */
   readonly settings: ReadonlyMap<Setting, number | bigint>;
+  /** Likewise, those that only `sampling_parameters` can take. */
+  readonly extras: Readonly<Record<string, unknown>>;
   readonly stops: readonly string[];
+  /** Choices for each prompt. */
+  readonly n: number;
+  /** How many of the likeliest tokens to list, if log probabilities are wanted. */
+  readonly logprobs: number | undefined;
   readonly stream: boolean;
   readonly includeUsage: boolean;
 }
 
-export function readSampling(fields: Fields): Sampling {
+/** `limitField` is the route's newer name for `max_tokens`. */
+export function readSampling(fields: Fields, limitField: string, logprobs: bigint | undefined): Sampling {
   const settings = new Map<Setting, number | bigint>();
   for (const setting of SETTINGS) {
     const value = setting.read(fields);
     if (value !== undefined) settings.set(setting, value);
   }
-  const limit = fields.integer("max_completion_tokens", 1n, INT32_MAX);
+  const limit = fields.integer(limitField, 1n, INT32_MAX);
   if (limit !== undefined) settings.set(MAX_TOKENS, limit);
-
-  const stops = fields.strings("stop", MAX_STOPS) ?? [];
-  if (stops.some(({ length }) => length === 0 || length > MAX_STOP_LENGTH)) {
-    throw fields.error("stop", `takes strings of 1 to ${MAX_STOP_LENGTH} characters`);
-  }
+  const bias = readLogitBias(fields);
+  const extras = {
+    ...(bias?.size && { logit_bias: Object.fromEntries(bias) }),
+    ...(fields.boolean("ignore_eos") && { ignore_eos: true }),
+  };
   const stream = fields.boolean("stream") ?? false;
   const options = fields.object("stream_options");
   if (options && !stream) throw fields.error("stream_options", "needs 'stream' to be true");
   const includeUsage = options?.boolean("include_usage") ?? false;
-  options?.finish({ include_obfuscation: ["false"] });
-  return { settings, stops, stream, includeUsage };
+  options?.finish({ include_obfuscation: ["false"], continuous_usage_stats: ["false"] });
+  for (const remark of REMARKS) fields.take(remark);
+  return {
+    settings,
+    extras,
+    stops: readStops(fields),
+    n: Number(fields.integer("n", 1n, BigInt(MAX_CHOICES)) ?? 1),
+    logprobs: logprobs === undefined ? undefined : Number(logprobs),
+    stream,
+    includeUsage,
+  };
 }

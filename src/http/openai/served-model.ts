@@ -2,11 +2,11 @@ import { quote } from "../../base/status.ts";
 import { NO_PARAMETERS, type Responder } from "../../contract/inference.ts";
 import type { ModelDescription } from "../../service/api.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
+import type { Fields } from "../../tensor/json/fields.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import type { InferenceRoutes } from "../inference/handlers.ts";
 import { fitShape } from "../inference/shapes.ts";
 import type { Exchange } from "../transport/exchange.ts";
-import type { Fields } from "./fields.ts";
 
 /** What a model must declare for a route to serve it. */
 export interface Convention {

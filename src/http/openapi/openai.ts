@@ -19,6 +19,7 @@ import {
   STRING,
 } from "./schema.ts";
 
+const OBJECT: Schema = { type: "object" };
 const TEXTS = either(STRING, list(STRING));
 const SAMPLING = {
   ...each(["max_tokens", "max_completion_tokens", "seed", "top_k"], INTEGER),
@@ -27,21 +28,40 @@ const SAMPLING = {
     NUMBER,
   ),
   stop: TEXTS,
+  n: COUNT,
+  logit_bias: OBJECT,
+  ignore_eos: BOOLEAN,
   stream: BOOLEAN,
   stream_options: object({}, { include_usage: BOOLEAN }),
 };
-const UNHONOURED = "A field that the model cannot honour gets 400.";
+const TOOLS = {
+  tools: list(OBJECT),
+  tool_choice: either(oneOf("auto", "none", "required"), OBJECT),
+  parallel_tool_calls: BOOLEAN,
+  top_logprobs: COUNT,
+  chat_template_kwargs: OBJECT,
+};
+const BESIDE_TEXT = { reasoning_content: STRING, tool_calls: list(OBJECT) };
+const UNHONOURED =
+  "A format, a forced tool or log probabilities that the model cannot give get 400. A sampling setting that it has no input for is logged once.";
 
 function completion(kind: string, text: Schemas): Schema {
   const choice = object({
     index: COUNT,
     ...text,
-    logprobs: { type: "null" },
-    finish_reason: nullable(oneOf("stop", "length")),
+    logprobs: nullable(OBJECT),
+    finish_reason: nullable(oneOf("stop", "length", "tool_calls")),
   });
   return object(
     { id: STRING, object: oneOf(kind), created: COUNT, model: STRING, choices: list(choice) },
-    { usage: nullable(object(each(["prompt_tokens", "completion_tokens", "total_tokens"], COUNT))) },
+    {
+      usage: nullable(
+        object(
+          each(["prompt_tokens", "completion_tokens", "total_tokens"], COUNT),
+          each(["prompt_tokens_details", "completion_tokens_details"], OBJECT),
+        ),
+      ),
+    },
   );
 }
 
@@ -67,16 +87,36 @@ export const OPENAI: Chapter = {
       ),
       usage: object({ prompt_tokens: COUNT, total_tokens: COUNT }),
     }),
-    ChatMessage: object({
-      role: STRING,
-      content: either(STRING, list(object({ type: oneOf("text"), text: STRING }))),
-    }),
+    ChatMessage: object(
+      { role: STRING },
+      {
+        content: nullable(either(STRING, list(object({ type: oneOf("text"), text: STRING })))),
+        name: STRING,
+        tool_call_id: STRING,
+        ...BESIDE_TEXT,
+      },
+    ),
+    Response: {
+      ...object({
+        id: STRING,
+        object: oneOf("response"),
+        created_at: COUNT,
+        status: STRING,
+        model: STRING,
+        output: list(OBJECT),
+        usage: nullable(OBJECT),
+      }),
+      additionalProperties: true,
+    },
     Completion: completion("text_completion", { text: STRING }),
     ChatCompletion: completion("chat.completion", {
-      message: object({ role: oneOf("assistant"), content: STRING, refusal: { type: "null" } }),
+      message: object(
+        { role: oneOf("assistant"), content: nullable(STRING), refusal: { type: "null" } },
+        BESIDE_TEXT,
+      ),
     }),
     ChatCompletionChunk: completion("chat.completion.chunk", {
-      delta: object({}, { role: oneOf("assistant"), content: STRING }),
+      delta: object({}, { role: oneOf("assistant"), content: STRING, ...BESIDE_TEXT }),
     }),
   },
   routes: {
@@ -95,15 +135,43 @@ export const OPENAI: Chapter = {
       id: "createCompletion",
       summary: "Continue a text",
       details: UNHONOURED,
-      request: json(object({ model: STRING, prompt: TEXTS }, { ...SAMPLING, echo: BOOLEAN })),
+      request: json(
+        object({ model: STRING, prompt: TEXTS }, { ...SAMPLING, echo: BOOLEAN, logprobs: COUNT }),
+      ),
       answer: wholeOrStreamed("Completion", "Completion"),
     },
     "POST /v1/chat/completions": {
       id: "createChatCompletion",
       summary: "Continue a conversation",
       details: UNHONOURED,
-      request: json(object({ model: STRING, messages: list(ref("ChatMessage")) }, SAMPLING)),
+      request: json(
+        object(
+          { model: STRING, messages: list(ref("ChatMessage")) },
+          { ...SAMPLING, ...TOOLS, response_format: OBJECT, logprobs: BOOLEAN, reasoning_effort: STRING },
+        ),
+      ),
       answer: wholeOrStreamed("ChatCompletion", "ChatCompletionChunk"),
+    },
+    "POST /v1/responses": {
+      id: "createResponse",
+      summary: "Continue a conversation that the request holds whole",
+      details: UNHONOURED,
+      request: json(
+        object(
+          { model: STRING, input: either(STRING, list(OBJECT)) },
+          {
+            ...SAMPLING,
+            ...TOOLS,
+            instructions: STRING,
+            max_output_tokens: COUNT,
+            text: OBJECT,
+            reasoning: OBJECT,
+            include: list(STRING),
+            store: BOOLEAN,
+          },
+        ),
+      ),
+      answer: { ...json(ref("Response")), ...events(OBJECT) },
     },
     "GET /v1/models": {
       id: "listModels",

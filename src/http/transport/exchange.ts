@@ -96,6 +96,10 @@ export class Exchange implements Origin {
     return this.request.headers;
   }
 
+  get log(): AccessLog {
+    return this.#parts.log;
+  }
+
   /** False once nothing more can be sent. */
   get open(): boolean {
     return (this.#state === "UNANSWERED" || this.#state === "STREAMING") && !this.call.closed;

@@ -217,6 +217,8 @@ export class Dispatcher implements Callee, SendAheadHost {
   }
 
   #takesMoreCalls(running: RunningInstance): boolean {
+    const { steps } = running.worker;
+    if (steps && (!steps.hasRoom || running.executions.length > 0)) return false;
     if (running.worker.openCalls < this.#parts.maxQueuedCalls) return true;
     this.#throttled = true;
     return false;

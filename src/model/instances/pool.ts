@@ -154,6 +154,7 @@ export class InstancePool implements Runner, AsyncDisposable {
       executed: (batch, times) => dispatcher.executed(running, batch, times),
       reschedule: (call) => dispatcher.reschedule(call),
       hasQueuedCalls: () => dispatcher.hasQueuedCalls(running),
+      hasRoom: () => dispatcher.pump(),
       moved: (hasDied) => this.#replaced(supervisor, hasDied),
       died: (cause, unstarted) => {
         this.#died(supervisor, cause);

@@ -19,6 +19,7 @@ export interface InstanceEvents {
   reschedule(call: Call): void;
   died(cause: StatusError, unstarted: readonly Batch[]): void;
   moved(hasDied: boolean): void;
+  hasRoom(): void;
   /** Whether calls are queued that it might run. */
   hasQueuedCalls(): boolean;
 }
@@ -52,6 +53,8 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
   #pauseCheck: Timer | undefined;
   #contended = false;
   #awaitsWorker = false;
+  /** Counts the ends of executions, and the reports of steps. */
+  #advances = 0;
   #changed: Deferred | undefined;
 
   private constructor(parts: InstanceParts) {
@@ -101,7 +104,7 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
   }
 
   execute(batch: Batch): void {
-    if (this.executions.length === 0 && !this.#awaitsWorker) this.#watchdog.start();
+    if (!this.#isRunning && !this.#awaitsWorker) this.#watchdog.start();
     this.worker.execute(batch);
   }
 
@@ -120,11 +123,20 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
   }
 
   executed(batch: Batch, times: ExecutionTimes | undefined): void {
-    if (this.executions.length > 0) this.#watchdog.start();
-    else this.#watchdog.stop();
+    this.#advanced();
     this.pausedChanged();
     this.events?.executed(batch, times);
     this.progressed();
+  }
+
+  hasQueuedCalls(): boolean {
+    return this.events?.hasQueuedCalls() ?? false;
+  }
+
+  stepped(): void {
+    if (!this.#worker) return;
+    this.#advanced();
+    if (this.#worker.steps?.hasRoom) this.events?.hasRoom();
   }
 
   /**
@@ -137,8 +149,7 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     const paused = executions[0]?.batch.some(isPaused) === true;
     this.#watchdog.setPaused(paused);
     const contended =
-      paused &&
-      (executions.length > 1 || !!this.events?.hasQueuedCalls() || !!this.limiterEntry?.isContended);
+      paused && (executions.length > 1 || this.hasQueuedCalls() || !!this.limiterEntry?.isContended);
     if (contended !== this.#contended) this.worker.setContended?.(contended);
     this.#contended = contended;
     if (!paused) return;
@@ -184,11 +195,22 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
     this.#pauseCheck?.cancel();
   }
 
+  /** A step counts as an execution, so that a timeout finds a worker that hangs in one. */
+  get #isRunning(): boolean {
+    return this.executions.length > 0 || this.worker.steps?.isWorking === true;
+  }
+
+  #advanced(): void {
+    this.#advances += 1;
+    if (this.#isRunning) this.#watchdog.start();
+    else this.#watchdog.stop();
+  }
+
   async #overdue(): Promise<void> {
     const { log, label, executeTimeoutUs } = this.#parts;
-    const [execution] = this.executions;
+    const advances = this.#advances;
     const stack = await this.worker.stackTrace();
-    if (this.executions[0] !== execution || this.#awaitsWorker) return;
+    if (this.#advances !== advances || this.death || this.#awaitsWorker) return;
     if (executeTimeoutUs === 0) {
       log.warn(
         `${label} has been in one execution for ${LONG_EXECUTION_US / US_PER_SECOND} s. To have an instance ` +

@@ -3,25 +3,33 @@ import { toStatus } from "../../base/status.ts";
 import { errorResponse, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import type { ReceivedFrame } from "../frame.ts";
 import type { FrameWriter } from "../frame-writer.ts";
-import { requestOf, responseFrame } from "../metadata.ts";
+import { type QueueState, type RequestMetadata, requestOf, responseFrame } from "../metadata.ts";
 import type { WorkerCall } from "./runtime.ts";
 
 type CallFlags = Partial<Pick<WorkerCall, "cancelled" | "paused">>;
 
-class ReceivedCall implements WorkerCall {
+export class ReceivedCall implements WorkerCall {
   readonly request: InferRequest;
   readonly id: number;
+  readonly queue: QueueState | undefined;
   cancelled = false;
   paused = false;
+  declined = false;
   changed: (() => void) | undefined;
   readonly #writer: FrameWriter;
   readonly #open: IdTable<ReceivedCall>;
 
   constructor(frame: ReceivedFrame, writer: FrameWriter, open: IdTable<ReceivedCall>) {
     this.request = requestOf(frame);
+    this.queue = (frame.metadata as RequestMetadata | undefined)?.queue;
     this.id = frame.id;
     this.#writer = writer;
     this.#open = open;
+  }
+
+  decline(): void {
+    this.declined = true;
+    this.#open.delete(this.id);
   }
 
   respond(response: InferResponse | undefined, final: boolean): void {
@@ -46,7 +54,7 @@ export class IncomingCalls {
     this.#writer = writer;
   }
 
-  open(frame: ReceivedFrame): WorkerCall {
+  open(frame: ReceivedFrame): ReceivedCall {
     const call = new ReceivedCall(frame, this.#writer, this.#open);
     if (this.#early.size > 0) Object.assign(call, this.#early.get(frame.id));
     this.#open.add(frame.id, call);

@@ -1,5 +1,6 @@
 import type { Log } from "../../base/log.ts";
 import type { InferRequest, Responder } from "../../contract/inference.ts";
+import type { QueueState } from "../metadata.ts";
 import type { ServerApi } from "./server-api.ts";
 
 /** A request as a runtime sees it. `respond` copies the outputs before it returns. */
@@ -8,11 +9,14 @@ export interface WorkerCall extends Responder {
   readonly request: InferRequest;
   /** The server's number for the call. */
   readonly id: number;
+  readonly queue?: QueueState | undefined;
   readonly cancelled: boolean;
   /** Whether the reader of the responses has fallen behind. */
   readonly paused: boolean;
   /** Hears of each change to the two above, until the final response. */
   changed: (() => void) | undefined;
+  /** Hands it back to the server's queue, unanswered. Only in its own execution, and after a "steps" message. */
+  decline(): void;
 }
 
 /** Tells the time in the model from the time spent on its inputs and outputs. */

@@ -6,8 +6,8 @@ import { Descriptor, Flag, Kind, type ReceivedFrame } from "../frame.ts";
 import type { ControlMessage, SetupMessage, WorkMessage } from "../messages.ts";
 import { sendResult } from "../rpc.ts";
 import { Channel, type ChannelListener } from "./channel.ts";
-import { IncomingCalls } from "./incoming.ts";
-import type { LoadRuntime, OwnedRuntime, WorkerCall } from "./runtime.ts";
+import { IncomingCalls, type ReceivedCall } from "./incoming.ts";
+import type { LoadRuntime, OwnedRuntime } from "./runtime.ts";
 import { ServerApi } from "./server-api.ts";
 import { Stopwatch } from "./stopwatch.ts";
 
@@ -85,13 +85,13 @@ class WorkLoop<Settings> implements ChannelListener {
 
   #execute(frames: readonly ReceivedFrame[], id: number): Promise<void> | undefined {
     const { writer, progress } = this.#channel;
-    const calls: WorkerCall[] = [];
+    const calls: ReceivedCall[] = [];
     if (progress.start(id)) {
       for (const frame of frames) if (!(frame.flags & Flag.EMPTY)) calls.push(this.#incoming.open(frame));
     }
     this.#incoming.passed(id);
     const stopwatch = new Stopwatch(systemClock, (durations) =>
-      writer.writeExecuted(calls.length > 0 ? 0 : Flag.EMPTY, durations),
+      writer.writeExecuted(calls[0]?.declined === false ? 0 : Flag.EMPTY, durations),
     );
     const finish = (): void => {
       for (const { lease } of frames) lease?.[Symbol.dispose]();

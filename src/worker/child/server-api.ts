@@ -1,7 +1,7 @@
 import type { Log } from "../../base/log.ts";
 import type { CallControl, InferRequest, InferResponse, Responder } from "../../contract/inference.ts";
 import { Flag, Kind, type ReceivedFrame } from "../frame.ts";
-import { PING_EVERY_BYTES, type ServiceMessage } from "../messages.ts";
+import { PING_EVERY_BYTES, type ServiceMessage, type StepsMessage } from "../messages.ts";
 import { type RequestMetadata, requestFrame, responseOf } from "../metadata.ts";
 import { notify, PendingResults } from "../rpc.ts";
 import type { Channel } from "./channel.ts";
@@ -31,8 +31,13 @@ export class ServerApi {
     this.log = { error: at("error"), warn: at("warn"), info: at("info"), verbose: at("verbose") };
   }
 
-  notify(message: ServiceMessage): void {
+  notify(message: ServiceMessage | StepsMessage): void {
     notify(this.#channel.writer, message);
+  }
+
+  /** For before the thread blocks. */
+  flush(): void {
+    this.#channel.flush();
   }
 
   invoke(message: ServiceMessage): Promise<unknown> {

@@ -160,6 +160,8 @@ export class Bench {
       executed: (batch, times) => executions.push({ batch, times }),
       reschedule: rescheduled.resolve,
       pausedChanged: () => {},
+      stepped: () => {},
+      hasQueuedCalls: () => false,
       lendResources: () => once(() => {}),
       died: (cause, unstarted) => death.resolve({ cause, unstarted }),
     };

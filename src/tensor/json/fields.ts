@@ -1,8 +1,18 @@
+import { quote, StatusError } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
-import { type JsonObject, JsonReader, type JsonValue } from "../../tensor/json/reader.ts";
-import { utf8Of } from "../../tensor/json/text.ts";
-import type { Payload } from "../../tensor/payload.ts";
-import { FieldError } from "./errors.ts";
+import type { Payload } from "../payload.ts";
+import { type JsonObject, JsonReader, type JsonValue } from "./reader.ts";
+import { utf8Of } from "./text.ts";
+
+/** A request that is refused for one of its fields. */
+export class FieldError extends StatusError {
+  readonly field: string;
+
+  constructor(field: string, problem: string) {
+    super("INVALID_ARG", `${quote(field)} ${problem}`);
+    this.field = field;
+  }
+}
 
 type Value = NonNullable<JsonValue>;
 
@@ -46,6 +56,11 @@ export class Fields {
     return value ?? undefined;
   }
 
+  /** Leaves it to be taken. */
+  copyOf(field: string): unknown {
+    return plain(this.#members.get(field) ?? null);
+  }
+
   string(field: string): string | undefined {
     const value = this.take(field);
     if (value === undefined || typeof value === "string") return value;
@@ -77,13 +92,38 @@ export class Fields {
     return value === undefined ? undefined : new Fields(value, this.pathOf(field));
   }
 
+  /** An object with fields of the client's choosing. */
+  record(field: string): Record<string, unknown> | undefined {
+    const fields = this.object(field);
+    return fields && (plain(fields.#members) as Record<string, unknown>);
+  }
+
+  list<T>(field: string, read: (item: JsonValue, path: string) => T): T[] | undefined {
+    const value = this.take(field);
+    if (value !== undefined && !Array.isArray(value)) throw this.error(field, "must be a list");
+    return value?.map((item, index) => read(item, this.pathOf(`${field}[${index}]`)));
+  }
+
+  /** At least one, for a model to read. */
+  texts(field: string, most: number): string[] {
+    if (typeof [this.#members.get(field)].flat(2)[0] === "bigint") {
+      throw this.error(
+        field,
+        "must be text, not token ids. In LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False.",
+      );
+    }
+    const texts = this.strings(field, most) ?? this.missing(field);
+    if (texts.length === 0) throw this.error(field, "must have at least one string");
+    return texts;
+  }
+
   /** One string, or a list of them. */
   strings(field: string, most: number): string[] | undefined {
     const value = this.take(field);
     if (value === undefined) return undefined;
     const items = Array.isArray(value) ? value : [value];
     if (!items.every((item) => typeof item === "string")) {
-      throw this.error(field, "must be a string or a list of strings. Send text, not token ids.");
+      throw this.error(field, "must be a string or a list of strings");
     }
     if (items.length <= most) return items;
     throw this.error(field, `has ${items.length} strings, but may have ${most}`);
@@ -93,7 +133,7 @@ export class Fields {
   finish(neutral: Neutral = {}): void {
     for (const [field, value] of this.#members) {
       const harmless = Object.hasOwn(neutral, field) ? neutral[field] : undefined;
-      if (value === null || harmless?.includes(asJson(value))) continue;
+      if (value === null || harmless?.includes(JSON.stringify(plain(value)))) continue;
       throw this.error(
         field,
         `is not supported. Leave it out${harmless ? `, or set it to ${harmless[0]}` : ""}.`,
@@ -102,9 +142,9 @@ export class Fields {
   }
 }
 
-function asJson(value: Value): string {
-  return JSON.stringify(value, (_, part: unknown) => {
-    if (part instanceof Map) return Object.fromEntries(part);
-    return typeof part === "bigint" ? Number(part) : part;
-  });
+/** As `JSON.parse` would give it. */
+export function plain(value: JsonValue): unknown {
+  if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, item]) => [key, plain(item)]));
+  if (Array.isArray(value)) return value.map(plain);
+  return typeof value === "bigint" ? Number(value) : value;
 }

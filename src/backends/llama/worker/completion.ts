@@ -1,0 +1,144 @@
+import type { Clock } from "../../../base/clock.ts";
+import { type StatusError, toStatus } from "../../../base/status.ts";
+import { StopScanner } from "../../../chat/stop-scanner.ts";
+import { errorResponse, NO_PARAMETERS } from "../../../contract/inference.ts";
+import { packStrings } from "../../../tensor/strings.ts";
+import type { Tensor } from "../../../tensor/tensor.ts";
+import type { WorkerCall } from "../../../worker/child/runtime.ts";
+import { type InstancePlan, OUTPUTS } from "../plan.ts";
+import { logprobsOf } from "./logprobs.ts";
+import type { TokenMetrics } from "./metrics.ts";
+import type { CompletionRequest } from "./request.ts";
+import { Sampler, type SamplerParts } from "./sampler.ts";
+import type { Task } from "./scheduler.ts";
+
+export interface CompletionParts extends SamplerParts {
+  readonly plan: InstancePlan;
+  readonly contextLength: number;
+  readonly clock: Clock;
+  readonly metrics: TokenMetrics;
+  /** The completion has sent its last response. */
+  ended(): void;
+}
+
+/** One request, from its prompt's tokens to its last response. */
+export class Completion implements Task, Disposable {
+  readonly tokens: number[];
+  readonly maxLength: number;
+  computedTokens = 0;
+  readonly #call: WorkerCall;
+  readonly #request: CompletionRequest;
+  readonly #parts: CompletionParts;
+  readonly #sampler: Sampler;
+  readonly #promptLength: number;
+  readonly #scanner: StopScanner;
+  /** A token may end in the middle of a character. */
+  readonly #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  #cachedTokens = 0;
+  #lastTokenUs: number;
+  /** These three are yet to be sent. */
+  #text: string;
+  #count = 0;
+  #logprobs: object[] = [];
+
+  constructor(
+    call: WorkerCall,
+    request: CompletionRequest,
+    prompt: number[],
+    grammar: string | undefined,
+    parts: CompletionParts,
+  ) {
+    this.tokens = prompt;
+    this.maxLength = Math.min(prompt.length + request.maxTokens, parts.contextLength);
+    this.#call = call;
+    this.#request = request;
+    this.#parts = parts;
+    this.#promptLength = prompt.length;
+    this.#scanner = new StopScanner(request.stops);
+    this.#text = request.echo ? request.prompt : "";
+    this.#lastTokenUs =
+      parts.clock.nowUs() - (call.queue ? Math.max(Date.now() - call.queue.sinceMs, 0) * 1000 : 0);
+    this.#sampler = new Sampler(parts, request.sampling, grammar);
+  }
+
+  get paused(): boolean {
+    return this.#call.paused;
+  }
+
+  advance(logits: Float32Array): boolean {
+    const { vocabulary, plan } = this.#parts;
+    const { logprobs, showsControls, stream } = this.#request;
+    // They are the model's own, so they are taken before the sampler changes any.
+    const raw = logprobs === undefined ? undefined : logits.slice();
+    let token: number;
+    try {
+      token = this.#sampler.next(logits);
+    } catch (thrown) {
+      this.fail(toStatus(thrown));
+      return false;
+    }
+    this.#measure();
+    this.tokens.push(token);
+    this.#count += 1;
+    const isEnding = vocabulary.endings.has(token);
+    const isLast = isEnding || this.tokens.length >= this.maxLength;
+    if (raw && !isEnding) this.#logprobs.push(logprobsOf(raw, token, logprobs ?? 0, vocabulary));
+    const bytes = isEnding ? undefined : vocabulary.bytesOf(token, showsControls);
+    this.#text += this.#scanner.push(this.#decoder.decode(bytes, { stream: !isLast }), isLast);
+    const reason = isEnding || this.#scanner.stopped ? "stop" : isLast ? "length" : "";
+    if (reason || (stream && plan.decoupled)) this.#send(reason);
+    if (reason) this.#end();
+    return !reason;
+  }
+
+  fail(error: StatusError): void {
+    this.#call.respond(errorResponse(error), true);
+    this.#end();
+  }
+
+  [Symbol.dispose](): void {
+    this.#sampler[Symbol.dispose]();
+  }
+
+  #end(): void {
+    this[Symbol.dispose]();
+    this.#parts.ended();
+  }
+
+  #measure(): void {
+    const { clock, metrics } = this.#parts;
+    const nowUs = clock.nowUs();
+    if (this.tokens.length === this.#promptLength) {
+      this.#cachedTokens = Math.max(this.#promptLength - this.computedTokens, 0);
+      metrics.firstToken(nowUs - this.#lastTokenUs, this.#promptLength, this.#cachedTokens);
+    } else {
+      metrics.nextToken(nowUs - this.#lastTokenUs);
+    }
+    this.#lastTokenUs = nowUs;
+  }
+
+  /** Every response has every output, because an ensemble needs each one that it maps. */
+  #send(reason: string): void {
+    const values: Record<keyof typeof OUTPUTS, string | number> = {
+      text_output: this.#text,
+      finish_reason: reason,
+      num_input_tokens: this.#promptLength,
+      num_cached_tokens: this.#cachedTokens,
+      num_output_tokens: this.#count,
+      logprobs: JSON.stringify(this.#logprobs),
+    };
+    const outputs = (this.#call.request.outputs as (keyof typeof OUTPUTS)[]).map((name): Tensor => {
+      const value = values[name];
+      const data =
+        typeof value === "string" ? packStrings([value]) : Buffer.from(Uint32Array.of(value).buffer);
+      return { name, datatype: OUTPUTS[name], shape: this.#parts.plan.shape, data };
+    });
+    this.#call.respond(
+      { outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined },
+      reason !== "",
+    );
+    this.#text = "";
+    this.#count = 0;
+    this.#logprobs = [];
+  }
+}

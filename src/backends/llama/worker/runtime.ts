@@ -1,0 +1,143 @@
+import { systemClock, US_PER_SECOND } from "../../../base/clock.ts";
+import { Recent } from "../../../base/recent.ts";
+import { cancellation, invalid, quote, toStatus } from "../../../base/status.ts";
+import { OWN_PARAMETERS } from "../../../config/own-parameters.ts";
+import { errorResponse } from "../../../contract/inference.ts";
+import { compileForm } from "../../../grammar/compile.ts";
+import type { Form } from "../../../grammar/form.ts";
+import type { Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
+import type { ServerApi } from "../../../worker/child/server-api.ts";
+import { Completion, type CompletionParts } from "./completion.ts";
+import { type CompletionRequest, type Defaults, readRequest } from "./request.ts";
+import type { Scheduler } from "./scheduler.ts";
+
+const REPORT_EVERY_US = US_PER_SECOND / 10;
+/** A request that did not fit may leave the queue, so the next is tried after this even if none has ended. */
+const RETRY_US = US_PER_SECOND / 2;
+/** For the server to offer the next call, so that those which came together start in one step. */
+const NEXT_OFFER_MS = 2;
+const GRAMMAR_CACHE_CHARACTERS = 8 * 1024 * 1024;
+
+export interface RuntimeParts extends Omit<CompletionParts, "ended" | "clock"> {
+  readonly scheduler: Scheduler;
+  readonly server: ServerApi;
+  readonly defaults: Defaults;
+}
+
+/** Admits calls, and runs steps between the turns of the event loop, in which cancellations and pauses arrive. */
+export class LlamaRuntime implements Runtime, Disposable {
+  readonly #parts: RuntimeParts & CompletionParts;
+  /** An agent sends the same tools with every turn, and no token is made while they compile. */
+  readonly #grammars = new Recent<string>(GRAMMAR_CACHE_CHARACTERS);
+  #cancelStep: (() => void) | undefined;
+  #fullUntilUs = 0;
+  #reportedUs = 0;
+  #said = "";
+
+  constructor(parts: RuntimeParts) {
+    const ended = (): void => {
+      this.#fullUntilUs = 0;
+    };
+    this.#parts = { ...parts, clock: systemClock, ended };
+    this.#report();
+  }
+
+  async execute([call]: readonly WorkerCall[]): Promise<void> {
+    if (!call) return;
+    try {
+      await this.#admit(call);
+    } catch (thrown) {
+      call.respond(errorResponse(toStatus(thrown)), true);
+    }
+    this.#proceed(call.queue?.hasMore === true && this.#hasRoom());
+  }
+
+  [Symbol.dispose](): void {
+    this.#cancelStep?.();
+  }
+
+  async #admit(call: WorkerCall): Promise<void> {
+    const { scheduler, defaults, vocabulary } = this.#parts;
+    const request = readRequest(call.request, defaults, vocabulary.size);
+    const grammar = request.form && this.#compile(request.form);
+    const prompt = await this.#encode(request);
+    if (call.cancelled) throw cancellation();
+    const completion = new Completion(call, request, prompt, grammar, this.#parts);
+    if (!scheduler.add(completion)) {
+      completion[Symbol.dispose]();
+      call.decline();
+      this.#fullUntilUs = systemClock.nowUs() + RETRY_US;
+      return;
+    }
+    call.changed = () => {
+      this.#fullUntilUs = 0;
+      if (call.cancelled) {
+        scheduler.remove(completion);
+        completion.fail(cancellation());
+      }
+      this.#proceed(false);
+    };
+  }
+
+  #compile(form: Form): string {
+    const key = JSON.stringify(form);
+    const known = this.#grammars.get(key);
+    if (known) return known;
+    const grammar = compileForm(form);
+    this.#grammars.add(key, grammar, grammar.length);
+    return grammar;
+  }
+
+  /** The first words are OpenAI's, which clients look for. */
+  async #encode({ prompt, literal }: CompletionRequest): Promise<number[]> {
+    const { vocabulary, contextLength, plan } = this.#parts;
+    const isHopeless = prompt.length > contextLength * vocabulary.longestTokenBytes;
+    const tokens = isHopeless ? undefined : await vocabulary.encode(prompt, literal);
+    if (tokens?.length === 0)
+      throw invalid(`the prompt is empty, and model ${quote(plan.model)} has no token to start from`);
+    if (tokens && tokens.length < contextLength) return tokens;
+    throw invalid(
+      `This model's maximum context length is ${contextLength} tokens. However, the prompt has ` +
+        `${tokens?.length ?? "more than that"}, which leaves no room for an answer. Shorten it, or raise the ` +
+        `parameter '${OWN_PARAMETERS.contextLength}' of model ${quote(plan.model)}.`,
+    );
+  }
+
+  #hasRoom(): boolean {
+    return this.#parts.scheduler.hasFreeSlot && systemClock.nowUs() >= this.#fullUntilUs;
+  }
+
+  #proceed(expectsOffer: boolean): void {
+    this.#report();
+    this.#cancelStep?.();
+    this.#cancelStep = undefined;
+    if (!this.#parts.scheduler.hasWork) return;
+    if (expectsOffer) {
+      const timer = setTimeout(this.#step, NEXT_OFFER_MS);
+      this.#cancelStep = () => clearTimeout(timer);
+    } else {
+      const immediate = setImmediate(this.#step);
+      this.#cancelStep = () => clearImmediate(immediate);
+    }
+  }
+
+  readonly #step = (): void => {
+    const { scheduler, server } = this.#parts;
+    server.flush();
+    scheduler.step();
+    this.#proceed(false);
+    server.flush();
+  };
+
+  #report(): void {
+    const { scheduler, server, metrics } = this.#parts;
+    const message = { op: "steps", hasRoom: this.#hasRoom(), isWorking: scheduler.hasWork } as const;
+    const state = `${message.hasRoom} ${message.isWorking}`;
+    const nowUs = systemClock.nowUs();
+    if (state === this.#said && nowUs - this.#reportedUs < REPORT_EVERY_US && message.isWorking) return;
+    this.#said = state;
+    this.#reportedUs = nowUs;
+    metrics.report(scheduler);
+    server.notify(message);
+  }
+}

@@ -1,0 +1,40 @@
+import type { AnswerLayout } from "../../../chat/answer-reader.ts";
+import type { Conversation } from "../../../chat/conversation.ts";
+import type { ChatPrompt } from "../../../chat/template.ts";
+
+export interface Logprob {
+  readonly token: string;
+  readonly logprob: number;
+  readonly bytes: readonly number[];
+}
+
+export interface TokenLogprobs extends Logprob {
+  readonly top_logprobs: readonly Logprob[];
+}
+
+/** What one call asks of a model, beside the client's sampling settings. */
+export interface Task {
+  readonly text: string;
+  /** More members of `sampling_parameters`. */
+  readonly parameters: Readonly<Record<string, unknown>>;
+  readonly layout: AnswerLayout;
+}
+
+/** What runs a language model, and so what it takes in `sampling_parameters` and how it answers. */
+export interface Engine {
+  /** Whether an answer without a limit runs until the context is full. Otherwise it is given one. */
+  readonly needsNoLimit: boolean;
+  /** Throws for what it cannot enforce. `fields` name the parts of the request, for errors. */
+  chatTask(conversation: Conversation, prompt: ChatPrompt, names: FieldNames): Task;
+  /** Of its output `logprobs`, with at most `count` alternatives each. Absent if it gives none. */
+  readLogprobs?(output: Buffer, count: number): TokenLogprobs[];
+}
+
+export interface FieldNames {
+  readonly model: string;
+  readonly format: string;
+}
+
+export function layoutOf({ toolChoice }: Conversation, { syntax, reasoning }: ChatPrompt): AnswerLayout {
+  return { reasoning, tools: toolChoice.callable.length > 0 ? { syntax, choice: toolChoice } : undefined };
+}
