@@ -1,6 +1,6 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { link, mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { link, mkdir, readdir, readFile, rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { cacheFolder } from "../base/cache-folder.ts";
 import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
@@ -20,6 +20,7 @@ export interface HubModel extends HubFiles {
 /**
  * Hub models on the local disk. For each model, `files/COMMIT/` has whole files, `partial/COMMIT/` those that
  * are arriving, and `revisions/` the listing that each revision had when it was last fetched in full.
+ * Each quantisation has a listing of its own, so that fetching a newer one leaves the others usable offline.
  */
 export class HubCache {
   readonly #root: string;
@@ -38,14 +39,13 @@ export class HubCache {
 
   /** Asks the hub what the revision is now, unless it is `settled` and the cache knows it. */
   async open(reference: Reference, settled: boolean): Promise<HubModel> {
-    const known = await readListing(this.#listingFile(reference));
     const {
       commit,
       baseModel,
       pipelineTag,
       files,
       isFresh = false,
-    } = await this.#listing(reference, known, settled);
+    } = await this.#listing(reference, settled);
     const byPath = new Map(files.map((file) => [file.path, file]));
     return {
       label: labelOf(reference),
@@ -56,8 +56,7 @@ export class HubCache {
       baseModel,
       isFresh,
       pipelineTag,
-      locate: (path) =>
-        this.#fetch({ id: reference.id, revision: commit }, byPath.get(path) as HubFile, known),
+      locate: (path) => this.#fetch({ id: reference.id, revision: commit }, byPath.get(path) as HubFile),
     };
   }
 
@@ -94,16 +93,15 @@ export class HubCache {
     }
   }
 
-  async #listing(
-    reference: Reference,
-    known: HubSnapshot | undefined,
-    settled: boolean,
-  ): Promise<HubSnapshot & { isFresh?: true }> {
+  async #listing(reference: Reference, settled: boolean): Promise<HubSnapshot & { isFresh?: true }> {
+    const own = await readListing(this.#listingFile(reference));
+    // One file can be asked for in several ways: by default, by its quantisation and by its name.
+    const known = own ?? (await this.#listings(reference, reference.revision))[0];
     if (known && (settled || this.#offline)) return known;
     if (this.#offline) throw this.#notCached(labelOf(reference));
     try {
       const listing = await this.#client.list(reference);
-      if (JSON.stringify(listing) !== JSON.stringify(known)) {
+      if (JSON.stringify(listing) !== JSON.stringify(own)) {
         for (const revision of [listing.commit, reference.revision]) {
           this.#fresh.set(this.#listingFile({ ...reference, revision }), listing);
         }
@@ -116,14 +114,12 @@ export class HubCache {
     }
   }
 
-  async #fetch(model: Reference, file: HubFile, earlier: HubSnapshot | undefined): Promise<string> {
+  async #fetch(model: Reference, file: HubFile): Promise<string> {
     const under = (folder: string): string => join(this.#folderOf(model), folder, model.revision, file.path);
     if (await isWhole(under("files"), file)) return under("files");
     // Most commits change only a model's page.
-    const isKept =
-      hasDigest(file) &&
-      earlier?.files.some(({ path, digest }) => path === file.path && digest === file.digest);
-    if (earlier && isKept) {
+    for (const earlier of hasDigest(file) ? await this.#listings(model) : []) {
+      if (!earlier.files.some(({ path, digest }) => path === file.path && digest === file.digest)) continue;
       await share(join(this.#folderOf(model), "files", earlier.commit, file.path), under("files"));
       if (await isWhole(under("files"), file)) return under("files");
     }
@@ -149,7 +145,26 @@ export class HubCache {
   }
 
   #listingFile(reference: Reference): string {
-    return join(this.#folderOf(reference), "revisions", `${encodeURIComponent(reference.revision)}.json`);
+    const { revision, quant } = reference;
+    // A digest, because a file's name may be too long to be part of another.
+    const variant =
+      quant === undefined || isCommit(revision)
+        ? ""
+        : `@${createHash("sha256").update(quant.toUpperCase()).digest("hex").slice(0, 16)}`;
+    return join(this.#folderOf(reference), "revisions", `${encodeURIComponent(revision)}${variant}.json`);
+  }
+
+  /** All that are remembered of a model, or of one revision of it. */
+  async #listings(model: Reference, revision?: string): Promise<HubSnapshot[]> {
+    const folder = join(this.#folderOf(model), "revisions");
+    const found: HubSnapshot[] = [];
+    for (const name of (await readdir(folder).catch(() => [])).sort()) {
+      const [, encoded] = /^([^@]+)(@\w+)?\.json$/.exec(name) ?? [];
+      if (!encoded || (revision !== undefined && encoded !== encodeURIComponent(revision))) continue;
+      const listing = await readListing(join(folder, name));
+      if (listing) found.push(listing);
+    }
+    return found;
   }
 }
 

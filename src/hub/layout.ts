@@ -118,7 +118,7 @@ function ensembleFolder(
   const tokens = same(...plan.inputs.map(({ name }) => name));
   return {
     "config.pbtxt": lines(
-      `# From ${origin.replace(/\p{Cc}/gu, " ")}`,
+      originLine(origin),
       'platform: "ensemble"',
       `max_batch_size: ${MAX_TEXTS_IN_REQUEST}`,
       ...declarations,
@@ -218,17 +218,21 @@ function typescriptConfig(parameters: StepParameters, declarations: readonly str
   );
 }
 
-function parameterLines(parameters: StepParameters): string[] {
+export function originLine(origin: string): string {
+  return `# From ${origin.replace(/\p{Cc}/gu, " ")}`;
+}
+
+export function parameterLines(parameters: StepParameters): string[] {
   return Object.entries(parameters).map(
     ([key, value]) => `parameters { key: ${literal(key)} value { string_value: ${literal(String(value))} } }`,
   );
 }
 
 /** Text from the hub stays text. Protobuf reads JSON's escapes. */
-function literal(text: string): string {
+export function literal(text: string): string {
   return JSON.stringify(text);
 }
 
-function lines(...each: readonly string[]): FileContent {
+export function lines(...each: readonly string[]): FileContent {
   return { text: `${each.join("\n")}\n` };
 }

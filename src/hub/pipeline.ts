@@ -1,15 +1,31 @@
 import { constants } from "node:fs";
-import { copyFile, lstat, mkdir, mkdtemp, readFile, rename, rm, symlink, writeFile } from "node:fs/promises";
+import {
+  chmod,
+  copyFile,
+  link,
+  lstat,
+  mkdir,
+  mkdtemp,
+  readFile,
+  rename,
+  rm,
+  symlink,
+  writeFile,
+} from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import { HubCache, type HubModel } from "./cache.ts";
 import type { Choices } from "./choices.ts";
 import { type HubFiles, type JsonFields, localFiles } from "./files.ts";
+import { ggufFolder } from "./gguf-layout.ts";
+import { ggufModels, isGguf } from "./gguf-models.ts";
 import { type Folder, layout } from "./layout.ts";
 import { planPipeline } from "./plan.ts";
+import { chooseQuant, namesOf, offersGguf } from "./quants.ts";
 import { isCommit, isModelId, PREFIX, parseReference } from "./reference.ts";
 import type { HubReport } from "./report.ts";
+import { MODULES_FILE } from "./sentence-settings.ts";
 
 export interface PipelineOptions extends Choices {
   /** Links cost nothing, but the repository then needs the cache. */
@@ -21,8 +37,8 @@ const TEMPLATES = fileURLToPath(new URL("../../pipeline", import.meta.url));
 const TRAINED_WEIGHTS = /^(model.*\.safetensors|pytorch_model.*\.bin)$/;
 
 /**
- * Adds to a repository the models that make `source` take text, and returns the name of their ensemble.
- * `source` is `hf:OWNER/NAME[@REVISION]`, or a folder in the hub's layout.
+ * Adds to a repository the models that make `source` take text, and returns the name that clients call.
+ * `source` is `hf:OWNER/NAME[:QUANT][@REVISION]`, or a folder in the hub's layout.
  */
 export async function writePipeline(
   source: string,
@@ -30,11 +46,13 @@ export async function writePipeline(
   options: PipelineOptions,
   report: HubReport,
 ): Promise<string> {
-  const { files, origin, findOriginal, remember } = await openSource(source, report);
+  const opened = await openSource(source, report);
+  const { files, origin, isCached, findOriginal, remember } = opened;
   const name = options.name ?? (files.name.replace(/^\.+/, "") || "model");
   await refuseTaken(repository, [name]);
-  const plan = await planPipeline(files, findOriginal, options, report);
-  const models = layout(name, plan, origin);
+  const models = meansGguf(opened, options)
+    ? new Map([[name, planGguf(opened, options, report)]])
+    : layout(name, await planPipeline(files, findOriginal, options, report), origin);
   await refuseTaken(repository, [...models.keys()]);
   const located = new Map<string, string>();
   for (const content of [...models.values()].flatMap((folder) => Object.values(folder))) {
@@ -42,7 +60,12 @@ export async function writePipeline(
   }
   await remember();
   try {
-    await writeModels(repository, models, located, options);
+    await writeModels(
+      repository,
+      models,
+      located,
+      options.weights === "link" ? symlink : isCached ? takeFromCache : copy,
+    );
   } catch (error) {
     throw invalid(`cannot write to ${quote(repository)}: ${messageOf(error)}`);
   }
@@ -52,6 +75,8 @@ export async function writePipeline(
 interface PipelineSource {
   readonly files: HubFiles;
   readonly origin: string;
+  readonly isCached: boolean;
+  readonly quant?: string | undefined;
   findOriginal(config: JsonFields): Promise<HubFiles | undefined>;
   remember(): Promise<void>;
 }
@@ -59,7 +84,13 @@ interface PipelineSource {
 async function openSource(source: string, report: HubReport): Promise<PipelineSource> {
   if (!source.startsWith(PREFIX)) {
     const files = await localFiles(source);
-    return { files, origin: files.label, findOriginal: async () => undefined, remember: async () => {} };
+    return {
+      files,
+      origin: files.label,
+      isCached: false,
+      findOriginal: async () => undefined,
+      remember: async () => {},
+    };
   }
   const reference = parseReference(source);
   const cache = new HubCache(process.env, report);
@@ -68,12 +99,37 @@ async function openSource(source: string, report: HubReport): Promise<PipelineSo
   return {
     files,
     origin: `${PREFIX}${files.id}@${files.commit}`,
+    isCached: true,
+    quant: reference.quant,
     async findOriginal(config) {
       const id = originalOf(files, config);
       return id === undefined ? undefined : cache.openIfOffered(id, isPinned || !files.isFresh);
     },
     remember: () => cache.remember(),
   };
+}
+
+/** Unless a quantisation is named, ONNX files win, and a sentence-transformers model is no language model. */
+function meansGguf({ files: { paths }, quant }: PipelineSource, { task, onnxFile }: Choices): boolean {
+  const isPipeline = paths.some((path) => path.endsWith(".onnx") || path === MODULES_FILE);
+  if (quant === undefined && (isPipeline || !offersGguf(paths))) return false;
+  if (task || onnxFile) throw invalid("--task and --onnx-file are for ONNX weights, not for a GGUF model.");
+  return true;
+}
+
+function planGguf(
+  { files, origin, isCached, quant }: PipelineSource,
+  { weights }: PipelineOptions,
+  report: HubReport,
+): Folder {
+  const model = chooseQuant(files, quant);
+  const all = ggufModels(files.paths);
+  const others = isCached && quant === undefined && all.length > 1;
+  report.info(
+    `taking ${quote(model.parts[0])} of ${files.label}` +
+      (others ? `. To choose, write hf:${files.id}:QUANT with one of ${namesOf(all, all)}` : ""),
+  );
+  return ggufFolder(model, origin, isCached && weights === "link");
 }
 
 /**
@@ -100,7 +156,7 @@ async function writeModels(
   repository: string,
   models: ReadonlyMap<string, Folder>,
   located: ReadonlyMap<string, string>,
-  { weights }: PipelineOptions,
+  place: (source: string, target: string) => Promise<void>,
 ): Promise<void> {
   await mkdir(repository, { recursive: true });
   const draft = await mkdtemp(join(repository, ".pull-"));
@@ -113,12 +169,26 @@ async function writeModels(
         // Not copyFile: an installed package may be read-only, and the copy is there to be edited.
         else if ("template" in content)
           await writeFile(target, await readFile(join(TEMPLATES, content.template)));
-        else if (weights === "link") await symlink(located.get(content.hub) as string, target);
-        else await copyFile(located.get(content.hub) as string, target, constants.COPYFILE_FICLONE);
+        else await place(located.get(content.hub) as string, target);
       }
     }
     for (const name of models.keys()) await rename(join(draft, name), join(repository, name));
   } finally {
     await rm(draft, { recursive: true, force: true });
   }
+}
+
+function copy(source: string, target: string): Promise<void> {
+  return copyFile(source, target, constants.COPYFILE_FICLONE);
+}
+
+/**
+ * A GGUF file takes gigabytes, so on the cache's disk it becomes a hard link. That is read-only, because a write
+ * to it would reach the cache.
+ */
+async function takeFromCache(source: string, target: string): Promise<void> {
+  if (!isGguf(source)) return copy(source, target);
+  await chmod(source, 0o444)
+    .then(() => link(source, target))
+    .catch(() => copy(source, target));
 }

@@ -3,6 +3,7 @@ import { invalid, quote } from "../base/status.ts";
 import type { Choices, Task } from "./choices.ts";
 import { type HubFiles, type JsonFields, readJson } from "./files.ts";
 import { embeddingHead, type Head, labelsOf, type StepParameters, scoringHead } from "./head.ts";
+import { ggufAdvice } from "./quants.ts";
 import type { HubReport } from "./report.ts";
 import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "./sentence-settings.ts";
 import { exportAdvice, findBeside, findWeights, type Weights } from "./weights.ts";
@@ -30,6 +31,8 @@ const TASKS_BY_TAG: ReadonlyMap<string, Task> = new Map([
   ["text-classification", "classification"],
   ["text-ranking", "reranking"],
 ]);
+/** A tag, or an architecture. */
+const GENERATES_TEXT = /^(text-generation|image-text-to-text)$|ForCausalLM$|LMHeadModel$/;
 const DEFAULT_MAX_TOKENS = 512;
 /** Tokenizers without a limit give 1e30. */
 const NO_LIMIT = 1e6;
@@ -91,8 +94,15 @@ function taskOf(files: HubFiles, config: JsonFields): Task {
   }
   if (tagged) return tagged;
   if (!files.pipelineTag && !/For[A-Z]|LMHead/.test(architecture)) return "embedding";
+  const kind = files.pipelineTag ?? architecture;
+  if (GENERATES_TEXT.test(kind)) {
+    throw invalid(
+      `${files.label} is a model for ${quote(kind)}. ${ggufAdvice(files)} ` +
+        "If it is meant for embeddings, classification or reranking, say so with --task.",
+    );
+  }
   throw invalid(
-    `${files.label} is a model for ${quote(files.pipelineTag ?? architecture)}. ${SERVED} ` +
+    `${files.label} is a model for ${quote(kind)}. ${SERVED} ` +
       "If it is one of those, say so with --task; otherwise serve it as a .onnx file or from a Python model.",
   );
 }

@@ -6,6 +6,8 @@ export interface Reference {
   readonly id: string;
   /** A branch, a tag or a commit. */
   readonly revision: string;
+  /** Which of its GGUF models: a quantisation, or a file's name. */
+  readonly quant?: string | undefined;
 }
 
 export const PREFIX = "hf:";
@@ -21,13 +23,13 @@ export function isCommit(text: string): boolean {
 }
 
 export function parseReference(text: string): Reference {
-  const [, id = "", revision = DEFAULT_REVISION] = /^hf:(?:\/\/)?([^@]*)(?:@(.*))?$/s.exec(text) ?? [];
-  if (!isModelId(id) || !/^\w[\w./+-]{0,79}$/.test(revision)) {
-    throw invalid(
-      `${quote(text)} is not the name of a hub model. Write hf:OWNER/NAME or hf:OWNER/NAME@REVISION.`,
-    );
+  // The quantisation may come before the revision or after it.
+  const [, id = "", before, revision = DEFAULT_REVISION, after] =
+    /^hf:(?:\/\/)?([^:@]*)(?::([^:@]+))?(?:@([^:]*)(?::([^:@]+))?)?$/.exec(text) ?? [];
+  if (!isModelId(id) || !/^\w[\w./+-]{0,79}$/.test(revision) || (before && after)) {
+    throw invalid(`${quote(text)} is not the name of a hub model. Write hf:OWNER/NAME[:QUANT][@REVISION].`);
   }
-  return { id, revision };
+  return { id, revision, quant: before ?? after };
 }
 
 export function labelOf({ id, revision }: Reference): string {

@@ -1,6 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { backendNamed } from "../backends/table.ts";
+import { ggufModelOf, isGguf } from "../hub/gguf-models.ts";
 import { isClutter, isEnvironment } from "../repository/clutter.ts";
 
 /** The file may lie in a home folder. The nearest files are watched. */
@@ -11,6 +12,7 @@ const MAX_FOLDERS = 50;
 export async function watchedFiles(file: string, backend: string): Promise<string[]> {
   const root = dirname(file);
   const own = basename(file);
+  if (isGguf(own)) return [...ggufModelOf(own).parts];
   const { sources, suffixes = [] } = backendNamed(backend).loneFile ?? {};
   if (!sources) return [own, ...suffixes.map((suffix) => own + suffix)];
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import onnxruntime
 
+from kit.command import finish, start
 from kit.graphs import graph
 from kit.server import HOST
 from kit.waiting import PATIENCE
@@ -16,6 +17,7 @@ from kit.waiting import PATIENCE
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "moon", "of", "neptune", "rings", "small", "οδοσ", "𠮷"]
 HIDDEN = 4
 WEIGHTS = "onnx/model.onnx"
+LARGE = (".onnx", ".gguf")
 
 
 def tokenizer():
@@ -113,6 +115,8 @@ class Hub(ThreadingHTTPServer):
         self.store = store
         self.revisions = store.revisions if store else {}
         self.tokens = {}
+        # The token of each gated model, whose listing is public but hides the checksums.
+        self.gates = {}
         self.seen = []
         # The status and the headers of every answer.
         self.refusal = None
@@ -130,7 +134,7 @@ class Hub(ThreadingHTTPServer):
 
     def ranges(self):
         """The Range header of each request for weights."""
-        return [headers.get("Range") for path, headers in self.seen if path.endswith(".onnx")]
+        return [headers.get("Range") for path, headers in self.seen if path.endswith(LARGE)]
 
     def handle_error(self, *_):
         """Clients are killed on purpose."""
@@ -158,14 +162,16 @@ class Handler(BaseHTTPRequestHandler):
         if action == "revision":
             return self.answer(200, as_bytes(info))
         if action == "tree":
-            return self.answer(200, as_bytes([entry(*file) for file in files.items()]))
+            return self.answer(200, as_bytes([entry(*file, name in hub.gates) for file in files.items()]))
+        if name in hub.gates and self.headers["Authorization"] != f"Bearer {hub.gates[name]}":
+            return self.answer(401, **{"X-Error-Code": "GatedRepo"})
         body = files["/".join(rest)]
-        if not path.endswith(".onnx"):
+        if not path.endswith(LARGE):
             return self.answer(200, body)
         if hub.store:
             return self.answer(302, Location=hub.store.url + self.path)
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.honours_ranges else 0
-        return self.answer(206 if start else 200, body[start:], hub.mishaps.pop(0) if hub.mishaps else None)
+        offset = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.honours_ranges else 0
+        return self.answer(206 if offset else 200, body[offset:], hub.mishaps.pop(0) if hub.mishaps else None)
 
     def answer(self, status, body=b"", mishap=None, **headers):
         self.send_response(status)
@@ -179,10 +185,14 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def entry(path, body):
+def entry(path, body, is_gated):
     found = {"type": "file", "path": path, "size": len(body)}
-    if path.endswith(".onnx"):
-        return {**found, "oid": "0" * 40, "lfs": {"oid": hashlib.sha256(body).hexdigest()}}
+    if path.endswith(LARGE):
+        return {
+            **found,
+            "oid": "0" * 40,
+            "lfs": {"oid": "*" * 64 if is_gated else hashlib.sha256(body).hexdigest()},
+        }
     return {**found, "oid": hashlib.sha1(b"blob %d\0%s" % (len(body), body)).hexdigest()}
 
 
@@ -195,3 +205,33 @@ def pausing(at, resume):
         yield body[at:]
 
     return mishap
+
+
+class Puller:
+    """Pulls into a new folder each time, through one cache."""
+
+    def __init__(self, hub, folder):
+        self.folder = folder
+        self.count = 0
+        self.env = {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": str(folder / "cache"), "HF_TOKEN": ""}
+
+    def start(self, source="hf:acme/tiny", *flags, **env):
+        self.count += 1
+        self.into = self.folder / f"pulled{self.count}"
+        return start("pull", source, self.into, *flags, env={**self.env, "HF_HUB_OFFLINE": "", **env})
+
+    def weights(self, *arguments, **env):
+        self.output = finish(self.start(*arguments, **env))
+        return (self.into / "tiny-onnx/1/model.onnx").read_bytes()
+
+    def refusal(self, *arguments, **env):
+        output = finish(self.start(*arguments, **env), 1)
+        lines = [line for line in output.splitlines() if not line.startswith("taking ")]
+        assert lines[0].startswith("error: ") and len(lines) <= 5, output
+        assert not self.into.exists()
+        return output
+
+    def partial_sizes(self):
+        return [
+            path.stat().st_size for end in LARGE for path in self.folder.glob(f"cache/**/partial/**/*{end}")
+        ]

@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from mock_hub import WEIGHTS, Hub, model_files, network, pausing, sentence_files
+from mock_hub import WEIGHTS, Hub, Puller, model_files, network, pausing, sentence_files
 
 from kit.command import finish, start
 from kit.waiting import until
@@ -11,33 +11,6 @@ from kit.waiting import until
 FILES = {**model_files(network()), **sentence_files(mean_tokens=True)}
 UPDATED = {**FILES, WEIGHTS: network(seed=1).SerializeToString()}
 PART = 10_000
-
-
-class Puller:
-    """Pulls into a new folder each time, through one cache."""
-
-    def __init__(self, hub, folder):
-        self.folder = folder
-        self.count = 0
-        self.env = {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": str(folder / "cache"), "HF_TOKEN": ""}
-
-    def start(self, source="hf:acme/tiny", *flags, **env):
-        self.count += 1
-        self.into = self.folder / f"pulled{self.count}"
-        return start("pull", source, self.into, *flags, env={**self.env, "HF_HUB_OFFLINE": "", **env})
-
-    def weights(self, *arguments, **env):
-        self.output = finish(self.start(*arguments, **env))
-        return (self.into / "tiny-onnx/1/model.onnx").read_bytes()
-
-    def refusal(self, *arguments, **env):
-        output = finish(self.start(*arguments, **env), 1)
-        assert output.startswith("error: ") and len(output.splitlines()) <= 5, output
-        assert not self.into.exists()
-        return output
-
-    def partial_sizes(self):
-        return [path.stat().st_size for path in self.folder.glob("cache/**/partial/**/*.onnx")]
 
 
 @pytest.fixture

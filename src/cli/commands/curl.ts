@@ -7,6 +7,9 @@ import type { ServerOptions } from "../../server/options.ts";
 /** Longer lists are made by the shell. */
 const MAX_LISTED_ELEMENTS = 64;
 const SAMPLE_TEXT = "Hello, world";
+const SAMPLE_QUESTION = "Name a moon of Neptune.";
+/** A model may ramble, and the sample should answer soon on a CPU. */
+const SAMPLE_TOKENS = 100;
 
 /** A shell command that sends the model the smallest request that its configuration allows. */
 export function curlLine(config: ModelConfig, address: string, { http, keyFiles }: ServerOptions): string {
@@ -36,6 +39,13 @@ function sampleRequest(config: ModelConfig): { path: string; body: object } {
   const inputs = required.length > 0 ? required : all.slice(0, 1);
   if (embeds(config, inputs)) {
     return { path: "/v1/embeddings", body: { model: config.name, input: SAMPLE_TEXT } };
+  }
+  if (config.backend === "llama") {
+    const messages = [{ role: "user", content: SAMPLE_QUESTION }];
+    return {
+      path: "/v1/chat/completions",
+      body: { model: config.name, messages, max_tokens: SAMPLE_TOKENS },
+    };
   }
   const model = `/v2/models/${encodeURIComponent(config.name)}`;
   const sequence = config.schedulingChoice.case === "sequenceBatching" && {

@@ -42,9 +42,10 @@ export function choicesOf(given: Given): Choices {
 }
 
 const SYNTAX: Syntax = {
-  usage: "despina pull hf:OWNER/NAME[@REVISION] DIR [flags]",
-  description: `Adds a hub model to the repository DIR, as an ensemble that takes text. A local folder in the hub's layout
-can take the place of hf:OWNER/NAME. HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE apply.`,
+  usage: "despina pull hf:OWNER/NAME[:QUANT][@REVISION] DIR [flags]",
+  description: `Adds a hub model to the repository DIR: a GGUF language model, or an ensemble that takes text. QUANT
+picks a GGUF file, such as Q8_0. A local folder in the hub's layout can take the place of hf:OWNER/NAME.
+HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE apply.`,
   operands: ["hf:OWNER/NAME", "DIR"],
   topics: [topic("Flags", CHOICE_FLAGS)],
 };

@@ -3,6 +3,8 @@ import { basename, dirname, extname, join, resolve } from "node:path";
 import { BACKENDS } from "../../backends/table.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
+import { localFiles } from "../../hub/files.ts";
+import { ggufName, isGguf } from "../../hub/gguf-models.ts";
 import { isClutter } from "../../repository/clutter.ts";
 import { foldersIn } from "../../repository/repository.ts";
 import { isS3, parseS3Location } from "../../repository/s3/location.ts";
@@ -10,6 +12,7 @@ import { homeOf } from "../../server/lone-file.ts";
 import type { LoneModel } from "../../server/options.ts";
 import { didYouMean } from "../suggest.ts";
 import { UsageError } from "../usage-error.ts";
+import { firstPart, onlyGguf, refuseUnnamedGguf } from "./gguf-target.ts";
 
 export type ServeTarget = LoneModel | { readonly kind: "repository" } | { readonly kind: "hub" };
 
@@ -21,7 +24,7 @@ const BY_EXTENSION = new Map(
 const SERVABLE = [...BY_EXTENSION].flatMap(([extension, { loneFile }]) =>
   loneFile?.refusal ? [] : extension,
 );
-const KINDS = "a repository, a model's folder, a .onnx, .py, .ts or .js file, or hf:OWNER/NAME";
+const KINDS = "a repository, a model's folder, a .gguf, .onnx, .py, .ts or .js file, or hf:OWNER/NAME";
 const HUB_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"];
 const NAMES_SHOWN = 8;
 const LISTING_TIMEOUT_MS = 120_000;
@@ -55,15 +58,18 @@ export async function findTarget(text: string): Promise<ServeTarget> {
 async function fileTarget(
   path: string,
   text: string,
-  named = basename(path, extname(path)),
+  named = isGguf(path) ? ggufName(path) : basename(path, extname(path)),
 ): Promise<ServeTarget> {
   if (basename(path) === "config.pbtxt") return folderTarget(dirname(path), dirname(text));
   const backend = BY_EXTENSION.get(extname(path));
   if (backend?.loneFile?.refusal) throw new UsageError(backend.loneFile.refusal);
-  if (!backend) throw new UsageError(`${quote(text)} is no kind of model that serve knows. Give ${KINDS}.`);
+  if (!backend) {
+    await refuseUnnamedGguf(path, text);
+    throw new UsageError(`${quote(text)} is no kind of model that serve knows. Give ${KINDS}.`);
+  }
   const inVersionFolder = homeOf(path) !== dirname(path);
   const name = (inVersionFolder && basename(homeOf(path))) || named;
-  return { kind: "file", name, path, backend: backend.name };
+  return { kind: "file", name, path: isGguf(path) ? await firstPart(path) : path, backend: backend.name };
 }
 
 async function folderTarget(path: string, text: string): Promise<ServeTarget> {
@@ -73,9 +79,13 @@ async function folderTarget(path: string, text: string): Promise<ServeTarget> {
   const lone: LoneModel = { kind: "folder", name: basename(path), path };
   if (await hasVersions(path, folders, isConfigured)) return lone;
   if (!isConfigured && entries.includes("config.json") && HUB_FILES.some((name) => entries.includes(name))) {
-    return { kind: "hub" };
+    const { paths } = await localFiles(text);
+    if (!entries.some(isGguf) || paths.some((each) => each.endsWith(".onnx"))) return { kind: "hub" };
   }
-  const file = SERVABLE.map((end) => `model${end}`).find((name) => entries.includes(name));
+  const hasModels = await anyMayBeModel(path, folders);
+  const file =
+    SERVABLE.map((end) => `model${end}`).find((name) => entries.includes(name)) ??
+    (hasModels || entries.some((name) => name.endsWith(".onnx")) ? undefined : onlyGguf(entries, text));
   if (file) return fileTarget(join(path, file), join(text, file), lone.name || "model");
   if (isConfigured) return lone; // An ensemble needs no version folder.
   const model = folders.length === 0 && entries.find((name) => SERVABLE.includes(extname(name)));
@@ -84,8 +94,7 @@ async function folderTarget(path: string, text: string): Promise<ServeTarget> {
       `${quote(text)} holds no model folders. Did you mean despina serve ${shellQuoted(join(text, model))}?`,
     );
   }
-  if (entries.length === 0) return { kind: "repository" };
-  for (const folder of folders) if (await mayBeModel(join(path, folder))) return { kind: "repository" };
+  if (entries.length === 0 || hasModels) return { kind: "repository" };
   throw noModel(
     text,
     entries.map((name) => (folders.includes(name) ? `${name}/` : name)),
@@ -93,9 +102,12 @@ async function folderTarget(path: string, text: string): Promise<ServeTarget> {
 }
 
 /** A model that is laid out wrongly counts, and so does one that is yet to be written: its load says more. */
-async function mayBeModel(folder: string): Promise<boolean> {
-  const entries = await readdir(folder).catch(() => []);
-  return entries.length === 0 || entries.some((name) => /^v?\d+$|^model\.|\.pbtxt$/i.test(name));
+async function anyMayBeModel(path: string, folders: readonly string[]): Promise<boolean> {
+  for (const folder of folders) {
+    const entries = await readdir(join(path, folder)).catch(() => []);
+    if (entries.length === 0 || entries.some((name) => /^v?\d+$|^model\.|\.pbtxt$/i.test(name))) return true;
+  }
+  return false;
 }
 
 function noModel(text: string, found: readonly string[]): UsageError {
@@ -114,7 +126,10 @@ async function hasVersions(
   isConfigured: boolean,
 ): Promise<boolean> {
   for (const folder of folders.filter((name) => VERSION.test(name))) {
-    if (isConfigured || (await readdir(join(path, folder))).some((name) => name.startsWith("model.")))
+    if (
+      isConfigured ||
+      (await readdir(join(path, folder))).some((name) => name.startsWith("model.") || isGguf(name))
+    )
       return true;
   }
   return false;
@@ -132,7 +147,7 @@ async function notFound(text: string): Promise<UsageError> {
   const neighbours = await readdir(folder).catch(() => undefined);
   const hint =
     didYouMean(basename(text), neighbours ?? [], folder === "." ? "" : join(folder, "/")) ||
-    (!neighbours && /^\w[\w.-]*\/[\w.-]+$/.test(text)
+    (!neighbours && /^\w[\w.-]*\/[\w.-]+(:[\w.-]+)?$/.test(text)
       ? ` For the hub's model, write hf:${text}`
       : ` Give ${KINDS}.`);
   return new UsageError(`${quote(text)} does not exist.${hint}`);
