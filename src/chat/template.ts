@@ -1,6 +1,7 @@
-import { Template } from "@huggingface/jinja";
+import type { Template } from "@huggingface/jinja";
 import type { Conversation, Message, ResponseFormat, Tool } from "./conversation.ts";
 import type { ChatFormat } from "./format.ts";
+import { compileTemplate } from "./jinja.ts";
 import { LiteralMarker, type Prompt } from "./literal.ts";
 import { type ReasoningMarks, reasoningAfter } from "./reasoning.ts";
 import { describeTools, withToolsAsText } from "./tools/described.ts";
@@ -41,11 +42,9 @@ export class ChatRenderer {
 
   /** Throws if the template is not Jinja. */
   constructor(format: ChatFormat & { readonly source: string }) {
-    // Python's Jinja does the same to line ends.
-    const compile = (source: string): Template => new Template(source.replace(/\r\n?/g, "\n"));
     this.#format = format;
-    this.#plain = compile(format.source);
-    this.#forTools = format.toolSource === undefined ? this.#plain : compile(format.toolSource);
+    this.#plain = compileTemplate(format.source);
+    this.#forTools = format.toolSource === undefined ? this.#plain : compileTemplate(format.toolSource);
     this.#marker = new LiteralMarker(format.controlTokens);
     this.#hasSystemRole = this.#probe([{ role: "system", content: WITNESS }, QUESTION], []).includes(WITNESS);
     const probed = this.#probe(PROBE, [PROBE_TOOL]);
@@ -53,9 +52,25 @@ export class ChatRenderer {
   }
 
   /** Throws what the template raises, such as that roles must alternate. */
-  render({ messages, tools, format, variables }: Conversation): ChatPrompt {
+  render(conversation: Conversation): ChatPrompt {
+    const { tools } = conversation;
     const own = this.#syntax;
-    const syntax = own && (own.isExact || !tools.some(({ strict }) => strict)) ? own : undefined;
+    if (!own || (!own.isExact && tools.some(({ strict }) => strict)))
+      return this.#renderIn(undefined, conversation);
+    try {
+      return this.#renderIn(own, conversation);
+    } catch (error) {
+      // Many templates fail on a schema with a union, or on a call whose arguments were cut short.
+      if (tools.length === 0) throw error;
+      return this.#renderIn(undefined, conversation);
+    }
+  }
+
+  /** Without a syntax of the template's own, tools are described as text. */
+  #renderIn(
+    syntax: ToolSyntax | undefined,
+    { messages, tools, format, variables }: Conversation,
+  ): ChatPrompt {
     const instructions = [
       !syntax && tools.length > 0 && describeTools(tools),
       format?.isShown && describeFormat(format),
