@@ -11,6 +11,7 @@ import pytest
 import requests
 import yaml
 
+from kit.gguf_models import write_random
 from kit.gpus import compile_stand_in_driver
 from kit.metrics import metrics_page
 from kit.models import COPY, model_source, words
@@ -47,6 +48,7 @@ def models(repository):
         self.words = self.family.Metric(labels={{"text": "{UNRULY}"}})
     """
     write_model(repository, "cached", cached, model_source('return reply(Y=value(request, "X"))', setup))
+    write_random(repository / "language/1/model.gguf")
 
 
 def send_traffic(server):
@@ -54,6 +56,7 @@ def send_traffic(server):
         ok(infer(server, model, tensor("X", "INT32", np.ones((1, 2), int).tolist())))
     for text in ("a b", "boom"):
         post(server, "/v2/models/words/generate_stream", {"text_input": text})
+    ok(post(server, "/v2/models/language/generate", {"text_input": "Hello", "parameters": {"max_tokens": 4}}))
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +96,7 @@ def query(server, tmp_path_factory):
             until(lambda: ask("up == 1"), what="a scrape", interval=0.1)
             send_traffic(server)
             until(lambda: ask("rate(nv_inference_request_failure[1m]) > 0"), what="the traffic", interval=0.1)
+            until(lambda: ask("rate(despina_generated_tokens_total[1m]) > 0"), what="tokens", interval=0.1)
             yield ask
         finally:
             process.kill()
@@ -146,6 +150,12 @@ def test_a_panel_shows_numbers(query, title):
     for target in PANELS[title]:
         results = assert_answers(query, target["expr"], labels_in(target["legendFormat"]))
         assert any(result["value"][1] != "NaN" for result in results)
+
+
+def test_the_dashboard_shows_every_token_metric():
+    names = re.findall(r'"(despina_\w+)"', (CHECKOUT / "src/metrics/token-families.ts").read_text())
+    shown = " ".join(target["expr"] for targets in PANELS.values() for target in targets)
+    assert names and [name for name in names if name not in shown] == []
 
 
 def test_the_dashboards_variables_have_values(query):
