@@ -12,7 +12,7 @@ from .footprint import BUDGET, MIB
 from .grpc_client import open_channel, over_calls, over_stream
 from .http_client import Pace, over_http
 from .jobs import Job
-from .models import EXECUTE_TIMEOUT_SECS, Model
+from .models import EXECUTE_TIMEOUT_SECS, WIDE_TOKEN_BYTES, Model
 from .relay import stalling_relay
 from .run import PATIENCE, Run, until
 from .verdict import OVER_BUDGET, Conduct
@@ -23,18 +23,22 @@ PART = 1 << 14  # Elements in one response of a stream: 64 KiB.
 FLOOD = 8 * BUDGET  # Bytes that a client asks for and never reads.
 UNREAD_ANSWER = 8 * MIB  # More than the kernel buffers for a connection.
 UPLOADS = 16
+LONGEST_ANSWER = 900  # Tokens, which leaves room for a prompt.
 
 
 async def send(run: Run, jobs: list[Job], over_grpc: bool, pace: Pace | None = None) -> None:
     """On one connection of their own."""
     if not over_grpc:
-        return await over_http(run.server.http, jobs, pipelined=True, pace=pace)
+        return await over_http(run.server.http, jobs, pipelined=True, pace=pace, chat=jobs[0].tag % 2 == 0)
     async with open_channel(run.server.grpc, small_buffer=True) as channel:
         await over_stream(channel, jobs, pace)
 
 
 def jobs_for(model: Model, size: int, answer_size: int) -> list[Job]:
-    """Jobs whose answers come to `size` bytes."""
+    """Jobs whose answers come to `size` bytes, or to as many tokens as would if they were wide."""
+    if model.is_language:
+        tokens = size // WIDE_TOKEN_BYTES
+        return [Job(model, 4, min(tokens, LONGEST_ANSWER)) for _ in range(max(tokens // LONGEST_ANSWER, 1))]
     if model.decoupled:
         return [Job(model, PART, size // (4 * PART))]
     return [Job(model, answer_size // 4 // model.repeat) for _ in range(size // answer_size)]

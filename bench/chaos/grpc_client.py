@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import json
 
 import grpc
 import numpy as np
 from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import deserialize_bytes_tensor, serialize_byte_tensor
 
 from kit.rpc import grpc_request
 
@@ -71,6 +73,8 @@ async def over_stream(channel: grpc.aio.Channel, jobs: list[Job], pace: Pace | N
                 job.answers.reject("misordered", f"{response.id} was answered when {due} was due")
             if message.error_message:
                 job.errors.append(Error(IN_STREAM, message.error_message))
+            elif response.outputs and job.model.is_language:
+                job.answer_text(_text_of(response))
             elif response.outputs:
                 job.answer(_values_of(response))
             if response.parameters["triton_final_response"].bool_param:
@@ -83,6 +87,8 @@ async def over_stream(channel: grpc.aio.Channel, jobs: list[Job], pace: Pace | N
 
 
 def _encode(job: Job, step: int) -> service_pb2.ModelInferRequest:
+    if job.model.is_language:
+        return _encode_prompt(job)
     request_id, values, parameters = job.send(step)
     if job.model.decoupled:
         parameters["triton_enable_empty_final_response"] = True
@@ -93,6 +99,27 @@ def _encode(job: Job, step: int) -> service_pb2.ModelInferRequest:
         request.ClearField("raw_input_contents")
         request.inputs[0].contents.int_contents.extend(values.tolist())
     return request
+
+
+def _encode_prompt(job: Job) -> service_pb2.ModelInferRequest:
+    prompt, settings = job.send_prompt()
+    texts = {"text_input": prompt, "sampling_parameters": json.dumps(settings)}
+    tensors = (
+        (name, "BYTES", [1], serialize_byte_tensor(np.array([text], object)).item())
+        for name, text in texts.items()
+    )
+    return grpc_request(
+        job.model.name,
+        *tensors,
+        ("stream", "BOOL", [1], b"\1"),
+        id=job.request_id(0),
+        parameters={"triton_enable_empty_final_response": {"bool_param": True}},
+    )
+
+
+def _text_of(response: service_pb2.ModelInferResponse) -> str:
+    at = [output.name for output in response.outputs].index("text_output")
+    return deserialize_bytes_tensor(response.raw_output_contents[at]).item().decode()
 
 
 def _values_of(response: service_pb2.ModelInferResponse) -> np.ndarray:

@@ -30,15 +30,26 @@ async def connect(
 
 
 async def over_http(
-    address: str, jobs: list[Job], binary: bool = True, pipelined: bool = False, pace: Pace | None = None
+    address: str,
+    jobs: list[Job],
+    binary: bool = True,
+    pipelined: bool = False,
+    pace: Pace | None = None,
+    chat: bool = False,
+    streamed: bool = True,
 ) -> None:
+    """`chat` and `streamed` choose the route to a language model."""
     requests = [(job, step) for job in jobs for step in range(job.requests)]
     writer = None
     try:
         reader, writer = await connect(address, small_buffer=pace is not None)
         for batch in [requests] if pipelined else [[request] for request in requests]:
-            for request in batch:
-                writer.write(_encode(*request, binary, is_last=request is requests[-1]))
+            for job, step in batch:
+                headers = ["Connection: close"] if (job, step) == requests[-1] else []
+                if job.model.is_language:
+                    writer.write(_encode_prompt(job, chat, streamed, headers))
+                else:
+                    writer.write(_encode(job, step, binary, headers))
             for job, step in batch:
                 await _receive(reader, job, step, pace)
         if extra := await reader.read(200):
@@ -51,9 +62,8 @@ async def over_http(
             writer.transport.abort()
 
 
-def _encode(job: Job, step: int, binary: bool, is_last: bool) -> bytes:
+def _encode(job: Job, step: int, binary: bool, headers: list[str]) -> bytes:
     request_id, values, parameters = job.send(step)
-    headers = ["Connection: close"] if is_last else []
     tensor = {"name": "X", "datatype": "INT32", "shape": [1, values.size]}
     route, data = "infer", b""
     if job.model.decoupled:
@@ -71,6 +81,18 @@ def _encode(job: Job, step: int, binary: bool, is_last: bool) -> bytes:
     return Wire.head("POST", f"/v2/models/{job.model.name}/{route}", *headers) + text + data
 
 
+def _encode_prompt(job: Job, chat: bool, streamed: bool, headers: list[str]) -> bytes:
+    prompt, settings = job.send_prompt()
+    if chat:
+        path = "/v1/chat/completions"
+        document = {"model": job.model.name, "messages": [{"role": "user", "content": prompt}], **settings}
+    else:
+        path = f"/v2/models/{job.model.name}/{'generate_stream' if streamed else 'generate'}"
+        document = {"id": job.request_id(0), "text_input": prompt, "parameters": settings}
+    text = json.dumps({**document, "stream": streamed}).encode()
+    return Wire.head("POST", path, *headers, f"Content-Length: {len(text)}") + text
+
+
 async def _receive(reader: asyncio.StreamReader, job: Job, step: int, pace: Pace | None) -> None:
     if pace:
         await pace()
@@ -79,7 +101,9 @@ async def _receive(reader: asyncio.StreamReader, job: Job, step: int, pace: Pace
     if headers.get("content-type", "").startswith("text/event-stream"):
         async for event in _events(_body(reader, headers)):
             if "error" in event:
-                job.errors.append(Error(IN_STREAM, event["error"]))
+                job.errors.append(Error(IN_STREAM, _message_of(event["error"])))
+            elif job.model.is_language:
+                _accept_text(job, event)
             else:
                 _accept(job, step, event, np.array(event["Y"], np.int32))
             if pace:
@@ -89,7 +113,9 @@ async def _receive(reader: asyncio.StreamReader, job: Job, step: int, pace: Pace
         length = int(headers.get("inference-header-content-length", len(body)))
         document = json.loads(body[:length])
         if (status := first.split()[1]) != "200":
-            job.errors.append(Error(status, document["error"]))
+            job.errors.append(Error(status, _message_of(document["error"])))
+        elif job.model.is_language:
+            _accept_text(job, document)
         elif length < len(body):
             _accept(job, step, document, np.frombuffer(body[length:], np.int32))
         else:
@@ -97,10 +123,28 @@ async def _receive(reader: asyncio.StreamReader, job: Job, step: int, pace: Pace
     job.end_request()
 
 
+def _message_of(error: str | dict) -> str:
+    """OpenAI's routes send an object."""
+    return error if isinstance(error, str) else error["message"]
+
+
 def _accept(job: Job, step: int, document: dict, values: np.ndarray) -> None:
+    _check_id(job, step, document)
+    job.answer(values)
+
+
+def _accept_text(job: Job, document: dict) -> None:
+    if "choices" in document:
+        (choice,) = document["choices"]
+        job.answer_text(choice["delta" if "delta" in choice else "message"].get("content") or "")
+    else:
+        _check_id(job, 0, document)
+        job.answer_text(document["text_output"])
+
+
+def _check_id(job: Job, step: int, document: dict) -> None:
     if document.get("id") != job.request_id(step):
         job.answers.reject("misordered", f"the response to {document.get('id')} came in its place")
-    job.answer(values)
 
 
 async def _body(reader: asyncio.StreamReader, headers: Headers) -> AsyncIterator[bytes]:
@@ -119,6 +163,7 @@ async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict]:
     async for chunk in chunks:
         *events, rest = (rest + chunk).split(b"\n\n")
         for event in events:
-            yield json.loads(event.removeprefix(b"data: "))
+            if event != b"data: [DONE]":
+                yield json.loads(event.removeprefix(b"data: "))
     if rest:
         raise ValueError(f"the stream ended in the middle of an event: {rest[:80]!r}")

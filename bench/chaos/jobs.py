@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .answers import Answers
+from .language_model import PLACES, TOKEN, digit_of, prompt_for
 from .models import Model
 
 # The statuses of errors that have none from their protocol.
@@ -26,7 +27,10 @@ class Error:
 
 
 class Job:
-    """`count` is the length of a stream or a sequence. `width` is that of a stream's parts, or of an input."""
+    """`count` is the length of a stream or a sequence. `width` is that of a stream's parts, or of an input.
+
+    Each token of a language model is one answer.
+    """
 
     def __init__(self, model: Model, width: int, count: int = 1) -> None:
         self.model, self.width, self.count = model, width, count
@@ -43,6 +47,11 @@ class Job:
         edges = {"sequence_id": self.tag, "sequence_start": step == 0, "sequence_end": step == self.count - 1}
         return self.request_id(step), self._input(step), edges if self.model.sequences else {}
 
+    def send_prompt(self) -> tuple[str, dict[str, int]]:
+        """The prompt and the settings of a request to a language model that is about to leave."""
+        self.sent = min(self.sent, time.monotonic())
+        return prompt_for(self.tag), {"max_tokens": self.count, "temperature": 0}
+
     def request_id(self, step: int) -> str:
         return f"{self.tag}-{step}"
 
@@ -50,6 +59,17 @@ class Job:
         if self.errors:
             self.answers.reject("wrong", f"an answer came after the error {self.errors[0]}")
         self.answers.add(values)
+
+    def answer_text(self, text: str) -> None:
+        for start in range(0, len(text), self.model.token_bytes):
+            token = text[start : start + self.model.token_bytes]
+            if len(token) < self.model.token_bytes or not (match := TOKEN.fullmatch(token)):
+                return self.answers.reject("wrong", f"{token[:40]!r} is none of its tokens")
+            weight, place, digit = map(int, match.groups())
+            # Places repeat, so it is taken for the nearest answer that has this one.
+            due = len(self.answers.indexes)
+            index = due + (place - due + PLACES // 2) % PLACES - PLACES // 2
+            self.answer(np.array([0, digit, index]) + weight)
 
     def end_request(self) -> None:
         self.ended_requests += 1
@@ -76,6 +96,8 @@ class Job:
         return values
 
     def expected(self, index: int) -> np.ndarray:
+        if self.model.is_language:
+            return np.array([0, digit_of(self.tag, index), index])
         if self.model.decoupled:
             own = (
                 0 if index % 2 else self.tag

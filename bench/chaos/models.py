@@ -1,7 +1,7 @@
 """The models under test, as the clients know them.
 
 Every model adds its generation's weight to what it is given. A request begins with a zero, so the first
-element of an answer is the sum of the weights that it passed through.
+element of an answer is the sum of the weights that it passed through. A language model spells its weight instead.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 SEQUENCE_SLOTS = 2
 EXECUTE_TIMEOUT_SECS = 5
 WIDE = 1024
+WIDE_TOKEN_BYTES = 1 << 14
 MOST_INSTANCES = 3
 
 
@@ -30,6 +31,12 @@ class Model:
     sequences: bool = False
     has_timeout: bool = False
     config: str = ""
+    # The length of each token's text, if it is a language model.
+    token_bytes: int = 0
+
+    @property
+    def is_language(self) -> bool:
+        return self.backend == "llama"
 
     def may_share_worker(self, other: Model) -> bool:
         return other is self or self.backend == other.backend == "onnxruntime"
@@ -72,5 +79,8 @@ MODELS = {
         Model("ts_bls_stream", "typescript", "relay", ("py_async_stream",), decoupled=True),
         Model("stream_to_cached", "ensemble", calls=("py_async_stream", "py_cached"), decoupled=True),
         Model("stream_to_two", "ensemble", calls=("ts_stream", "py"), decoupled=True),
+        Model("llama", "llama", decoupled=True, has_timeout=True, token_bytes=16),
+        # Its answers outgrow the sockets' buffers, so a slow reader pauses them.
+        Model("llama_wide", "llama", decoupled=True, token_bytes=WIDE_TOKEN_BYTES),
     )
 }

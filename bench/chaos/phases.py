@@ -21,7 +21,7 @@ from .models import MODELS, MOST_INSTANCES
 from .run import PATIENCE, Run, until
 from .schedule import inject_faults
 from .verdict import HUNG, KILLED, SHUTDOWN
-from .workloads import WORKLOADS, traffic
+from .workloads import LONG_ANSWERS, WORKLOADS, traffic
 
 Memory = dict[str, int]
 
@@ -38,6 +38,7 @@ async def all_phases(
         async with traffic(run, "faults"):
             await inject_faults(run, seconds, faults)
         await _call_each_model(run, "after the faults")
+        await _force_preemption(run)
         await _share_workers_again(run)
         await _check_given_back(run, temporary, baseline)
         _check_restarts(run)
@@ -50,6 +51,21 @@ async def all_phases(
 async def _call_each_model(run: Run, client: str) -> None:
     jobs = [Job(model, 4, 2 if model.decoupled or model.sequences else 1) for model in run.models]
     await run.check(client, jobs, over_stream(run.channel, jobs))
+
+
+async def _force_preemption(run: Run) -> None:
+    """Shows that the long answers do what they are for. A count from the faults may have gone with its worker."""
+    model, random = MODELS["llama"], run.random("preemption")
+
+    def preemptions() -> float:
+        return sum(metric(run.server, "despina_preemptions_total", model=model.name))
+
+    async def one_is_preempted() -> bool:
+        await LONG_ANSWERS.once(run, model, random)
+        return preemptions() > before
+
+    before = preemptions()
+    await until(one_is_preempted, "a preemption")
 
 
 async def _share_workers_again(run: Run) -> None:

@@ -13,9 +13,12 @@ from kit.graphs import graph, write_onnx
 from kit.repository import DECOUPLED, ensemble, instances, port, step, write_model
 
 from . import sources
+from .language_model import CONTEXT_LENGTH, write_language_model
 from .models import EXECUTE_TIMEOUT_SECS, MODELS, SEQUENCE_SLOTS, Model, weight
 
 TABLE_SIZE = 1 << 18
+# Small enough that requests wait for a slot, and long answers take each other's cells.
+LANGUAGE_LIMITS = {"despina.threads": 1, "despina.slots": 3, "despina.kv_cache_tokens": CONTEXT_LENGTH}
 PYTORCH_ENV = os.environ.get("PYTORCH_ENV")
 
 
@@ -40,7 +43,7 @@ def write_folder(repository: Path, model: Model) -> None:
         (folder / "model.ts").write_text(head + sources.TYPESCRIPT[model.code])
     elif model.backend == "pytorch":
         (folder / "model.py").write_text(sources.PYTORCH)
-    else:
+    elif model.backend == "onnxruntime":
         # The table is the only tensor that is large enough to go into the external file.
         write_onnx(repository, model.name, _table_graph(model), save_as_external_data=True, location="weight")
     write_config(repository, model, model.instances)
@@ -51,10 +54,12 @@ def write_config(repository: Path, model: Model, count: int) -> None:
     parameters = {
         "despina.execute_timeout_secs": model.has_timeout and EXECUTE_TIMEOUT_SECS,
         "EXECUTION_ENV_PATH": model.backend == "pytorch" and PYTORCH_ENV,
+        **(LANGUAGE_LIMITS if model.is_language else {}),
     }
     lines = [
         f'backend: "{model.backend}" max_batch_size: {_batch_size(model)}',
-        port("input", "X") + port("output", "Y") + instances(count),
+        "" if model.is_language else port("input", "X") + port("output", "Y"),
+        instances(count),
         DECOUPLED if model.decoupled else "",
         model.config,
         *(f'parameters {{ key: "{k}" value {{ string_value: "{v}" }} }}' for k, v in parameters.items() if v),
@@ -66,13 +71,18 @@ def write_weight(repository: Path, model: Model, generation: int, in_place: bool
     """In place, the file is truncated and filled again, as `cp` does it. Otherwise a new one replaces it."""
     value = weight(model.name, generation)
     is_table = model.backend == "onnxruntime"
-    path = repository / model.name / "1" / "weight"
+    path = repository / model.name / "1" / ("model.gguf" if model.is_language else "weight")
     written = path if in_place else repository.parent / f"{model.name}.weight"
-    written.write_bytes(np.full(TABLE_SIZE, value, np.int32).tobytes() if is_table else b"%d" % value)
+    if model.is_language:
+        write_language_model(written, value, model.token_bytes)
+    else:
+        written.write_bytes(np.full(TABLE_SIZE, value, np.int32).tobytes() if is_table else b"%d" % value)
     written.replace(path)
 
 
 def _batch_size(model: Model) -> int:
+    if model.is_language:
+        return 0
     return SEQUENCE_SLOTS if model.sequences else 8
 
 

@@ -48,6 +48,10 @@ def _is_onnx(model: Model) -> bool:
     return model.backend == "onnxruntime"
 
 
+def _is_language(model: Model) -> bool:
+    return model.is_language
+
+
 def _is_wide(model: Model) -> bool:
     return model.repeat > 1
 
@@ -58,6 +62,9 @@ GROUPS = [
         [
             *[Fault(model_faults.reload, _has_workers)] * 3,
             *[Fault(model_faults.resize, _has_workers)] * 2,
+            Fault(model_faults.reload, _is_language),
+            Fault(model_faults.resize, _is_language),
+            Fault(model_faults.overwrite, _is_language),
             Fault(model_faults.overwrite, _is_onnx),
             Fault(model_faults.overwrite, _has_workers),
         ],
@@ -69,6 +76,8 @@ GROUPS = [
         [
             *[Fault(model_faults.kill, _has_workers)] * 5,
             Fault(model_faults.kill, _is_onnx),
+            Fault(model_faults.kill, _is_language),
+            Fault(model_faults.stop_and_continue, _is_language),
             *[Fault(model_faults.stop_and_continue, _has_workers)] * 2,
             Fault(model_faults.crash_loop, _has_workers),
             Fault(model_faults.hang, lambda model: model.has_timeout),
@@ -82,6 +91,9 @@ GROUPS = [
             Fault(bad_clients.slow_reader, lambda model: model.decoupled or _is_wide(model)),
             Fault(bad_clients.unread_stream, _named("py_async_stream")),
             Fault(bad_clients.unread_stream, _named("py_bls_stream")),
+            Fault(bad_clients.slow_reader, _named("llama_wide")),
+            Fault(bad_clients.unread_stream, _named("llama_wide")),
+            Fault(bad_clients.vanishing_clients, _is_language),
             *[Fault(bad_clients.unread_stream, lambda model: model.decoupled)] * 2,
             *[Fault(bad_clients.vanishing_clients, lambda model: model.decoupled)] * 3,
             *[Fault(bad_clients.vanishing_clients, is_plain)] * 3,

@@ -39,6 +39,11 @@ def sequences(shortest: int, longest: int) -> Callable[[Model, Random], list[Job
     ]
 
 
+def long_answers(model: Model, random: Random) -> list[Job]:
+    """Three of them start together, and then outgrow the KV cache."""
+    return [Job(model, 4, random.randint(400, 500)) for _ in range(4)]
+
+
 def mixed(model: Model, random: Random) -> list[Job]:
     """So that answers which are ready wait behind those of a slower model."""
     others = random.sample([other for other in available_models() if not other.sequences], 3)
@@ -74,11 +79,15 @@ def _stream(run: Run, jobs: list[Job]) -> Awaitable[None]:
     return over_stream(run.channel, jobs)
 
 
+LONG_ANSWERS = Workload("gRPC long answers", lambda m: m.name == "llama", long_answers, _stream, 5)
 WORKLOADS = [
     Workload("HTTP JSON", is_plain, some_jobs(3, LARGE_AS_TEXT), _http(binary=False)),
     Workload("HTTP binary", is_plain, some_jobs(3), _http()),
     Workload("HTTP pipelined", lambda m: not m.sequences, some_jobs(6, LARGE_AS_TEXT), _http(pipelined=True)),
     Workload("HTTP generate_stream", lambda m: m.decoupled, some_jobs(2, LARGE_AS_TEXT), _http()),
+    Workload("HTTP generate", lambda m: m.is_language, some_jobs(2), _http(streamed=False)),
+    Workload("HTTP chat", lambda m: m.is_language, some_jobs(2), _http(chat=True, streamed=False)),
+    Workload("HTTP chat stream", lambda m: m.is_language, some_jobs(4), _http(chat=True, pipelined=True)),
     Workload("HTTP sequence", lambda m: m.sequences, some_jobs(1), _http(), 0.3),
     Workload("HTTP pipelined to several models", is_plain, mixed, _http(pipelined=True), 3),
     Workload("gRPC stream to several models", lambda m: True, mixed, _stream, 3),
@@ -89,6 +98,7 @@ WORKLOADS = [
     Workload("gRPC sequences on one stream", lambda m: m.sequences, sequences(1, 20), _stream),
     # Together they have more requests than the 1,024 that a stream may leave unanswered.
     Workload("gRPC long sequences", lambda m: m.sequences, sequences(400, 500), _stream, 10),
+    LONG_ANSWERS,
 ]
 
 
