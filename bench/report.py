@@ -12,6 +12,7 @@ class Settings:
     seconds: int
     workloads: list[str]
     chart: Path | None
+    contenders: list[str]
 
 
 @dataclass(frozen=True)

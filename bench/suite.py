@@ -1,8 +1,9 @@
 """Runs the benchmarks, and prints each figure beside its target. Nothing else should run meanwhile.
 
-npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [section or workload ...]
+npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [--contenders A,B] [section or workload ...]
 
 The native sections need NATIVE_BACKENDS=DIR, which holds Triton's onnxruntime/libtriton_onnxruntime.so.
+The language section measures llama-server and Ollama if LLAMA_SERVER and OLLAMA name those programs.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ SECTIONS = [
     "pressure",
     "peers",
     "embeddings",
+    "language",
 ]
 
 
@@ -40,19 +42,26 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--chart", type=Path)
+    parser.add_argument(
+        "--contenders",
+        type=lambda names: names.split(","),
+        default=[],
+        metavar="A,B",
+        help="in the language section, only these beside Despina:\n"
+        "bare, llama-server-unified, llama-server-split, ollama",
+    )
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in known]:
         parser.error(f"nothing is named {', '.join(unknown)}. Choose from {', '.join(known)}")
-    if not (shutil.which("wrk") and shutil.which("h2load")):
+    if args.names != ["language"] and not (shutil.which("wrk") and shutil.which("h2load")):
         parser.error("wrk and h2load must be on PATH. On Debian and Ubuntu: apt install wrk nghttp2-client")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (most_files, most_files)
     )  # An overload takes 4,000 connections.
 
-    settings = Settings(
-        args.rounds, args.seconds, [name for name in args.names if name in WORKLOADS], args.chart
-    )
+    workloads = [name for name in args.names if name in WORKLOADS]
+    settings = Settings(args.rounds, args.seconds, workloads, args.chart, args.contenders)
     chosen = {"compare" if name in WORKLOADS else name for name in args.names or SECTIONS}
     for section in filter(chosen.__contains__, SECTIONS):
         print(f"\n# {section}", flush=True)

@@ -22,8 +22,10 @@ function installReference() {
 }
 
 build();
-// Both servers run their Python models in this environment, and Triton 2.51 needs NumPy 1.
-const env = installReference();
-const names = process.argv.slice(2).filter((arg) => /^[a-z][\w-]*$/.test(arg));
+const args = process.argv.slice(2);
+// Every option has a value, which is no section's name.
+const names = args.filter((arg, at) => !arg.startsWith("-") && !/^--\w+$/.test(args[at - 1] ?? ""));
+// Both servers run their Python models in Triton's environment, since 2.51 needs NumPy 1. One section has no use for it.
+const env = names.join() === "language" ? pythonEnvironment("models") : installReference();
 if (names.length === 0 || names.includes("peers")) pythonEnvironment("rivals");
 runBench("bench/suite.py", { ...env, RIVALS_BIN: join(ROOT, ".cache/venv/rivals/bin") });
