@@ -13,6 +13,10 @@ wheels=$(mktemp -d)
 version=$(node -p 'require("./vendor/onnxruntime-node/package.json").version')
 pip download --no-cache-dir --no-deps --dest "$wheels" "onnxruntime-gpu==$version"
 node dist/cli/install-cuda/main.js "$wheels"/*.whl
+
+# Above Despina's own folder, where npm would install its development packages too.
+llama=$(node -p 'require("./package.json").optionalDependencies["@node-llama-cpp/linux-x64"]')
+npm install --prefix /opt --no-save --cache "$wheels" "@node-llama-cpp/linux-x64-cuda@$llama"
 rm -r "$wheels"
 
 # The wheel's `cuda` and `cudnn` extras, and cuBLAS, whose version they leave open. pip keeps the versions that

@@ -1,6 +1,6 @@
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { BackendTraits } from "./backend-traits.ts";
-import { OWN_PARAMETERS } from "./own-parameters.ts";
+import { LLAMA_PARAMETERS, OWN_PARAMETERS } from "./own-parameters.ts";
 import { keyPath } from "./paths.ts";
 import type { Problem } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
@@ -40,7 +40,6 @@ function ignoredParameters(config: ModelConfig): IgnoredSetting[] {
     !isRead && Object.hasOwn(config.parameters, key),
     reason,
   ];
-  const { contextLength, kvCacheTokens, slots, threads, gpuLayers } = OWN_PARAMETERS;
   const hasSteps = isEnsemble(config);
   return [
     parameter(
@@ -48,9 +47,7 @@ function ignoredParameters(config: ModelConfig): IgnoredSetting[] {
       hasSteps && config.maxBatchSize > 0,
       "only an ensemble that batches can split.",
     ),
-    ...[contextLength, kvCacheTokens, slots, threads, gpuLayers].map((key) =>
-      parameter(key, config.backend === "llama", "only GGUF models read it."),
-    ),
+    ...LLAMA_PARAMETERS.map((key) => parameter(key, config.backend === "llama", "only GGUF models read it.")),
     ...[OWN_PARAMETERS.executeTimeoutSecs, OWN_PARAMETERS.copyFiles].map((key) =>
       parameter(key, !hasSteps, "set it on the models of the ensemble's steps."),
     ),

@@ -30,6 +30,11 @@ export const OWN_PARAMETERS = {
   gateTimeoutSecs: "despina.gate.timeout_secs",
 } as const;
 
+/** Those of the llama backend. */
+export const LLAMA_PARAMETERS: readonly string[] = (
+  ["contextLength", "kvCacheTokens", "slots", "threads", "gpuLayers"] as const
+).map((key) => OWN_PARAMETERS[key]);
+
 const NAMES: readonly string[] = Object.values(OWN_PARAMETERS);
 const OWNER = "despina";
 const TENSOR = /(IN|OUT)PUT$/;
@@ -37,6 +42,11 @@ const TENSOR = /(IN|OUT)PUT$/;
 /** What comes before the tensor's name. */
 export function prefixOf(name: string): string {
   return name.replace(TENSOR, "");
+}
+
+/** What a parameter is called in `--backend-config`. */
+export function settingNameOf(key: string): string {
+  return key.slice(OWNER.length + 1).replaceAll("_", "-");
 }
 
 /** 0 is no limit. */

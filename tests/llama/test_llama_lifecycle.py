@@ -111,10 +111,10 @@ def test_a_worker_that_dies_or_hangs_fails_only_what_it_was_running(repository, 
     assert waiting.result()["usage"]["completion_tokens"] == 5
 
 
-def test_it_loads_on_demand(repository, serve):
+def test_it_loads_on_demand_with_the_servers_limits(repository, serve):
     configure(write_random(repository / "m/1/model.gguf"))
-    server = serve("--model-control-mode=on-demand")
-    assert complete(server, "m", "a", 2)["usage"]["completion_tokens"] == 2
+    server = serve("--model-control-mode=on-demand", "--backend-config=llama,context-length=16")
+    assert complete(server, "m", "a", 20)["usage"]["completion_tokens"] == 15
 
 
 def test_what_is_wrong_with_a_model_is_named(repository, serve):

@@ -10,7 +10,7 @@ import { Worker } from "../../worker/worker.ts";
 import { usableCores } from "../cores.ts";
 import type { BackendParts } from "../parts.ts";
 import { Spares } from "../spares.ts";
-import { completed, configProblems, limitsOf } from "./complete.ts";
+import { completed, configProblems, limitsOf, withServerLimits } from "./complete.ts";
 import { findModelFiles } from "./files.ts";
 import type { InstancePlan } from "./plan.ts";
 
@@ -26,10 +26,10 @@ export class LlamaBackend implements Backend {
   }
 
   async prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel> {
-    const { workers } = this.#parts;
+    const { workers, backendConfig } = this.#parts;
     const { name, version, models } = source;
     // The tensors are the backend's, not the file's, so turning auto-complete off does not leave them out.
-    const config = completed(source.config);
+    const config = completed(withServerLimits(source.config, backendConfig.get("llama")));
     refuseAny(name, configProblems(config));
     const [file] = (await findModelFiles(source)) as [string];
     const cores = await usableCores();
@@ -52,7 +52,7 @@ export class LlamaBackend implements Backend {
           version,
           file,
           instance,
-          limits: limitsOf(final),
+          limits: limitsOf(config),
           cores,
           decoupled: isDecoupled(final),
           shape: final.maxBatchSize > 0 ? [1, 1] : [1],

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { quote } from "../../base/status.ts";
-import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
+import { LLAMA_PARAMETERS, OWN_PARAMETERS, settingNameOf } from "../../config/own-parameters.ts";
 import { type Complain, complainTo, limitParameter, stringParameter } from "../../config/parameters.ts";
 import type { Problem } from "../../config/problems.ts";
 import { dataTypeNumber } from "../../config/tensor-specs.ts";
@@ -10,6 +10,7 @@ import {
   type ModelConfig,
   ModelInputSchema,
   ModelOutputSchema,
+  ModelParameterSchema,
   ModelTransactionPolicySchema,
 } from "../../generated/model_config_pb.ts";
 import { INPUTS, type Limits, MAX_SEQUENCES, OUTPUTS } from "./plan.ts";
@@ -31,6 +32,19 @@ export function completed(given: ModelConfig): ModelConfig {
       if (side === "output") config.output.push(create(ModelOutputSchema, fields));
       else config.input.push(create(ModelInputSchema, { ...fields, optional: name !== "text_input" }));
     }
+  }
+  return config;
+}
+
+/** A copy with the limits of `--backend-config=llama,slots=4`, where it sets none of its own. */
+export function withServerLimits(
+  given: ModelConfig,
+  settings: ReadonlyMap<string, string> = new Map(),
+): ModelConfig {
+  const config = cloneConfig(given);
+  for (const key of LLAMA_PARAMETERS) {
+    const stringValue = settings.get(settingNameOf(key));
+    if (stringValue !== undefined) config.parameters[key] ??= create(ModelParameterSchema, { stringValue });
   }
   return config;
 }

@@ -1,3 +1,4 @@
+import { LLAMA_PARAMETERS, settingNameOf } from "../../config/own-parameters.ts";
 import { defaultOptions, type ServerOptions } from "../../server/options.ts";
 import { ignored, works } from "../flag.ts";
 import type { Given } from "../given.ts";
@@ -26,6 +27,11 @@ const WORKING = [
     undefined,
     "An instance's threads across operators, unless its model sets them.",
   ),
+  ...LLAMA_PARAMETERS.map((key) =>
+    works(`llama,${settingNameOf(key)}`, integer(0), undefined, `The default of ${key} for GGUF models.`, {
+      ours: true,
+    }),
+  ),
 ];
 
 export const BACKEND_FLAGS = {
@@ -46,7 +52,7 @@ export const BACKEND_FLAGS = {
     "copy-model-files",
     bool,
     defaultOptions().copyModelFiles,
-    "Serve ONNX and TorchScript models from a copy in TMPDIR, so that no write to the repository reaches them.",
+    "Serve ONNX, GGUF and TorchScript models from a copy in TMPDIR, so that no write to the repository reaches them.",
     { ours: true },
   ),
   config: withSettings("backend-config", "[BACKEND,]KEY=VALUE", "A setting for one backend, or for all.", [
