@@ -7,6 +7,7 @@ const env = pythonEnvironment("lint");
 build(); // Examples and pipelines import the package's declarations.
 
 runTool("tsc", ["--noEmit"]);
-for (const project of ["scripts", "examples", "pipeline", "console"]) runTool("tsc", ["--project", project]);
+for (const project of ["scripts", "examples", "pipeline", "console", "bench"])
+  runTool("tsc", ["--project", project]);
 // One run each, because every example model's module is named `model`.
 for (const source of ["python", ...filesIn("examples", ".py")]) run("mypy", [source], { env });

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kit.gguf_models import CHATML, _add_attention, _finish, _writer
+from kit.gguf_models import CHATML, add_attention, finish_writer, start_writer
 
 PLACES, BASE = 8, 4
 CONTEXT_LENGTH = 1024
@@ -38,12 +38,12 @@ def write_language_model(path: Path, weight: int, token_bytes: int) -> None:
     """The first _KEYS dimensions say which keys have been seen, and the next PLACES which place is due."""
     spelled = (f"{weight}:{key // BASE}:{key % BASE}" for key in range(_KEYS))
     pieces = [text.ljust(token_bytes - 1, ".") + ";" for text in spelled]
-    writer = _writer(path, "llama", _WIDTH, 1, CONTEXT_LENGTH, CHATML, pieces)
+    writer = start_writer(path, "llama", _WIDTH, 1, CONTEXT_LENGTH, CHATML, pieces)
     identity = np.eye(_WIDTH, dtype=np.float32)
     zero, keys_only = 0 * identity, identity * (np.arange(_WIDTH) < _KEYS)
     # With no queries, attention is a mean: a key adds 128 / length to its dimension, which is at least 1/8.
     matrices = iter([zero, zero, keys_only, 16 * keys_only, zero, zero, zero])
-    _add_attention(writer, _WIDTH, 1, lambda *shape: next(matrices))
+    add_attention(writer, _WIDTH, 1, lambda *shape: next(matrices))
 
     first_piece = 258
     dimensions = np.full(first_piece + _KEYS, _KEYS)
@@ -56,4 +56,4 @@ def write_language_model(path: Path, weight: int, token_bytes: int) -> None:
         row[place * BASE : (place + 1) * BASE] = -1
         row[key], row[_KEYS + place] = 1, 32
     output[ord(CONFUSED), _KEYS : _KEYS + PLACES] = 32 + 1 / 16
-    _finish(writer, identity[dimensions], output)
+    finish_writer(writer, identity[dimensions], output)

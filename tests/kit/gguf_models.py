@@ -23,7 +23,7 @@ def _spelled(data: bytes) -> str:
     return "".join(chr(byte if byte in _VISIBLE else 256 + _HIDDEN.index(byte)) for byte in data)
 
 
-def _writer(path, architecture, width, layers, context, template, pieces=(), controls=(), parts=1):
+def start_writer(path, architecture, width, layers, context, template, pieces=(), controls=(), parts=1):
     path.parent.mkdir(parents=True, exist_ok=True)
     writer = gguf.GGUFWriter(
         path, architecture, split_max_tensors=0 if parts == 1 else -(-(3 + 9 * layers) // parts)
@@ -52,7 +52,7 @@ def _writer(path, architecture, width, layers, context, template, pieces=(), con
     return writer
 
 
-def _add_attention(writer, width, layers, matrix):
+def add_attention(writer, width, layers, matrix):
     writer.add_feed_forward_length(width)
     writer.add_head_count(HEADS)
     for layer in range(layers):
@@ -87,7 +87,7 @@ def _add_mamba(writer, width, layers, matrix):
             writer.add_tensor(f"blk.{layer}.{name}", tensor)
 
 
-def _finish(writer, embeddings, output) -> Path:
+def finish_writer(writer, embeddings, output) -> Path:
     writer.add_tensor("token_embd.weight", embeddings)
     writer.add_tensor("output_norm.weight", np.ones(embeddings.shape[1], np.float32))
     writer.add_tensor("output.weight", output)
@@ -109,11 +109,11 @@ def write_random(path: Path, seed=0, context=2048, template=CHATML, parts=1, arc
     def matrix(*shape):
         return (random.normal(size=shape) / np.sqrt(shape[-1])).astype(np.float32)
 
-    writer = _writer(path, architecture, width, layers, context, template, parts=parts)
-    (_add_attention if architecture == "llama" else _add_mamba)(writer, width, layers, matrix)
+    writer = start_writer(path, architecture, width, layers, context, template, parts=parts)
+    (add_attention if architecture == "llama" else _add_mamba)(writer, width, layers, matrix)
     output = matrix(258, width) * 4
     output[:32] = output[127:] = 0
-    return _finish(writer, matrix(258, width), output)
+    return finish_writer(writer, matrix(258, width), output)
 
 
 def write_scripted(path: Path, pieces: list[str], template=CHATML, controls=(), context=4096) -> Path:
@@ -121,11 +121,11 @@ def write_scripted(path: Path, pieces: list[str], template=CHATML, controls=(), 
     size = 258 + len(pieces)
     width = 64
     assert len(set(pieces)) == len(pieces) < width
-    writer = _writer(path, "llama", width, 1, context, template, pieces, controls)
-    _add_attention(writer, width, 1, lambda *shape: np.zeros(shape, np.float32))
+    writer = start_writer(path, "llama", width, 1, context, template, pieces, controls)
+    add_attention(writer, width, 1, lambda *shape: np.zeros(shape, np.float32))
     # A token's embedding is its place in the script, and the output names the token for the next place.
     embeddings = np.eye(width, dtype=np.float32)[[0] * 258 + list(range(1, len(pieces) + 1))]
     output = np.zeros((size, width), np.float32)
     for place, token in enumerate([*range(258, size), 257]):
         output[token, place] = 4
-    return _finish(writer, embeddings, output)
+    return finish_writer(writer, embeddings, output)

@@ -140,6 +140,11 @@ const WORKING: [string, string, unknown, string[]?][] = [
     "backendConfig",
     backend("onnxruntime", "inter_op_thread_count"),
   ],
+  ...["context-length", "kv-cache-tokens", "slots", "threads", "gpu-layers"].map((key) => [
+    `--backend-config=llama,${key}=3`,
+    "backendConfig",
+    backend("llama", key),
+  ]),
   ["--gpu-fallback=cpu", "gpuFallback", true],
   ["--rate-limit=execution_count", "rateLimit.enabled", true],
   [
