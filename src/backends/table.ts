@@ -9,6 +9,7 @@ import { findBackendFile } from "./python/code.ts";
 import { PYTHON } from "./python/descriptor.ts";
 import { PYTORCH } from "./pytorch.ts";
 import { TYPESCRIPT } from "./typescript/descriptor.ts";
+import { VLLM } from "./vllm/descriptor.ts";
 
 const TO_ONNX = "Export the model to ONNX, or call it from a Python model.";
 
@@ -38,6 +39,7 @@ export const BACKENDS: readonly BackendDescriptor[] = [
   PYTHON,
   TYPESCRIPT,
   LLAMA,
+  VLLM,
 ];
 
 export const BUILT_IN: readonly string[] = BACKENDS.filter(({ check }) => check).map(({ name }) => name);

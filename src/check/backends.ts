@@ -3,6 +3,8 @@ import type { CompletedConfig, VersionFiles } from "../backends/descriptor.ts";
 import { findBackendFile } from "../backends/python/code.ts";
 import { completesItself } from "../backends/python/descriptor.ts";
 import { BUILT_IN, findBackend, missingBackend } from "../backends/table.ts";
+import { VLLM } from "../backends/vllm/descriptor.ts";
+import { readVllmSettings } from "../backends/vllm/settings.ts";
 import { quote } from "../base/status.ts";
 import type { Findings } from "../config/findings.ts";
 import { suggestName } from "../config/suggest.ts";
@@ -17,19 +19,23 @@ export async function checkBackend(
   const completions = new Map<number, CompletedConfig>();
   if (isEnsemble(config) || config.backend === "") return completions;
   const backend = await findBackend(config.backend, backendDirectory);
-  const { name, check, formats } = backend;
+  const { name, check, alternative } = backend;
   if (check) {
     for (const version of versions)
       completions.set(version, await check({ directory, version, config }, findings));
     return completions;
   }
 
+  if (name === VLLM.name) {
+    for (const version of versions)
+      await findings.attempt("backend", () => readVllmSettings(directory, version));
+  }
   const file = await findBackendFile(name, backendDirectory);
   if (!file) {
     const longer = BUILT_IN.find((known) => known.startsWith(name));
     const fix = longer
       ? `Did you mean ${quote(longer)}?`
-      : formats.length === 0 && suggestName(name, BUILT_IN, "");
+      : alternative === undefined && suggestName(name, BUILT_IN, "");
     const message = fix ? `Despina has no backend ${quote(name)}. ${fix}` : missingBackend(backend).message;
     findings.error(findings.wrote("backend") ? "backend" : "platform", message);
   }

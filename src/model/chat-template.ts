@@ -10,6 +10,12 @@ const TOKENIZER_FILE = "tokenizer_config.json";
 /** How a tokenizer turns messages into a prompt. A fault spoils only chat, so it does not fail the load. */
 export type ChatTemplate = (ChatFormat & { readonly source: string }) | { readonly fault: string };
 
+/** What a backend knows of the tokenizer. */
+interface Elsewhere {
+  readonly found?: ChatFormat | undefined;
+  readonly tokenizerFolder?: string | undefined;
+}
+
 /**
  * Of a model that takes a prompt, from its version's folder, else its own, else what its backend has found.
  * It is read while the model loads, so that it stays the one that belongs to the weights, whatever becomes of the folder.
@@ -18,13 +24,13 @@ export async function readChatTemplate(
   config: ModelConfig,
   directory: string,
   version: number,
-  found?: ChatFormat,
+  { found, tokenizerFolder }: Elsewhere = {},
 ): Promise<ChatTemplate | undefined> {
   if (!config.input.some(({ name }) => name === "text_input")) return undefined;
   try {
     let template: Pick<ChatFormat, "source" | "toolSource"> | undefined;
     let tokens: Pick<ChatFormat, "specialTokens" | "controlTokens"> | undefined = found;
-    for (const folder of [join(directory, String(version)), directory]) {
+    for (const folder of [join(directory, String(version)), directory, tokenizerFolder ?? []].flat()) {
       const tokenizer = parseTokenizer(await textIn(folder, TOKENIZER_FILE));
       const file = await textIn(folder, TEMPLATE_FILE);
       const source = file ?? namedTemplate(tokenizer?.chat_template, "default");
@@ -46,7 +52,7 @@ async function textIn(folder: string, file: string): Promise<string | undefined>
     return decodeFile(await readFile(join(folder, file))).text;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT") return undefined;
+    if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     throw new Error(`${file} cannot be read (${code})`);
   }
 }

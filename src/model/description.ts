@@ -13,4 +13,6 @@ export interface ModelDescription {
   readonly outputs: ReadonlyMap<string, TensorSpec>;
   readonly labels: Labels;
   readonly chatTemplate: ChatTemplate | undefined;
+  /** The names of its LoRA adapters. */
+  readonly loras?: readonly string[] | undefined;
 }

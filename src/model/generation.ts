@@ -47,6 +47,7 @@ export interface Assembly<R extends Runner> {
   readonly config: ModelConfig;
   readonly labels: Labels;
   readonly chatTemplate?: ChatTemplate | undefined;
+  readonly loras?: readonly string[] | undefined;
   readonly meter: ModelMeter;
   readonly gating?: Gating | undefined;
   readonly modelCache: ModelCache | undefined;
@@ -74,7 +75,19 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   #gone: Promise<void> | undefined;
 
   constructor(
-    { id, config, labels, chatTemplate, meter, gating, modelCache, runner, borrowers, owned }: Assembly<R>,
+    {
+      id,
+      config,
+      labels,
+      chatTemplate,
+      loras,
+      meter,
+      gating,
+      modelCache,
+      runner,
+      borrowers,
+      owned,
+    }: Assembly<R>,
     parts: ModelParts,
   ) {
     this.name = id.name;
@@ -90,7 +103,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     const decoupled = isDecoupled(config);
     const { inputs, outputs } = this.signature;
     const { name, version } = id;
-    this.#description = { name, version, config, decoupled, inputs, outputs, labels, chatTemplate };
+    this.#description = { name, version, config, decoupled, inputs, outputs, labels, chatTemplate, loras };
     const rules = { model: id.name, decoupled, strict: parts.strictOutputs };
     this.#tracking = {
       name,

@@ -1,4 +1,5 @@
 import { BACKENDS, backendNamed } from "../backends/table.ts";
+import { VLLM } from "../backends/vllm/descriptor.ts";
 import { Scope } from "../base/scope.ts";
 import { quote } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
@@ -18,6 +19,7 @@ import { InstancePool } from "./instances/pool.ts";
 import { readLabels } from "./labels.ts";
 import { withinLoadLimit } from "./load-limit.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
+import { describeVllm } from "./vllm.ts";
 
 export interface ModelSetup extends Pick<ModelSource, "config" | "models"> {
   readonly id: ModelId;
@@ -54,7 +56,7 @@ export async function startModel(
   for (const { message } of ignoredSettings(config, backendNamed(config.backend)))
     parts.log.warn(`model ${quote(name)}: ${message}`);
   const labels = new Map([...(prepared.labels ?? []), ...(await readLabels(config, directory))]);
-  const chatTemplate = await readChatTemplate(config, directory, version, prepared.chat);
+  const chatTemplate = await readChatTemplate(config, directory, version, { found: prepared.chat });
 
   // Before the instances, because they report until their last moment.
   const meter = starting.use(openMeter(id, config, parts));
@@ -84,13 +86,16 @@ export async function startModel(
     }),
   );
 
+  const language =
+    config.backend === VLLM.name ? await describeVllm(config, directory, version) : { chatTemplate };
+
   meter.loaded(parts.clock.nowUs() - startUs);
   return new Generation(
     {
       id,
       config,
       labels,
-      chatTemplate,
+      ...language,
       meter,
       gating,
       modelCache,

@@ -138,6 +138,7 @@ export function defaultOptions(): DefaultOptions {
       reusePort: false,
       maxInputBytes: 64 * MIB,
       forwardPattern: undefined,
+      loraSeparator: undefined,
       tls: undefined,
       allowedOrigins: [],
       restrictions: new Map(),

@@ -4,7 +4,7 @@ import { ignored, works } from "../flag.ts";
 import { forwardPattern } from "../forward-pattern.ts";
 import type { Given } from "../given.ts";
 import { restrictionRule, restrictionsOf } from "../restrictions.ts";
-import { bool, bytes, integer, nonEmpty, port } from "../values.ts";
+import { bool, bytes, integer, nonEmpty, optionalText, port } from "../values.ts";
 import { ACCESS_FLAGS, httpTlsOptions } from "./access.ts";
 
 const DEFAULTS = defaultOptions().http;
@@ -34,6 +34,13 @@ export const HTTP_FLAGS = {
     `Require the header KEY: VALUE for a comma-separated list of: ${API_GROUPS.join(", ")}.`,
     { repeatable: true },
   ),
+  loraSeparator: works(
+    "lora-separator",
+    optionalText("TEXT"),
+    undefined,
+    "On OpenAI's routes, MODEL + TEXT + ADAPTER names a LoRA adapter of a vllm model.",
+    { ours: true },
+  ),
   threadCount: ignored("http-thread-count", integer(), "One event loop serves all HTTP connections."),
 };
 
@@ -44,6 +51,7 @@ export function httpOptions(given: Given): ServerOptions["http"] {
     reusePort: given.get(HTTP_FLAGS.reusePort),
     maxInputBytes: given.get(HTTP_FLAGS.maxInputBytes),
     forwardPattern: given.get(HTTP_FLAGS.forwardPattern),
+    loraSeparator: given.get(HTTP_FLAGS.loraSeparator),
     tls: httpTlsOptions(given),
     allowedOrigins: given.all(ACCESS_FLAGS.origins).flat(),
     restrictions: restrictionsOf(given.uses(HTTP_FLAGS.restricted)),

@@ -89,6 +89,7 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--http-address=::1", "http.address", "::1", ["--metrics-address=::"]],
   ["--http-port=3", "http.port", 3],
   ["--reuse-http-port=true", "http.reusePort", true],
+  ["--lora-separator=_lora_", "http.loraSeparator", "_lora_"],
   ["--http-max-input-size=3", "http.maxInputBytes", 3],
   ["--http-header-forward-pattern=a.*", "http.forwardPattern", /a.*/iu],
   ["--http-restricted-api=health:Key=S=x", "http.restrictions", restricted("key")],

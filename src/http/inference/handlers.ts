@@ -25,6 +25,8 @@ export interface InferenceOptions {
   readonly forwardPattern: RegExp | undefined;
   /** Of a body as sent, as inflated, and of the tensors that its JSON becomes. */
   readonly maxInputBytes: number;
+  /** On OpenAI's routes, it stands between the name of a model and that of its adapter. */
+  readonly loraSeparator?: string | undefined;
 }
 
 type ModelPath = Pick<PathParams, "name" | "version">;

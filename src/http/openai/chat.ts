@@ -40,7 +40,7 @@ export function chat(generator: TextGenerator, served: Served, fields: Fields): 
   const sampling = readSampling(fields, "max_completion_tokens", hasLogprobs ? count : undefined);
   fields.finish(NEUTRAL);
   const writer = new CompletionWriter(
-    served.model.name,
+    served.id,
     {
       idPrefix: "chatcmpl-",
       object: "chat.completion",

@@ -22,7 +22,7 @@ export function complete(generator: TextGenerator, served: Served, fields: Field
     throw fields.error("echo", "cannot go with 'logprobs': those of a prompt are not computed");
   fields.finish({ best_of: [`${n}`], suffix: ['""'] });
   const writer = new CompletionWriter(
-    served.model.name,
+    served.id,
     {
       idPrefix: "cmpl-",
       object: "text_completion",

@@ -1,3 +1,4 @@
+import { quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { booleanParameter } from "../../config/parameters.ts";
@@ -6,12 +7,12 @@ import type { ModelDescription } from "../../service/api.ts";
 import { Fields } from "../../tensor/json/fields.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import { packStrings } from "../../tensor/strings.ts";
-import type { InferenceRoutes } from "../inference/handlers.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { EmbeddingAnswer } from "./embedding-answer.ts";
-import { type Convention, type Submit, withServedModel } from "./served-model.ts";
+import type { Convention, Served, ServedModels } from "./served-model.ts";
+import { submitToVllm, VLLM_EMBEDS } from "./vllm-embeddings.ts";
 
-export const EMBEDS: Convention = {
+const EMBEDS: Convention = {
   purpose: "embed",
   input: "text",
   output: "embedding",
@@ -24,29 +25,45 @@ const MAX_TEXTS = 2048;
 /** Up to this many, an ensemble's texts travel alone, so that its steps can batch them by length. */
 const MAX_LONE_TEXTS = 64;
 
-export function* embed(inference: InferenceRoutes, exchange: Exchange, body: Payload): Steps<void> {
-  const fields = yield* Fields.of(body);
-  withServedModel(inference, exchange, fields, EMBEDS, (model, submit) =>
-    start(submit, exchange, fields, model),
-  );
+export function embeddingConvention({ inputs }: ModelDescription): Convention {
+  return inputs.has(VLLM_EMBEDS.input) ? VLLM_EMBEDS : EMBEDS;
 }
 
-function start(submit: Submit, exchange: Exchange, fields: Fields, model: ModelDescription): void {
+export function* embed(models: ServedModels, exchange: Exchange, body: Payload): Steps<void> {
+  const fields = yield* Fields.of(body);
+  models.with(exchange, fields, embeddingConvention, (served) => start(served, fields));
+}
+
+function start({ exchange, model, lora, submit }: Served, fields: Fields): void {
+  if (lora !== undefined)
+    throw fields.error(
+      "model",
+      `names a LoRA adapter, which the vllm backend does not embed with. Use ${quote(model.name)}.`,
+    );
   const texts = fields.texts("input", MAX_TEXTS);
   const format = fields.string("encoding_format") ?? "float";
   if (format !== "float" && format !== "base64")
     throw fields.error("encoding_format", 'must be "float" or "base64"');
-  const dimensions = fields.integer("dimensions", 1n, 2n ** 31n);
+  const size = fields.integer("dimensions", 1n, 2n ** 31n);
+  const dimensions = size === undefined ? undefined : Number(size);
   fields.string("user");
   fields.finish();
 
+  const mayShorten = booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false;
   const answer = new EmbeddingAnswer(exchange, {
     model: model.name,
     count: texts.length,
     base64: format === "base64",
-    dimensions: dimensions === undefined ? undefined : Number(dimensions),
-    mayShorten: booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false,
+    dimensions,
+    mayShorten,
   });
+  if (embeddingConvention(model) === VLLM_EMBEDS) {
+    // vLLM shortens vectors itself, if the model's own files allow it.
+    const asked = mayShorten ? undefined : dimensions;
+    for (const [index, text] of texts.entries())
+      if (exchange.open) submitToVllm(model, submit, text, asked, answer.responderFor([index]));
+    return;
+  }
   const { dims } = model.inputs.get("text") as TensorSpec;
   // All in one step, so that neither a reload nor a shutdown can come between the texts of one request.
   for (const indices of groupsOf(texts, textsPerRequest(model, texts.length))) {

@@ -3,26 +3,18 @@ import type { Conversation } from "../../chat/conversation.ts";
 import { ChatRenderer } from "../../chat/template.ts";
 import type { ChatTemplate, ModelDescription } from "../../service/api.ts";
 import { FieldError } from "../../tensor/json/fields.ts";
-import type { Exchange } from "../transport/exchange.ts";
 import { type AnswerWriter, Choices } from "./choices.ts";
 import type { Task } from "./engines/engine.ts";
 import { engineFor } from "./engines/table.ts";
 import { needsEngine } from "./engines/unknown.ts";
 import { promptInputs } from "./prompt-inputs.ts";
 import type { Sampling } from "./sampling.ts";
-import type { Submit } from "./served-model.ts";
+import type { Served } from "./served-model.ts";
 import { CACHED_OUTPUT, COUNT_OUTPUTS, Transcript } from "./transcript.ts";
 
-/** For a chat with a model whose own limit, if any, is not known. */
-const CHAT_MAX_TOKENS = 1024;
 const OUTPUTS = ["text_output", "finish_reason", CACHED_OUTPUT, ...COUNT_OUTPUTS];
 
-/** A request, and the model that it has reached. */
-export interface Served {
-  readonly exchange: Exchange;
-  readonly model: ModelDescription;
-  readonly submit: Submit;
-}
+export type { Served };
 
 /** Makes the calls of the routes that generate text. What it keeps of a model goes with the model. */
 export class TextGenerator {
@@ -50,7 +42,7 @@ export class TextGenerator {
       );
     }
     const task = engine.chatTask(conversation, prompt, { model: model.name, format: names.format });
-    this.complete(served, [task], sampling, engine.needsNoLimit ? undefined : CHAT_MAX_TOKENS, writer);
+    this.complete(served, [task], sampling, engine.chatMaxTokens, writer);
   }
 
   complete(
@@ -60,9 +52,10 @@ export class TextGenerator {
     usualMaxTokens: number | undefined,
     writer: AnswerWriter,
   ): void {
-    const { exchange, model, submit } = served;
+    const { exchange, model, lora, submit } = served;
     const { n, stops, logprobs } = sampling;
-    const { readLogprobs } = engineFor(model);
+    const { readLogprobs, check, explain } = engineFor(model);
+    check?.(sampling, model.name);
     if (logprobs !== undefined && !(readLogprobs && model.outputs.has("logprobs")))
       throw needsEngine("logprobs", model.name);
     if (sampling.includeUsage && !COUNT_OUTPUTS.every((name) => model.outputs.has(name)))
@@ -73,7 +66,13 @@ export class TextGenerator {
       );
     const calls = tasks.flatMap((task) =>
       Array.from({ length: n }, (_, choice) => {
-        const { inputs, maxTokens, ignored } = promptInputs(model, task, sampling, usualMaxTokens, choice);
+        const { inputs, maxTokens, ignored } = promptInputs(
+          model,
+          { ...task, parameters: { ...task.parameters, lora_name: lora } },
+          sampling,
+          usualMaxTokens,
+          choice,
+        );
         for (const field of ignored)
           this.#logOnce(served, field, `an input '${field}' or 'sampling_parameters'`);
         // The request's own bytes stand for the first copy of its prompt.
@@ -83,6 +82,7 @@ export class TextGenerator {
           stops,
           maxTokens,
           layout: task.layout,
+          explain,
           readLogprobs:
             logprobs === undefined || !readLogprobs ? undefined : (output) => readLogprobs(output, logprobs),
         });

@@ -4,23 +4,31 @@ import type { ModelDescription, Service } from "../../service/api.ts";
 import { Fields } from "../../tensor/json/fields.ts";
 import type { Payload } from "../../tensor/payload.ts";
 import type { InferenceRoutes } from "../inference/handlers.ts";
-import { operation, type Route, type RouteHandler } from "../routes/route.ts";
+import { loadModel, unloadModel } from "../routes/operations.ts";
+import { operation, probe, type Route, type RouteHandler } from "../routes/route.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { chat } from "./chat.ts";
 import { complete } from "./completions.ts";
-import { EMBEDS, embed } from "./embeddings.ts";
+import { embed, embeddingConvention } from "./embeddings.ts";
 import { openAiError } from "./errors.ts";
 import { type Served, TextGenerator } from "./generator.ts";
+import { checkLora, ModelIds } from "./model-ids.ts";
 import { GENERATES } from "./prompt-inputs.ts";
 import { RecentItems } from "./responses/recent-items.ts";
 import { respond } from "./responses/route.ts";
-import { breachOf, modelNameOf, withServedModel } from "./served-model.ts";
+import { breachOf, ServedModels } from "./served-model.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
-export function openAiRoutes(service: Service, inference: InferenceRoutes): Route[] {
+export function openAiRoutes(
+  service: Service,
+  inference: InferenceRoutes,
+  loraSeparator: string | undefined,
+): Route[] {
+  const ids = new ModelIds(service, loraSeparator);
+  const models = new ServedModels(inference, ids);
   const created = Math.floor(Date.now() / 1000);
-  const card = ({ name }: ModelDescription): object => ({
-    id: name,
+  const card = (id: string): object => ({
+    id,
     object: "model",
     created,
     owned_by: service.serverMetadata().name,
@@ -30,14 +38,25 @@ export function openAiRoutes(service: Service, inference: InferenceRoutes): Rout
     data: service
       .servingModels()
       .filter((model) => !whyNotServed(model))
+      .flatMap((model) => ids.allOf(model))
       .map(card),
   }));
   const retrieve = operation(async ({ name }) => {
-    const model = await service.describe(modelNameOf(name), "");
+    const named = ids.read(name);
+    const model = await service.describe(named.name, "");
+    checkLora(model, named.lora);
     const why = whyNotServed(model);
     if (why)
       throw new StatusError("NOT_FOUND", `these routes cannot serve model ${quote(model.name)}. ${why}`);
-    return card(model);
+    return card(ids.write(named));
+  });
+  const load = operation(async (params, request) => {
+    await loadModel(service, params, request);
+    return card(params.name);
+  });
+  const unload = operation(async (params, request) => {
+    await unloadModel(service, params, request);
+    return { status: "success", model: params.name };
   });
 
   const generator = new TextGenerator();
@@ -45,15 +64,18 @@ export function openAiRoutes(service: Service, inference: InferenceRoutes): Rout
   const generating = (start: (served: Served, fields: Fields) => void): RouteHandler => {
     function* handle(exchange: Exchange, body: Payload): Steps<void> {
       const fields = yield* Fields.of(body);
-      withServedModel(inference, exchange, fields, GENERATES, (model, submit) =>
-        start({ exchange, model, submit }, fields),
+      models.with(
+        exchange,
+        fields,
+        () => GENERATES,
+        (served) => start(served, fields),
       );
     }
     return (exchange, _, body) => exchange.run(handle(exchange, body));
   };
 
   return [
-    post("/v1/embeddings", (exchange, _, body) => exchange.run(embed(inference, exchange, body))),
+    post("/v1/embeddings", (exchange, _, body) => exchange.run(embed(models, exchange, body))),
     post(
       "/v1/chat/completions",
       generating((served, fields) => chat(generator, served, fields)),
@@ -68,11 +90,14 @@ export function openAiRoutes(service: Service, inference: InferenceRoutes): Rout
     ),
     get("/v1/models", list),
     get("/v1/models[/{repository}]/{name}", retrieve),
+    post("/v1/models/{name}/load", load, "model-repository"),
+    post("/v1/models/{name}/unload", unload, "model-repository"),
+    { method: "GET", path: "/health/ready", group: "health", handle: probe(() => service.isReady()) },
   ];
 }
 
-function post(path: string, handle: RouteHandler): Route {
-  return { method: "POST", path, group: "inference", handle, errorFormat: openAiError };
+function post(path: string, handle: RouteHandler, group: Route["group"] = "inference"): Route {
+  return { method: "POST", path, group, handle, errorFormat: openAiError };
 }
 
 function get(path: string, handle: RouteHandler): Route {
@@ -87,6 +112,6 @@ function get(path: string, handle: RouteHandler): Route {
 }
 
 function whyNotServed(model: ModelDescription): string | undefined {
-  const [embeds, generates] = [breachOf(model, EMBEDS), breachOf(model, GENERATES)];
+  const [embeds, generates] = [breachOf(model, embeddingConvention(model)), breachOf(model, GENERATES)];
   return embeds && generates && `To embed, ${embeds}. To complete text, ${generates}.`;
 }

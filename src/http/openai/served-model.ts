@@ -7,6 +7,7 @@ import type { Tensor } from "../../tensor/tensor.ts";
 import type { InferenceRoutes } from "../inference/handlers.ts";
 import { fitShape } from "../inference/shapes.ts";
 import type { Exchange } from "../transport/exchange.ts";
+import { checkLora, type ModelIds } from "./model-ids.ts";
 
 /** What a model must declare for a route to serve it. */
 export interface Convention {
@@ -33,26 +34,51 @@ export function modelNameOf(id: string): string {
 /** Asks the model for those of the outputs that it has. */
 export type Submit = (id: string, inputs: readonly Tensor[], outputs: string[], responder: Responder) => void;
 
-/** Passes on the highest version of the model that a request names, if it follows the convention. */
-export function withServedModel(
-  inference: InferenceRoutes,
-  exchange: Exchange,
-  fields: Fields,
-  convention: Convention,
-  use: (model: ModelDescription, submit: Submit) => void,
-): void {
-  const name = modelNameOf(fields.string("model") ?? fields.missing("model"));
-  const path = { name, version: "" };
-  if (exchange.record) exchange.record.model = name;
-  inference.withModel(exchange, path, (model) => {
-    const breach = breachOf(model, convention);
-    if (breach)
-      throw fields.error("model", `is ${quote(name)}, which cannot ${convention.purpose}: ${breach}.`);
-    use(model, (id, inputs, wanted, responder) => {
-      const outputs = wanted.flatMap((output) => (model.outputs.has(output) ? { name: output } : []));
-      inference.submit(exchange, path, { id, inputs, outputs, parameters: NO_PARAMETERS }, true, responder);
+/** A request, and the model that it has reached. */
+export interface Served {
+  readonly exchange: Exchange;
+  readonly model: ModelDescription;
+  readonly lora: string | undefined;
+  /** What the answer calls the model. */
+  readonly id: string;
+  readonly submit: Submit;
+}
+
+/** Finds the model that a request names. */
+export class ServedModels {
+  readonly #inference: InferenceRoutes;
+  readonly #ids: ModelIds;
+
+  constructor(inference: InferenceRoutes, ids: ModelIds) {
+    this.#inference = inference;
+    this.#ids = ids;
+  }
+
+  /** Passes on its highest version, if that follows the convention. */
+  with(
+    exchange: Exchange,
+    fields: Fields,
+    conventionOf: (model: ModelDescription) => Convention,
+    use: (served: Served) => void,
+  ): void {
+    const named = this.#ids.read(fields.string("model") ?? fields.missing("model"));
+    const { name, lora } = named;
+    const path = { name, version: "" };
+    if (exchange.record) exchange.record.model = name;
+    this.#inference.withModel(exchange, path, (model) => {
+      checkLora(model, lora);
+      const convention = conventionOf(model);
+      const breach = breachOf(model, convention);
+      if (breach)
+        throw fields.error("model", `is ${quote(name)}, which cannot ${convention.purpose}: ${breach}.`);
+      const submit: Submit = (id, inputs, wanted, responder) => {
+        const outputs = wanted.flatMap((output) => (model.outputs.has(output) ? { name: output } : []));
+        const request = { id, inputs, outputs, parameters: NO_PARAMETERS };
+        this.#inference.submit(exchange, path, request, true, responder);
+      };
+      use({ exchange, model, lora, id: this.#ids.write({ ...named, name: model.name }), submit });
     });
-  });
+  }
 }
 
 /** Why the model does not follow the convention, if it does not. */

@@ -4,7 +4,7 @@ import type { InferResponse } from "../../contract/inference.ts";
 import { unpackStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { countIn } from "./counts.ts";
-import type { TokenLogprobs } from "./engines/engine.ts";
+import type { Engine, TokenLogprobs } from "./engines/engine.ts";
 import { badOutput } from "./errors.ts";
 
 export const COUNT_OUTPUTS = ["num_input_tokens", "num_output_tokens"] as const;
@@ -36,6 +36,7 @@ export interface TranscriptOptions {
   readonly layout: AnswerLayout;
   /** Absent unless they are wanted. */
   readonly readLogprobs: ((output: Buffer) => TokenLogprobs[]) | undefined;
+  readonly explain?: Engine["explain"];
 }
 
 /** What a model has said in answer to one call. Each response adds to the text and to the count. */
@@ -67,7 +68,7 @@ export class Transcript {
 
   /** What the client may now see. Throws the response's error. */
   add(response: InferResponse | undefined, final: boolean): Progress {
-    if (response?.error) throw response.error;
+    if (response?.error) throw this.#options.explain?.(response.error) ?? response.error;
     const { model, readLogprobs } = this.#options;
     const outputs = response?.outputs ?? [];
     const [prompt, count] = COUNT_OUTPUTS.map((name) => countIn(outputs, name, model));

@@ -42,6 +42,7 @@ const TOOLS = {
   chat_template_kwargs: OBJECT,
 };
 const BESIDE_TEXT = { reasoning_content: STRING, tool_calls: list(OBJECT) };
+const AS_REPOSITORY = "It does what the route of that name under `/v2/repository` does.";
 const UNHONOURED =
   "A format, a forced tool or log probabilities that the model cannot give get 400. A sampling setting that it has no input for is logged once.";
 
@@ -182,6 +183,23 @@ export const OPENAI: Chapter = {
       id: "retrieveModel",
       summary: "One such model",
       answer: json(ref("OpenAiModel")),
+    },
+    "POST /v1/models/{name}/load": {
+      id: "loadOpenAiModel",
+      summary: "Load or reload a model",
+      details: AS_REPOSITORY,
+      answer: json(ref("OpenAiModel")),
+    },
+    "POST /v1/models/{name}/unload": {
+      id: "unloadOpenAiModel",
+      summary: "Unload a model",
+      details: AS_REPOSITORY,
+      answer: json(object({ status: oneOf("success"), model: STRING })),
+    },
+    "GET /health/ready": {
+      id: "openAiReady",
+      summary: "Whether the server is ready",
+      details: "If it is not, the answer is 400 with no body.",
     },
   },
 };

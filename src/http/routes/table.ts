@@ -26,7 +26,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
       ["POST", `${MODEL}/generate`, inference.generate],
       ["POST", `${MODEL}/generate_stream`, inference.generateStream],
     ]),
-    ...openAiRoutes(service, inference),
+    ...openAiRoutes(service, inference, options.loraSeparator),
     ...group("health", [
       ["GET", "/v2/health/live", probe(() => service.isLive())],
       ["GET", "/v2/health/ready", probe(() => service.isReady())],

@@ -3,7 +3,7 @@ import { type Engine, layoutOf } from "./engine.ts";
 
 /** The backend for GGUF files. */
 export const LLAMA: Engine = {
-  needsNoLimit: true,
+  chatMaxTokens: undefined,
   chatTask(conversation, prompt) {
     const form = answerForm(conversation, prompt);
     const layout = layoutOf(conversation, prompt);

@@ -6,7 +6,8 @@ import { type Engine, layoutOf } from "./engine.ts";
 
 /** Any other model. It may call tools if it chooses to, but nothing can make it. */
 export const UNKNOWN: Engine = {
-  needsNoLimit: false,
+  // Its own limit, if any, is not known.
+  chatMaxTokens: 1024,
   chatTask(conversation, prompt, names) {
     if (conversation.format) throw needsEngine(names.format, names.model);
     if (conversation.toolChoice.isRequired) throw needsEngine("tool_choice", names.model);

@@ -55,7 +55,7 @@ export function respond(generator: TextGenerator, recent: RecentItems, served: S
   const keepsItems = fields.boolean("store") ?? true;
   fields.finish(NEUTRAL);
   const writer = new ResponseWriter(
-    { model: served.model.name, store: false, ...Object.fromEntries(echoed) },
+    { model: served.id, store: false, ...Object.fromEntries(echoed) },
     sampling.stream,
     keepsItems ? recent : undefined,
   );
