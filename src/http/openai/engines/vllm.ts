@@ -6,6 +6,7 @@ import { compileForm } from "../../../grammar/compile.ts";
 import type { Form } from "../../../grammar/form.ts";
 import { FieldError } from "../../../tensor/json/fields.ts";
 import { type Engine, type Logprob, layoutOf, type TokenLogprobs } from "./engine.ts";
+import { forXgrammar } from "./vllm-grammar.ts";
 
 /** The backend turns what vLLM refuses into a fault that names no setting. */
 const ABOVE_ZERO = ["top_p", "repetition_penalty"];
@@ -58,7 +59,7 @@ export const VLLM: Engine = {
 /** Not the schema itself: vLLM skips keywords of a schema in silence, but follows all of a grammar. */
 function grammarOf(form: Form, field: string): string {
   try {
-    return compileForm(form);
+    return forXgrammar(compileForm(form));
   } catch (error) {
     if (!(error instanceof StatusError)) throw error;
     throw new FieldError(field, `is refused: ${messageOf(error)}`);
