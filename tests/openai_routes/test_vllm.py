@@ -148,10 +148,8 @@ def test_embeddings(api):
     answer = api.embeddings.create(model="chat_embedder", input=["four", "a"], encoding_format="float")
     assert [item.embedding for item in answer.data] == [[4, 0.5, -2], [1, 0.5, -2]]
     assert answer.usage.prompt_tokens == 5
-    short = api.embeddings.create(model="chat_embedder", input="a", dimensions=2, encoding_format="float")
-    assert short.data[0].embedding == [1, 0.5]
     for fields, words in [
-        ({"model": "chat_embedder", "dimensions": 4}, "matryoshka"),
+        ({"model": "chat_embedder", "dimensions": 2}, "despina.matryoshka"),
         ({"model": "chat"}, "does not support 'embed'"),
         ({"model": "chat_poet"}, "names a LoRA adapter"),
     ]:

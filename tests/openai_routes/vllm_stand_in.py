@@ -85,9 +85,7 @@ class TritonPythonModel:
 
     def embed(self, request):
         asked = json.loads(given(request, "embedding_request"))
-        [size] = asked["pooling_params"].get("dimensions", [3])
-        if size > 3:
-            raise ValueError('Model "m" does not support matryoshka representation')
+        [size] = asked.get("pooling_params", {}).get("dimensions", [3])
         vector = [len(asked["input"]), 0.5, -2][:size]
         yield [strings("text_output", json.dumps(vector)), self.count(asked["input"])]
 

@@ -44,24 +44,20 @@ function start({ exchange, model, lora, submit }: Served, fields: Fields): void 
   const format = fields.string("encoding_format") ?? "float";
   if (format !== "float" && format !== "base64")
     throw fields.error("encoding_format", 'must be "float" or "base64"');
-  const size = fields.integer("dimensions", 1n, 2n ** 31n);
-  const dimensions = size === undefined ? undefined : Number(size);
+  const dimensions = fields.integer("dimensions", 1n, 2n ** 31n);
   fields.string("user");
   fields.finish();
 
-  const mayShorten = booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false;
   const answer = new EmbeddingAnswer(exchange, {
     model: model.name,
     count: texts.length,
     base64: format === "base64",
-    dimensions,
-    mayShorten,
+    dimensions: dimensions === undefined ? undefined : Number(dimensions),
+    mayShorten: booleanParameter(model.config, OWN_PARAMETERS.matryoshka) ?? false,
   });
   if (embeddingConvention(model) === VLLM_EMBEDS) {
-    // vLLM shortens vectors itself, if the model's own files allow it.
-    const asked = mayShorten ? undefined : dimensions;
     for (const [index, text] of texts.entries())
-      if (exchange.open) submitToVllm(model, submit, text, asked, answer.responderFor([index]));
+      if (exchange.open) submitToVllm(model, submit, text, answer.responderFor([index]));
     return;
   }
   const { dims } = model.inputs.get("text") as TensorSpec;

@@ -23,10 +23,10 @@ export function submitToVllm(
   model: ModelDescription,
   submit: Submit,
   input: string,
-  dimensions: number | undefined,
   responder: Responder,
 ): void {
-  const request = JSON.stringify({ input, pooling_params: dimensions ? { dimensions: [dimensions] } : {} });
+  // Without `dimensions`: it would cut any model's vectors, whether or not it was trained for that.
+  const request = JSON.stringify({ input });
   const given = [
     { name: VLLM_EMBEDS.input, datatype: "BYTES", data: packStrings([request]) },
     // It is required, though not read.

@@ -97,7 +97,6 @@ export function explainVllmError(error: StatusError): StatusError {
         "Shorten it, or raise 'max_model_len' in model.json.",
     );
   }
-  const isClients =
-    /maximum context length is|does not support ('\w+' request|matryoshka)|prompt cannot be empty/;
+  const isClients = /maximum context length is|does not support '\w+' request|prompt cannot be empty/;
   return isClients.test(message) ? refusal(message) : error;
 }
