@@ -29,7 +29,9 @@ export class Cors {
   answerPreflight(exchange: Exchange, routes: readonly Route[]): void {
     const { origin = "", "access-control-request-headers": wanted = "" } = exchange.request.headers;
     const methods = routes.filter((route) => needOf(route) !== "admin").map(({ method }) => method);
-    if (methods.length === 0) {
+    // One path may fit an open route and, by another method, one of administration.
+    const asked = exchange.request.headers["access-control-request-method"];
+    if (methods.length === 0 || routes.some(({ method }) => method === asked && !methods.includes(method))) {
       exchange.refuse(403, "the pages of other sites may not administer this server.");
     } else if (!this.#origins.has(origin)) {
       exchange.refuse(403, `the origin ${quote(origin)} is not allowed. List it in --allowed-origin.`);

@@ -22,6 +22,7 @@ const ROUTES = {
   anyone: [
     "GET /v2/health/live",
     "GET /v2/health/ready",
+    "GET /health/ready",
     `GET ${MODEL}/ready`,
     "GET /",
     "GET /console/assets/{name}",
@@ -29,7 +30,7 @@ const ROUTES = {
   inference: [
     ...["infer", "generate", "generate_stream"].map((verb) => `POST ${MODEL}/${verb}`),
     ...["/v2", MODEL, `${MODEL}/config`, `${MODEL}/stats`, "/v2/models/stats"].map((path) => `GET ${path}`),
-    ...["embeddings", "completions", "chat/completions"].map((path) => `POST /v1/${path}`),
+    ...["embeddings", "completions", "chat/completions", "responses"].map((path) => `POST /v1/${path}`),
     "GET /openapi.json",
     "GET /console/internal/activity",
     "GET /console/internal/models/{name}/versions/{version}/config",
@@ -38,6 +39,8 @@ const ROUTES = {
   ],
   admin: [
     "GET /console/internal/models/{name}/failures",
+    "POST /v1/models/{name}/load",
+    "POST /v1/models/{name}/unload",
     ...["index", "models/{name}/load", "models/{name}/unload"].map((path) => `POST ${REPOSITORY}/${path}`),
     ...["system", "cuda"].flatMap((kind) => [
       `GET /v2/${kind}sharedmemory[/region/{name}]/status`,
