@@ -16,7 +16,7 @@ export class ChatChoice implements ChoiceWriter {
   readonly #logprobs: TokenLogprobs[] | undefined;
   #content = "";
   #reasoning = "";
-  #calls: CallPiece[] = [];
+  readonly #calls: CallPiece[] = [];
   #callCount = 0;
   #isFirst = true;
 
@@ -43,12 +43,13 @@ export class ChatChoice implements ChoiceWriter {
   }
 
   take(stream: boolean): object | undefined {
-    const [content, reasoning, calls, isFirst] = [this.#content, this.#reasoning, this.#calls, this.#isFirst];
+    const [content, reasoning, isFirst] = [this.#content, this.#reasoning, this.#isFirst];
+    // LlamaIndex reads only the first call of a chunk, since OpenAI never sends two.
+    const calls = this.#calls.splice(0, stream ? 1 : this.#calls.length);
     const tokens = this.#logprobs?.splice(0);
     if (!isFirst && content === "" && reasoning === "" && calls.length === 0 && !tokens?.length)
       return undefined;
     this.#content = this.#reasoning = "";
-    this.#calls = [];
     this.#isFirst = false;
     const logprobs = tokens ? { content: tokens, refusal: null } : null;
     const more = {

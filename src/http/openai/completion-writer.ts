@@ -5,7 +5,7 @@ import type { FinishReason, Progress, Usage } from "./transcript.ts";
 /** One choice, as either kind of completion writes it. */
 export interface ChoiceWriter {
   add(progress: Progress): void;
-  /** The members that hold what has been added since the last call. In a stream, undefined if that is nothing. */
+  /** The members that hold what has been added. In a stream, those of the next chunk, or undefined for none. */
   take(stream: boolean): object | undefined;
 }
 
@@ -43,9 +43,10 @@ export class CompletionWriter implements AnswerWriter {
     this.#reasons[index] = finishReason;
     writer.add(progress);
     if (!this.#sampling.stream) return "";
-    const piece = writer.take(true);
-    const ending = finishReason ? this.#chunk([choice(index, this.#dialect.noText, finishReason)]) : "";
-    return (piece ? this.#chunk([choice(index, piece, undefined)]) : "") + ending;
+    let chunks = "";
+    for (let piece = writer.take(true); piece; piece = writer.take(true))
+      chunks += this.#chunk([choice(index, piece, undefined)]);
+    return finishReason ? chunks + this.#chunk([choice(index, this.#dialect.noText, finishReason)]) : chunks;
   }
 
   end(usage: Usage | undefined): string {

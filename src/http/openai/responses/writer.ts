@@ -147,7 +147,8 @@ export class ResponseWriter implements AnswerWriter {
 function usageOf({ prompt, cached = 0, answer, reasoning }: Usage): object {
   return {
     input_tokens: prompt,
-    input_tokens_details: { cached_tokens: cached },
+    // OpenAI's client requires the second, which is for billing.
+    input_tokens_details: { cached_tokens: cached, cache_write_tokens: 0 },
     output_tokens: answer,
     output_tokens_details: { reasoning_tokens: reasoning },
     total_tokens: prompt + answer,
