@@ -10,7 +10,11 @@ const ENVIRONMENTS = {
   start: { folder: ".venv", files: ["examples/requirements.txt"], minor: 9 },
   test: { folder: ".cache/venv/test", files: [TESTS, "tests/examples/requirements.txt"], minor: 10 },
   numpy1: { folder: ".cache/venv/numpy1", files: [TESTS, "tests/requirements-numpy1.txt"], minor: 10 },
-  models: { folder: ".cache/venv/models", files: [TESTS, "tests/real_models/requirements.txt"], minor: 10 },
+  models: {
+    folder: ".cache/venv/models",
+    files: [TESTS, "tests/real_models/clients/requirements.txt"],
+    minor: 10,
+  },
   rivals: { folder: ".cache/venv/rivals", files: ["bench/rivals/requirements.txt"], minor: 10 },
   lint: { folder: ".cache/venv/lint", files: ["scripts/requirements-lint.txt"], minor: 10 },
 };

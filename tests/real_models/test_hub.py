@@ -8,7 +8,7 @@ import onnxruntime
 import openai
 import pytest
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 from kit.command import finish, serving, start
 from kit.server import CHECKOUT
@@ -50,10 +50,12 @@ def client(scratch):
 @pytest.fixture(scope="module")
 def reference():
     """The vector and the number of tokens of each text."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(SOURCE, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(SOURCE, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
     runtime = onnxruntime.InferenceSession(hf_hub_download(SOURCE, "onnx/model.onnx"))
     vectors, counts = [], []
-    for tokens in tokenizer.encode_batch(TEXTS, padding=None, truncation=Truncation(MAX_TOKENS)):
+    for tokens in tokenizer.encode_batch(TEXTS):
         rows = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,

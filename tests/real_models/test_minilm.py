@@ -10,7 +10,7 @@ import pytest
 import tritonclient.grpc as grpcclient
 import tritonclient.http as httpclient
 from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer
+from tokenizers import Tokenizer
 
 from kit.flags import EXPLICIT
 from kit.repository import write_model
@@ -39,11 +39,11 @@ def model_file():
 @pytest.fixture(scope="module")
 def cases(model_file):
     """For each sentence, its tensors and what Python's onnxruntime makes of them."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(SOURCE, "tokenizer.json")).compile()
-    padding = Padding(length=32)  # Only requests of one shape can share a batch.
+    tokenizer = Tokenizer.from_file(hf_hub_download(SOURCE, "tokenizer.json"))
+    tokenizer.enable_padding(length=32)  # Only requests of one shape can share a batch.
     runtime = onnxruntime.InferenceSession(model_file, providers=["CPUExecutionProvider"])
     found = []
-    for tokens in tokenizer.encode_batch(SENTENCES, padding=padding):
+    for tokens in tokenizer.encode_batch(SENTENCES):
         rows = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
