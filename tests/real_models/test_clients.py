@@ -10,7 +10,7 @@ from clients.with_ai_sdk import AiSdk
 from clients.with_langchain import LangChain, LangChainResponses
 from clients.with_litellm import LiteLLM
 from clients.with_llama_index import LlamaIndex
-from clients.with_openai import OpenAIChat, OpenAIResponses
+from clients.with_openai import OpenAIChat, OpenAIResponses, strict_client
 from clients.with_pydantic_ai import PydanticAI, PydanticAIChat
 from llama_index.llms.openai_like import OpenAILike
 from scripted_models import CALLS, GREETING, REASONING, caller, least, thinker
@@ -125,6 +125,19 @@ def test_it_runs_parallel_calls_and_sends_every_turn_back(library, stream, model
     first, *lines = calls.removeprefix(f"[think>{REASONING}[/think>").splitlines()
     assert first == "[tool_call>"
     assert [tuple(json.loads(line).values()) for line in lines if line.startswith("{")] == CALLS
+
+
+@pytest.mark.parametrize("model", ["thinker", "caller"])
+def test_reasoning_is_kept_apart_from_the_answer(model, scripted):
+    client = strict_client(f"{scripted.url}/v1")
+    [choice] = client.chat.completions.create(model=model, messages=[user(WEATHER)], tools=[TOOL]).choices
+    assert (choice.message.reasoning_content, choice.message.content) == (REASONING, None)
+    assert choice.finish_reason == "tool_calls"
+
+    tools = [{"type": "function", **TOOL["function"], "strict": False}]
+    reasoning, *calls = client.responses.create(model=model, input=WEATHER, tools=tools).output
+    assert (reasoning.type, reasoning.content[0].text) == ("reasoning", REASONING)
+    assert [call.type for call in calls] == ["function_call"] * 2
 
 
 def open_webui_tool(name, **properties):
