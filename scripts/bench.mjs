@@ -11,7 +11,7 @@ const INSTALLER = "bench/install-reference";
 /** @returns {NodeJS.ProcessEnv} */
 function installReference() {
   const triton = join(FOLDER, "bin/triton");
-  const inputs = [INSTALLER, "tests/requirements.txt", "tests/real_models/requirements.txt"];
+  const inputs = [INSTALLER, "tests/requirements.txt", "bench/requirements.txt"];
   whenStale({ stamp: join(FOLDER, "install.stamp"), inputs, products: [triton] }, () => {
     const env = { ...process.env, PYTHON: findPython(10) };
     console.error(`Installing Triton into ${FOLDER}...`);

@@ -3,6 +3,7 @@ import { anyOf } from "./any-of.ts";
 
 /** Unicode keeps these characters for a program's own use. No prompt ever has this run of them, so no client can know it. */
 const MARK = String.fromCharCode(...Array.from({ length: 12 }, () => 0xfdd0 + randomInt(32)));
+const MAX_LITERALS = 16_384;
 const ZERO_WIDTH_SPACE = "\u200b";
 
 export interface Prompt {
@@ -20,11 +21,19 @@ export class LiteralMarker {
   }
 
   /** A copy of a JSON value. The mark goes inside each token, so that the template cannot act on it either. */
-  mark(value: unknown): unknown {
-    if (typeof value === "string") return value.replace(this.#anyControl, (token) => inside(token, MARK));
-    if (Array.isArray(value)) return value.map((item) => this.mark(item));
-    if (typeof value !== "object" || value === null) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.mark(key), this.mark(item)]));
+  mark(json: unknown): unknown {
+    let left = MAX_LITERALS;
+    const markToken = (token: string): string => {
+      if (--left < 0) throw new Error(`they spell out over ${MAX_LITERALS} of the model's special tokens`);
+      return inside(token, MARK);
+    };
+    const copy = (value: unknown): unknown => {
+      if (typeof value === "string") return value.replace(this.#anyControl, markToken);
+      if (Array.isArray(value)) return value.map(copy);
+      if (typeof value !== "object" || value === null) return value;
+      return Object.fromEntries(Object.entries(value).map(([key, item]) => [copy(key), copy(item)]));
+    };
+    return copy(json);
   }
 
   unmark(rendered: string): Prompt {

@@ -1,4 +1,6 @@
 import type { Template } from "@huggingface/jinja";
+import { plain } from "../tensor/json/fields.ts";
+import { JsonReader, MAX_VALUES } from "../tensor/json/reader.ts";
 import type { Conversation, Message, ResponseFormat, Tool } from "./conversation.ts";
 import type { ChatFormat } from "./format.ts";
 import { compileTemplate } from "./jinja.ts";
@@ -112,9 +114,10 @@ export class ChatRenderer {
     const names = new Map(
       messages.flatMap(({ toolCalls = [] }) => toolCalls.map(({ id, name }) => [id, name])),
     );
+    const parse = argumentsParser();
     const given = {
       ...variables,
-      messages: messages.map((message) => messageVariable(message, names)),
+      messages: messages.map((message) => messageVariable(message, names, parse)),
       ...(tools.length > 0 && { tools: tools.map(toolVariable) }),
     };
     const template = tools.length > 0 || names.size > 0 ? this.#forTools : this.#plain;
@@ -126,13 +129,17 @@ export class ChatRenderer {
 }
 
 /** In the shape that Transformers gives templates. */
-function messageVariable(message: Message, callNames: ReadonlyMap<string, string>): object {
+function messageVariable(
+  message: Message,
+  callNames: ReadonlyMap<string, string>,
+  parse: (json: string) => unknown,
+): object {
   const { role, content, reasoning, toolCalls, toolCallId } = message;
   const name = message.name ?? (toolCallId === undefined ? undefined : callNames.get(toolCallId));
   const calls = toolCalls?.map((call) => ({
     id: call.id,
     type: "function",
-    function: { name: call.name, arguments: parsedIfJson(call.arguments || "{}") },
+    function: { name: call.name, arguments: parse(call.arguments || "{}") },
   }));
   return {
     role,
@@ -148,13 +155,23 @@ function toolVariable({ name, description, parameters }: Tool): object {
   return { type: "function", function: { name, description, parameters } };
 }
 
-/** An agent sends a model's broken call back too, with the error that it caused. */
-function parsedIfJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
+/** Together, a conversation's calls get the limit that a request's other values have. */
+function argumentsParser(): (json: string) => unknown {
+  let valuesLeft = MAX_VALUES;
+  return (json) => {
+    const reader = new JsonReader(Buffer.from(json), valuesLeft);
+    try {
+      const value = reader.value();
+      reader.finish();
+      return plain(value);
+    } catch {
+      if (reader.valuesLeft < 0)
+        throw new Error(`the arguments of their tool calls have over ${MAX_VALUES} values`);
+      return json; // An agent sends a model's broken call back too, with the error that it caused.
+    } finally {
+      valuesLeft = reader.valuesLeft;
+    }
+  };
 }
 
 /** A grammar keeps the answer valid, but only the prompt can say what its fields mean. */

@@ -8,6 +8,12 @@ const grammarOf = (form) => new Grammar(compileForm(form));
 const word = (minLength, maxLength) =>
   fc.string({ unit: fc.constantFrom("a", "b", "😀", "\n"), minLength, maxLength });
 
+test("separated forms come once or more, up to their count", () => {
+  const grammar = grammarOf({ separated: [{ text: "a" }, ",", 3] });
+  const accepted = ["", "a", "a,", "a,a,a", "a,a,a,a"].filter((text) => grammar.run(text).accepted);
+  assert.deepEqual(accepted, ["a", "a,a,a"]);
+});
+
 test("free text ends at, or never holds, the first occurrence of its marker", () => {
   fc.assert(
     fc.property(word(1, 4), fc.array(word(0, 9), { minLength: 10 }), (marker, texts) => {

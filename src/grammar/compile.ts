@@ -15,8 +15,8 @@ const MAX_MARKER_LENGTH = 256;
  * GBNF, with the rule `root`, for the texts that a `Form` describes. The form may come from a client: a
  * malformed one, and one that cannot be enforced, is an INVALID_ARG.
  */
-export function compileForm(form: unknown): string {
-  const rules = new Rules(new Budget(MAX_STEPS));
+export function compileForm(form: unknown, maxSteps: number = MAX_STEPS): string {
+  const rules = new Rules(new Budget(maxSteps));
   const grammar = rules.print(new FormCompiler(rules).compile(form, 0).rule);
   if (grammar === undefined)
     throw invalid("no text has the answer's form. Give it an alternative that can match.");
@@ -86,6 +86,16 @@ class FormCompiler {
       }
       case "optional":
         return { rule: rules.add([this.compile(value, depth + 1).rule], []), mayBeEmpty: true };
+      case "separated": {
+        const [item, separator, most] = Array.isArray(value) ? value : [];
+        const part = this.compile(item, depth + 1);
+        if (!(Number.isInteger(most) && most >= 1 && most <= MAX_FORMS))
+          throw invalid(`a form's 'separated' must be a form, a text and a count from 1 to ${MAX_FORMS}`);
+        const between = textOf(kind, separator);
+        let more = rules.add([]);
+        for (let count = 1; count < most; count++) more = rules.add([between, part.rule, more], []);
+        return { rule: rules.add([part.rule, more]), mayBeEmpty: part.mayBeEmpty };
+      }
       case "repeat": {
         const part = this.compile(value, depth + 1);
         // That would be left recursion.
@@ -96,7 +106,7 @@ class FormCompiler {
       default:
         throw invalid(
           "a form must be an object with exactly one of 'text', 'json', 'textWithout', 'textThrough', 'regex', " +
-            "'sequence', 'oneOf', 'optional' and 'repeat'",
+            "'sequence', 'oneOf', 'optional', 'separated' and 'repeat'",
         );
     }
   }

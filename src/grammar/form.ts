@@ -12,5 +12,7 @@ export type Form =
   | { readonly sequence: readonly Form[] }
   | { readonly oneOf: readonly Form[] }
   | { readonly optional: Form }
+  /** From one to so many times, with this text between. */
+  | { readonly separated: readonly [Form, between: string, most: number] }
   /** Any number of times, even none. */
   | { readonly repeat: Form };

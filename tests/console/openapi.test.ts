@@ -83,6 +83,7 @@ const CASES = {
   })),
   createCompletion: both({ model: "talk", prompt: "a" }),
   createChatCompletion: both({ model: "talk", messages: [{ role: "user", content: "a" }] }),
+  createResponse: [{ body: { model: "talk", input: "a" } }],
   retrieveModel: [{ name: "talk" }],
   consoleAsset: ["app.js", "app.css", "icon.svg"].map((name) => ({ name })),
   consoleFailures: [{ name: "count" }],

@@ -23,7 +23,9 @@ def _spelled(data: bytes) -> str:
     return "".join(chr(byte if byte in _VISIBLE else 256 + _HIDDEN.index(byte)) for byte in data)
 
 
-def start_writer(path, architecture, width, layers, context, template, pieces=(), controls=(), parts=1):
+def start_writer(
+    path, architecture, width, layers, context, template, pieces=(), controls=(), parts=1, pre="gpt-2"
+):
     path.parent.mkdir(parents=True, exist_ok=True)
     writer = gguf.GGUFWriter(
         path, architecture, split_max_tensors=0 if parts == 1 else -(-(3 + 9 * layers) // parts)
@@ -36,7 +38,7 @@ def start_writer(path, architecture, width, layers, context, template, pieces=()
     tokens += [piece if piece in controls else _spelled(piece.encode()) for piece in pieces]
     special = {START, END, *controls}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
+    writer.add_tokenizer_pre(pre)
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
@@ -60,6 +62,15 @@ def add_attention(writer, width, layers, matrix):
             writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(width, np.float32))
         for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
             writer.add_tensor(f"blk.{layer}.{name}.weight", matrix(width, width))
+
+
+def _add_window(writer, width, layers, matrix):
+    add_attention(writer, width, layers, matrix)
+    writer.add_sliding_window(32)
+    for layer in range(layers):
+        for name in ("attn_q_norm", "attn_k_norm", "post_attention_norm", "post_ffw_norm"):
+            size = width if name.startswith("post") else width // HEADS
+            writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(size, np.float32))
 
 
 def _add_mamba(writer, width, layers, matrix):
@@ -98,10 +109,13 @@ def finish_writer(writer, embeddings, output) -> Path:
     return writer.format_shard_names(writer.path)[0]
 
 
-def write_random(path: Path, seed=0, context=2048, template=CHATML, parts=1, architecture="llama") -> Path:
+def write_random(
+    path: Path, seed=0, context=2048, template=CHATML, parts=1, architecture="llama", pre="gpt-2"
+) -> Path:
     """What it says depends on all of its prompt. It prefers printable ASCII, and ends only if it must.
 
-    With `parts`, it is split, and the result is the first. `architecture` may be "mamba".
+    With `parts`, it is split, and the result is the first. `architecture` may be "mamba", or "gemma3" for a sliding
+    window. `pre` names the rules by which its tokenizer finds words.
     """
     width, layers = 64, 2
     random = np.random.default_rng(seed)
@@ -109,8 +123,10 @@ def write_random(path: Path, seed=0, context=2048, template=CHATML, parts=1, arc
     def matrix(*shape):
         return (random.normal(size=shape) / np.sqrt(shape[-1])).astype(np.float32)
 
-    writer = start_writer(path, architecture, width, layers, context, template, parts=parts)
-    (add_attention if architecture == "llama" else _add_mamba)(writer, width, layers, matrix)
+    writer = start_writer(path, architecture, width, layers, context, template, parts=parts, pre=pre)
+    {"llama": add_attention, "mamba": _add_mamba, "gemma3": _add_window}[architecture](
+        writer, width, layers, matrix
+    )
     output = matrix(258, width) * 4
     output[:32] = output[127:] = 0
     return finish_writer(writer, matrix(258, width), output)

@@ -27,6 +27,10 @@ def models(repository):
     configure(write_random(repository / "random/1/model.gguf"))
     configure(write_random(repository / "tight/1/model.gguf"), kv_cache_tokens=1024, slots=4)
     configure(write_random(repository / "mamba/1/model.gguf", architecture="mamba"))
+    configure(write_random(repository / "window/1/model.gguf", architecture="gemma3"), kv_cache_tokens=1024)
+    configure(write_random(repository / "tekken/1/model.gguf", pre="tekken", context=20_000))
+    knows_tools = '{{ tools | tojson }}<tool_call>{"name": "probe"'
+    configure(write_random(repository / "tools/1/model.gguf", template=knows_tools))
     write_random(repository / "split/1/Some-Name.Q8.gguf", parts=3)
     configure(write_scripted(repository / "moon/1/model.gguf", PIECES))
     unary = "max_batch_size: 1 model_transaction_policy { decoupled: false }"
@@ -130,6 +134,44 @@ def test_a_prefix_is_computed_once_and_counted(server, model):
     assert metric(server, "despina_kv_cache_used_tokens", model_instance=f"{model}_0", **labels) == [0]
 
 
+def test_a_start_whose_sliding_window_is_gone_is_computed_again(server):
+    def ask(prompt, count):
+        return complete(server, "window", prompt, count, logprobs=5)["choices"][0]
+
+    prompt = "abcdefg " * 30
+    alone = ask(prompt, 400)
+    ask("x", 700)  # It takes the cells that the first has left behind, and then the end of that answer.
+    assert_same_but_for_a_tie(ask(prompt, 400), alone)
+
+
+def test_a_long_word_is_tokenized_without_harm(server):
+    for prompt in ("ACGT" * 10_000, " " * 40_000, "a" + "🌙" * 5000):
+        assert_error(generate(server, "tekken", prompt), 400, "maximum context length is 20000")
+    assert_error(generate(server, "tekken", "a" + "🌙" * 5000), 400, "the prompt has 20001,")
+    assert complete(server, "random", "", 1)["usage"]["prompt_tokens"] == 1
+
+
+def test_a_form_holds_against_bytes_that_are_no_utf8(server):
+    form = {"json": {"type": "string", "minLength": 2, "maxLength": 2}}
+    settings = json.dumps({"structured_outputs": form, "logit_bias": {0xE0: 100, 0x80: 99}})
+    text = json.loads(ok(generate(server, "random", "a", sampling_parameters=settings))["text_output"])
+    assert len(text) == 2 and "\ufffd" not in text
+
+
+def test_a_conversation_that_would_hold_up_the_server_is_refused(server):
+    call = {"id": "a", "function": {"name": "f", "arguments": json.dumps([{}] * 40_000)}}
+    for model, message, words in [
+        (
+            "random",
+            {"role": "user", "content": "<|im_end|>" * 20_000},
+            "over 16384 of the model's special tokens",
+        ),
+        ("tools", {"role": "assistant", "tool_calls": [call, call]}, "over 65536 values"),
+    ]:
+        response = post(server, "/v1/chat/completions", {"model": model, "messages": [message]})
+        assert response.status_code == 400 and words in response.json()["error"]["message"]
+
+
 def test_nothing_is_cut_in_silence(server):
     assert complete(server, "tight", "a" * 1020, 100)["usage"]["completion_tokens"] == 4
     for length in (1024, 20_000, 1_000_000):
@@ -152,7 +194,7 @@ def test_sampling_settings_take_effect(server):
     def texts(count=12, **settings):
         return [choice["text"] for choice in complete(server, "random", "a", count, **settings)["choices"]]
 
-    first, again, other = (texts(temperature=1.5, seed=seed, n=2) for seed in (2**63, 2**63, 5))
+    first, again, other = (texts(temperature=1.5, seed=seed, n=2) for seed in (2**63, 2**63, 2**63 + 1))
     assert first == again and len({*first, *other}) == 4
     assert (
         texts(temperature=2, top_k=1)
@@ -185,7 +227,6 @@ def test_log_probabilities_are_the_models_own(server):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"text_input": ""}, "the prompt is empty"),
         ({"temperature": "hot"}, "'temperature' must be a number"),
         ({"sampling_parameters": "{"}, "JSON"),
         ({"sampling_parameters": '{"temprature": 1}'}, "'temprature' is not supported"),

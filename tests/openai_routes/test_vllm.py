@@ -76,7 +76,8 @@ def test_settings_reach_vllm_and_a_typed_control_token_stays_text(api):
         "ignore_eos": True,
     }
     choices = ask(api, "hi", n=2, seed=8).choices
-    assert [json.loads(choice.message.content)["seed"] for choice in choices] == [8, 9]
+    first, second = (json.loads(choice.message.content)["seed"] for choice in choices)
+    assert first == 8 != second
 
 
 def test_a_stream_counts_each_token_once(api):

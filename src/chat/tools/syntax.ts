@@ -2,6 +2,9 @@ import type { Form } from "../../grammar/form.ts";
 import type { Message, Tool } from "../conversation.ts";
 import type { IncomingText, Reading } from "../incoming-text.ts";
 
+/** In one answer. A small model that is made to call a tool may otherwise never stop. */
+const MAX_CALLS = 16;
+
 export interface CallSink {
   /** Undefined for a name that the model may not call. */
   find(name: string): Tool | undefined;
@@ -33,7 +36,5 @@ export function argumentsForm({ parameters, strict }: Tool): Form {
 /** One call to any of the tools, and if allowed, more. */
 export function callsForm(calls: readonly Form[], separator: string | false): Form {
   const call = { oneOf: calls };
-  return separator === false
-    ? call
-    : { sequence: [call, { repeat: { sequence: [{ text: separator }, call] } }] };
+  return separator === false ? call : { separated: [call, separator, MAX_CALLS] };
 }

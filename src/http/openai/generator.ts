@@ -64,19 +64,20 @@ export class TextGenerator {
         "stream_options.include_usage",
         `the outputs ${COUNT_OUTPUTS.map(quote).join(" and ")}`,
       );
-    const calls = tasks.flatMap((task) =>
-      Array.from({ length: n }, (_, choice) => {
-        const { inputs, maxTokens, ignored } = promptInputs(
-          model,
-          { ...task, parameters: { ...task.parameters, lora_name: lora } },
-          sampling,
-          usualMaxTokens,
-          choice,
-        );
-        for (const field of ignored)
-          this.#logOnce(served, field, `an input '${field}' or 'sampling_parameters'`);
-        // The request's own bytes stand for the first copy of its prompt.
-        if (choice > 0) exchange.call.reserve(inputs.reduce((bytes, { data }) => bytes + data.length, 0));
+    const calls = tasks.flatMap((task) => {
+      const withLora = { ...task, parameters: { ...task.parameters, lora_name: lora } };
+      const {
+        inputs: shared,
+        reseeded,
+        maxTokens,
+        ignored,
+      } = promptInputs(model, withLora, sampling, usualMaxTokens);
+      for (const field of ignored)
+        this.#logOnce(served, field, `an input '${field}' or 'sampling_parameters'`);
+      return Array.from({ length: n }, (_, choice) => {
+        const own = choice === 0 ? [] : reseeded(choice);
+        for (const { data } of own) exchange.call.reserve(data.length);
+        const inputs = shared.map((input) => own.find(({ name }) => name === input.name) ?? input);
         const transcript = new Transcript({
           model: model.name,
           stops,
@@ -87,8 +88,8 @@ export class TextGenerator {
             logprobs === undefined || !readLogprobs ? undefined : (output) => readLogprobs(output, logprobs),
         });
         return { inputs, transcript };
-      }),
-    );
+      });
+    });
     const choices = new Choices(
       exchange,
       writer,

@@ -12,6 +12,7 @@ import type { Sampling } from "./sampling.ts";
 import type { Convention } from "./served-model.ts";
 
 const AS_JSON = "sampling_parameters";
+const GOLDEN_RATIO = 0x9e3779b1;
 /** Always true. The server itself echoes a prompt, so that stop sequences are not looked for in it. */
 const SWITCHES = [
   "exclude_input_in_output",
@@ -32,7 +33,10 @@ export const GENERATES: Convention = {
 };
 
 export interface PromptInputs {
+  /** The first choice's. */
   readonly inputs: readonly Tensor[];
+  /** Those that stand in for some of them in a later choice, which needs a seed of its own. */
+  reseeded(choice: number): Tensor[];
   /** The limit that the model was given, if it takes one. */
   readonly maxTokens: number | undefined;
   /** The client's settings that the model has no input for. */
@@ -48,7 +52,6 @@ export function promptInputs(
   task: Task,
   { settings, extras, stops, logprobs, stream }: Sampling,
   usualMaxTokens: number | undefined,
-  choice: number,
 ): PromptInputs {
   const inputs: Tensor[] = [];
   const json: string[] = [];
@@ -60,9 +63,7 @@ export function promptInputs(
   let maxTokens: number | undefined;
   for (const setting of SETTINGS) {
     const spec = setting.inputs.map((name) => model.inputs.get(name)).find(Boolean);
-    const asked = settings.get(setting);
-    // With one seed, all choices would be the same.
-    const given = setting === SEED && asked !== undefined ? BigInt(asked) ^ BigInt(choice) : asked;
+    const given = settings.get(setting);
     if (!spec && !model.inputs.has(AS_JSON)) {
       if (given !== undefined && given !== setting.usual) ignored.push(setting.name);
       continue;
@@ -88,7 +89,17 @@ export function promptInputs(
     `${model.decoupled && (stream || stops.length > 0 || task.layout.reasoning !== undefined)}`,
   ]);
   for (const name of SWITCHES) offer(name, ["true"]);
-  return { inputs, maxTokens, ignored };
+  const reseeded = (choice: number): Tensor[] => {
+    const seed = settings.get(SEED);
+    const own = SEED.inputs.map((name) => model.inputs.get(name)).find(Boolean);
+    const spec = own ?? model.inputs.get(AS_JSON);
+    if (seed === undefined || !spec) return [];
+    // Scattered, so that neighbouring seeds share no choices, but within any input's type.
+    const other = BigInt(seed) ^ BigInt(Math.imul(choice, GOLDEN_RATIO) >>> 1);
+    const members = json.map((member) => (member.startsWith('"seed":') ? `"seed":${other}` : member));
+    return [tensorOf(spec, [own ? `${other}` : `{${members.join(",")}}`], SEED.name, model)];
+  };
+  return { inputs, reseeded, maxTokens, ignored };
 }
 
 /** `texts` are the strings of a BYTES input, or one number or boolean as in JSON. */

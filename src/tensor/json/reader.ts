@@ -42,9 +42,12 @@ export class JsonReader {
   readonly decimal: Decimal;
   readonly pace = new Pace();
   at = 0;
-  #values = 0;
+  /** How many more values it may read. */
+  valuesLeft: number;
+  readonly #maxValues: number;
 
-  constructor(bytes: Buffer) {
+  constructor(bytes: Buffer, maxValues: number = MAX_VALUES) {
+    this.#maxValues = this.valuesLeft = maxValues;
     this.bytes = bytes;
     this.decimal = new Decimal(bytes);
   }
@@ -150,9 +153,8 @@ export class JsonReader {
   }
 
   #count(): void {
-    this.#values += 1;
-    if (this.#values > MAX_VALUES)
-      throw this.malformed(`it has over ${MAX_VALUES} values outside tensor data`);
+    if (--this.valuesLeft < 0)
+      throw this.malformed(`it has over ${this.#maxValues} values outside tensor data`);
   }
 
   #key(): string {

@@ -16,7 +16,7 @@ const SIZE = "size_t";
 /** As much as a main thread has: the tokenizer's regular expressions and the grammar's parser recurse. */
 const STACK_BYTES = 8 * 1024 * 1024;
 
-koffi.config({ sync_stack_size: STACK_BYTES, async_stack_size: STACK_BYTES });
+koffi.config({ sync_stack_size: STACK_BYTES });
 
 function fields(type: string, names: string): Record<string, string> {
   return Object.fromEntries(names.split(" ").map((name) => [name, type]));
@@ -148,11 +148,7 @@ interface Results {
 type ResultOf<Type> = Type extends keyof Results ? Results[Type] : number;
 
 export type Api = {
-  readonly [Name in keyof typeof FUNCTIONS]: {
-    (...args: unknown[]): ResultOf<(typeof FUNCTIONS)[Name][0]>;
-    /** Runs on a thread of Node.js's pool. The last argument is the callback. */
-    async(...args: unknown[]): void;
-  };
+  readonly [Name in keyof typeof FUNCTIONS]: (...args: unknown[]) => ResultOf<(typeof FUNCTIONS)[Name][0]>;
 };
 
 export function loadApi(build: Build): Api {

@@ -106,7 +106,9 @@ export class Context implements Decoder, Disposable {
 
   canResume(sequence: number, length: number): boolean {
     if (this.#window === 0 || !this.canRewind) return true;
-    return this.#api.llama_memory_seq_pos_min(this.#memory, sequence) <= Math.max(length - this.#window, 0);
+    // It is -1 once all of the sequence's window has been overwritten or removed.
+    const oldest = this.#api.llama_memory_seq_pos_min(this.#memory, sequence);
+    return oldest >= 0 && oldest <= Math.max(length - this.#window, 0);
   }
 
   truncate(sequence: number, length: number): void {

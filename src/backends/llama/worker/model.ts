@@ -35,8 +35,13 @@ export class Model implements Disposable {
     using model = new Model(library, file, { vocab_only: true, devices: deviceList([]) });
     const template = (name: string | null): string | undefined =>
       library.api.llama_model_chat_template(model.pointer, name) ?? undefined;
-    const { specialTokens, controlTokens } = model.vocabulary;
-    return { source: template(null), toolSource: template("tool_use"), specialTokens, controlTokens };
+    const { specialTokens, controls } = model.vocabulary;
+    return {
+      source: template(null),
+      toolSource: template("tool_use"),
+      specialTokens,
+      controlTokens: [...controls.keys()],
+    };
   }
 
   static load(

@@ -5,12 +5,15 @@ import { INT32_MAX, MAX_TOP_LOGPROBS, readLogitBias, readStops, SETTINGS } from 
 import type { InferRequest } from "../../../contract/inference.ts";
 import type { Form } from "../../../grammar/form.ts";
 import { Fields, plain } from "../../../tensor/json/fields.ts";
-import { JsonReader } from "../../../tensor/json/reader.ts";
+import { JsonReader, MAX_VALUES } from "../../../tensor/json/reader.ts";
 import { flatten } from "../../../tensor/payload.ts";
 import { unpackStrings } from "../../../tensor/strings.ts";
 
 /** llama.cpp draws a seed of its own for the number after this. */
 const SEEDS = 2 ** 32 - 1;
+
+/** A form wraps the schemas of a request that was itself within the usual limit. */
+const MAX_SETTINGS_VALUES = 2 * MAX_VALUES;
 
 /** For a file that names none. */
 const USUAL = { temp: 0.8, top_k: 40, top_p: 0.95, min_p: 0, penalty_repeat: 1 };
@@ -124,7 +127,7 @@ function readForm(fields: Fields): Form | undefined {
 }
 
 function membersOf(json: string): ReturnType<JsonReader["object"]> {
-  const reader = new JsonReader(Buffer.from(json));
+  const reader = new JsonReader(Buffer.from(json), MAX_SETTINGS_VALUES);
   const members = reader.object("'sampling_parameters'");
   reader.finish();
   return members;

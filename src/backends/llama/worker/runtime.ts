@@ -10,16 +10,20 @@ import type { ServerApi } from "../../../worker/child/server-api.ts";
 import { Completion, type CompletionParts } from "./completion.ts";
 import { type CompletionRequest, type Defaults, readRequest } from "./request.ts";
 import type { Scheduler } from "./scheduler.ts";
+import type { Tokenizer } from "./tokenizer.ts";
 
 const REPORT_EVERY_US = US_PER_SECOND / 10;
 /** A request that did not fit may leave the queue, so the next is tried after this even if none has ended. */
 const RETRY_US = US_PER_SECOND / 2;
 /** For the server to offer the next call, so that those which came together start in one step. */
 const NEXT_OFFER_MS = 2;
+/** A long prompt is tokenized in turns of this length, with steps between them. */
+const TOKENIZING_TURN_US = US_PER_SECOND / 20;
 const GRAMMAR_CACHE_CHARACTERS = 8 * 1024 * 1024;
 
 export interface RuntimeParts extends Omit<CompletionParts, "ended" | "clock"> {
   readonly scheduler: Scheduler;
+  readonly tokenizer: Tokenizer;
   readonly server: ServerApi;
   readonly defaults: Defaults;
 }
@@ -60,7 +64,7 @@ export class LlamaRuntime implements Runtime, Disposable {
     const { scheduler, defaults, vocabulary } = this.#parts;
     const request = readRequest(call.request, defaults, vocabulary.size);
     const grammar = request.form && this.#compile(request.form);
-    const prompt = await this.#encode(request);
+    const prompt = await this.#encode(request, call);
     if (call.cancelled) throw cancellation();
     const completion = new Completion(call, request, prompt, grammar, this.#parts);
     if (!scheduler.add(completion)) {
@@ -89,16 +93,26 @@ export class LlamaRuntime implements Runtime, Disposable {
   }
 
   /** The first words are OpenAI's, which clients look for. */
-  async #encode({ prompt, literal }: CompletionRequest): Promise<number[]> {
-    const { vocabulary, contextLength, plan } = this.#parts;
-    const isHopeless = prompt.length > contextLength * vocabulary.longestTokenBytes;
-    const tokens = isHopeless ? undefined : await vocabulary.encode(prompt, literal);
-    if (tokens?.length === 0)
+  async #encode({ prompt, literal }: CompletionRequest, call: WorkerCall): Promise<number[]> {
+    const { tokenizer, contextLength, plan } = this.#parts;
+    const tokens: number[] = [];
+    let isWhole = true;
+    let turnStartUs = systemClock.nowUs();
+    for (const piece of tokenizer.encode(prompt, literal)) {
+      // Up to here, the count tells a client how much to cut.
+      isWhole = tokens.push(...piece) < 2 * contextLength;
+      if (!isWhole) break;
+      if (systemClock.nowUs() - turnStartUs < TOKENIZING_TURN_US) continue;
+      await new Promise(setImmediate);
+      if (call.cancelled) throw cancellation();
+      turnStartUs = systemClock.nowUs();
+    }
+    if (tokens.length === 0)
       throw invalid(`the prompt is empty, and model ${quote(plan.model)} has no token to start from`);
-    if (tokens && tokens.length < contextLength) return tokens;
+    if (tokens.length < contextLength) return tokens;
     throw invalid(
       `This model's maximum context length is ${contextLength} tokens. However, the prompt has ` +
-        `${tokens?.length ?? "more than that"}, which leaves no room for an answer. Shorten it, or raise the ` +
+        `${isWhole ? "" : "at least "}${tokens.length}, which leaves no room for an answer. Shorten it, or raise the ` +
         `parameter '${OWN_PARAMETERS.contextLength}' of model ${quote(plan.model)}.`,
     );
   }

@@ -86,6 +86,8 @@ export class Sampler implements Disposable {
   readonly #chain: Pointer;
   /** How often each token is in the answer, if that is penalized. */
   readonly #counts = new Map<number, number>();
+  /** The start of a character that the last token left open. */
+  #unfinished = Buffer.alloc(0);
 
   /** `grammar` is GBNF. */
   constructor(parts: SamplerParts, settings: Sampling, grammar: string | undefined) {
@@ -112,10 +114,11 @@ export class Sampler implements Disposable {
   next(logits: Float32Array): number {
     const { library, vocabulary } = this.#parts;
     this.#adjust(logits);
-    const best = indexOfLargest(logits);
-    if (!Number.isFinite(logits[best]))
-      throw new StatusError("INTERNAL", "the model's logits are not numbers");
-    const token = this.#choose(logits, best);
+    let token = this.#choose(logits);
+    while (this.#grammar && !this.#continuesUtf8(token)) {
+      logits[token] = Number.NEGATIVE_INFINITY;
+      token = this.#choose(logits);
+    }
     if (this.#grammar && !vocabulary.endings.has(token))
       library.api.llama_sampler_accept(this.#grammar, token);
     const { presencePenalty, frequencyPenalty, repetitionPenalty } = this.#settings;
@@ -144,8 +147,23 @@ export class Sampler implements Disposable {
     if (ignoreEos && !this.#grammar) for (const token of endings) logits[token] = Number.NEGATIVE_INFINITY;
   }
 
-  #choose(logits: Float32Array, best: number): number {
+  /** A grammar takes overlong and surrogate sequences for characters, which the answer's text would not have. */
+  #continuesUtf8(token: number): boolean {
+    const bytes = Buffer.concat([this.#unfinished, this.#parts.vocabulary.bytesOf(token, true)]);
+    try {
+      const text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes, { stream: true });
+      this.#unfinished = bytes.subarray(Buffer.byteLength(text));
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  #choose(logits: Float32Array): number {
     const { candidates } = this.#parts;
+    const best = indexOfLargest(logits);
+    if (!Number.isFinite(logits[best]))
+      throw new StatusError("INTERNAL", "the model's logits are not numbers");
     let token = best;
     if (this.#settings.temperature > 0) {
       candidates.fill(logits, Number.NEGATIVE_INFINITY);

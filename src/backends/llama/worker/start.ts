@@ -17,6 +17,7 @@ import { LlamaRuntime } from "./runtime.ts";
 import { Candidates } from "./sampler.ts";
 import { Scheduler } from "./scheduler.ts";
 import { type Sizes, sizesFor } from "./sizes.ts";
+import { Tokenizer } from "./tokenizer.ts";
 
 /** A step is bound by memory, and its threads wait for each other many times, so more only slow it. */
 const MOST_THREADS = 16;
@@ -60,6 +61,7 @@ export async function startInstance(
     new LlamaRuntime({
       library,
       vocabulary,
+      tokenizer: new Tokenizer(library.api, vocabulary),
       candidates: starting.use(new Candidates(library.api, vocabulary.size)),
       plan,
       contextLength: sizes.contextLength,

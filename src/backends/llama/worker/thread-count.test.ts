@@ -15,5 +15,5 @@ test("threads follow the cores that they get, and more are tried ever less often
   assert.deepEqual(run(1, 3.2), [3, 3, 3, 3]);
   assert.equal(run(30, 3.2).filter((value) => value > 3).length, 5);
   assert.equal(run(10, 8).at(-1), 8);
-  assert.equal(run(1, 0.2).at(-1), 1);
+  assert.deepEqual(new Set(run(30, 0.5)), new Set([1]));
 });

@@ -5,7 +5,12 @@ const WINDOW_US = US_PER_SECOND / 4;
 /** A thread that lacks this much of a core holds the others up for longer than it helps. */
 const MISSING_CORES = 0.4;
 const NOISE_PER_THREAD = 0.02;
-const FIRST_RETRY_US = US_PER_SECOND;
+/** More are tried only while the present ones get this much of their cores. */
+const AT_EASE_SHARE = 0.9;
+/** One starved step can take seconds, so the wait after it grows with what it cost. */
+const WAIT_PER_STARVED_US = 8;
+const LONGEST_WAIT_US = 60 * US_PER_SECOND;
+const FIRST_RETRY_US = 2 * US_PER_SECOND;
 const LAST_RETRY_US = 8 * US_PER_SECOND;
 
 /**
@@ -30,15 +35,18 @@ export class ThreadCount {
     this.#wallUs += wallUs;
     this.#cpuUs += cpuUs;
     if (this.#wallUs < WINDOW_US) return;
-    const cores = this.#cpuUs / this.#wallUs;
+    const windowUs = this.#wallUs;
+    const cores = this.#cpuUs / windowUs;
     this.#wallUs = this.#cpuUs = 0;
     const isStarved = this.value > 1 && this.value - cores > MISSING_CORES + NOISE_PER_THREAD * this.value;
     if (this.#isOnTrial)
       this.#retryUs = isStarved ? Math.min(2 * this.#retryUs, LAST_RETRY_US) : FIRST_RETRY_US;
-    this.#isOnTrial = !isStarved && this.value < this.#most && nowUs >= this.#raiseAtUs;
+    const isAtEase = cores > AT_EASE_SHARE * this.value;
+    this.#isOnTrial = !isStarved && isAtEase && this.value < this.#most && nowUs >= this.#raiseAtUs;
     if (isStarved) {
       this.value = Math.max(Math.floor(cores), 1);
-      this.#raiseAtUs = nowUs + this.#retryUs;
+      this.#raiseAtUs =
+        nowUs + Math.max(this.#retryUs, Math.min(windowUs * WAIT_PER_STARVED_US, LONGEST_WAIT_US));
     } else if (this.#isOnTrial) {
       this.value += Math.ceil((this.#most - this.value) / 2);
     }

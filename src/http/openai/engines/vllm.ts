@@ -13,6 +13,9 @@ const ABOVE_ZERO = ["top_p", "repetition_penalty"];
 /** OpenAI's, for a token that is all but impossible. */
 const LEAST_LOGPROB = -9999;
 
+/** A quarter of a worker's, because this runs on the server's thread. */
+const MAX_COMPILE_STEPS = 100_000;
+
 interface Candidate {
   readonly logprob: number;
   readonly rank: number;
@@ -59,7 +62,7 @@ export const VLLM: Engine = {
 /** Not the schema itself: vLLM skips keywords of a schema in silence, but follows all of a grammar. */
 function grammarOf(form: Form, field: string): string {
   try {
-    return forXgrammar(compileForm(form));
+    return forXgrammar(compileForm(form, MAX_COMPILE_STEPS));
   } catch (error) {
     if (!(error instanceof StatusError)) throw error;
     throw new FieldError(field, `is refused: ${messageOf(error)}`);

@@ -42,10 +42,11 @@ export function respond(generator: TextGenerator, recent: RecentItems, served: S
       stateful,
       "is not supported: this server keeps no conversations. Send all turns in 'input'.",
     );
+  const text = fields.object("text");
   const conversation = {
     messages: readInput(fields, recent, (bytes) => served.exchange.call.reserve(bytes)),
     ...readTools(fields),
-    format: readFormat(fields.object("text")?.object("format")),
+    format: readFormat(text?.object("format")),
     variables: readVariables(fields, fields.object("reasoning")?.string("effort")),
   };
   const count = fields.integer("top_logprobs", 0n, MAX_TOP_LOGPROBS) ?? 0n;
@@ -53,6 +54,7 @@ export function respond(generator: TextGenerator, recent: RecentItems, served: S
   const sampling = readSampling(fields, "max_output_tokens", hasLogprobs ? count : undefined);
   if (sampling.n > 1) throw fields.error("n", "must be 1: a response has no choices");
   const keepsItems = fields.boolean("store") ?? true;
+  text?.finish({ verbosity: ['"medium"'] });
   fields.finish(NEUTRAL);
   const writer = new ResponseWriter(
     { model: served.id, store: false, ...Object.fromEntries(echoed) },
