@@ -138,10 +138,15 @@ def test_a_start_whose_sliding_window_is_gone_is_computed_again(server):
     def ask(prompt, count):
         return complete(server, "window", prompt, count, logprobs=5)["choices"][0]
 
-    prompt = "abcdefg " * 30
-    alone = ask(prompt, 400)
-    ask("x", 700)  # It takes the cells that the first has left behind, and then the end of that answer.
-    assert_same_but_for_a_tie(ask(prompt, 400), alone)
+    # Others take the cells that have slid out of an answer's window, and push its end out of the cache.
+    prompts = [f"{start}bcdefg " * 40 + ending for ending in "xyz" for start in "ABC"]
+    alone = [ask(prompt, 4) for prompt in prompts]
+    for _ in range(2):
+        together = complete(server, "window", prompts, 330, logprobs=5)["choices"]
+        for found, expected in zip(together, alone, strict=True):
+            assert_same_but_for_a_tie(
+                {"logprobs": {k: v[:4] for k, v in found["logprobs"].items()}}, expected
+            )
 
 
 def test_a_long_word_is_tokenized_without_harm(server):

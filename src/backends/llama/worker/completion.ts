@@ -8,6 +8,7 @@ import type { WorkerCall } from "../../../worker/child/runtime.ts";
 import { type InstancePlan, OUTPUTS } from "../plan.ts";
 import { logprobsOf } from "./logprobs.ts";
 import type { TokenMetrics } from "./metrics.ts";
+import type { Outbox } from "./outbox.ts";
 import type { CompletionRequest } from "./request.ts";
 import { Sampler, type SamplerParts } from "./sampler.ts";
 import type { Task } from "./scheduler.ts";
@@ -16,6 +17,7 @@ export interface CompletionParts extends SamplerParts {
   readonly plan: InstancePlan;
   readonly contextLength: number;
   readonly clock: Clock;
+  readonly outbox: Outbox;
   readonly metrics: TokenMetrics;
   /** The completion has sent its last response. */
   ended(): void;
@@ -92,7 +94,7 @@ export class Completion implements Task, Disposable {
   }
 
   fail(error: StatusError): void {
-    this.#call.respond(errorResponse(error), true);
+    this.#parts.outbox.add(this.#call, errorResponse(error), "last");
     this.#end();
   }
 
@@ -133,9 +135,11 @@ export class Completion implements Task, Disposable {
         typeof value === "string" ? packStrings([value]) : Buffer.from(Uint32Array.of(value).buffer);
       return { name, datatype: OUTPUTS[name], shape: this.#parts.plan.shape, data };
     });
-    this.#call.respond(
+    const place = reason ? "last" : this.tokens.length === this.#promptLength + 1 ? "first" : "middle";
+    this.#parts.outbox.add(
+      this.#call,
       { outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined },
-      reason !== "",
+      place,
     );
     this.#text = "";
     this.#count = 0;

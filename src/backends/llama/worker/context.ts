@@ -98,8 +98,10 @@ export class Context implements Decoder, Disposable {
     this.#api.llama_synchronize(this.#pointer); // A GPU works on after the call, and the step is being timed.
     if (this.#threads) {
       const [nowUs, { user, system }] = [systemClock.nowUs(), process.cpuUsage(startCpu)];
+      const before = this.#threads.value;
       this.#threads.record(nowUs - startUs, user + system, nowUs);
-      this.#api.llama_set_n_threads(this.#pointer, this.#threads.value, this.#threads.value);
+      const { value } = this.#threads;
+      if (value !== before) this.#api.llama_set_n_threads(this.#pointer, value, value);
     }
     return lasts.map((last) => (last === undefined ? undefined : this.#logits(last)));
   }

@@ -5,6 +5,7 @@ import { GPU_UNUSABLE, type InstanceSpec } from "../../../contract/backend.ts";
 import { type Api, koffi, loadApi, type Pointer } from "./api.ts";
 import { type Build, findBuild, INSTALL_CUDA } from "./builds.ts";
 
+const LOG_DEBUG = 1;
 const LOG_ERROR = 4;
 const KEPT_ERRORS = 4;
 const GPU_DEVICE_TYPES = [1, 2];
@@ -24,7 +25,8 @@ export class Library {
     this.api = api;
     const heard = (level: number, text: string): void => {
       if (level === LOG_ERROR) this.#errors = [...this.#errors, text.trim()].slice(-KEPT_ERRORS);
-      if (text.trim().length > 1) this.log?.verbose(`llama.cpp: ${text.trimEnd()}`);
+      // Some of its debugging lines come with every step, and each would wake the server.
+      if (level !== LOG_DEBUG && text.trim().length > 1) this.log?.verbose(`llama.cpp: ${text.trimEnd()}`);
     };
     api.llama_log_set(koffi.register(heard, "LogCallback *"), null);
     api.ggml_backend_load_all_from_path(folder);

@@ -8,6 +8,7 @@ import type { Form } from "../../../grammar/form.ts";
 import type { Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
 import type { ServerApi } from "../../../worker/child/server-api.ts";
 import { Completion, type CompletionParts } from "./completion.ts";
+import { Outbox } from "./outbox.ts";
 import { type CompletionRequest, type Defaults, readRequest } from "./request.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Tokenizer } from "./tokenizer.ts";
@@ -21,7 +22,7 @@ const NEXT_OFFER_MS = 2;
 const TOKENIZING_TURN_US = US_PER_SECOND / 20;
 const GRAMMAR_CACHE_CHARACTERS = 8 * 1024 * 1024;
 
-export interface RuntimeParts extends Omit<CompletionParts, "ended" | "clock"> {
+export interface RuntimeParts extends Omit<CompletionParts, "ended" | "clock" | "outbox"> {
   readonly scheduler: Scheduler;
   readonly tokenizer: Tokenizer;
   readonly server: ServerApi;
@@ -35,6 +36,7 @@ export class LlamaRuntime implements Runtime, Disposable {
   readonly #grammars = new Recent<string>(GRAMMAR_CACHE_CHARACTERS);
   #cancelStep: (() => void) | undefined;
   #fullUntilUs = 0;
+  #stepUs = 0;
   #reportedUs = 0;
   #said = "";
 
@@ -42,7 +44,7 @@ export class LlamaRuntime implements Runtime, Disposable {
     const ended = (): void => {
       this.#fullUntilUs = 0;
     };
-    this.#parts = { ...parts, clock: systemClock, ended };
+    this.#parts = { ...parts, clock: systemClock, outbox: new Outbox(systemClock), ended };
     this.#report();
   }
 
@@ -122,10 +124,12 @@ export class LlamaRuntime implements Runtime, Disposable {
   }
 
   #proceed(expectsOffer: boolean): void {
+    const { outbox, scheduler } = this.#parts;
+    outbox.sendBefore(scheduler.isSteady ? this.#stepUs : Number.POSITIVE_INFINITY);
     this.#report();
     this.#cancelStep?.();
     this.#cancelStep = undefined;
-    if (!this.#parts.scheduler.hasWork) return;
+    if (!scheduler.hasWork) return;
     if (expectsOffer) {
       const timer = setTimeout(this.#step, NEXT_OFFER_MS);
       this.#cancelStep = () => clearTimeout(timer);
@@ -138,17 +142,21 @@ export class LlamaRuntime implements Runtime, Disposable {
   readonly #step = (): void => {
     const { scheduler, server } = this.#parts;
     server.flush();
+    const startUs = systemClock.nowUs();
     scheduler.step();
+    this.#stepUs = systemClock.nowUs() - startUs;
     this.#proceed(false);
     server.flush();
   };
 
   #report(): void {
-    const { scheduler, server, metrics } = this.#parts;
+    const { scheduler, server, metrics, outbox } = this.#parts;
     const message = { op: "steps", hasRoom: this.#hasRoom(), isWorking: scheduler.hasWork } as const;
     const state = `${message.hasRoom} ${message.isWorking}`;
     const nowUs = systemClock.nowUs();
-    if (state === this.#said && nowUs - this.#reportedUs < REPORT_EVERY_US && message.isWorking) return;
+    // It goes with tokens that leave anyway, so that it wakes the server no more often.
+    const isDue = !message.isWorking || (nowUs - this.#reportedUs >= REPORT_EVERY_US && outbox.isEmpty);
+    if (state === this.#said && !isDue) return;
     this.#said = state;
     this.#reportedUs = nowUs;
     metrics.report(scheduler);

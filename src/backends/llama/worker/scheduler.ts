@@ -75,6 +75,14 @@ export class Scheduler {
     return this.runningCount < this.#slots && this.#entries.every(({ task, slot }) => slot || task.paused);
   }
 
+  /** Whether the next step only continues answers, as the last one did. */
+  get isSteady(): boolean {
+    return (
+      this.hasWork &&
+      this.#entries.every(({ task, slot }) => task.paused || slot?.tokens.length === task.tokens.length - 1)
+    );
+  }
+
   get runningCount(): number {
     return this.#running().length;
   }

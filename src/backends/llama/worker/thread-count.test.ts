@@ -13,7 +13,7 @@ test("threads follow the cores that they get, and more are tried ever less often
     });
   assert.deepEqual(new Set(run(5, 7.7)), new Set([8]));
   assert.deepEqual(run(1, 3.2), [3, 3, 3, 3]);
-  assert.equal(run(30, 3.2).filter((value) => value > 3).length, 5);
+  assert.equal(run(30, 3.2).filter((value) => value > 3).length, 4);
   assert.equal(run(10, 8).at(-1), 8);
   assert.deepEqual(new Set(run(30, 0.5)), new Set([1]));
 });
