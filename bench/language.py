@@ -82,7 +82,7 @@ class Load:
 ALONE = Load("1 client", distinct_chats, 1, 128, repeats=2)
 TOGETHER = Load("8 clients", distinct_chats, 8, 128)
 SHARED = Load("8 with one prefix", chats_with_one_prefix, 8, 8)
-WARM_UP = Load("warm-up", distinct_chats, 8, 32)
+WARM_UPS = [Load("warm-up", distinct_chats, 8, 64), Load("lone warm-up", distinct_chats, 1, 128, repeats=6)]
 LOADS = [ALONE, TOGETHER, SHARED]
 # Each figure's heading, and its decimals.
 COLUMNS = {"tokens/s": 1, "seconds": 2, "first ms": 0, "worst ms": 0, "prompts": 0, "answers": 0}
@@ -133,7 +133,8 @@ def medians_of(names: list[str], rounds: int) -> dict[Load, dict[str, Figures]]:
     with scratch_folder() as scratch, contextlib.ExitStack() as stack:
         contenders = {name: stack.enter_context(CONTENDERS[name][0](file, scratch)) for name in names}
         for contender in contenders.values():
-            measure(contender, WARM_UP, 0)
+            for load in WARM_UPS:
+                measure(contender, load, 0)
         for number in range(rounds):
             first = number % len(names)
             for load in LOADS:

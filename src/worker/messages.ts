@@ -98,6 +98,7 @@ export type ServiceMessage =
     }
   | { readonly op: "closeFamily" | "value"; readonly handle: number }
   | { readonly op: "increment" | "set" | "observe"; readonly handle: number; readonly value: string }
+  | { readonly op: "observeAll"; readonly handle: number; readonly values: readonly number[] }
   | { readonly op: "isModelReady"; readonly name: string; readonly version: number }
   | {
       readonly op: "loadModel";

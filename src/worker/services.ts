@@ -28,6 +28,9 @@ export function serve(message: ServiceMessage, { log, metrics, models }: Service
     case "set":
     case "observe":
       return metrics[message.op](message.handle, Number(message.value));
+    case "observeAll":
+      for (const value of message.values) metrics.observe(message.handle, value);
+      return undefined;
     case "isModelReady":
       return models.isReady(message.name, message.version);
     case "loadModel": {

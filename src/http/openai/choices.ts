@@ -9,6 +9,7 @@ import type { Progress, Transcript, Usage } from "./transcript.ts";
 
 /** About what the objects of one log probability take. */
 const LOGPROB_BYTES = 200;
+const MAX_UNWRITTEN = 16 * 1024;
 
 /** Writes one route's answer. */
 export interface AnswerWriter {
@@ -44,6 +45,8 @@ export class Choices {
   readonly #stream: boolean;
   readonly #perPrompt: number;
   #streaming = false;
+  /** The events of responses that arrive together leave in one write. */
+  #unwritten = "";
 
   constructor(
     exchange: Exchange,
@@ -88,9 +91,17 @@ export class Choices {
     // The head waits for the first response, so that a request which fails at once gets a status.
     this.#streaming = true;
     this.#exchange.startStream(200, EVENT_STREAM_HEADERS);
-    if (events !== "") this.#exchange.write(Buffer.from(events));
+    if (this.#unwritten === "") process.nextTick(this.#write);
+    this.#unwritten += events;
+    if (isLast || this.#unwritten.length >= MAX_UNWRITTEN) this.#write();
     if (isLast) this.#exchange.endStream();
   }
+
+  readonly #write = (): void => {
+    const events = this.#unwritten;
+    this.#unwritten = "";
+    if (events !== "") this.#exchange.write(Buffer.from(events));
+  };
 
   /** A prompt counts once, however many choices it has. */
   #usage(): Usage | undefined {
@@ -115,9 +126,8 @@ export class Choices {
     }
     this.#exchange.logFault(thrown);
     const error = toStatus(thrown);
-    this.#exchange.write(
-      Buffer.from(this.#writer.fail(openAiError(error.message, HTTP_STATUS[error.code], error))),
-    );
+    this.#unwritten += this.#writer.fail(openAiError(error.message, HTTP_STATUS[error.code], error));
+    this.#write();
     this.#exchange.endStream();
   }
 }

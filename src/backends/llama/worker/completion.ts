@@ -68,8 +68,8 @@ export class Completion implements Task, Disposable {
   }
 
   advance(logits: Float32Array): boolean {
-    const { vocabulary, plan } = this.#parts;
-    const { logprobs, showsControls, stream } = this.#request;
+    const { vocabulary, plan, outbox } = this.#parts;
+    const { logprobs, stream, stops } = this.#request;
     // They are the model's own, so they are taken before the sampler changes any.
     const raw = logprobs === undefined ? undefined : logits.slice();
     let token: number;
@@ -81,20 +81,26 @@ export class Completion implements Task, Disposable {
     }
     this.#measure();
     this.tokens.push(token);
-    this.#count += 1;
     const isEnding = vocabulary.endings.has(token);
     const isLast = isEnding || this.tokens.length >= this.maxLength;
-    if (raw && !isEnding) this.#logprobs.push(logprobsOf(raw, token, logprobs ?? 0, vocabulary));
-    const bytes = isEnding ? undefined : vocabulary.bytesOf(token, showsControls);
-    this.#text += this.#scanner.push(this.#decoder.decode(bytes, { stream: !isLast }), isLast);
+    const listed = raw && !isEnding ? logprobsOf(raw, token, logprobs ?? 0, vocabulary) : undefined;
+    // Only a stop sequence needs the text now.
+    const text = stops.length > 0 ? this.#textOf(token, isLast) : undefined;
     const reason = isEnding || this.#scanner.stopped ? "stop" : isLast ? "length" : "";
-    if (reason || (stream && plan.decoupled)) this.#send(reason);
+    const isSent = reason !== "" || (stream && plan.decoupled);
+    const isFirst = this.tokens.length === this.#promptLength + 1;
+    outbox.add(() => {
+      this.#text += text ?? this.#textOf(token, isLast);
+      this.#count += 1;
+      if (listed) this.#logprobs.push(listed);
+      if (isSent) this.#send(reason);
+    }, !reason && !isFirst);
     if (reason) this.#end();
     return !reason;
   }
 
   fail(error: StatusError): void {
-    this.#parts.outbox.add(this.#call, errorResponse(error), "last");
+    this.#parts.outbox.add(() => this.#call.respond(errorResponse(error), true), false);
     this.#end();
   }
 
@@ -105,6 +111,14 @@ export class Completion implements Task, Disposable {
   #end(): void {
     this[Symbol.dispose]();
     this.#parts.ended();
+  }
+
+  #textOf(token: number, isLast: boolean): string {
+    const { vocabulary } = this.#parts;
+    const bytes = vocabulary.endings.has(token)
+      ? undefined
+      : vocabulary.bytesOf(token, this.#request.showsControls);
+    return this.#scanner.push(this.#decoder.decode(bytes, { stream: !isLast }), isLast);
   }
 
   #measure(): void {
@@ -135,11 +149,9 @@ export class Completion implements Task, Disposable {
         typeof value === "string" ? packStrings([value]) : Buffer.from(Uint32Array.of(value).buffer);
       return { name, datatype: OUTPUTS[name], shape: this.#parts.plan.shape, data };
     });
-    const place = reason ? "last" : this.tokens.length === this.#promptLength + 1 ? "first" : "middle";
-    this.#parts.outbox.add(
-      this.#call,
+    this.#call.respond(
       { outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined },
-      place,
+      reason !== "",
     );
     this.#text = "";
     this.#count = 0;

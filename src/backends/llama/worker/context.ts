@@ -11,6 +11,8 @@ import { ThreadCount } from "./thread-count.ts";
 
 /** More than `ggml_threadpool_params` takes. */
 const THREADPOOL_PARAMS_BYTES = 1024;
+/** Asking for the CPU time costs a quick step a percent, and a starved one is never quick. */
+const MEASURE_EVERY_US = 30_000;
 const NEW_THREADPOOL = koffi.proto("NewThreadpool", "void *", ["void *"]);
 
 /** A model's KV cache and compute buffers. */
@@ -36,6 +38,9 @@ export class Context implements Decoder, Disposable {
   };
   /** Each sequence's number in native memory, since a batch points to it. */
   readonly #ids: Pointer;
+  /** Of logits, by address, since each step has them in the same places. */
+  readonly #views = new Map<Pointer, Float32Array>();
+  #measureAtUs = 0;
 
   constructor(
     library: Library,
@@ -91,18 +96,14 @@ export class Context implements Decoder, Disposable {
       return wantsLogits ? count - 1 : undefined;
     });
     batch.n_tokens = count;
-    const [startUs, startCpu] = [systemClock.nowUs(), process.cpuUsage()];
+    const startUs = systemClock.nowUs();
+    const startCpu = this.#threads && startUs >= this.#measureAtUs ? process.cpuUsage() : undefined;
     const status = this.#api.llama_decode(this.#pointer, batch);
     if (status !== 0)
       throw new StatusError("INTERNAL", `a step failed (${status}): ${this.#library.takeErrors()}`);
-    this.#api.llama_synchronize(this.#pointer); // A GPU works on after the call, and the step is being timed.
-    if (this.#threads) {
-      const [nowUs, { user, system }] = [systemClock.nowUs(), process.cpuUsage(startCpu)];
-      const before = this.#threads.value;
-      this.#threads.record(nowUs - startUs, user + system, nowUs);
-      const { value } = this.#threads;
-      if (value !== before) this.#api.llama_set_n_threads(this.#pointer, value, value);
-    }
+    // A GPU works on after the call, until logits are read, and the step is being timed.
+    if (!rows.some(({ wantsLogits }) => wantsLogits)) this.#api.llama_synchronize(this.#pointer);
+    if (this.#threads && startCpu) this.#adapt(this.#threads, startUs, process.cpuUsage(startCpu));
     return lasts.map((last) => (last === undefined ? undefined : this.#logits(last)));
   }
 
@@ -127,9 +128,19 @@ export class Context implements Decoder, Disposable {
     koffi.free(this.#ids);
   }
 
+  #adapt(threads: ThreadCount, startUs: number, { user, system }: NodeJS.CpuUsage): void {
+    const [nowUs, before] = [systemClock.nowUs(), threads.value];
+    this.#measureAtUs = startUs + MEASURE_EVERY_US;
+    threads.record(nowUs - startUs, user + system, nowUs);
+    if (threads.value !== before) this.#api.llama_set_n_threads(this.#pointer, threads.value, threads.value);
+  }
+
   #logits(index: number): Float32Array {
-    const logits = this.#api.llama_get_logits_ith(this.#pointer, index);
-    return new Float32Array(koffi.view(logits, this.#vocabularySize * 4));
+    const pointer = this.#api.llama_get_logits_ith(this.#pointer, index) as Pointer;
+    const view = this.#views.get(pointer) ?? new Float32Array(koffi.view(pointer, this.#vocabularySize * 4));
+    if (this.#views.size > this.sequences) this.#views.clear();
+    this.#views.set(pointer, view);
+    return view;
   }
 }
 

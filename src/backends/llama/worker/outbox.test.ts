@@ -7,10 +7,9 @@ test("a token waits only if the next step ends within 50 ms of it, and a first o
   const clock = new FakeClock();
   const outbox = new Outbox(clock);
   const sent = [];
-  const call = { respond: (response, final) => sent.push(final ? `${response}.` : response) };
   const step = (response, place, nextUs) => {
     clock.advanceUs(20_000);
-    outbox.add(call, response, place);
+    outbox.add(() => sent.push(response), place === "middle");
     outbox.sendBefore(nextUs);
     return sent.splice(0).join("");
   };
@@ -20,5 +19,5 @@ test("a token waits only if the next step ends within 50 ms of it, and a first o
     ["", "", "bcd"],
   );
   assert.equal(step("e", "middle", 50_000), "e");
-  assert.deepEqual([step("f", "middle", 49_999), step("g", "last", 1)], ["", "fg."]);
+  assert.deepEqual([step("f", "middle", 49_999), step("g", "last", 1)], ["", "fg"]);
 });

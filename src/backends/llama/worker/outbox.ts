@@ -1,5 +1,4 @@
 import { type Clock, US_PER_SECOND } from "../../../base/clock.ts";
-import type { InferResponse, Responder } from "../../../contract/inference.ts";
 
 /** Twenty updates a second read as a smooth stream. */
 const MAX_HOLD_US = US_PER_SECOND / 20;
@@ -10,7 +9,7 @@ const MAX_HOLD_US = US_PER_SECOND / 20;
  */
 export class Outbox {
   readonly #clock: Clock;
-  readonly #held: (readonly [Responder, InferResponse, final: boolean])[] = [];
+  readonly #held: (() => void)[] = [];
   /** When what is held must leave. */
   #dueUs = Number.POSITIVE_INFINITY;
 
@@ -22,16 +21,16 @@ export class Outbox {
     return this.#held.length === 0;
   }
 
-  /** An answer's first and last responses do not wait. */
-  add(call: Responder, response: InferResponse, place: "first" | "middle" | "last"): void {
-    this.#held.push([call, response, place === "last"]);
-    this.#dueUs = Math.min(this.#dueUs, this.#clock.nowUs() + (place === "middle" ? MAX_HOLD_US : 0));
+  /** `send` also makes the response, since a step leaves the caches cold for each one that is made alone. */
+  add(send: () => void, mayWait: boolean): void {
+    this.#held.push(send);
+    this.#dueUs = Math.min(this.#dueUs, this.#clock.nowUs() + (mayWait ? MAX_HOLD_US : 0));
   }
 
   /** Sends all, unless it can wait for a step of this length. */
   sendBefore(stepUs: number): void {
     if (this.#clock.nowUs() + stepUs < this.#dueUs) return;
-    for (const [call, response, final] of this.#held.splice(0)) call.respond(response, final);
+    for (const send of this.#held.splice(0)) send();
     this.#dueUs = Number.POSITIVE_INFINITY;
   }
 }

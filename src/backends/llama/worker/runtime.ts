@@ -13,7 +13,9 @@ import { type CompletionRequest, type Defaults, readRequest } from "./request.ts
 import type { Scheduler } from "./scheduler.ts";
 import type { Tokenizer } from "./tokenizer.ts";
 
+/** While steps go on and nothing else changes: how often the server hears so, and how often it gets metrics. */
 const REPORT_EVERY_US = US_PER_SECOND / 10;
+const METRICS_EVERY_US = US_PER_SECOND;
 /** A request that did not fit may leave the queue, so the next is tried after this even if none has ended. */
 const RETRY_US = US_PER_SECOND / 2;
 /** For the server to offer the next call, so that those which came together start in one step. */
@@ -38,6 +40,7 @@ export class LlamaRuntime implements Runtime, Disposable {
   #fullUntilUs = 0;
   #stepUs = 0;
   #reportedUs = 0;
+  #metricsUs = 0;
   #said = "";
 
   constructor(parts: RuntimeParts) {
@@ -152,14 +155,17 @@ export class LlamaRuntime implements Runtime, Disposable {
   #report(): void {
     const { scheduler, server, metrics, outbox } = this.#parts;
     const message = { op: "steps", hasRoom: this.#hasRoom(), isWorking: scheduler.hasWork } as const;
-    const state = `${message.hasRoom} ${message.isWorking}`;
+    const state = `${message.hasRoom} ${scheduler.runningCount} ${message.isWorking}`;
     const nowUs = systemClock.nowUs();
     // It goes with tokens that leave anyway, so that it wakes the server no more often.
-    const isDue = !message.isWorking || (nowUs - this.#reportedUs >= REPORT_EVERY_US && outbox.isEmpty);
-    if (state === this.#said && !isDue) return;
+    const isDue = nowUs - this.#reportedUs >= REPORT_EVERY_US && outbox.isEmpty;
+    const isNews = state !== this.#said || !message.isWorking;
+    if (!isNews && !isDue) return;
     this.#said = state;
     this.#reportedUs = nowUs;
-    metrics.report(scheduler);
     server.notify(message);
+    if (!isNews && nowUs - this.#metricsUs < METRICS_EVERY_US) return;
+    this.#metricsUs = nowUs;
+    metrics.report(scheduler);
   }
 }

@@ -5,7 +5,6 @@ import { quote } from "../../../base/status.ts";
 import { OWN_PARAMETERS } from "../../../config/own-parameters.ts";
 import type { OwnedRuntime } from "../../../worker/child/runtime.ts";
 import type { ServerApi } from "../../../worker/child/server-api.ts";
-import { ModelMetrics } from "../../model-metrics.ts";
 import type { InstancePlan } from "../plan.ts";
 import type { Pointer } from "./api.ts";
 import { Context } from "./context.ts";
@@ -56,7 +55,6 @@ export async function startInstance(
   context.truncate(0, 0);
   announce(library, plan, sizes, trainedLength, gpus, threads);
 
-  const metrics = new ModelMetrics(server);
   const runtime = starting.use(
     new LlamaRuntime({
       library,
@@ -65,15 +63,15 @@ export async function startInstance(
       candidates: starting.use(new Candidates(library.api, vocabulary.size)),
       plan,
       contextLength: sizes.contextLength,
-      metrics: new TokenMetrics(metrics.api, plan),
+      metrics: await TokenMetrics.open(server, plan),
       scheduler: new Scheduler(context, sizes, systemClock),
       server,
       defaults: defaultsOf((key) => model.metadata(key)),
     }),
   );
-  await metrics.settle();
   const owned = starting.move();
   return {
+    isMostlyNative: true,
     execute: (batch) => runtime.execute(batch),
     [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
   };

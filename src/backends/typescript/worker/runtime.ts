@@ -8,9 +8,9 @@ import { errorResponse, type InferResponse } from "../../../contract/inference.t
 import { flatten } from "../../../tensor/payload.ts";
 import type { Phases, Runtime, WorkerCall } from "../../../worker/child/runtime.ts";
 import type { ServerApi } from "../../../worker/child/server-api.ts";
-import { ModelMetrics } from "../../model-metrics.ts";
 import type { InstanceSettings } from "../plan.ts";
 import { attempt, describeFault } from "./faults.ts";
+import { ModelMetrics } from "./metrics.ts";
 import { failure, ModelCall, statusOf } from "./model-call.ts";
 import type { LoadedModel } from "./request.ts";
 

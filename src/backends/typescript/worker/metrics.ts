@@ -1,8 +1,8 @@
-import { show } from "../api/elements.ts";
-import type { Labels, Metrics } from "../api/model.ts";
-import { MAX_SERIES, type MetricKind } from "../metrics/custom.ts";
-import type { ServerApi } from "../worker/child/server-api.ts";
-import type { ServiceMessage } from "../worker/messages.ts";
+import { show } from "../../../api/elements.ts";
+import type { Labels, Metrics } from "../../../api/model.ts";
+import { MAX_SERIES, type MetricKind } from "../../../metrics/custom.ts";
+import type { ServerApi } from "../../../worker/child/server-api.ts";
+import type { ServiceMessage } from "../../../worker/messages.ts";
 
 type Update = (op: "increment" | "set" | "observe", value: number, labels: Labels | undefined) => void;
 
