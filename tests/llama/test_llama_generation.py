@@ -4,6 +4,7 @@ import json
 import math
 import queue
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import numpy as np
 import pytest
@@ -135,18 +136,16 @@ def test_a_prefix_is_computed_once_and_counted(server, model):
 
 
 def test_a_start_whose_sliding_window_is_gone_is_computed_again(server):
-    def ask(prompt, count):
-        return complete(server, "window", prompt, count, logprobs=5)["choices"][0]
-
-    # Others take the cells that have slid out of an answer's window, and push its end out of the cache.
-    prompts = [f"{start}bcdefg " * 40 + ending for ending in "xyz" for start in "ABC"]
-    alone = [ask(prompt, 4) for prompt in prompts]
-    for _ in range(2):
-        together = complete(server, "window", prompts, 330, logprobs=5)["choices"]
-        for found, expected in zip(together, alone, strict=True):
-            assert_same_but_for_a_tie(
-                {"logprobs": {k: v[:4] for k, v in found["logprobs"].items()}}, expected
-            )
+    """Answers take the cells that have slid out of others' windows, and push those answers' ends out of the cache."""
+    random = Random(1)
+    starts = ["".join(random.choices("abcdefg ", k=300)) for _ in range(2)]
+    prompts = [
+        random.choice(starts)[: random.choice([20, 100, 290, 300])] + random.choice("xyz") for _ in range(20)
+    ]
+    alone = [complete(server, "window", prompt, 4, logprobs=5)["choices"][0] for prompt in prompts]
+    together = complete(server, "window", prompts, 330, logprobs=5)["choices"]
+    for found, expected in zip(together, alone, strict=True):
+        assert_same_but_for_a_tie({"logprobs": {k: v[:4] for k, v in found["logprobs"].items()}}, expected)
 
 
 def test_a_long_word_is_tokenized_without_harm(server):
