@@ -101,7 +101,8 @@ def tree_mib(server) -> float:
 
 
 def test_each_unload_gives_the_memory_back(serve, cases):
-    server = serve(EXPLICIT)
+    # Left to itself, V8 doubles its young generation at some point, which adds 16 MiB whatever is loaded.
+    server = serve(EXPLICIT, env={"NODE_OPTIONS": "--max-semi-space-size=4"})
     idle_processes, before = len(server.processes()), tree_mib(server)
     print(f"\nbefore the first load: {before:.1f} MiB")
     growth = []
@@ -115,4 +116,4 @@ def test_each_unload_gives_the_memory_back(serve, cases):
         growth.append(tree_mib(server) - before)
         print(f"cycle {cycle:2}: {loaded - before:+6.1f} MiB loaded, {growth[-1]:+5.1f} MiB unloaded")
         assert loaded - before > 80, "the measure must see the model's weights"
-    assert max(growth) <= 25
+    assert max(growth) <= 20
