@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { modelNameOf } from "../http/openai/served-model.ts";
+import { modelNameOf } from "../http/openai/model-ids.ts";
 import { chooseQuant } from "./quants.ts";
 import { parseReference } from "./reference.ts";
 

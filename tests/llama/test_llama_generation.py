@@ -9,9 +9,9 @@ from random import Random
 import numpy as np
 import pytest
 import tritonclient.grpc as grpcclient
-from llama_calls import assert_same_but_for_a_tie, complete, configure, generate, measure
 
 from kit.gguf_models import write_random, write_scripted
+from kit.llama_calls import assert_same_but_for_a_tie, complete, configure, generate, measure
 from kit.metrics import metric
 from kit.models import model_source
 from kit.repository import port, scheduling, step, write_model

@@ -4,9 +4,9 @@ import json
 
 import openai
 import pytest
-from llama_calls import configure
 
 from kit.gguf_models import CHATML, write_random, write_scripted
+from kit.llama_calls import configure
 from kit.server import running
 
 QUESTION = [{"role": "user", "content": "?"}]

@@ -55,7 +55,12 @@ export function checkLora({ name, loras = [] }: ModelDescription, lora: string |
   throw new StatusError("NOT_FOUND", `model ${quote(name)} has no LoRA adapter ${quote(lora)}. ${remedy}`);
 }
 
-/** Clients of a hub's model call it `hf:OWNER/NAME` or `OWNER/NAME`, and no name here has a slash. */
-function modelNameOf(id: string): string {
+/**
+ * Clients of a hub's model call it `hf:OWNER/NAME` or `OWNER/NAME`, maybe with `:QUANT`. No name here has a slash,
+ * but one may have a colon, as in `llama3:8b`. So without `hf:`, only what looks like a quantisation is dropped.
+ */
+export function modelNameOf(id: string): string {
+  const [, scheme, name, quant = ""] = /^(hf:(?:\/\/)?)?[\w.-]+\/([\w.-]+)(?:@[^:]+)?:(.+)$/.exec(id) ?? [];
+  if (name && (scheme || /^(UD-|i1-)?([IT]?Q|B?FP?|MXFP|NVFP)\d|\.gguf$/i.test(quant))) return name;
   return id.slice(id.lastIndexOf("/") + 1);
 }

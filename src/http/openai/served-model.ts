@@ -21,16 +21,6 @@ export interface Convention {
   fills(input: string): boolean;
 }
 
-/**
- * Clients of a hub's model call it `hf:OWNER/NAME` or `OWNER/NAME`, maybe with `:QUANT`. No name here has a slash,
- * but one may have a colon, as in `llama3:8b`. So without `hf:`, only what looks like a quantisation is dropped.
- */
-export function modelNameOf(id: string): string {
-  const [, scheme, name, quant = ""] = /^(hf:(?:\/\/)?)?[\w.-]+\/([\w.-]+)(?:@[^:]+)?:(.+)$/.exec(id) ?? [];
-  if (name && (scheme || /^(UD-|i1-)?([IT]?Q|B?FP?|MXFP|NVFP)\d|\.gguf$/i.test(quant))) return name;
-  return id.slice(id.lastIndexOf("/") + 1);
-}
-
 /** Asks the model for those of the outputs that it has. */
 export type Submit = (id: string, inputs: readonly Tensor[], outputs: string[], responder: Responder) => void;
 

@@ -8,6 +8,7 @@ from kit.rest import ok, post
 from kit.waiting import PATIENCE
 
 ENDLESS = {"ignore_eos": True, "temperature": 0}
+ROUNDING = 0.15  # Of a log probability, in a KV cache of halves. Another's cells move it by far more.
 
 
 def parameters(**values):
@@ -52,7 +53,7 @@ def assert_same_but_for_a_tie(found, alone):
     ours, theirs = found["logprobs"], alone["logprobs"]
     assert len(ours["tokens"]) == len(theirs["tokens"])
     for at, token in enumerate(ours["tokens"]):
-        assert abs(ours["token_logprobs"][at] - theirs["token_logprobs"][at]) < 0.05
+        assert abs(ours["token_logprobs"][at] - theirs["token_logprobs"][at]) < ROUNDING
         if token != theirs["tokens"][at]:
-            assert abs(theirs["top_logprobs"][at][token] - theirs["token_logprobs"][at]) < 0.05
+            assert abs(theirs["top_logprobs"][at][token] - theirs["token_logprobs"][at]) < ROUNDING
             return

@@ -3,11 +3,11 @@
 import signal
 
 import pytest
-from llama_calls import complete, configure, generate, measure, stream
 
 from kit.command import finish, start
 from kit.flags import EXPLICIT
 from kit.gguf_models import write_random
+from kit.llama_calls import complete, configure, generate, measure, stream
 from kit.metrics import metric
 from kit.models import model_source
 from kit.repository import port, write_model
