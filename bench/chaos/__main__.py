@@ -82,7 +82,9 @@ def main() -> int:
     models = available_models()
     for model in models:
         write_folder(folder / "models", model)
-    with Server(folder / "models", *FLAGS, env={"TMPDIR": str(folder / "tmp")}) as server:
+    collects = "--expose-gc --import=data:text/javascript,process.on('SIGUSR2',()=>gc())"
+    env = {"TMPDIR": str(folder / "tmp"), "NODE_OPTIONS": collects}
+    with Server(folder / "models", *FLAGS, env=env) as server:
         passed = asyncio.run(chaos(server.wait(timeout=180), models, args, folder))
     if passed:
         shutil.rmtree(folder)

@@ -98,7 +98,11 @@ async def _watch_memory(run: Run, at_rest: Memory, peak: Memory) -> None:
 
 async def _check_given_back(run: Run, temporary: Path, baseline: collections.Counter[str]) -> None:
     async def nothing_is_left() -> bool:
-        return not resources(run.server, temporary) - baseline
+        left = resources(run.server, temporary) - baseline
+        # An emptied mapping goes with a full collection, which an idle server need not make. One that is held stays.
+        if list(left) == ["mapped memory files"]:
+            run.server.process.send_signal(signal.SIGUSR2)
+        return not left
 
     with contextlib.suppress(AssertionError):
         await until(nothing_is_left, "the baseline")

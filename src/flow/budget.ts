@@ -39,7 +39,7 @@ const LEAST_SHARE = 1 / 8;
 const RESUME_SHARE = 7 / 8;
 /** A request takes the room of an upload that has this many times its size, stalled or not. */
 const LARGE_UPLOAD_FACTOR = 16;
-/** A request of up to this part of the limit may pass it, by the least share, while uploads hold the room. */
+/** A request of up to this part of the limit may pass it, by the least share, while uploads or unread answers hold the room. */
 const SMALL_REQUEST_SHARE = 1 / 32;
 
 function totalBytes(stalls: Stall[]): number {
@@ -140,9 +140,9 @@ export class ByteBudget {
     }
     this.#checkUntilUs = this.clock.nowUs() + SMALL_BACKLOG_STALL_US;
     this.#startCheck();
-    // Those uploads may have stalled already, but it takes a second to tell.
-    const uploadBytes = totalBytes(stalls.filter(({ kind }) => kind === "upload"));
-    const room = this.#roomBeside(this.#outputBytes) + Math.min(uploadBytes, this.limitBytes * LEAST_SHARE);
+    // Those clients may have stalled already, but it takes a second to tell.
+    const room =
+      this.#roomBeside(this.#outputBytes) + Math.min(totalBytes(stalls), this.limitBytes * LEAST_SHARE);
     if (wholeBytes <= this.limitBytes * SMALL_REQUEST_SHARE && this.#inputBytes + bytes <= room) return;
     throw unavailable(
       `the server already holds ${this.heldBytes} bytes of requests and answers, and its limit is ` +
