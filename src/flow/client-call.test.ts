@@ -281,6 +281,15 @@ test("uploads that have yet to stall keep no small request out, up to an eighth 
   assert.throws(() => full.connect().upload(1, 1), { code: "UNAVAILABLE" });
 });
 
+test("nor do readers that have yet to stall, though their waiting requests fill the requests' share", () => {
+  const { connect, unread } = setUp(32 * MIB);
+  const reader = unread(40 * MIB);
+  reader.upload(3 * MIB, 3 * MIB);
+  for (let count = 0; count < 4; count++) connect().upload(MIB, MIB);
+  assert.throws(() => connect().upload(MIB + 1, MIB + 1), { code: "UNAVAILABLE" });
+  assert.equal(reader.ended, undefined);
+});
+
 test("a small stalled upload makes room for the retry of a request that it kept out", () => {
   const { clock, connect } = setUp(16 * MIB);
   const uploader = connect();
