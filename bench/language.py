@@ -76,13 +76,13 @@ class Load:
     chats: Callable[[Random, int], list[Messages]]
     clients: int
     answer_tokens: int
-    repeats: int = 1
+    rounds: int = 1  # For each that is asked for.
 
 
-ALONE = Load("1 client", distinct_chats, 1, 128, repeats=2)
-TOGETHER = Load("8 clients", distinct_chats, 8, 128)
+ALONE = Load("1 client", distinct_chats, 1, 128, rounds=8)
+TOGETHER = Load("8 clients", distinct_chats, 8, 128, rounds=3)
 SHARED = Load("8 with one prefix", chats_with_one_prefix, 8, 8)
-WARM_UPS = [Load("warm-up", distinct_chats, 8, 64), Load("lone warm-up", distinct_chats, 1, 128, repeats=6)]
+WARM_UPS = [Load("warm-up", distinct_chats, 8, 64), *[Load("lone warm-up", distinct_chats, 1, 128)] * 4]
 LOADS = [ALONE, TOGETHER, SHARED]
 # Each figure's heading, and its decimals.
 COLUMNS = {"tokens/s": 1, "seconds": 2, "first ms": 0, "worst ms": 0, "prompts": 0, "answers": 0}
@@ -92,10 +92,10 @@ Figures = dict[str, float]
 
 def measure(contender: Contender, load: Load, round_number: int) -> Figures:
     random = Random(f"{load.name} {round_number}")
-    waves = [load.chats(random, load.clients) for _ in range(load.repeats)]
+    chats = load.chats(random, load.clients)
     time.sleep(SPINNING_SECS)
     start = time.perf_counter()
-    answers = [answer for chats in waves for answer in contender(chats, load.answer_tokens)]
+    answers = contender(chats, load.answer_tokens)
     seconds = time.perf_counter() - start
     first_ms = [answer.first_token_secs * 1000 for answer in answers]
     tokens = sum(answer.answer_tokens for answer in answers)
@@ -127,49 +127,55 @@ def chosen_contenders(wanted: list[str]) -> Iterator[str]:
             yield name
 
 
-def medians_of(names: list[str], rounds: int) -> dict[Load, dict[str, Figures]]:
+def rounds_of(names: list[str], rounds: int) -> dict[Load, dict[str, list[Figures]]]:
     file = model_file()
     found: dict[Load, dict[str, list[Figures]]] = {load: collections.defaultdict(list) for load in LOADS}
     with scratch_folder() as scratch, contextlib.ExitStack() as stack:
         contenders = {name: stack.enter_context(CONTENDERS[name][0](file, scratch)) for name in names}
         for contender in contenders.values():
-            for load in WARM_UPS:
-                measure(contender, load, 0)
-        for number in range(rounds):
-            first = number % len(names)
-            for load in LOADS:
-                for name in names[first:] + names[:first]:
+            for number, load in enumerate(WARM_UPS):
+                measure(contender, load, number)
+        for load in LOADS:
+            for number in range(rounds * load.rounds):
+                for name in names if number % 2 else reversed(names):
                     found[load][name].append(measure(contenders[name], load, number))
-    return {
-        load: {
-            name: {column: statistics.median(figures[column] for figures in results) for column in COLUMNS}
-            for name, results in by_name.items()
-        }
-        for load, by_name in found.items()
-    }
+    return found
 
 
-def ratios(load: Load, medians: dict[str, Figures]) -> Iterator[Row]:
-    """Above 1, Despina is the faster. llama-server counts with whichever KV cache suits the load."""
-    speeds = {
-        name: 1 / figures["seconds"] if load is SHARED else figures["tokens/s"]
-        for name, figures in medians.items()
+def median_of(rounds: list[Figures], column: str) -> float:
+    return statistics.median(figures[column] for figures in rounds)
+
+
+def ratios(load: Load, rounds: dict[str, list[Figures]]) -> Iterator[Row]:
+    """
+    Above 1, Despina is the faster. The host's speed drifts, so each round gives a ratio, and their median counts.
+    llama-server counts with whichever KV cache suits the load.
+    """
+
+    def speed(figures: Figures) -> float:
+        return 1 / figures["seconds"] if load is SHARED else figures["tokens/s"]
+
+    found = {
+        name: sorted(speed(ours) / speed(theirs) for ours, theirs in zip(rounds[OURS], others, strict=True))
+        for name, others in rounds.items()
     }
-    best_server = max(filter(speeds.__contains__, (UNIFIED, SPLIT)), key=speeds.__getitem__, default=None)
+    medians = {name: statistics.median(each) for name, each in found.items()}
+    best_server = min(filter(found.__contains__, (UNIFIED, SPLIT)), key=medians.__getitem__, default=None)
     targets = {BARE: None, best_server: 3} if load is SHARED else {BARE: 0.95, best_server: 1}
-    for name in filter(speeds.__contains__, (BARE, best_server, OLLAMA)):
-        title, ratio = f"{load.name}: speed over {name}", speeds[OURS] / speeds[name]
-        detail = f"first token in {medians[OURS]['first ms']:.0f} and {medians[name]['first ms']:.0f} ms"
+    for name in filter(found.__contains__, (BARE, best_server, OLLAMA)):
+        title, ratio, quarter = f"{load.name}: speed over {name}", medians[name], len(found[name]) // 4
+        detail = f"the middle half of the rounds: {found[name][quarter]:.2f} to {found[name][-1 - quarter]:.2f}"
         target = targets.get(name)
         yield at_least(title, ratio, target, detail) if target else Row(title, ratio, detail)
 
 
 def run(settings: Settings) -> Iterator[Row]:
     """Also prints each contender's medians: the times to the first token, and the tokens of all its requests."""
-    medians = medians_of(list(chosen_contenders(settings.contenders)), settings.rounds)
-    for load, by_name in medians.items():
+    found = rounds_of(list(chosen_contenders(settings.contenders)), settings.rounds)
+    for load, by_name in found.items():
         print(f"{load.name:24}{''.join(f'{column:>10}' for column in COLUMNS)}")
-        for name, figures in by_name.items():
-            print(f"  {name:22}{''.join(f'{figures[key]:10.{places}f}' for key, places in COLUMNS.items())}")
-    for load, by_name in medians.items():
+        for name, rounds in by_name.items():
+            cells = (f"{median_of(rounds, column):10.{places}f}" for column, places in COLUMNS.items())
+            print(f"  {name:22}{''.join(cells)}")
+    for load, by_name in found.items():
         yield from ratios(load, by_name)

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { OWN_PARAMETERS } from "../config/own-parameters.ts";
-import type { GgufModel } from "./gguf-models.ts";
+import type { GgufModel } from "../backends/llama/gguf-models.ts";
 import { type Folder, lines, literal, originLine, parameterLines } from "./layout.ts";
 
 /** The backend completes the configuration. The files keep their names, by which llama.cpp finds the parts. */

@@ -19,7 +19,7 @@ import { HubCache, type HubModel } from "./cache.ts";
 import type { Choices } from "./choices.ts";
 import { type HubFiles, type JsonFields, localFiles } from "./files.ts";
 import { ggufFolder } from "./gguf-layout.ts";
-import { ggufModels, isGguf } from "./gguf-models.ts";
+import { ggufModels, isGguf } from "../backends/llama/gguf-models.ts";
 import { type Folder, layout } from "./layout.ts";
 import { planPipeline } from "./plan.ts";
 import { chooseQuant, namesOf, offersGguf } from "./quants.ts";

@@ -8,13 +8,9 @@ import { TOKEN_METRICS } from "./token-families.ts";
 test("docs/observability.md has a row for every family, and for no other", () => {
   const docs = readFileSync(new URL("../../docs/observability.md", import.meta.url), "utf8");
   const rows = docs.matchAll(/^\| `((?:nv|despina)_\w+)` \| (\w+) \|/gm);
-  const tokenFamilies = Object.values(TOKEN_METRICS).map(([name]) => ({
-    name,
-    kind: name.endsWith("_seconds") ? "histogram" : name.endsWith("_total") ? "counter" : "gauge",
-  }));
   assert.deepEqual(
     Array.from(rows, ([, name, kind]) => `${name} ${kind}`).sort(),
-    [...Object.values(FAMILIES), ...Object.values(GPU_FAMILIES), ...tokenFamilies]
+    [...Object.values(FAMILIES), ...Object.values(GPU_FAMILIES), ...Object.values(TOKEN_METRICS)]
       .map(({ name, kind }) => `${name} ${kind}`)
       .sort(),
   );

@@ -1,9 +1,13 @@
 import type { Family } from "./page.ts";
 
-const counter = (name: string, help: string): Family => ({ name, kind: "counter", help });
-const gauge = (name: string, help: string): Family => ({ name, kind: "gauge", help });
-const summary = (name: string, help: string): Family => ({ name, kind: "summary", help });
-const histogram = (name: string, help: string): Family => ({ name, kind: "histogram", help });
+const family =
+  <Kind extends Family["kind"]>(kind: Kind) =>
+  (name: string, help: string): Family & { readonly kind: Kind } => ({ name, kind, help });
+
+export const counter = family("counter");
+export const gauge = family("gauge");
+export const histogram = family("histogram");
+const summary = family("summary");
 
 /** All that the server itself exports. The names that start with `nv_` are Triton's. */
 export const FAMILIES = {

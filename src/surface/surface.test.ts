@@ -94,7 +94,7 @@ test("metrics, with their labels", async () => {
     return `${name}${labels.replace(/\b(model|version|namespace|_TAG|le|quantile|gpu_uuid)="[^"]*"/g, "$1")} ${kind}`;
   });
   // Workers report these, and tests/llama checks their labels.
-  assertPinned("metrics.txt", [...series, ...Object.values(TOKEN_METRICS).map(([name]) => name)]);
+  assertPinned("metrics.txt", [...series, ...Object.values(TOKEN_METRICS).map(({ name }) => name)]);
 });
 
 test("despina.* parameters, of which the source names none that the table lacks", () => {

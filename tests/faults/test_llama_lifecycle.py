@@ -1,5 +1,6 @@
 """GGUF models under pressure, and as they come and go."""
 
+import http.client
 import signal
 
 import pytest
@@ -66,10 +67,10 @@ def test_a_slow_reader_pauses_only_its_own_answer_and_gets_all_of_it(repository,
         assert complete(server, "m", "b", 5)["usage"]["completion_tokens"] == 5
         eventually(lambda: measure(server, "running_requests", "m"), 0)
         assert measure(server, "generated_tokens_total", "m") < 16_000
-        text = bytearray()
-        while not text.endswith(b"\r\n0\r\n\r\n"):
-            text += slow.recv(1 << 20)
-    assert text.count(b'"tokens":[') == 16_000 and b"[DONE]" in text[-30:]
+        response = http.client.HTTPResponse(slow)
+        response.begin()
+        text = response.read()
+    assert text.count(b'"tokens":[') == 16_000 and text.endswith(b"data: [DONE]\n\n")
 
 
 def test_reload_unload_and_shutdown_let_answers_finish(repository, serve):

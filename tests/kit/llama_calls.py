@@ -40,7 +40,7 @@ def stream(server, model, prompt, **settings):
     connection.sendall(
         f"POST /v1/completions HTTP/1.1\r\nHost: {host}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
     )
-    assert not settings.get("stream", True) or connection.recv(12) == b"HTTP/1.1 200"
+    assert not settings.get("stream", True) or connection.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
     return connection
 
 

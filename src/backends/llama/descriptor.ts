@@ -2,7 +2,8 @@ import { relative } from "node:path";
 import type { BackendDescriptor } from "../descriptor.ts";
 import { LlamaBackend } from "./backend.ts";
 import { completed, configProblems } from "./complete.ts";
-import { findModelFiles, GGUF, MODEL_FILE } from "./files.ts";
+import { findModelFiles, MODEL_FILE } from "./files.ts";
+import { GGUF } from "./gguf-models.ts";
 
 export const LLAMA: BackendDescriptor = {
   name: "llama",

@@ -1,11 +1,11 @@
-import { open, readlink, realpath, stat } from "node:fs/promises";
+import { readlink, realpath, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
+import { MAGIC, magicOf } from "../../backends/llama/files.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { quote } from "../../base/status.ts";
-import { ggufModelOf, ggufModels } from "../../hub/gguf-models.ts";
+import { ggufModelOf, ggufModels } from "../../backends/llama/gguf-models.ts";
 import { UsageError } from "../usage-error.ts";
 
-const MAGIC = "GGUF";
 const NAMES_SHOWN = 8;
 /** As in Linux. */
 const MAX_LINKS = 40;
@@ -42,9 +42,7 @@ export function onlyGguf(entries: readonly string[], folder: string): string | u
 /** The caches of Hugging Face and Ollama keep GGUF files under their checksums. */
 export async function refuseUnnamedGguf(path: string, text: string): Promise<void> {
   if (!(await stat(path)).isFile()) return; // Opening a pipe would wait.
-  await using file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(MAGIC.length));
-  if (buffer.toString("latin1") !== MAGIC) return;
+  if ((await magicOf(path)) !== MAGIC) return;
   throw new UsageError(
     `${quote(text)} is a GGUF file, but its name does not end in .gguf. ` +
       `Run ln -s ${shellQuoted(path)} NAME.gguf, and serve that link.`,

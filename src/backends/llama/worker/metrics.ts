@@ -27,9 +27,8 @@ export class TokenMetrics {
   static async open(server: ServerApi, { model, version, instance }: InstancePlan): Promise<TokenMetrics> {
     const model_instance = instance.kind === "GPU" ? `${instance.name}:${instance.deviceId}` : instance.name;
     for (const key of KEYS) {
-      const [name, description] = TOKEN_METRICS[key];
+      const { name, kind, help: description } = TOKEN_METRICS[key];
       const buckets = BUCKETS[key]?.map(String) ?? null;
-      const kind = buckets ? "histogram" : name.endsWith("_total") ? "counter" : "gauge";
       const labels = { model, version: String(version), ...(kind === "gauge" && { model_instance }) };
       const handle = handleOf(key);
       await server.invoke({ op: "openFamily", handle, name, description, kind });

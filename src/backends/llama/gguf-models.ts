@@ -1,5 +1,4 @@
 import { basename } from "node:path";
-import { GGUF, partsOf } from "../backends/llama/files.ts";
 
 /** One model among the files of a repository or a folder. */
 export interface GgufModel {
@@ -11,11 +10,13 @@ export interface GgufModel {
   readonly quant: string | undefined;
 }
 
+export const GGUF = /\.gguf$/i;
+const PART = /^(.*)-(\d{5})-of-(\d{5})\.gguf$/s;
 const PART_NUMBER = /-\d{5}-of-\d{5}$/;
 const TYPE = /[IT]?Q\d(?:_[A-Z\d]{1,3})*|BF16|FP?(?:16|32)|(?:MX|NV)FP4(?:_MOE)?/.source;
 const QUANT = new RegExp(`(?<![A-Z\\d])(?:UD-|i1-)?(?:${TYPE})(?![A-Z\\d])`, "gi");
-/** An image projector, or a draft model for speculative decoding. */
-const COMPANION = /mmproj|^(mtp|eagle3)-/i;
+/** An image projector, a draft model for speculative decoding, or a hidden file. */
+const COMPANION = /mmproj|^(mtp|eagle3)-|^\./i;
 
 export function isGguf(path: string): boolean {
   return GGUF.test(path);
@@ -28,6 +29,14 @@ export function ggufName(path: string): string {
 /** The last one counts: `X-F16.Q4_K_M` was made from F16 weights. */
 export function quantIn(text: string): string | undefined {
   return text.match(QUANT)?.at(-1)?.toUpperCase().replace(/^I1-/, "i1-");
+}
+
+/** All the files of the model that this one is a part of, in order. */
+function partsOf(path: string): string[] {
+  const [, stem, , count] = PART.exec(path) ?? [];
+  if (!Number(count)) return [path];
+  const numbers = Array.from({ length: Number(count) }, (_, at) => String(at + 1).padStart(5, "0"));
+  return numbers.map((number) => `${stem}-${number}-of-${count}.gguf`);
 }
 
 /** The model that a file is, or is any part of. */
