@@ -164,7 +164,9 @@ def ratios(load: Load, rounds: dict[str, list[Figures]]) -> Iterator[Row]:
     targets = {BARE: None, best_server: 3} if load is SHARED else {BARE: 0.95, best_server: 1}
     for name in filter(found.__contains__, (BARE, best_server, OLLAMA)):
         title, ratio, quarter = f"{load.name}: speed over {name}", medians[name], len(found[name]) // 4
-        detail = f"the middle half of the rounds: {found[name][quarter]:.2f} to {found[name][-1 - quarter]:.2f}"
+        detail = (
+            f"the middle half of the rounds: {found[name][quarter]:.2f} to {found[name][-1 - quarter]:.2f}"
+        )
         target = targets.get(name)
         yield at_least(title, ratio, target, detail) if target else Row(title, ratio, detail)
 

@@ -10,4 +10,5 @@ runTool("tsc", ["--noEmit"]);
 for (const project of ["scripts", "examples", "pipeline", "console", "bench"])
   runTool("tsc", ["--project", project]);
 // One run each, because every example model's module is named `model`.
-for (const source of ["python", ...filesIn("examples", ".py")]) run("mypy", [source], { env });
+for (const source of ["python", "pipeline/python", ...filesIn("examples", ".py")])
+  run("mypy", [source], { env });

@@ -1,11 +1,15 @@
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
+import { pytorchEnvironment } from "./pytorch.mjs";
 import { fail, ROOT, run } from "./shell.mjs";
 import { whenStale } from "./stamp.mjs";
 
 const TESTS = "tests/requirements.txt";
 
-/** Each virtual environment's folder, the requirement files that fill it, and the oldest Python 3 it can use. */
+/**
+ * Each virtual environment's folder, the requirement files that fill it, and the oldest Python 3 it can use.
+ * One `withPytorch` also sees the packages of `pytorchEnvironment`.
+ */
 const ENVIRONMENTS = {
   start: { folder: ".venv", files: ["examples/requirements.txt"], minor: 9 },
   test: { folder: ".cache/venv/test", files: [TESTS, "tests/examples/requirements.txt"], minor: 10 },
@@ -14,6 +18,12 @@ const ENVIRONMENTS = {
     folder: ".cache/venv/models",
     files: [TESTS, "tests/real_models/clients/requirements.txt"],
     minor: 10,
+  },
+  hub: {
+    folder: ".cache/venv/hub",
+    files: [TESTS, "python/environments/transformers.txt", "tests/hub_models/requirements.txt"],
+    minor: 10,
+    withPytorch: true,
   },
   rivals: { folder: ".cache/venv/rivals", files: ["bench/rivals/requirements.txt"], minor: 10 },
   lint: { folder: ".cache/venv/lint", files: ["scripts/requirements-lint.txt"], minor: 10 },
@@ -56,10 +66,11 @@ export function pythonEnvironment(name) {
   const { folder, files, minor } = ENVIRONMENTS[name];
   const python = join(folder, "bin/python3");
   whenStale({ stamp: join(folder, "requirements.stamp"), inputs: files, products: [python] }, () => {
-    const base = findPython(minor);
+    const withPytorch = "withPytorch" in ENVIRONMENTS[name];
+    const base = withPytorch ? join(pytorchEnvironment(), "bin/python3") : findPython(minor);
     console.error(`Installing Python packages into ${folder}...`);
     // Not cleared: what a user added for their own models stays.
-    run(base, ["-m", "venv", folder], {
+    run(base, ["-m", "venv", ...(withPytorch ? ["--system-site-packages"] : []), folder], {
       remedy: `could not create ${folder}. On Debian and Ubuntu, apt install python3-venv; then delete that folder.`,
     });
     // Compiling takes most of an install, and most modules are never imported.

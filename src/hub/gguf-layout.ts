@@ -1,7 +1,7 @@
 import { basename } from "node:path";
-import { OWN_PARAMETERS } from "../config/own-parameters.ts";
 import type { GgufModel } from "../backends/llama/gguf-models.ts";
-import { type Folder, lines, literal, originLine, parameterLines } from "./layout.ts";
+import { OWN_PARAMETERS } from "../config/own-parameters.ts";
+import { type Folder, lines, literal, originLine, parameterLines } from "./folder.ts";
 
 /** The backend completes the configuration. The files keep their names, by which llama.cpp finds the parts. */
 export function ggufFolder({ parts }: GgufModel, origin: string, isLinkedToCache: boolean): Folder {

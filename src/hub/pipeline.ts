@@ -14,18 +14,20 @@ import {
 } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { ggufModels, isGguf } from "../backends/llama/gguf-models.ts";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import { HubCache, type HubModel } from "./cache.ts";
 import type { Choices } from "./choices.ts";
 import { type HubFiles, type JsonFields, localFiles } from "./files.ts";
+import type { Folder, Models } from "./folder.ts";
 import { ggufFolder } from "./gguf-layout.ts";
-import { ggufModels, isGguf } from "../backends/llama/gguf-models.ts";
-import { type Folder, layout } from "./layout.ts";
-import { planPipeline } from "./plan.ts";
+import { hasOnnx } from "./onnx/weights.ts";
+import { planModels } from "./plan.ts";
 import { chooseQuant, namesOf, offersGguf } from "./quants.ts";
 import { isCommit, isModelId, PREFIX, parseReference } from "./reference.ts";
 import type { HubReport } from "./report.ts";
 import { MODULES_FILE } from "./sentence-settings.ts";
+import { hasCheckpoint } from "./transformers/checkpoint.ts";
 
 export interface PipelineOptions extends Choices {
   /** Links cost nothing, but the repository then needs the cache. */
@@ -37,7 +39,7 @@ const TEMPLATES = fileURLToPath(new URL("../../pipeline", import.meta.url));
 const TRAINED_WEIGHTS = /^(model.*\.safetensors|pytorch_model.*\.bin)$/;
 
 /**
- * Adds to a repository the models that make `source` take text, and returns the name that clients call.
+ * Adds to a repository the models that serve `source`, and returns the name that clients call.
  * `source` is `hf:OWNER/NAME[:QUANT][@REVISION]`, or a folder in the hub's layout.
  */
 export async function writePipeline(
@@ -52,7 +54,7 @@ export async function writePipeline(
   await refuseTaken(repository, [name]);
   const models = meansGguf(opened, options)
     ? new Map([[name, planGguf(opened, options, report)]])
-    : layout(name, await planPipeline(files, findOriginal, options, report), origin);
+    : await planModels({ name, origin, files, choices: options, report, findOriginal });
   await refuseTaken(repository, [...models.keys()]);
   const located = new Map<string, string>();
   for (const content of [...models.values()].flatMap((folder) => Object.values(folder))) {
@@ -110,10 +112,12 @@ async function openSource(source: string, report: HubReport): Promise<PipelineSo
 }
 
 /** Unless a quantisation is named, ONNX files win, and a sentence-transformers model is no language model. */
-function meansGguf({ files: { paths }, quant }: PipelineSource, { task, onnxFile }: Choices): boolean {
-  const isPipeline = paths.some((path) => path.endsWith(".onnx") || path === MODULES_FILE);
-  if (quant === undefined && (isPipeline || !offersGguf(paths))) return false;
-  if (task || onnxFile) throw invalid("--task and --onnx-file are for ONNX weights, not for a GGUF model.");
+function meansGguf({ files, quant }: PipelineSource, { task, format, onnxFile }: Choices): boolean {
+  const hasChoices = Boolean(task || format || onnxFile);
+  const isPipeline =
+    hasOnnx(files) || files.paths.includes(MODULES_FILE) || (hasChoices && hasCheckpoint(files));
+  if (quant === undefined && (isPipeline || !offersGguf(files.paths))) return false;
+  if (hasChoices) throw invalid("--task, --weights and --onnx-file are not for a GGUF model.");
   return true;
 }
 
@@ -154,7 +158,7 @@ async function refuseTaken(repository: string, names: readonly string[]): Promis
 /** Each folder appears whole, so a server that watches the repository never reads half of one. */
 async function writeModels(
   repository: string,
-  models: ReadonlyMap<string, Folder>,
+  models: Models,
   located: ReadonlyMap<string, string>,
   place: (source: string, target: string) => Promise<void>,
 ): Promise<void> {

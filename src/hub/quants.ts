@@ -1,7 +1,7 @@
 import { basename } from "node:path";
+import { type GgufModel, ggufModels, quantIn } from "../backends/llama/gguf-models.ts";
 import { invalid, quote } from "../base/status.ts";
 import type { HubFiles } from "./files.ts";
-import { type GgufModel, ggufModels, quantIn } from "../backends/llama/gguf-models.ts";
 
 type Listing = Pick<HubFiles, "label" | "name" | "paths">;
 

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { backendNamed } from "../backends/table.ts";
 import { ggufModelOf, isGguf } from "../backends/llama/gguf-models.ts";
+import { backendNamed } from "../backends/table.ts";
 import { isClutter, isEnvironment } from "../repository/clutter.ts";
 
 /** The file may lie in a home folder. The nearest files are watched. */

@@ -131,27 +131,21 @@ def test_a_refusal_that_is_not_about_the_model_does_not_blame_its_name(hub, tmp_
 def test_file_names_from_the_hub_stay_in_their_folder(hub, pull):
     others = {path: content for path, content in FILES.items() if path != WEIGHTS}
     hub.publish("acme/tiny", {**others, "../../../../../stray.onnx": FILES[WEIGHTS]})
-    assert "no ONNX weights" in pull.refusal()
+    assert "has no model.safetensors" in pull.refusal()
     assert "not the name of a hub model" in pull.refusal("hf:../tiny")
     assert not list(pull.folder.rglob("stray*"))
 
 
-def test_a_model_without_onnx_weights_is_told_how_to_export(hub, pull):
-    hub.publish("acme/torch", {"config.json": {}, "model.safetensors": b"x"}, pipeline_tag="text-ranking")
-    flags = "--model acme/torch --task text-classification --library-name transformers"
-    assert f"optimum-cli export onnx {flags} torch-onnx\n" in pull.refusal("hf:acme/torch")
-
-
 def test_a_model_of_another_kind_is_refused_before_its_weights_are_fetched(hub, pull):
-    files = model_files(network(), architectures=["GPT2LMHeadModel"])
-    hub.publish("acme/writer", files, pipeline_tag="text-generation")
-    assert "is a model for 'text-generation'" in pull.refusal("hf:acme/writer")
+    files = model_files(network(), architectures=["DetrForObjectDetection"])
+    hub.publish("acme/finder", files, pipeline_tag="object-detection")
+    assert "is a model for 'object-detection'" in pull.refusal("hf:acme/finder")
     assert hub.ranges() == []
 
 
 def test_a_stage_that_the_weights_lack_is_refused(hub, pull):
     hub.publish("acme/dense", {**FILES, **sentence_files("Dense", mean_tokens=True)})
-    assert "--library-name sentence_transformers" in pull.refusal("hf:acme/dense")
+    assert "--weights=safetensors" in pull.refusal("hf:acme/dense")
 
 
 def test_other_weights_can_be_chosen_and_edits_are_never_overwritten(hub, pull):

@@ -101,8 +101,7 @@ def test_onnx_weights_win_unless_a_quantisation_is_named(hub, pull):
     assert "not for a GGUF model" in pull.refusal(f"{SOURCE}:Q8_0", "--task=embedding")
 
 
-@pytest.mark.parametrize("quant", ["", ":Q4_K_M"])
-def test_a_language_model_without_gguf_files_points_to_a_repository_with_them(hub, pull, quant):
+def test_a_quantisation_of_a_model_without_gguf_files_points_to_a_repository_with_them(hub, pull):
     files = {"config.json": {"architectures": ["LlamaForCausalLM"]}, "model.safetensors": b"x"}
     hub.publish("acme/Writer", files)
-    assert "Search the hub for 'Writer-GGUF'" in pull.refusal(f"hf:acme/Writer{quant}")
+    assert "Search the hub for 'Writer-GGUF'" in pull.refusal("hf:acme/Writer:Q4_K_M")

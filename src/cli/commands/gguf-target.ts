@@ -1,9 +1,9 @@
 import { readlink, realpath, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { MAGIC, magicOf } from "../../backends/llama/files.ts";
+import { ggufModelOf, ggufModels } from "../../backends/llama/gguf-models.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { quote } from "../../base/status.ts";
-import { ggufModelOf, ggufModels } from "../../backends/llama/gguf-models.ts";
 import { UsageError } from "../usage-error.ts";
 
 const NAMES_SHOWN = 8;

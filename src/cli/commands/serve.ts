@@ -50,8 +50,10 @@ function checkFlags({ target: text, watch, choices }: ServeCommand, { kind }: Se
         `Run despina pull ${shellQuoted(text)} models, and then despina serve models --watch.`,
     );
   }
-  if (kind !== "hub" && (choices.task || choices.onnxFile)) {
-    throw new UsageError(`--task and --onnx-file are for hub models, and ${quote(text)} is none.`);
+  if (kind !== "hub" && (choices.task || choices.format || choices.onnxFile || choices.trustsCode)) {
+    throw new UsageError(
+      `--task, --weights, --onnx-file and --trust-remote-code are for hub models, and ${quote(text)} is none.`,
+    );
   }
   if (kind !== "hub" && kind !== "file" && choices.name) {
     throw new UsageError("--name is for a lone file or a hub model. Others take the names of their folders.");

@@ -1,10 +1,10 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, extname, join, resolve } from "node:path";
+import { ggufName, isGguf } from "../../backends/llama/gguf-models.ts";
 import { BACKENDS } from "../../backends/table.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
 import { localFiles } from "../../hub/files.ts";
-import { ggufName, isGguf } from "../../backends/llama/gguf-models.ts";
 import { isClutter } from "../../repository/clutter.ts";
 import { foldersIn } from "../../repository/repository.ts";
 import { isS3, parseS3Location } from "../../repository/s3/location.ts";

@@ -1,6 +1,15 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 
+/** A flag that has gained choices still does what its older line promises. */
+function covers(item: string, line: string): boolean {
+  const [[flag, ...choices], [pinnedFlag, ...promised]] = [item.split(/[=|]/), line.split(/[=|]/)];
+  const hasChoices = /^despina .*--[\w-]+=[\w-]+(\|[\w-]+)+$/.test(line);
+  return (
+    item === line || (hasChoices && flag === pinnedFlag && promised.every((each) => choices.includes(each)))
+  );
+}
+
 /** Compares what the code has with a list in src/surface/. With PIN_ADDITIONS=1, new items join the list. */
 export function assertPinned(list: string, items: Iterable<string>): void {
   const file = new URL(`../${list}`, import.meta.url);
@@ -15,7 +24,7 @@ export function assertPinned(list: string, items: Iterable<string>): void {
     ...report(
       `These lines of src/surface/${list} have gone from the code, or have changed. Users rely on them, so bring ` +
         "them back. Edit a line only if all that worked with the old one works with the new.",
-      pinned.filter((line) => !found.includes(line)),
+      pinned.filter((line) => !found.some((item) => covers(item, line))),
     ),
     ...report(
       `These are new, and once released must be kept for ever. If they are meant to be public, add them to ` +
@@ -24,5 +33,9 @@ export function assertPinned(list: string, items: Iterable<string>): void {
     ),
   ];
   if (complaints.length > 0) assert.fail(complaints.join("\n"));
-  assert.deepEqual(pinned, found, `Keep src/surface/${list} sorted, with each item once.`);
+  assert.deepEqual(
+    pinned,
+    [...new Set(pinned)].sort(),
+    `Keep src/surface/${list} sorted, with each item once.`,
+  );
 }

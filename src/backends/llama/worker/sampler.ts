@@ -183,7 +183,17 @@ export class Sampler implements Disposable {
 export function indexOfLargest(values: Float32Array): number {
   let best = 0;
   let largest = Number.NEGATIVE_INFINITY;
-  for (let at = 0; at < values.length; at++) {
+  const { length } = values;
+  for (let at = 0; at < length; at++) {
+    // Four at a time takes about half as long, and this runs over the whole vocabulary for each token.
+    while (
+      at + 4 < length &&
+      (values[at] as number) <= largest &&
+      (values[at + 1] as number) <= largest &&
+      (values[at + 2] as number) <= largest &&
+      (values[at + 3] as number) <= largest
+    )
+      at += 4;
     if ((values[at] as number) > largest) {
       largest = values[at] as number;
       best = at;

@@ -1,0 +1,53 @@
+import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
+import { ensembleOf, type Interface, same } from "../ensemble.ts";
+import { input, output } from "../folder.ts";
+import { poolingStep } from "../onnx/pooling.ts";
+import { readTextModel, textSteps } from "../onnx/text-model.ts";
+import { MODULES_FILE } from "../sentence-settings.ts";
+import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
+import type { Task } from "./task.ts";
+
+const TAGS = ["feature-extraction", "sentence-similarity"];
+
+export const EMBEDDING: Task = {
+  name: "embedding",
+
+  detect({ paths, tag, architecture }) {
+    if (TAGS.includes(tag)) return true;
+    if (paths.includes(MODULES_FILE)) return tag !== "text-ranking" && !/Classification/.test(architecture);
+    const takesText = !paths.includes("preprocessor_config.json") || paths.includes("tokenizer.json");
+    return tag === "" && takesText && !/For[A-Z]|LMHead/.test(architecture);
+  },
+
+  async fromOnnx(source, weights) {
+    const original = source.files.paths.includes(MODULES_FILE) ? undefined : await source.findOriginal();
+    const model = await readTextModel(source, weights, original);
+    const { step, reads, width } = poolingStep(source, model);
+    return ensembleOf(source, interfaceOf(width, model.maxTokens), [
+      ...textSteps(model, same("text"), reads),
+      step,
+    ]);
+  },
+
+  async fromSafetensors(source) {
+    const model = await readTextCheckpoint(source);
+    const step = textStep(model, {
+      script: "embedding.py",
+      declarations: [output("embedding", "FP32", [-1])],
+      inputs: same("text"),
+      outputs: same("embedding"),
+    });
+    return ensembleOf(source, interfaceOf(-1, model.maxTokens), [step]);
+  },
+};
+
+function interfaceOf(width: number, maxTokens: number): Interface {
+  return {
+    declarations: [
+      input("text", "STRING"),
+      output("embedding", "FP32", [width]),
+      output("token_count", "INT32"),
+    ],
+    parameters: { [OWN_PARAMETERS.maxTokens]: maxTokens },
+  };
+}
