@@ -7,6 +7,8 @@ export default defineModel({
   inputs: {
     text: { datatype: "STRING", dims: [1] },
     text_pair: { datatype: "STRING", dims: [1], optional: true },
+    prompt_name: { datatype: "STRING", dims: [1], optional: true },
+    truncate: { datatype: "STRING", dims: [1], optional: true },
   },
   outputs: {
     input_ids: TOKENS,

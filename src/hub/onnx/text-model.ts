@@ -93,7 +93,7 @@ function tokenizerStep(model: TextModel, texts: Wires, tokens: Wires): Step {
   const folder = {
     "config.pbtxt": typescriptConfig(parameters, [
       input("text", "STRING"),
-      input("text_pair", "STRING", [1], OPTIONAL),
+      ...["text_pair", "prompt_name", "truncate"].map((name) => input(name, "STRING", [1], OPTIONAL)),
       ...TOKEN_INPUTS.map((name) => output(name, `${inputs[0]?.datatype}`, [-1])),
       output("token_count", "INT32"),
     ]),

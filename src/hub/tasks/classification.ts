@@ -1,4 +1,3 @@
-import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { input, lines, OPTIONAL, output } from "../folder.ts";
 import { activationOf, labelsOf } from "../model-config.ts";
@@ -6,8 +5,9 @@ import { readLogits, scoringStep } from "../onnx/scoring.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
+import { textInterface } from "./text.ts";
 
-const TEXTS = same("text", "text_pair");
+const TEXTS = same("text", "text_pair", "truncate");
 const SCORES = same("label", "score", "scores");
 
 export const CLASSIFICATION: Task = {
@@ -40,16 +40,14 @@ export const CLASSIFICATION: Task = {
 };
 
 function interfaceOf(labels: readonly string[], maxTokens: number): Interface {
-  return {
+  return textInterface(maxTokens, {
     declarations: [
       input("text", "STRING"),
       input("text_pair", "STRING", [1], OPTIONAL),
       output("label", "STRING"),
       output("score", "FP32"),
       output("scores", "FP32", [labels.length], ' label_filename: "labels.txt"'),
-      output("token_count", "INT32"),
     ],
-    parameters: { [OWN_PARAMETERS.maxTokens]: maxTokens },
     files: { "labels.txt": lines(...labels) },
-  };
+  });
 }

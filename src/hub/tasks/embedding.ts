@@ -1,12 +1,13 @@
-import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
-import { input, output } from "../folder.ts";
+import { input, OPTIONAL, output } from "../folder.ts";
 import { poolingStep } from "../onnx/pooling.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
 import { MODULES_FILE } from "../sentence-settings.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
+import { textInterface } from "./text.ts";
 
+const TEXTS = same("text", "prompt_name", "truncate");
 const TAGS = ["feature-extraction", "sentence-similarity"];
 
 export const EMBEDDING: Task = {
@@ -23,10 +24,7 @@ export const EMBEDDING: Task = {
     const original = source.files.paths.includes(MODULES_FILE) ? undefined : await source.findOriginal();
     const model = await readTextModel(source, weights, original);
     const { step, reads, width } = poolingStep(source, model);
-    return ensembleOf(source, interfaceOf(width, model.maxTokens), [
-      ...textSteps(model, same("text"), reads),
-      step,
-    ]);
+    return ensembleOf(source, interfaceOf(width, model.maxTokens), [...textSteps(model, TEXTS, reads), step]);
   },
 
   async fromSafetensors(source) {
@@ -34,7 +32,7 @@ export const EMBEDDING: Task = {
     const step = textStep(model, {
       script: "embedding.py",
       declarations: [output("embedding", "FP32", [-1])],
-      inputs: same("text"),
+      inputs: TEXTS,
       outputs: same("embedding"),
     });
     return ensembleOf(source, interfaceOf(-1, model.maxTokens), [step]);
@@ -42,12 +40,6 @@ export const EMBEDDING: Task = {
 };
 
 function interfaceOf(width: number, maxTokens: number): Interface {
-  return {
-    declarations: [
-      input("text", "STRING"),
-      output("embedding", "FP32", [width]),
-      output("token_count", "INT32"),
-    ],
-    parameters: { [OWN_PARAMETERS.maxTokens]: maxTokens },
-  };
+  const inputs = [input("text", "STRING"), input("prompt_name", "STRING", [1], OPTIONAL)];
+  return textInterface(maxTokens, { declarations: [...inputs, output("embedding", "FP32", [width])] });
 }

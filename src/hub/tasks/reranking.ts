@@ -1,5 +1,4 @@
 import { invalid } from "../../base/status.ts";
-import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { fieldsOf } from "../files.ts";
 import { input, output } from "../folder.ts";
@@ -10,8 +9,9 @@ import type { SentenceSettings } from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
+import { textInterface } from "./text.ts";
 
-const PAIR = { text: "query", text_pair: "text" };
+const PAIR = { text: "query", text_pair: "text", truncate: "truncate" };
 
 export const RERANKING: Task = {
   name: "reranking",
@@ -58,13 +58,6 @@ function scoreOf({ files, config }: Source, settings: SentenceSettings, width: n
 }
 
 function interfaceOf(maxTokens: number): Interface {
-  return {
-    declarations: [
-      input("query", "STRING"),
-      input("text", "STRING"),
-      output("score", "FP32"),
-      output("token_count", "INT32"),
-    ],
-    parameters: { [OWN_PARAMETERS.maxTokens]: maxTokens },
-  };
+  const declarations = [input("query", "STRING"), input("text", "STRING"), output("score", "FP32")];
+  return textInterface(maxTokens, { declarations });
 }

@@ -25,7 +25,7 @@ export function textStep(model: TextCheckpoint, use: Script & Pick<Step, "inputs
     ...use,
     declarations: [
       input("text", "STRING"),
-      input("text_pair", "STRING", [1], OPTIONAL),
+      ...["text_pair", "prompt_name", "truncate"].map((name) => input(name, "STRING", [1], OPTIONAL)),
       ...use.declarations,
       output("token_count", "INT32"),
     ],

@@ -1,0 +1,30 @@
+import { ensembleOf, type Interface, same } from "../ensemble.ts";
+import { input, output } from "../folder.ts";
+import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
+import type { Task } from "./task.ts";
+import { textInterface } from "./text.ts";
+
+const TEXTS = same("text", "truncate");
+const ENTITIES = output("entities", "STRING");
+
+export const TOKEN_CLASSIFICATION: Task = {
+  name: "token-classification",
+
+  detect: ({ tag, architecture }) =>
+    architecture.endsWith("ForTokenClassification") || tag === "token-classification",
+
+  async fromSafetensors(source) {
+    const model = await readTextCheckpoint(source);
+    const step = textStep(model, {
+      script: "token_classification.py",
+      declarations: [ENTITIES],
+      inputs: TEXTS,
+      outputs: same("entities"),
+    });
+    return ensembleOf(source, interfaceOf(model.maxTokens), [step]);
+  },
+};
+
+function interfaceOf(maxTokens: number): Interface {
+  return textInterface(maxTokens, { declarations: [input("text", "STRING"), ENTITIES] });
+}
