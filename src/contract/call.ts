@@ -53,6 +53,8 @@ export interface CallContext {
   readonly client?: SequenceClient | undefined;
   /** It was read only to reach another sequence's next request, so the byte budget bounds it and no queue does. */
   readonly readAhead?: boolean;
+  /** It is one of the many rows of a large request, so other calls need not wait for all of them. */
+  readonly bulk?: boolean;
 }
 
 export const NO_CONTEXT: CallContext = { caller: undefined, trace: undefined };

@@ -35,6 +35,21 @@ test("the limit counts rows, and a call is neither split nor overtaken", async (
   assert.deepEqual(await batchesOf("", rows(3, 2, 1, 1, 4)), [[1], [2, 3, 4], [5]]);
 });
 
+test("bulk calls and others take turns, in batches of their own, and priorities come first", async () => {
+  const host = await start("priority_levels: 2 default_priority_level: 2", { max: 2 });
+  const context = { bulk: true };
+  for (const x of [1, 2, 3, 4, 5, 6]) host.send(x, { context });
+  for (const x of [11, 12, 13]) host.send(x);
+  host.finishAll();
+  assert.deepEqual(host.batches.splice(0), [[1], [11, 12], [2, 3], [13], [4, 5], [6]]);
+
+  for (const x of [1, 2, 3]) host.send(x, { context, priority: 1 });
+  host.send(11);
+  host.finishAll();
+  assert.deepEqual(host.batches, [[1], [2, 3], [11]]);
+  host.assertNothingLeft();
+});
+
 test("a short batch leaves when its oldest call has waited the full delay, even one under 1 ms", async () => {
   const host = await start("max_queue_delay_microseconds: 100");
   host.send(1);

@@ -18,6 +18,7 @@ import { QueuePolicies } from "./queue-policy.ts";
 class QueuedCall implements RankedCandidate, Ranked<QueuedCall>, CallHolder {
   readonly call: Call;
   readonly level: number;
+  readonly bulk: boolean;
   readonly #withdraw: (queued: QueuedCall) => void;
   node: QueueNode<QueuedCall> | undefined;
   expiry: Timer | undefined;
@@ -26,6 +27,7 @@ class QueuedCall implements RankedCandidate, Ranked<QueuedCall>, CallHolder {
   constructor(call: Call, level: number, withdraw: (queued: QueuedCall) => void) {
     this.call = call;
     this.level = level;
+    this.bulk = call.context.bulk === true;
     this.#withdraw = withdraw;
   }
 
@@ -42,7 +44,7 @@ class QueuedCall implements RankedCandidate, Ranked<QueuedCall>, CallHolder {
   }
 }
 
-/** Joins waiting calls into batches, by priority and then by arrival. */
+/** Joins waiting calls into batches, by priority and then by arrival. Bulk calls get every other batch. */
 export class DynamicBatcher extends StatelessScheduler {
   readonly sendsAhead = false;
   readonly #queue = new PriorityQueue<QueuedCall>();
@@ -61,9 +63,10 @@ export class DynamicBatcher extends StatelessScheduler {
   ) {
     super(host);
     this.#policies = new QueuePolicies(settings);
+    const inTurn = { [Symbol.iterator]: () => this.#queue.inTurn() };
     this.#former = padding
-      ? new BucketFormer(config, settings, host, this.#queue, padding)
-      : new BatchFormer(config, settings, host, this.#queue);
+      ? new BucketFormer(config, settings, host, inTurn, padding)
+      : new BatchFormer(config, settings, host, inTurn);
     this.#padder = padding && new Padder(padding, meter);
     this.#meter = meter;
     this.#order = settings.preserveOrdering ? new ResponseOrder() : undefined;
@@ -96,7 +99,9 @@ export class DynamicBatcher extends StatelessScheduler {
 
   takeBatch(): readonly Call[] {
     this.#meter.closed(this.#former.reason);
-    const batch = this.#former.take().map(this.#release);
+    const taken = this.#former.take();
+    this.#queue.bulkHasTurn = !taken[0]?.bulk;
+    const batch = taken.map(this.#release);
     this.#padder?.pad(batch);
     // Calls join as they leave the queue, so that priorities and timeouts keep their meaning.
     if (this.#order) for (const call of batch) call.responder = this.#order.join(call.responder, call);

@@ -3,13 +3,15 @@ import { Queue, type QueueNode } from "../../base/queue.ts";
 export interface Ranked<T> {
   /** The lowest goes first. */
   readonly level: number;
+  readonly bulk: boolean;
   /** Belongs to the queue. */
   node: QueueNode<T> | undefined;
 }
 
-class Level<T> {
+class Level<T extends Ranked<T>> {
   readonly number: number;
   readonly punctual = new Queue<T>();
+  readonly bulk = new Queue<T>();
   readonly delayed = new Queue<T>();
 
   constructor(number: number) {
@@ -17,12 +19,18 @@ class Level<T> {
   }
 
   get size(): number {
-    return this.punctual.size + this.delayed.size;
+    return this.punctual.size + this.bulk.size + this.delayed.size;
+  }
+
+  laneOf(item: T): Queue<T> {
+    return item.bulk ? this.bulk : this.punctual;
   }
 }
 
 /** Orders by level, then by arrival. A model may declare 2^64 levels, so only those in use exist. */
 export class PriorityQueue<T extends Ranked<T>> {
+  /** Where a level has both kinds, whether `inTurn` gives the bulk items or the others. */
+  bulkHasTurn = false;
   readonly #levels: Level<T>[] = [];
   #size = 0;
 
@@ -37,26 +45,26 @@ export class PriorityQueue<T extends Ranked<T>> {
   /** True if nothing comes after the item. */
   push(item: T): boolean {
     const level = this.#open(item.level);
-    item.node = level.punctual.push(item);
+    item.node = level.laneOf(item).push(item);
     this.#size += 1;
-    return level.delayed.size === 0 && level === this.#levels.at(-1);
+    return level.delayed.size + level.bulk.size === 0 && level === this.#levels.at(-1);
   }
 
   unshift(item: T): void {
-    item.node = this.#open(item.level).punctual.unshift(item);
+    item.node = this.#open(item.level).laneOf(item).unshift(item);
     this.#size += 1;
   }
 
   /** Moves the item behind the rest of its level, later arrivals included. */
   delay(item: T): void {
     const level = this.#find(item.level);
-    if (item.node && level?.punctual.remove(item.node)) item.node = level.delayed.push(item);
+    if (item.node && level?.laneOf(item).remove(item.node)) item.node = level.delayed.push(item);
   }
 
   remove(item: T): void {
     const level = this.#find(item.level);
     if (!level || !item.node) return;
-    if (!level.punctual.remove(item.node)) level.delayed.remove(item.node);
+    if (!level.laneOf(item).remove(item.node)) level.delayed.remove(item.node);
     item.node = undefined;
     this.#size -= 1;
     // The last one stays, because most models use a single level that empties all the time.
@@ -64,8 +72,18 @@ export class PriorityQueue<T extends Ranked<T>> {
   }
 
   *[Symbol.iterator](): Generator<T, void, undefined> {
-    for (const { punctual, delayed } of this.#levels) {
-      for (let node = punctual.first; node; node = node.next) yield node.item;
+    for (const { punctual, bulk, delayed } of this.#levels) {
+      for (const lane of [punctual, bulk, delayed])
+        for (let node = lane.first; node; node = node.next) yield node.item;
+    }
+  }
+
+  /** The items that the next batch may take, in order. The two kinds of one level never share it. */
+  *inTurn(): Generator<T, void, undefined> {
+    for (const { punctual, bulk, delayed } of this.#levels) {
+      const lane = bulk.size > 0 && (this.bulkHasTurn || punctual.size === 0) ? bulk : punctual;
+      for (let node = lane.first; node; node = node.next) yield node.item;
+      if (bulk.size > 0 && punctual.size > 0) return;
       for (let node = delayed.first; node; node = node.next) yield node.item;
     }
   }

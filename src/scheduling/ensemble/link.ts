@@ -64,7 +64,7 @@ export function linkEnsemble(
 
   // A first request may not have reached its stateful step yet when the second arrives.
   const starting = new Map<SequenceId, Call>();
-  const splitHost = { rowsUnderWay: 0 };
+  const splitHost = { runs: 0, rowsUnderWay: 0 };
   const host: RunHost = {
     name: config.name,
     decoupled,

@@ -45,12 +45,15 @@ test("rows run 64 at a time, end in any order, and come back in their own", () =
   );
 });
 
-test("requests share those places, and each makes progress without one", () => {
+test("a newcomer gets an equal share of those places at once, and only later rows are bulk", () => {
   const ensemble = link();
-  const clients = [send(100, ensemble), send(3, ensemble)];
-  assert.equal(model.open.length, 65);
-  for (let row = 0; row < 3; row++) model.open.at(-1).respond(repository.memory.response({ Y: row }), true);
-  assert.deepEqual(rowsOf(clients[1]), [0, 1, 2]);
+  const clients = [send(100, ensemble), send(40, ensemble)];
+  assert.deepEqual(
+    model.open.map(({ context }) => context.bulk === true),
+    upTo(64 + 32).map((at) => at >= 32 && at < 64),
+  );
+  while (!clients[1].ended) model.open.at(-1).respond(repository.memory.response({ Y: 0 }), true);
+  assert.equal(model.open.length, 64);
   while (model.open.length > 0) model.answer({ Y: 0 });
   assert.equal(clients[0].outcome, "OK");
   send(100, ensemble);

@@ -10,13 +10,16 @@ import { sameShape, showShape, type Tensor } from "../../tensor/tensor.ts";
 
 const PARAMETER = OWN_PARAMETERS.splitBatches;
 /**
- * Over all requests to an ensemble, though each may always run one. Enough for a step to form good batches, and
- * few enough that large requests neither fill its queue nor keep small ones waiting.
+ * Over all requests to an ensemble, though each may always run its equal share of them. Enough for a step to form
+ * good batches, and few enough that large requests do not fill its queue.
  */
 const MAX_ROWS_UNDER_WAY = 64;
+/** A request's rows from this one on are bulk. */
+const FIRST_BULK_ROW = 32;
 
 /** What the split requests of one ensemble share. */
 export interface SplitHost {
+  runs: number;
   rowsUnderWay: number;
 }
 
@@ -48,6 +51,7 @@ export class SplitRun implements CallHolder {
 
   start(): void {
     this.#call.holder = this;
+    this.#host.runs += 1;
     if (this.#call.cancelled) this.cancelled();
     else this.#advance();
   }
@@ -62,7 +66,7 @@ export class SplitRun implements CallHolder {
   }
 
   #advance(): void {
-    if (this.#advancing) return;
+    if (this.#advancing || this.#call.ended) return;
     this.#advancing = true;
     while (!this.#error && this.#nextRow < this.#call.batchSize && this.#hasRoom()) {
       this.#startRow(this.#nextRow++);
@@ -70,6 +74,7 @@ export class SplitRun implements CallHolder {
     if (this.#error) for (const row of [...this.#underWay]) row.cancel();
     this.#advancing = false;
     if (this.#underWay.size > 0 || (!this.#error && this.#nextRow < this.#call.batchSize)) return;
+    this.#host.runs -= 1;
     const outputs = this.#error ?? joined(this.#outputs);
     if (outputs instanceof StatusError) this.#call.fail(outputs);
     else this.#call.respond({ outputs, parameters: NO_PARAMETERS, error: undefined, lease: undefined }, true);
@@ -77,14 +82,19 @@ export class SplitRun implements CallHolder {
 
   #hasRoom(): boolean {
     if (this.#call.paused) return false;
-    return this.#underWay.size === 0 || this.#host.rowsUnderWay < MAX_ROWS_UNDER_WAY;
+    const { runs, rowsUnderWay } = this.#host;
+    return this.#underWay.size * runs < MAX_ROWS_UNDER_WAY || rowsUnderWay < MAX_ROWS_UNDER_WAY;
   }
 
   #startRow(index: number): void {
     const { request, context } = this.#call;
     const inputs = this.#inputs.map((rowOf) => rowOf(index));
     const respond = (response: InferResponse | undefined): void => this.#rowEnded(row, index, response);
-    const row = new Call({ ...request, inputs }, { respond }, context);
+    const row = new Call(
+      { ...request, inputs },
+      { respond },
+      index < FIRST_BULK_ROW ? context : { ...context, bulk: true },
+    );
     this.#underWay.add(row);
     this.#host.rowsUnderWay += 1;
     this.#runRow(row);

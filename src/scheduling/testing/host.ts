@@ -67,8 +67,8 @@ export class Host {
   }
 
   /** Throws what the scheduler throws. */
-  send(x, { shape, ...fields } = {}) {
-    const client = new Client({ inputs: [tensor("X", x, shape)], ...fields }, this.clock.nowUs());
+  send(x, { shape, context, ...fields } = {}) {
+    const client = new Client({ inputs: [tensor("X", x, shape)], ...fields }, this.clock.nowUs(), context);
     this.scheduler.enqueue(client.call);
     this.clients.push(client);
     this.wake();
