@@ -12,6 +12,11 @@ export function architectureOf(config: JsonFields): string {
   return String([config.architectures ?? ""].flat()[0] ?? "");
 }
 
+/** The elements of a token's vector, under any of its names. */
+export function tokenWidthOf(config: JsonFields): unknown {
+  return config.word_embed_proj_dim ?? config.hidden_size ?? config.d_model ?? config.dim ?? config.n_embd;
+}
+
 /** Without `id2label`, transformers has two. */
 export function labelsOf(config: JsonFields): string[] {
   const names = fieldsOf(config.id2label);

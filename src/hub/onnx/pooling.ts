@@ -16,12 +16,15 @@ export interface Pooling {
 }
 
 export function poolingStep({ files, config, report }: Source, { graph, settings }: TextModel): Pooling {
+  const normalize = settings.stages.at(-1)?.kind === "Normalize";
   const pooled = outputOf(graph, 2, ["sentence_embedding"]);
-  if (pooled) return poolingOf(pooled, widthOf(pooled), { normalize: settings.normalize });
-  if (settings.unsupported) {
-    throw invalid(
-      `${files.label} has a stage ${quote(settings.unsupported)} that its ONNX file lacks. ${OTHER_WEIGHTS}`,
-    );
+  if (pooled) return poolingOf(pooled, widthOf(pooled), { normalize });
+  const lacking =
+    settings.unsupported ??
+    settings.stages.find(({ kind }) => kind === "Dense")?.kind ??
+    (settings.skipsPrompt && settings.prompt && "Pooling without the prompt");
+  if (lacking) {
+    throw invalid(`${files.label} has a stage ${quote(lacking)} that its ONNX file lacks. ${OTHER_WEIGHTS}`);
   }
   const others = graph.outputs.map(({ name }) => name).filter((name) => !name.includes("logits"));
   const states = outputOf(graph, 3, ["last_hidden_state", "token_embeddings", ...others]);
@@ -37,7 +40,7 @@ export function poolingStep({ files, config, report }: Source, { graph, settings
   const hidden = widthOf(states) > 0 ? widthOf(states) : Number(config.hidden_size);
   return poolingOf(states, Number.isInteger(hidden) && hidden > 0 ? hidden * pooling.length : -1, {
     pooling: pooling.join(","),
-    normalize: settings.normalize || !isStated,
+    normalize: normalize || !isStated,
   });
 }
 

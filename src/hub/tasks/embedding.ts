@@ -1,8 +1,10 @@
+import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { input, OPTIONAL, output } from "../folder.ts";
+import { tokenWidthOf } from "../model-config.ts";
 import { poolingStep } from "../onnx/pooling.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
-import { MODULES_FILE } from "../sentence-settings.ts";
+import { embeddingWidthOf, MODULES_FILE, type SentenceSettings } from "../sentence-settings.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
 import { textInterface } from "./text.ts";
@@ -24,7 +26,7 @@ export const EMBEDDING: Task = {
     const original = source.files.paths.includes(MODULES_FILE) ? undefined : await source.findOriginal();
     const model = await readTextModel(source, weights, original);
     const { step, reads, width } = poolingStep(source, model);
-    return ensembleOf(source, interfaceOf(width, model.maxTokens), [...textSteps(model, TEXTS, reads), step]);
+    return ensembleOf(source, interfaceOf(width, model), [...textSteps(model, TEXTS, reads), step]);
   },
 
   async fromSafetensors(source) {
@@ -35,11 +37,19 @@ export const EMBEDDING: Task = {
       inputs: TEXTS,
       outputs: same("embedding"),
     });
-    return ensembleOf(source, interfaceOf(-1, model.maxTokens), [step]);
+    const width = embeddingWidthOf(model.settings, tokenWidthOf(source.config));
+    return ensembleOf(source, interfaceOf(width, model), [step]);
   },
 };
 
-function interfaceOf(width: number, maxTokens: number): Interface {
+function interfaceOf(
+  width: number,
+  { maxTokens, settings }: { maxTokens: number; settings: SentenceSettings },
+): Interface {
   const inputs = [input("text", "STRING"), input("prompt_name", "STRING", [1], OPTIONAL)];
-  return textInterface(maxTokens, { declarations: [...inputs, output("embedding", "FP32", [width])] });
+  const names = [...settings.prompts.keys()].join(",");
+  return textInterface(maxTokens, {
+    declarations: [...inputs, output("embedding", "FP32", [width])],
+    parameters: names ? { [OWN_PARAMETERS.promptNames]: names } : {},
+  });
 }
