@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import json
+import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-# Before transformers is imported. All that the model needs is here, unless its own code asks for more.
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-
+import huggingface_hub.constants  # type: ignore[import-not-found]
 import torch
+import transformers
 
 import triton_python_backend_utils as pb_utils
 
@@ -26,16 +27,34 @@ class Checkpoint:
         self.folder = Path(args["model_repository"], args["model_version"], "pretrained")
         self.trusts_code = self.parameters.get("trust_remote_code") == "true"
         self.device = _device(args)
+        _quieten_libraries(stay_offline=not self.trusts_code)
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, _usable_cores() // _instances(self.config)))
 
     def load(self, auto_class: Any, **options: Any) -> Any:
         """A tokenizer, a processor or a configuration."""
+        with self.explained():
+            return auto_class.from_pretrained(self.folder, **self.trust_options(), **options)
+
+    def load_model(self, auto_class: Any, **options: Any) -> Any:
+        model, report = self.load(auto_class, output_loading_info=True, **self.weight_options() | options)
+        refuse_missing_weights(model, report)
+        gc.freeze()  # No later collection need walk through the libraries.
+        return model.to(self.device).eval()
+
+    def trust_options(self) -> dict[str, Any]:
+        return {"trust_remote_code": self.trusts_code, "local_files_only": not self.trusts_code}
+
+    def weight_options(self) -> dict[str, Any]:
+        """Most CPUs are slow at 16 bits, so there the default is 32."""
+        dtype = self.parameters.get("dtype", "float32" if self.device.type == "cpu" else "auto")
+        return {"dtype": dtype, "use_safetensors": None if self.trusts_code else True, "weights_only": True}
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Names Despina's flag where a library names its own argument."""
         try:
-            return auto_class.from_pretrained(
-                self.folder,
-                trust_remote_code=self.trusts_code,
-                local_files_only=not self.trusts_code,
-                **options,
-            )
+            yield
         except ValueError as error:
             if self.trusts_code or "trust_remote_code" not in str(error):
                 raise
@@ -44,13 +63,43 @@ class Checkpoint:
                 "--trust-remote-code."
             ) from None
 
-    def load_model(self, auto_class: Any, **options: Any) -> Any:
-        return self.load(auto_class, **self.weight_options(), **options).to(self.device).eval()
 
-    def weight_options(self) -> dict[str, Any]:
-        """Most CPUs are slow at 16 bits, so there the default is 32."""
-        dtype = self.parameters.get("dtype", "float32" if self.device.type == "cpu" else "auto")
-        return {"dtype": dtype, "use_safetensors": None if self.trusts_code else True}
+def refuse_missing_weights(model: Any, report: dict[str, Any]) -> None:
+    """transformers fills them with random numbers. Many a bare encoder is saved without its unused pooler."""
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+    if missing:
+        raise pb_utils.TritonModelException(
+            f"the checkpoint lacks {len(missing)} of the weights of {type(model).__name__}, such as "
+            f"'{missing[0]}', so its answers would be random. Check --task, or serve a model that was "
+            "trained for this task."
+        )
+
+
+def _quieten_libraries(stay_offline: bool) -> None:
+    """They have read their environment variables by now, so this sets what they made of them."""
+    transformers.logging.disable_progress_bar()
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    if stay_offline:  # A configuration can name other repositories, and kernels to fetch and run.
+        huggingface_hub.constants.HF_HUB_OFFLINE = True
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    # A batch has too few texts to gain from threads, which would count the machine's cores and not the container's.
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+def _instances(config: dict[str, Any]) -> int:
+    return sum(group["count"] * max(1, len(group.get("gpus", ()))) for group in config["instance_group"])
+
+
+def _usable_cores() -> int:
+    """PyTorch counts the physical cores that it may run on, but knows nothing of a container's quota."""
+    cores: int = torch.get_num_threads()
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):  # The other version of cgroups, or the quota "max".
+            words = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
+            quota, period = map(int, words)
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def _device(args: dict[str, str]) -> torch.device:

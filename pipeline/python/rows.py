@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,16 @@ import triton_python_backend_utils as pb_utils
 Row = dict[str, Any]
 # By the name of an output: a number, a string, or an array of them.
 Result = dict[str, Any]
+# A request, and its prepared rows.
+Job = tuple[pb_utils.InferenceRequest, list[Any]]
 
 
 class BadInput(Exception):
     """The client's fault."""
+
+
+class Cancelled(Exception):
+    """The client has left."""
 
 
 class RowModel:
@@ -29,26 +36,39 @@ class RowModel:
         raise NotImplementedError
 
     def execute(self, requests: list[pb_utils.InferenceRequest]) -> list[pb_utils.InferenceResponse]:
-        jobs = [self._prepare_all(request) for request in requests]
-        prepared = [row for job in jobs if isinstance(job, list) for row in job]
+        responses: dict[int, pb_utils.InferenceResponse] = {}
+        jobs: dict[int, Job] = {}
         with torch.inference_mode():
-            results = iter(self.run(prepared) if prepared else [])
-        return [
-            _response(request, [next(results) for _ in job])
-            if isinstance(job, list)
-            else pb_utils.InferenceResponse(error=job)
-            for request, job in zip(requests, jobs, strict=True)
-        ]
+            for at, request in enumerate(requests):
+                try:
+                    jobs[at] = request, self._prepare_all(request)
+                except Exception as error:
+                    responses[at] = _failure(error)
+            if jobs:
+                responses.update(zip(jobs, self._answer(list(jobs.values())), strict=True))
+        return [responses[at] for at in range(len(requests))]
 
-    def _prepare_all(self, request: pb_utils.InferenceRequest) -> list[Any] | pb_utils.TritonError:
-        if request.is_cancelled():
-            return pb_utils.TritonError("the request was cancelled", pb_utils.TritonError.CANCELLED)
+    def _prepare_all(self, request: pb_utils.InferenceRequest) -> list[Any]:
+        stop_if_cancelled(request)
         columns = {tensor.name(): tensor.as_numpy()[:, 0] for tensor in request.inputs()}
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        return [self.prepare(row, request) for row in rows]
+
+    def _answer(self, jobs: list[Job]) -> list[pb_utils.InferenceResponse]:
         try:
-            return [self.prepare(row, request) for row in rows]
-        except BadInput as fault:
-            return pb_utils.TritonError(str(fault), pb_utils.TritonError.INVALID_ARG)
+            results = iter(self.run([row for _, rows in jobs for row in rows]))
+            return [_response(request, [next(results) for _ in rows]) for request, rows in jobs]
+        except Exception as error:
+            if len(jobs) == 1:
+                return [_failure(error)]
+        # Nothing says whose row it was, so each request runs again by itself. The traceback is gone by now, and
+        # with it the failed batch's memory.
+        return [response for job in jobs for response in self._answer([job])]
+
+
+def stop_if_cancelled(request: pb_utils.InferenceRequest) -> None:
+    if request.is_cancelled():
+        raise Cancelled("the request was cancelled")
 
 
 def text_in(row: Row, name: str) -> str | None:
@@ -56,6 +76,17 @@ def text_in(row: Row, name: str) -> str | None:
         return row[name].decode() if name in row else None
     except UnicodeDecodeError as error:
         raise BadInput(f"input '{name}' is not UTF-8: {error}") from None
+
+
+def _failure(error: Exception) -> pb_utils.InferenceResponse:
+    if isinstance(error, BadInput):
+        fault = pb_utils.TritonError(str(error), pb_utils.TritonError.INVALID_ARG)
+    elif isinstance(error, Cancelled):
+        fault = pb_utils.TritonError(str(error), pb_utils.TritonError.CANCELLED)
+    else:
+        pb_utils.Logger.log_error("".join(traceback.format_exception(error)))
+        fault = pb_utils.TritonError(f"{type(error).__name__}: {error}", pb_utils.TritonError.INTERNAL)
+    return pb_utils.InferenceResponse(error=fault)
 
 
 def _response(request: pb_utils.InferenceRequest, results: list[Result]) -> pb_utils.InferenceResponse:

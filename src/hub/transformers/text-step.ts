@@ -1,9 +1,10 @@
 import { type Step, same } from "../ensemble.ts";
 import { readJson } from "../files.ts";
-import { input, OPTIONAL, output } from "../folder.ts";
+import { input, OPTIONAL, output, type Parameters } from "../folder.ts";
 import { maxTokensOf } from "../model-config.ts";
-import { readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
+import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
+import { refuseForeignStages } from "./stages.ts";
 import { type Checkpoint, readCheckpoint, type Script, transformersStep } from "./step.ts";
 
 export interface TextCheckpoint extends Checkpoint {
@@ -11,8 +12,15 @@ export interface TextCheckpoint extends Checkpoint {
   readonly maxTokens: number;
 }
 
+const SHARED_SCRIPTS = ["text_model.py", "tokenizing.py", "grouping.py"];
+/** Earlier releases import what a local folder's modules.json names, without asking. */
+const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
+/** About 40 windows of BERT. Other requests wait for them. */
+const MAX_TEXT_TOKENS = 16_384;
+
 export async function readTextCheckpoint(source: Source): Promise<TextCheckpoint> {
   const { files, config } = source;
+  await refuseForeignStages(source);
   const checkpoint = await readCheckpoint(source);
   const settings = await readSentenceSettings(files);
   const maxTokens = maxTokensOf(config, await readJson(files, "tokenizer_config.json"), settings);
@@ -21,15 +29,36 @@ export async function readTextCheckpoint(source: Source): Promise<TextCheckpoint
 
 /** Adds what all text models take and give. */
 export function textStep(model: TextCheckpoint, use: Script & Pick<Step, "inputs" | "outputs">): Step {
+  const { requirements = [], parameters } = needsOf(use.script, model);
   return transformersStep(model, {
     ...use,
+    imports: SHARED_SCRIPTS,
+    requirements,
     declarations: [
       input("text", "STRING"),
       ...["text_pair", "prompt_name", "truncate"].map((name) => input(name, "STRING", [1], OPTIONAL)),
       ...use.declarations,
       output("token_count", "INT32"),
+      output("tokens", "STRING"),
     ],
-    parameters: { max_tokens: model.maxTokens, ...use.parameters },
+    parameters: { max_tokens: model.maxTokens, ...parameters, ...use.parameters },
     outputs: { ...use.outputs, ...same("token_count") },
   });
+}
+
+function needsOf(script: string, model: TextCheckpoint): Pick<Script, "requirements" | "parameters"> {
+  if (script === "embedding.py")
+    return { requirements: [SENTENCE_TRANSFORMERS], parameters: poolingOf(model) };
+  if (script !== "token_classification.py") return {};
+  return { parameters: { max_text_tokens: Math.max(MAX_TEXT_TOKENS, model.maxTokens) } };
+}
+
+/** A model of sentence-transformers pools by its own files. */
+function poolingOf({ source: { files, report } }: TextCheckpoint): Parameters {
+  if (files.paths.includes(MODULES_FILE)) return {};
+  report.warn(
+    `${files.label} does not say how to pool its tokens, so this takes their mean, normalised. ` +
+      "To change that, run despina pull and edit the parameters of the last step.",
+  );
+  return { pooling: "mean", normalize: true };
 }
