@@ -1,8 +1,54 @@
-import { invalid } from "../../base/status.ts";
+import { ensembleOf, type Interface, same } from "../ensemble.ts";
+import { output } from "../folder.ts";
+import { IMAGE, isTimm } from "../image.ts";
+import { imageSteps, readImageModel } from "../onnx/image-model.ts";
+import { imagePoolingStep } from "../onnx/image-pooling.ts";
+import { findWeights } from "../onnx/weights.ts";
+import { MODULES_FILE } from "../sentence-settings.ts";
+import { imageStep } from "../transformers/image-step.ts";
 import type { Task } from "./task.ts";
+
+const TAGS = ["image-feature-extraction", "zero-shot-image-classification"];
+/** Models of texts have these too. */
+const VAGUE_TAGS = ["", "feature-extraction"];
+/** They put pictures and texts in one space. */
+const TWO_SIDED = /^(clip|chinese_clip|altclip|metaclip_2|siglip2?)$/;
+/** An export of such a model has its side of pictures in a file of its own. */
+const VISION_GRAPH = "onnx/vision_model.onnx";
 
 export const IMAGE_EMBEDDING: Task = {
   name: "image-embedding",
-  detect: ({ tag }) => tag === "image-feature-extraction",
-  fromSafetensors: () => Promise.reject(invalid("the task image-embedding is not supported")),
+
+  detect({ paths, tag, architecture, config }) {
+    if (TAGS.includes(tag)) return true;
+    if (isTimm(config)) return [...VAGUE_TAGS, "image-classification"].includes(tag);
+    if (!VAGUE_TAGS.includes(tag) || paths.includes(MODULES_FILE)) return false;
+    const takesPictures =
+      config.num_channels !== undefined ||
+      config.image_size !== undefined ||
+      TWO_SIDED.test(String(config.model_type));
+    return takesPictures && /^$|Model$|VisionModelWithProjection$|ForPreTraining$/.test(architecture);
+  },
+
+  async fromOnnx(source, weights) {
+    const { files, choices } = source;
+    const hasSides = !choices.onnxFile && files.paths.includes(VISION_GRAPH);
+    const model = await readImageModel(source, hasSides ? findWeights(files, VISION_GRAPH) : weights);
+    const { step, reads, width } = imagePoolingStep(source, model.graph);
+    return ensembleOf(source, interfaceOf(width), [...imageSteps(model, reads), step]);
+  },
+
+  async fromSafetensors(source) {
+    const step = await imageStep(source, {
+      script: "image_embedding.py",
+      declarations: [output("embedding", "FP32", [-1])],
+      parameters: { normalize: false },
+      outputs: same("embedding"),
+    });
+    return ensembleOf(source, interfaceOf(-1), [step]);
+  },
 };
+
+function interfaceOf(width: number): Interface {
+  return { declarations: [IMAGE, output("embedding", "FP32", [width])] };
+}

@@ -4,7 +4,7 @@ import type { OnResolveArgs, OnResolveResult, Plugin } from "esbuild";
 
 const DESPINA = fileURLToPath(new URL("../../../index.js", import.meta.url));
 /** Taken from Despina's own dependencies if the model has no copy. */
-const LENT = "@huggingface/tokenizers";
+const LENT = ["@huggingface/tokenizers", "sharp"];
 const OWN_SEARCH = Symbol("own search");
 
 /**
@@ -23,7 +23,7 @@ export const packagesInPlace: Plugin = {
       const search = (from: string): ReturnType<typeof build.resolve> =>
         build.resolve(path, { kind, importer, resolveDir: from, pluginData: OWN_SEARCH });
       let found = await search(resolveDir);
-      if (!found.path && path === LENT) found = await search(import.meta.dirname);
+      if (!found.path && LENT.includes(path)) found = await search(import.meta.dirname);
       if (!found.path) return missing(wanted);
       // An alias of tsconfig.json, or a package of a workspace, may lead to source that needs compiling.
       const isSource = path.startsWith("#") || /\.([cm]?tsx?|json)$/.test(found.path);
