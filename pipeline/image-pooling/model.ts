@@ -29,7 +29,10 @@ export default defineModel({
         return sum / count;
       });
       const norm = normalizes ? Math.max(Math.sqrt(vector.reduce((sum, x) => sum + x * x, 0)), 1e-12) : 1;
-      vectors.set(vector.map((x) => x / norm), row * width);
+      vectors.set(
+        vector.map((x) => x / norm),
+        row * width,
+      );
     }
     return { embedding: { shape: [rows, width], data: vectors } };
   },

@@ -42,7 +42,9 @@ export default defineModel({
       const score = activation(own);
       // From the logits, since large ones all have a sigmoid of 1.
       const order = Array.from(own.keys()).sort((a, b) => (own[b] as number) - (own[a] as number));
-      return order.slice(0, k).map((at) => ({ label: labels[at] || `LABEL_${at}`, score: score(own[at] as number) }));
+      return order
+        .slice(0, k)
+        .map((at) => ({ label: labels[at] || `LABEL_${at}`, score: score(own[at] as number) }));
     });
     const top = ranked.flat();
     const best = top.filter((_, at) => at % k === 0);

@@ -48,7 +48,9 @@ export async function decode(file: Buffer, { maxPixels, background }: Decoding):
   if (Math.max(width, height) > MAX_SIDE)
     throw refusal(`${size}, and the limit is ${MAX_SIDE} on a side. Send a smaller one.`);
   if (depth !== "uchar" && depth !== "ushort")
-    throw refusal("the picture has signed or 32-bit samples, whose range is unknown. Save it with 8 or 16 bits.");
+    throw refusal(
+      "the picture has signed or 32-bit samples, whose range is unknown. Save it with 8 or 16 bits.",
+    );
   if (space === "cmyk") image.pipelineColourspace("cmyk").toColourspace("cmyk");
   else if (background) image.flatten({ background });
   const { data, info } = await image.removeAlpha().raw().toBuffer({ resolveWithObject: true }).catch(damaged);

@@ -74,7 +74,6 @@ class Decoder:
         if self.background != "none" and picture.has_transparency_data:
             behind = Image.new("RGBA", picture.size, self.background)
             picture = Image.alpha_composite(behind, picture.convert("RGBA"))
-        picture.info.pop("transparency", None)
         return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 

@@ -9,12 +9,11 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor
 
+import triton_python_backend_utils as pb_utils
 from checkpoint import Checkpoint
 from image_file import Decoder
 from rows import BadInput, Result, Row, RowModel
 from uploads import file_in
-
-import triton_python_backend_utils as pb_utils
 
 # By the network's name for it: a tensor with a batch axis.
 Inputs = dict[str, torch.Tensor]

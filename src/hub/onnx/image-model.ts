@@ -43,7 +43,8 @@ export function imageSteps({ weights, pixels, processing }: ImageModel, gives: G
     ...Object.fromEntries(TEMPLATES.map((name) => [`1/${name}`, { template: `image/${name}` }])),
     "1/graph.ts": specFile("takes", "PIXELS", pixels),
   };
-  const fitting = size ? Math.floor(MAX_PIXELS_IN_BATCH / size.width / size.height) : 1;
+  const takesBatches = size && pixels.shape?.[0] !== 1;
+  const fitting = takesBatches ? Math.floor(MAX_PIXELS_IN_BATCH / size.width / size.height) : 1;
   return [
     { role: "image", folder, inputs: same("image"), outputs: same("pixel_values") },
     graphStep({
@@ -80,7 +81,7 @@ function pixelInput({ inputs }: Graph, { size }: Processing, { label }: HubFiles
     );
   }
   const [batch = 0, ...dims] = pixels.shape;
-  if (batch > 0) throw invalid(`the ONNX file of ${label} has a fixed batch size. ${OTHER_WEIGHTS}`);
+  if (batch > 1) throw invalid(`the ONNX file of ${label} has a fixed batch size. ${OTHER_WEIGHTS}`);
   const made = [3, size?.height ?? -1, size?.width ?? -1];
   if (dims.some((side, axis) => side > 0 && side !== made[axis])) {
     throw invalid(

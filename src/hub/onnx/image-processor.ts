@@ -123,7 +123,11 @@ export function followTimm(label: string, stated: JsonFields): Processing {
   });
 }
 
-function processingOf(resize: Size | number | undefined, crop: Size | undefined, rest: Parameters): Processing {
+function processingOf(
+  resize: Size | number | undefined,
+  crop: Size | undefined,
+  rest: Parameters,
+): Processing {
   const text = (size: Size | number | undefined): string | number =>
     typeof size === "object" ? `${size.width}x${size.height}` : (size ?? "none");
   return {

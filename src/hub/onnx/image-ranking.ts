@@ -24,7 +24,10 @@ export function rankingStep(
   outputs: Wires,
 ): Step {
   const folder = {
-    "config.pbtxt": typescriptConfig(parameters, [input("logits", `${tensor.datatype}`, [-1]), ...declarations]),
+    "config.pbtxt": typescriptConfig(parameters, [
+      input("logits", `${tensor.datatype}`, [-1]),
+      ...declarations,
+    ]),
     "labels.txt": lines(...labels),
     "1/model.ts": { template: "image-ranking/model.ts" },
     "1/graph.ts": specFile("gives", "LOGITS", tensor),
