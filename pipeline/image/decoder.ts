@@ -16,8 +16,9 @@ export interface Decoding {
 }
 
 /** By how their files start. */
-const DECODED = /^(\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|GIF8|II[*+]\0|MM\0[*+]|.{4}ftypavi[fs])/s;
+const DECODED = /^(\xff\xd8\xff|\x89PNG|RIFF.{4}WEBP|GIF8|II[*+]\0|MM\0[*+])/s;
 const REFUSED = new Map([
+  ["AVIF", /^.{4}ftypavi[fs]/s],
   ["HEIC", /^.{4}ftyp(he[iv][cxms]|m[is]f1)/s],
   ["BMP", /^BM.{4}\0\0/s],
   ["PDF", /^%PDF/],
@@ -32,7 +33,7 @@ sharp.cache(false);
 // libvips tells formats by its own rules, so it is held to the same ones.
 sharp.block({ operation: ["VipsForeignLoad"] });
 sharp.unblock({
-  operation: ["Jpeg", "Png", "Webp", "Nsgif", "Tiff", "Heif"].map((name) => `VipsForeignLoad${name}Buffer`),
+  operation: ["Jpeg", "Png", "Webp", "Nsgif", "Tiff"].map((name) => `VipsForeignLoad${name}Buffer`),
 });
 
 export async function decode(file: Buffer, { maxPixels, background }: Decoding): Promise<Picture> {
@@ -63,7 +64,7 @@ function checkFormat(head: string): void {
   throw refusal(
     name
       ? `the file is ${name}, which is not decoded. Convert it to JPEG or PNG.`
-      : "the file is not a picture. Send a JPEG, PNG, WebP, GIF, TIFF or AVIF file.",
+      : "the file is not a picture. Send a JPEG, PNG, WebP, GIF or TIFF file.",
   );
 }
 

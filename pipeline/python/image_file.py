@@ -11,13 +11,12 @@ from PIL import Image, ImageOps
 from rows import BadInput
 
 # Raster formats only: for others, Pillow may start a program.
-FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "AVIF", "BMP"]
-REMEDY = "Send a JPEG, PNG, WebP, GIF, TIFF, AVIF or BMP file."
+FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP"]
+REMEDY = "Send a JPEG, PNG, WebP, GIF, TIFF or BMP file."
 # By how their files start. Pillow says no more than "unidentified" of one whose header is broken.
-KNOWN = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|GIF8|II[*+]\0|MM\0[*+]|....ftypavi[fs]|BM....\0\0", re.DOTALL
-)
+KNOWN = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|GIF8|II[*+]\0|MM\0[*+]|BM....\0\0", re.DOTALL)
 REFUSED = {
+    "AVIF": re.compile(rb"....ftypavi[fs]", re.DOTALL),
     "HEIC": re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL),
     "PDF": re.compile(rb"%PDF"),
     "PostScript": re.compile(rb"%!PS"),

@@ -75,7 +75,6 @@ PICTURES = {
     "cmyk": saved(inked(), "JPEG"),
     "webp": saved(scene(), "WEBP"),
     "gif": saved(scene(), "GIF", save_all=True, append_images=[scene(seed=1)]),
-    "avif": saved(scene(), "AVIF"),
     "tiff": saved(scene(), "TIFF", compression="tiff_lzw"),
     "one pixel": saved(Image.new("RGB", (1, 1), (200, 30, 90))),
     "wide": saved(scene(301, 2)),

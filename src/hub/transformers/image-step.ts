@@ -16,7 +16,7 @@ export async function imageStep(source: Source, use: Script & Pick<Step, "output
   return transformersStep(checkpoint, {
     ...use,
     imports: ["image_file.py", "image_model.py", "uploads.py"],
-    requirements: ["pillow>=11.3", "torchvision", ...(isTimm(config) ? ["timm>=1.0"] : [])],
+    requirements: ["pillow>=11", "torchvision", ...(isTimm(config) ? ["timm>=1.0"] : [])],
     declarations: [IMAGE, ...use.declarations],
     parameters: { ...DECODING, ...use.parameters },
     inputs: same("image"),
