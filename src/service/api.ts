@@ -39,6 +39,8 @@ export interface Service {
   modelConfig(name: string, version: string): Promise<ModelConfig>;
   /** The highest version of each model that serves, by name. Not one whose name is in several namespaces. */
   servingModels(): ModelDescription[];
+  /** If so, which models serve depends on the latest requests. */
+  loadsOnDemand(): boolean;
   /** Throws if the model neither serves nor would be loaded on demand. */
   checkExists(name: string, version: string): void;
   /** Of every model if the name is "". */

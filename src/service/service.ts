@@ -127,6 +127,10 @@ export class ModelService implements Service {
       .sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
+  loadsOnDemand(): boolean {
+    return this.#lifecycle.onDemand !== undefined;
+  }
+
   checkExists(name: string, version: string): void {
     const { catalog, onDemand } = this.#lifecycle;
     if (!onDemand?.mustLoad(name)) catalog.serving(name, versionOf(version), undefined);

@@ -245,7 +245,6 @@ def pull(repository, name, model, config):
 
 
 @pytest.mark.onnx
-@pytest.mark.xfail(reason="there is no rerank route", strict=True)
 def test_a_reranker_answers_on_the_route_that_rerank_clients_use(repository, serve):
     """infinity#342, TEI#797: applications send a query, documents and top_n to /v1/rerank, and nothing else."""
     nodes = [

@@ -6,10 +6,23 @@ import { Validator } from "@seriousme/openapi-schema-validator";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { httpRoutes } from "../../src/http/frontend.ts";
 import { CHAPTERS, openApiDocument } from "../../src/http/openapi/document.ts";
+import { MODELS, python, tensor } from "./models.ts";
 import { serve } from "./rig.ts";
 
 const flags = ["--model-control-mode=explicit", "--load-model=*", "--allow-client-shm=true"];
-const server = await serve(["count", "nap", "twice", "embed", "talk"], flags);
+/** It has the tensors of every task, so that it is the only model that fits each. */
+const embed = {
+  "config.pbtxt": [
+    'backend: "python"\n',
+    ...["text", "query", "audio", "task"].map((name) => tensor("input", name, "STRING", 1, "optional: true")),
+    ...["embedding", "score", "scores"].map((name) => tensor("output", name, "FP32", 1)),
+    ...["text", "tokens"].map((name) => tensor("output", name, "STRING", 1)),
+  ].join(""),
+  "1/model.py":
+    python(`one, tokens = np.ones(1, np.float32), np.array(['[{"id":1,"text":"a","special":false,"start":0,"stop":1}]'], object)
+return reply(embedding=one, score=one, scores=one, text=tokens, tokens=tokens)`),
+};
+const server = await serve(["count", "nap", "twice", "embed", "talk"], flags, {}, { ...MODELS, embed });
 const segment = `/despina-${randomUUID()}`;
 writeFileSync(`/dev/shm${segment}`, Buffer.alloc(8));
 after(() => server.stop().finally(() => rmSync(`/dev/shm${segment}`)));
@@ -48,11 +61,14 @@ function assertFits(schema, value, what) {
   assert.ok(check(value), `${what}: ${JSON.stringify(check.errors)} in ${JSON.stringify(value)}`);
 }
 
-async function exchange({ path, method, requestBody, responses }, { name = "nap", body = undefined }) {
+async function exchange(
+  { path, method, requestBody, responses },
+  { name = "nap", body = undefined, form = undefined },
+) {
   const fields = { name, version: "1", repository: "owner" };
   const url = server.url + path.replace(/\{(\w+)\}/g, (_, field) => fields[field]);
   if (body) assertFits(requestBody.content["application/json"].schema, body, url);
-  const answer = await fetch(url, { method, body: JSON.stringify(body) });
+  const answer = await fetch(url, { method, body: form ?? JSON.stringify(body) });
   const text = await answer.text();
   const { content } = responses[answer.status] ?? responses.default;
   const type = answer.headers.get("content-type")?.split(";")[0];
@@ -68,7 +84,21 @@ async function exchange({ path, method, requestBody, responses }, { name = "nap"
 
 const x = { name: "x", datatype: "FP32", shape: [1, 1], data: [[0]] };
 const both = (body) => [{ body }, { body: { ...body, stream: true } }];
+const embedder = (body) => [{ name: "embed", body }];
+const documents = { query: "a", documents: ["a", { text: "b" }], return_documents: true };
+const form = new FormData();
+form.set("file", new Blob(["sound"]));
 const CASES = {
+  rerankV1: embedder(documents),
+  rerankV2: embedder(documents),
+  rerank: [documents, { query: "a", texts: ["a"], return_text: true }].flatMap(embedder),
+  ...Object.fromEntries(
+    ["embed", "predict", "tokenize", "runTask"].map((id) => [id, embedder({ inputs: "a" })]),
+  ),
+  similarity: embedder({ inputs: { source_sentence: "a", sentences: ["b"] } }),
+  info: embedder(undefined),
+  createTranscription: [{ form }],
+  createTranslation: [{ form }],
   infer: [{ name: "twice", body: { id: "a", inputs: [x], outputs: [{ name: "y" }], parameters: { a: 1 } } }],
   generate: [{ body: { x: 0 } }],
   generateStream: [2, -1].map((upto) => ({ name: "count", body: { upto } })),

@@ -229,7 +229,7 @@ TOOL = {"type": "function", "function": {"name": "f"}}
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
 REFUSALS = [
     ("embeddings", {"model": "parrot"}, "model", "cannot embed: it needs an input 'text'"),
-    ("embeddings", {"model": None}, "model", "is required"),
+    ("embeddings", {"model": None}, "model", "is required, since several models fit"),
     ("embeddings", {"input": []}, "input", "at least one"),
     ("embeddings", {"input": [[1, 2]]}, "input", "check_embedding_ctx_length=False"),
     ("embeddings", {"input": ["a"] * 2049}, "input", "may have 2048"),

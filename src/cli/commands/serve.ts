@@ -68,15 +68,16 @@ function withRepository(options: ServerOptions, path: string): ServerOptions {
 /** For the model of that name, or else for the first one that is no step of another. */
 async function printSample(server: Server, options: ServerOptions, name: string | undefined): Promise<void> {
   const address = server.addresses.get("HTTP");
-  const configs = server.service.servingModels().map(({ config }) => config);
-  const steps = new Set(configs.flatMap(stepModels));
-  const config = configs.find((each) => (name === undefined ? !steps.has(each.name) : each.name === name));
-  if (!address || !config) return;
-  if (config.input.length === 0 && options.loneModel?.kind === "file") {
+  const models = server.service.servingModels();
+  const steps = new Set(models.flatMap(({ config }) => stepModels(config)));
+  const model = models.find((each) => (name === undefined ? !steps.has(each.name) : each.name === name));
+  if (!address || !model) return;
+  if (model.inputs.size === 0 && options.loneModel?.kind === "file") {
     return void (await print(
       `\nThe model declares no inputs. List them in a config.pbtxt beside it, or in its code.`,
     ));
   }
-  const line = curlLine(config, address, options);
-  await print(`\nTry it, with made-up input:\n  ${line}`);
+  const line = curlLine(model, address, options);
+  const input = line.endsWith("=@FILE") ? "a file of your own" : "made-up input";
+  await print(`\nTry it, with ${input}:\n  ${line}`);
 }

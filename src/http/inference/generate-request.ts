@@ -44,11 +44,15 @@ export function* readGenerateRequest(
   return { id, inputs, outputs: ALL_OUTPUTS, parameters };
 }
 
-function namesOf(inputs: ReadonlyMap<string, unknown>): string {
+export function namesOf(inputs: ReadonlyMap<string, unknown>): string {
   return Array.from(inputs.keys(), quote).join(", ") || "none";
 }
 
-function* readTensor(reader: JsonReader, input: TensorMetadata, allocator: Allocator): Steps<ClientInput> {
+export function* readTensor(
+  reader: JsonReader,
+  input: TensorMetadata,
+  allocator: Allocator,
+): Steps<ClientInput> {
   const { name, datatype } = input;
   const extent = yield* measure(reader);
   // Flattening rows that could have any length would give the model another shape than the client meant.

@@ -7,7 +7,9 @@ import { JsonReader } from "../../tensor/json/reader.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import { type Payload, slice } from "../../tensor/payload.ts";
 import type { PathParams, RouteHandler } from "../routes/route.ts";
+import { bodyKind } from "../transport/body-kind.ts";
 import type { Exchange } from "../transport/exchange.ts";
+import { readForm } from "../transport/form.ts";
 import { tooLarge } from "../transport/status.ts";
 import { EventStream } from "./event-stream.ts";
 import { readGenerateRequest } from "./generate-request.ts";
@@ -19,6 +21,7 @@ import {
   sendGenerateResponse,
   sendInferResponse,
 } from "./responses.ts";
+import { fileRequest, formRequest, takesFile } from "./upload-request.ts";
 
 export interface InferenceOptions {
   /** Headers whose names match reach the model as parameters. */
@@ -91,7 +94,7 @@ export class InferenceRoutes {
       }
       const json = jsonBytes === undefined ? body : slice(body, 0, jsonBytes);
       const reader = new JsonReader(yield* utf8Of(json));
-      parsed = yield* readInferRequest(reader, new BinaryData(body, json.length), this.#allocator(exchange));
+      parsed = yield* readInferRequest(reader, new BinaryData(body, json.length), this.allocator(exchange));
     } catch (thrown) {
       // A model that is not there is the first thing to put right. None is loaded for a malformed request.
       this.#service.checkExists(params.name, params.version);
@@ -121,15 +124,18 @@ export class InferenceRoutes {
   ): void {
     const submit = (parsed: ParsedBody): void =>
       this.submit(exchange, params, parsed, true, responderFor(parsed.id));
-    const allocator = this.#allocator(exchange);
-    function* read({ inputs }: ModelDescription): Steps<void> {
-      submit(yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), inputs, allocator));
+    const allocator = this.allocator(exchange);
+    function* read(model: ModelDescription): Steps<void> {
+      const kind = bodyKind(exchange, body);
+      if (kind === "form") submit(yield* formRequest(model, yield* readForm(exchange, body), allocator));
+      else if (kind === "file" && takesFile(model)) submit(fileRequest(model, body));
+      else submit(yield* readGenerateRequest(new JsonReader(yield* utf8Of(body)), model.inputs, allocator));
     }
     this.withModel(exchange, params, (model) => exchange.run(read(model)));
   }
 
   /** Bounds the tensors that one request's text turns into, which can be four times its size. */
-  #allocator({ call }: Exchange): Allocator {
+  allocator({ call }: Exchange): Allocator {
     const { maxInputBytes } = this.#options;
     let total = 0;
     return {

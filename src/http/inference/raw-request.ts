@@ -39,6 +39,7 @@ export function rawRequest(model: ModelDescription, body: Payload): InferBody {
   return { id: "", inputs, outputs: ALL_OUTPUTS, parameters: NO_PARAMETERS, binaryOutputs: true };
 }
 
-function withLength(string: Payload): Payload {
+/** As one element of a BYTES tensor, with no copy. */
+export function withLength(string: Payload): Payload {
   return payloadOf([Buffer.from(Uint32Array.of(string.length).buffer), ...piecesOf(string)]);
 }

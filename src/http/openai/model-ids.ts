@@ -22,10 +22,10 @@ export class ModelIds {
   read(id: string): Named {
     const whole = { name: modelNameOf(id) };
     const separator = this.#separator;
-    if (separator === undefined || !id.includes(separator) || this.#exists(id)) return whole;
+    if (separator === undefined || !id.includes(separator) || this.exists(id)) return whole;
     const at = id.indexOf(separator);
     const name = modelNameOf(id.slice(0, at));
-    return this.#exists(name) ? { name, lora: id.slice(at + separator.length) } : whole;
+    return this.exists(name) ? { name, lora: id.slice(at + separator.length) } : whole;
   }
 
   write({ name, lora }: Named): string {
@@ -36,7 +36,8 @@ export class ModelIds {
     return [name, ...(this.#separator === undefined ? [] : loras.map((lora) => this.write({ name, lora })))];
   }
 
-  #exists(name: string): boolean {
+  /** It serves, or would be looked for on demand. */
+  exists(name: string): boolean {
     try {
       this.#service.checkExists(name, "");
       return true;

@@ -7,9 +7,9 @@ import { elementOf } from "../../tensor/json/literal.ts";
 import { packStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { fitShape } from "../inference/shapes.ts";
+import type { Convention } from "../tasks/conventions.ts";
 import type { Task } from "./engines/engine.ts";
 import type { Sampling } from "./sampling.ts";
-import type { Convention } from "./served-model.ts";
 
 const AS_JSON = "sampling_parameters";
 const GOLDEN_RATIO = 0x9e3779b1;

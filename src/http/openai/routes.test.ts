@@ -49,11 +49,13 @@ test("an answer that is gathered whole counts against the server's budget", asyn
   await until(() => call.cancelled);
 });
 
-test("texts of like length share a call, but an ensemble gets each alone", async (t) => {
+test("texts of like length share a call, but an ensemble gets each alone, or all if it splits them", async (t) => {
   const ensemble = `${EMBEDDER} platform: "ensemble" ensemble_scheduling { }`;
+  const splits = 'parameters { key: "despina.split_batches" value { string_value: "true" } }';
   for (const [config, expected] of [
     [EMBEDDER, [["a", "bb"], ["cccc"]]],
     [ensemble, [["a"], ["bb"], ["cccc"]]],
+    [`${ensemble.replace("size: 2", "size: 8")} ${splits}`, [["a", "bb", "cccc"]]],
   ]) {
     const { service, wire } = await serve(t, config);
     const { socket } = await wire(message("/v1/embeddings", { model: "m", input: ["cccc", "a", "bb"] }));

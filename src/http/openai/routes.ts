@@ -3,29 +3,25 @@ import type { Steps } from "../../base/steps.ts";
 import type { ModelDescription, Service } from "../../service/api.ts";
 import { Fields } from "../../tensor/json/fields.ts";
 import type { Payload } from "../../tensor/payload.ts";
-import type { InferenceRoutes } from "../inference/handlers.ts";
 import { loadModel, unloadModel } from "../routes/operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "../routes/route.ts";
+import { breachOf, EMBEDS, follows, RERANKS, TRANSCRIBES } from "../tasks/conventions.ts";
 import type { Exchange } from "../transport/exchange.ts";
 import { chat } from "./chat.ts";
 import { complete } from "./completions.ts";
-import { embed, embeddingConvention } from "./embeddings.ts";
+import { EMBEDDERS, embed } from "./embeddings.ts";
 import { openAiError } from "./errors.ts";
 import { type Served, TextGenerator } from "./generator.ts";
-import { checkLora, ModelIds } from "./model-ids.ts";
+import { checkLora } from "./model-ids.ts";
 import { GENERATES } from "./prompt-inputs.ts";
 import { RecentItems } from "./responses/recent-items.ts";
 import { respond } from "./responses/route.ts";
-import { breachOf, ServedModels } from "./served-model.ts";
+import type { ServedModels } from "./served-model.ts";
+import { transcribe } from "./transcriptions.ts";
 
 /** OpenAI's routes, in the groups that Triton's own front end for them has. */
-export function openAiRoutes(
-  service: Service,
-  inference: InferenceRoutes,
-  loraSeparator: string | undefined,
-): Route[] {
-  const ids = new ModelIds(service, loraSeparator);
-  const models = new ServedModels(inference, ids);
+export function openAiRoutes(service: Service, models: ServedModels): Route[] {
+  const { ids } = models;
   const created = Math.floor(Date.now() / 1000);
   const card = (id: string): object => ({
     id,
@@ -64,12 +60,8 @@ export function openAiRoutes(
   const generating = (start: (served: Served, fields: Fields) => void): RouteHandler => {
     function* handle(exchange: Exchange, body: Payload): Steps<void> {
       const fields = yield* Fields.of(body);
-      models.with(
-        exchange,
-        fields,
-        () => GENERATES,
-        (served) => start(served, fields),
-      );
+      const id = fields.string("model") ?? fields.missing("model");
+      models.with(exchange, id, [GENERATES], (served) => start(served, fields));
     }
     return (exchange, _, body) => exchange.run(handle(exchange, body));
   };
@@ -87,6 +79,12 @@ export function openAiRoutes(
     post(
       "/v1/responses",
       generating((served, fields) => respond(generator, recent, served, fields)),
+    ),
+    post("/v1/audio/transcriptions", (exchange, _, body) =>
+      exchange.run(transcribe(models, exchange, body, "transcribe")),
+    ),
+    post("/v1/audio/translations", (exchange, _, body) =>
+      exchange.run(transcribe(models, exchange, body, "translate")),
     ),
     get("/v1/models", list),
     get("/v1/models[/{repository}]/{name}", retrieve),
@@ -112,6 +110,6 @@ function get(path: string, handle: RouteHandler): Route {
 }
 
 function whyNotServed(model: ModelDescription): string | undefined {
-  const [embeds, generates] = [breachOf(model, embeddingConvention(model)), breachOf(model, GENERATES)];
-  return embeds && generates && `To embed, ${embeds}. To complete text, ${generates}.`;
+  if ([...EMBEDDERS, GENERATES, RERANKS, TRANSCRIBES].some((each) => follows(model, each))) return undefined;
+  return `To embed, ${breachOf(model, EMBEDS)}. To complete text, ${breachOf(model, GENERATES)}.`;
 }

@@ -5,10 +5,11 @@ import { copyOf } from "../../tensor/payload.ts";
 import { packStrings, unpackStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { fitShape } from "../inference/shapes.ts";
+import type { Convention } from "../tasks/conventions.ts";
 import { explainVllmError } from "./engines/vllm.ts";
 import { badOutput } from "./errors.ts";
 import { GENERATES } from "./prompt-inputs.ts";
-import type { Convention, Submit } from "./served-model.ts";
+import type { Submit } from "./served-model.ts";
 
 export const VLLM_EMBEDS: Convention = {
   purpose: "embed",

@@ -4,9 +4,10 @@ import { KSERVE } from "./kserve.ts";
 import { OPENAI } from "./openai.ts";
 import { CONSOLE, DESPINA } from "./own.ts";
 import { type Chapter, type Content, type Description, json, ref, type Schemas, STRING } from "./schema.ts";
+import { HUGGING_FACE, RERANK } from "./tasks.ts";
 import { TRITON } from "./triton.ts";
 
-export const CHAPTERS: readonly Chapter[] = [KSERVE, TRITON, OPENAI, DESPINA, CONSOLE];
+export const CHAPTERS: readonly Chapter[] = [KSERVE, TRITON, OPENAI, RERANK, HUGGING_FACE, DESPINA, CONSOLE];
 
 const FIELDS: Schemas = { name: STRING, repository: STRING, version: { ...STRING, pattern: "^\\d+$" } };
 

@@ -6,6 +6,8 @@ import {
   each,
   either,
   events,
+  FILE,
+  form,
   INTEGER,
   json,
   list,
@@ -33,6 +35,32 @@ const SAMPLING = {
   ignore_eos: BOOLEAN,
   stream: BOOLEAN,
   stream_options: object({}, { include_usage: BOOLEAN }),
+};
+const SPEECH = {
+  request: form(
+    object(
+      { file: FILE },
+      {
+        ...each(["model", "language", "prompt"], STRING),
+        temperature: NUMBER,
+        response_format: oneOf("json", "text", "srt", "vtt", "verbose_json"),
+      },
+    ),
+  ),
+  answer: {
+    ...json(
+      object(
+        { text: STRING },
+        {
+          task: STRING,
+          language: STRING,
+          duration: NUMBER,
+          segments: list(object({ id: COUNT, start: NUMBER, end: NUMBER, text: STRING })),
+        },
+      ),
+    ),
+    ...each(["text/plain", "text/vtt"], STRING),
+  },
 };
 const TOOLS = {
   tools: list(OBJECT),
@@ -123,11 +151,16 @@ export const OPENAI: Chapter = {
   routes: {
     "POST /v1/embeddings": {
       id: "createEmbeddings",
-      summary: "Embed texts",
+      summary: "Embed texts or pictures",
       request: json(
         object(
-          { model: STRING, input: TEXTS },
-          { encoding_format: oneOf("float", "base64"), dimensions: COUNT },
+          { input: TEXTS },
+          {
+            ...each(["model", "input_type", "prompt_name"], STRING),
+            truncate: either(BOOLEAN, STRING),
+            encoding_format: oneOf("float", "base64"),
+            dimensions: COUNT,
+          },
         ),
       ),
       answer: json(ref("Embeddings")),
@@ -173,6 +206,12 @@ export const OPENAI: Chapter = {
         ),
       ),
       answer: { ...json(ref("Response")), ...events(OBJECT) },
+    },
+    "POST /v1/audio/transcriptions": { id: "createTranscription", summary: "Write down speech", ...SPEECH },
+    "POST /v1/audio/translations": {
+      id: "createTranslation",
+      summary: "Write down speech in English",
+      ...SPEECH,
     },
     "GET /v1/models": {
       id: "listModels",

@@ -39,6 +39,7 @@ export const INTEGER: Schema = { type: "integer" };
 export const COUNT: Schema = { type: "integer", minimum: 0 };
 export const NUMBER: Schema = { type: "number" };
 export const ANY_OBJECT: Schema = { type: "object" };
+export const FILE: Schema = { type: "string", contentMediaType: "application/octet-stream" };
 
 export const ref = (name: string): Schema => ({ $ref: `#/components/schemas/${name}` });
 export const list = (items: Schema): Schema => ({ type: "array", items });
@@ -58,6 +59,8 @@ export function each(names: readonly string[], schema: Schema): Schemas {
 }
 
 export const json = (schema: Schema): Content => ({ "application/json": schema });
+
+export const form = (schema: Schema): Content => ({ "multipart/form-data": schema });
 
 /** OpenAPI 3.1 has no word for the events of a stream, so an extension holds their schema. */
 export function events(event: Schema): Content {

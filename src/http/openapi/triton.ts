@@ -9,6 +9,8 @@ import {
   each,
   either,
   events,
+  FILE,
+  form,
   INTEGER,
   json,
   list,
@@ -32,7 +34,14 @@ const COMPUTE = durations("compute_input", "compute_infer", "compute_output");
 const STATISTICS = json(object({ model_stats: list(ref("ModelStatistics")) }));
 const REGION = { key: STRING, byte_size: COUNT };
 const FLAT_VALUE = either(STRING, NUMBER, BOOLEAN, ref("TensorData"));
-const GENERATE = { request: json(ref("GenerateRequest")), optionalRequest: true };
+const GENERATE = {
+  request: {
+    ...json(ref("GenerateRequest")),
+    ...form(noted(map(either(FILE, list(FILE))), "Names as in JSON. Parts of one name are a batch.")),
+    "application/octet-stream": noted(FILE, "The model's one required BYTES input."),
+  },
+  optionalRequest: true,
+};
 
 function sharedMemory(kind: "System" | "Cuda", register: Partial<Description>): Chapter["routes"] {
   const path = `/v2/${kind.toLowerCase()}sharedmemory`;

@@ -75,7 +75,7 @@ test("what is not ready gets 400", async (t) => {
 
 test("a wrong path, method or document is refused with the cause", async (t) => {
   const { get } = await start(t);
-  for (const path of ["/", "/v2/models", "/v2/models/m/versions/x", "/v2/health/lively"]) {
+  for (const path of ["/models", "/v2/models", "/v2/models/m/versions/x", "/v2/health/lively"]) {
     assert.equal(await refusal(get(path)), "404 Not Found");
   }
   const wrong = await get("/v2/logging", { method: "DELETE" });

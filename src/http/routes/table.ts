@@ -1,7 +1,10 @@
 import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
 import { type InferenceOptions, InferenceRoutes } from "../inference/handlers.ts";
+import { ModelIds } from "../openai/model-ids.ts";
 import { openAiRoutes } from "../openai/routes.ts";
+import { ServedModels } from "../openai/served-model.ts";
+import { taskRoutes } from "../tasks/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "./route.ts";
 
@@ -14,10 +17,11 @@ const REGION = "/region/{name}";
 
 type Row = readonly [method: Route["method"], path: string, handle: RouteHandler];
 
-/** KServe v2, Triton's extensions and OpenAI's routes. The first match wins, so the busiest come first. */
+/** KServe v2, Triton's extensions, and the routes of OpenAI and others. The first match wins, so the busiest come first. */
 export function protocolRoutes(service: Service, options: InferenceOptions): Route[] {
   const { sharedMemory: memory, tracing, logging } = service;
   const inference = new InferenceRoutes(service, options);
+  const models = new ServedModels(service, inference, new ModelIds(service, options.loraSeparator));
   const statistics = operation(({ name, version }) => ({ model_stats: service.statistics(name, version) }));
 
   return [
@@ -26,7 +30,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
       ["POST", `${MODEL}/generate`, inference.generate],
       ["POST", `${MODEL}/generate_stream`, inference.generateStream],
     ]),
-    ...openAiRoutes(service, inference, options.loraSeparator),
+    ...openAiRoutes(service, models),
     ...group("health", [
       ["GET", "/v2/health/live", probe(() => service.isLive())],
       ["GET", "/v2/health/ready", probe(() => service.isReady())],
@@ -40,6 +44,7 @@ export function protocolRoutes(service: Service, options: InferenceOptions): Rou
       ["GET", "/v2", operation(() => service.serverMetadata())],
       ["GET", MODEL, operation(({ name, version }) => service.modelMetadata(name, version))],
     ]),
+    ...taskRoutes(service, models),
     ...group("model-config", [
       [
         "GET",

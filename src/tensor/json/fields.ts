@@ -50,6 +50,19 @@ export class Fields {
     throw this.error(field, "is required");
   }
 
+  has(field: string): boolean {
+    return (this.#members.get(field) ?? undefined) !== undefined;
+  }
+
+  /** The fields of this object count as its parent's from now on. */
+  hoist(field: string): void {
+    const inner = this.object(field);
+    for (const [name, value] of inner ? inner.#members : []) {
+      if (this.has(name)) throw this.error(name, `is also in ${quote(field)}. Give it once.`);
+      this.#members.set(name, value);
+    }
+  }
+
   take(field: string): Value | undefined {
     const value = this.#members.get(field);
     this.#members.delete(field);

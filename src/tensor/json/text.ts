@@ -19,18 +19,18 @@ export function* joined(payload: Payload): Steps<Buffer> {
 /** A document in one piece, as UTF-8 with no byte order mark. PowerShell saves UTF-16. */
 export function* utf8Of(payload: Payload): Steps<Buffer> {
   const bytes = payload instanceof Rope ? yield* joined(payload) : payload;
-  if (bytes.length < 2) return bytes;
-  const first = bytes[0];
-  const second = bytes[1];
-  if (first === 0xef && second === 0xbb && bytes[2] === 0xbf) return bytes.subarray(3);
+  const encoding = encodingOf(bytes);
+  if (encoding !== "utf-8") return yield* transcoded(bytes, encoding);
+  return bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? bytes.subarray(3) : bytes;
+}
+
+export function encodingOf(document: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
+  if (document.length < 2) return "utf-8";
+  const first = document[0];
+  const second = document[1];
   // JSON starts with an ASCII character, so a zero beside it gives away UTF-16 that has no mark.
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
-    return yield* transcoded(bytes, "utf-16le");
-  }
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) {
-    return yield* transcoded(bytes, "utf-16be");
-  }
-  return bytes;
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return "utf-16le";
+  return (first === 0xfe && second === 0xff) || (first === 0 && second !== 0) ? "utf-16be" : "utf-8";
 }
 
 function* transcoded(bytes: Buffer, encoding: string): Steps<Buffer> {
