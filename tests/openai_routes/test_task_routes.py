@@ -7,10 +7,10 @@ import openai
 import pytest
 import requests
 from openai_models import client_of
-from task_models import classifiers, listener, ranker, reader, viewer
 
 from kit.command import run_printed_curl, serving
 from kit.server import running
+from kit.task_models import classifiers, listener, ranker, reader, viewer
 
 FILE = b"\xff\xd8\x00\r\n"
 DOCUMENTS = ["a ring", "é and moon moon", "moon"]

@@ -1,10 +1,9 @@
-"""Tiny models with the tensors of the other tasks. Each tells in its answer what it was given."""
-
-from openai_models import OPTIONAL, one
+"""Tiny models with the tensors of the hub's tasks. Each tells in its answer what it was given."""
 
 from kit.models import model_source
 from kit.repository import port, scheduling, step, write_model
 
+OPTIONAL = "optional: true"
 READ = """
     import json, re
     def given(name):
@@ -13,6 +12,10 @@ READ = """
     strings = lambda rows: np.array([[row] for row in rows], object)
     floats = lambda rows: np.array(rows, np.float32).reshape(len(rows), -1)
 """
+
+
+def one(kind, name, data_type, extra=""):
+    return port(kind, name, extra, data_type, "1")
 
 
 def parameter(key, value):
