@@ -14,7 +14,9 @@ from kit.server import HOST, Server, running
 from kit.task_models import classifiers, viewer
 
 # Set before the libraries are imported: none may fetch tables, read a .env file, or report on its use.
-os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(
+    LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION", AWS_EC2_METADATA_DISABLED="true"
+)
 
 import cohere
 import litellm
@@ -77,7 +79,9 @@ def near(expected):
 
 @pytest.mark.parametrize("client", [cohere.Client, cohere.ClientV2])
 def test_cohere_reranks(server, client):
-    answer = client(KEY, base_url=server.url).rerank(model=RERANKER, query=QUERY, documents=DOCUMENTS, top_n=2)
+    answer = client(KEY, base_url=server.url).rerank(
+        model=RERANKER, query=QUERY, documents=DOCUMENTS, top_n=2
+    )
     assert [result.index for result in answer.results] == [1, 2]
     assert [result.relevance_score for result in answer.results] == near(logits(server)[1:])
     assert answer.meta.tokens.input_tokens > 0
@@ -85,13 +89,18 @@ def test_cohere_reranks(server, client):
 
 def test_cohere_needs_no_model_and_gets_its_documents_back(server):
     documents = [{"text": text} for text in DOCUMENTS]
-    answer = cohere.Client(KEY, base_url=server.url).rerank(query=QUERY, documents=documents, return_documents=True)
+    answer = cohere.Client(KEY, base_url=server.url).rerank(
+        query=QUERY, documents=documents, return_documents=True
+    )
     assert answer.results[0].document.text == DOCUMENTS[1]
 
 
 def test_cohere_cuts_documents_by_tokens(server):
     answer = cohere.ClientV2(KEY, base_url=server.url).rerank(
-        model=RERANKER, query=QUERY, documents=["é is a small moon of Neptune", "a moon"], max_tokens_per_doc=4
+        model=RERANKER,
+        query=QUERY,
+        documents=["é is a small moon of Neptune", "a moon"],
+        max_tokens_per_doc=4,
     )
     scores = [result.relevance_score for result in sorted(answer.results, key=lambda result: result.index)]
     assert scores == near(logits(server, ["é is a small", "a moon"]))
@@ -120,7 +129,12 @@ def test_each_model_has_a_base_url(server):
     base = f"{server.url}/models/{EMBEDDER.split('/')[1]}"
     assert InferenceClient(base, token=KEY).get_endpoint_info()["max_input_length"] == 256
     (tokens,) = requests.post(f"{base}/tokenize", json={"inputs": "é moon"}, timeout=60).json()
-    assert [(token["start"], token["stop"]) for token in tokens] == [(None, None), (0, 2), (3, 7), (None, None)]
+    assert [(token["start"], token["stop"]) for token in tokens] == [
+        (None, None),
+        (0, 2),
+        (3, 7),
+        (None, None),
+    ]
     refusal = requests.post(f"{base}/embed", json={"inputs": "moon " * 300, "truncate": False}, timeout=60)
     assert (refusal.status_code, "the text is too long" in refusal.json()["error"]) == (400, True)
 
@@ -135,19 +149,29 @@ def test_speech_is_the_same_for_each_client(server):
     assert InferenceClient(server.url, token=KEY).automatic_speech_recognition(sound).text == text
     audio = openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY).audio
     assert audio.transcriptions.create(model="whisper-1", file=sound).text == text
-    whole = audio.transcriptions.create(model=LISTENER, file=sound, language="en", response_format="verbose_json")
+    whole = audio.transcriptions.create(
+        model=LISTENER, file=sound, language="en", response_format="verbose_json"
+    )
     assert (whole.language, whole.duration) == ("en", near(1))
     assert "".join(segment.text for segment in whole.segments).split() == whole.text.split()
-    assert audio.translations.create(model="whisper-1", file=sound, response_format="vtt").startswith("WEBVTT")
+    assert audio.translations.create(model="whisper-1", file=sound, response_format="vtt").startswith(
+        "WEBVTT"
+    )
 
 
 def test_inference_client_classifies_with_made_up_models(tmp_path_factory):
     with running(tmp_path_factory, [classifiers, viewer]) as server:
         sorter, spotter, sole = (
-            InferenceClient(server.url + base, token=KEY) for base in ("/models/sorter", "/models/spotter", "")
+            InferenceClient(server.url + base, token=KEY)
+            for base in ("/models/sorter", "/models/spotter", "")
         )
-        assert [(each.label, each.score) for each in sorter.text_classification("moon")] == [("text", 4), ("pair", 0)]
-        assert [(each.entity_group, each.end) for each in spotter.token_classification("moon")] == [("MOON", 4)]
+        assert [(each.label, each.score) for each in sorter.text_classification("moon")] == [
+            ("text", 4),
+            ("pair", 0),
+        ]
+        assert [(each.entity_group, each.end) for each in spotter.token_classification("moon")] == [
+            ("MOON", 4)
+        ]
         picture = b"\xff\xd8" * 30
         assert [each.label for each in sole.image_classification(picture)] == ["60 bytes", "other"]
         named = InferenceClient(f"{server.url}/models/viewer", token=KEY)
