@@ -1,9 +1,11 @@
 """
 Finds or builds the cached environment for a requirements.txt. src/backends/python/requirements.ts runs it.
+With a third argument, the environment adds to the pinned one in that folder, whose Python must run this.
 
 An environment is built where it will stay, because its scripts name their own folder. It counts only once it
 has its mark, and is built under a lock that ends with the processes that hold it. So this program may be
-killed at any moment, and any number of servers may share the cache.
+killed at any moment, and any number of servers may share the cache. A server that uses an environment
+holds a shared lock on the mark.
 """
 
 from __future__ import annotations
@@ -11,12 +13,16 @@ from __future__ import annotations
 import codecs
 import fcntl
 import hashlib
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,9 +30,11 @@ NOTICES, OUTCOME = 6, 4
 
 _MARK = "despina-complete"
 _LAST_LINES = 20
+_LAST_BYTES = 2**16
+_PROGRESS_SECS = 5
 _SMALL_FILE_BYTES = 2**20
 _COMMENT = re.compile(r"(^|\s)#.*")
-_OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
+OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _INCLUDING = ("-r", "--requirement", "-c", "--constraint")
 _BUILD_PRODUCT = re.compile(r"\..*|build|__pycache__|.*\.egg-info")
 # These would send packages elsewhere, or make them seem to be there already.
@@ -37,31 +45,117 @@ class InstallError(Exception):
     pass
 
 
-def environment_for(requirements: Path, cache: Path) -> Path:
-    digest = hashlib.sha256(f"{os.path.realpath(sys.executable)} {sys.version}".encode())
+class Builder:
+    """Runs the installers that fill one environment."""
+
+    def __init__(self, root: Path, lock: int, working_folder: Path) -> None:
+        self.root = root
+        self.python = str(root / "bin/python")
+        uv = shutil.which("uv")
+        self.uv = uv and os.path.abspath(uv)
+        self._lock = lock
+        self._working_folder = working_folder
+
+    def create_venv(self) -> None:
+        without_pip = ["--without-pip"] if self.uv else []
+        self.run("venv", sys.executable, "-I", "-m", "venv", *without_pip, str(self.root))
+
+    def install(self, *arguments: str) -> None:
+        if self.uv:
+            self.run("uv", self.uv, "pip", "install", "--no-progress", "--python", self.python, *arguments)
+        else:
+            self.pip(*arguments)
+
+    def pip(self, *arguments: str) -> None:
+        quietly = ["--no-input", "--disable-pip-version-check", "--no-warn-script-location"]
+        self.run("pip", self.python, "-I", "-m", "pip", "install", "--no-user", *quietly, *arguments)
+
+    def run(self, what: str, *command: str, limit_secs: int | None = None, **settings: str) -> None:
+        """Every few seconds, it passes on the last line that the program wrote."""
+        variables = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+        with tempfile.TemporaryFile() as output:
+
+            def last_lines() -> list[str]:
+                start = max(0, os.fstat(output.fileno()).st_size - _LAST_BYTES)
+                text = os.pread(output.fileno(), _LAST_BYTES, start).decode(errors="replace")
+                return text.strip().splitlines()[-_LAST_LINES:] or [""]
+
+            process = subprocess.Popen(
+                command,
+                cwd=self._working_folder,
+                env={**variables, **settings},
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                pass_fds=[self._lock],  # An installer that outlives this process keeps others out.
+            )
+            started = time.monotonic()
+            while not _ends_within(process, _PROGRESS_SECS):
+                secs = round(time.monotonic() - started)
+                if limit_secs and secs >= limit_secs:
+                    process.kill()
+                    process.wait()
+                    raise InstallError(f"{what} got no answer within {limit_secs} s")
+                notice(f"{what}, after {secs} s: {' '.join(last_lines()[-1].split())[:120] or 'working'}")
+            if process.returncode != 0:
+                raise InstallError(
+                    "\n".join([f"{what} failed with status {process.returncode}:", *last_lines()])
+                )
+
+
+def _ends_within(process: subprocess.Popen[bytes], secs: int) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(secs)
+    return process.returncode is not None
+
+
+def notice(line: str) -> None:
+    os.write(NOTICES, f"{line}\n".encode(errors="replace"))
+
+
+def python_identity() -> str:
+    return f"{os.path.realpath(sys.executable)} {sys.version}"
+
+
+def environment_for(requirements: Path, cache: Path, base: Path | None = None) -> Path:
+    digest = hashlib.sha256((base.name if base else python_identity()).encode())
     for part in _contents(requirements, requirements.parent, set()):
         digest.update(hashlib.sha256(part).digest())
     root = cache / digest.hexdigest()[:24]
-    if _is_complete(root):
+    if is_complete(root):
         return root  # Nothing was written, so a cache that is full may be read-only.
 
-    cache.mkdir(parents=True, exist_ok=True)
-    os.write(NOTICES, str(root).encode())
+    notice(f"installing {requirements} in {root}")
+    facts = {"requirements": str(requirements), **({"base": base.name} if base else {})}
+    build = _build_on_base if base else _build
+    return build_once(root, lambda builder: build(builder, requirements), facts, requirements.parent)
+
+
+def build_once(
+    root: Path, build: Callable[[Builder], None], facts: dict[str, str], working_folder: Path
+) -> Path:
+    """The mark holds the `facts`, for `despina cache`."""
+    root.parent.mkdir(parents=True, exist_ok=True)
     with root.with_suffix(".lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _is_complete(root):
-            _remove_abandoned(cache)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            notice(f"waiting for another process that works on {root}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not is_complete(root):
+            _remove_abandoned(root.parent)
             shutil.rmtree(root, ignore_errors=True)
             try:
-                _build(root, requirements, lock.fileno())
+                build(Builder(root, lock.fileno(), working_folder))
+                draft = root / f"{_MARK}.draft"
+                draft.write_text(json.dumps(facts))
+                draft.rename(root / _MARK)
             except BaseException:
                 shutil.rmtree(root, ignore_errors=True)
                 raise
-            (root / _MARK).touch()
     return root
 
 
-def _is_complete(root: Path) -> bool:
+def is_complete(root: Path) -> bool:
     return (root / _MARK).exists() and (root / "bin/python").exists()
 
 
@@ -80,9 +174,9 @@ def _contents(file: Path, working_folder: Path, seen: set[Path]) -> Iterator[byt
     if file.resolve() in seen:
         return
     seen.add(file.resolve())
-    for line in _lines(file):
+    for line in read_lines(file):
         yield line.encode()
-        match = _OPTION.fullmatch(line)
+        match = OPTION.fullmatch(line)
         option, value = match.groups() if match else ("", line)
         name = re.split(r"\[|;|\s--", value)[0].strip().strip("\"'")
         path = (file.parent if option else working_folder) / name
@@ -95,7 +189,7 @@ def _contents(file: Path, working_folder: Path, seen: set[Path]) -> Iterator[byt
             yield from [bytes(path.resolve())] if option in ("-e", "--editable") else _folder_contents(path)
 
 
-def _lines(file: Path) -> list[str]:
+def read_lines(file: Path) -> list[str]:
     data = file.read_bytes()
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell writes it.
     text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
@@ -117,43 +211,31 @@ def _folder_contents(root: Path) -> Iterator[bytes]:
             yield path.read_bytes() if size <= _SMALL_FILE_BYTES else str(size).encode()
 
 
-def _build(root: Path, requirements: Path, lock: int) -> None:
-    variables = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
-
-    def run(what: str, *command: str) -> None:
-        done = subprocess.run(
-            command,
-            cwd=requirements.parent,
-            env=variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[lock],  # An installer that outlives this process keeps others out.
-        )
-        if done.returncode != 0:
-            output = "\n".join(done.stdout.decode(errors="replace").strip().splitlines()[-_LAST_LINES:])
-            raise InstallError(f"{what} failed with status {done.returncode}:\n{output}")
-
-    python = str(root / "bin/python")
-    uv = shutil.which("uv")
-    run("venv", sys.executable, "-I", "-m", "venv", *(["--without-pip"] if uv else []), str(root))
-    if uv:
-        install = ["uv", os.path.abspath(uv), "pip", "install", "--quiet", "--python", python]
-    else:
-        quietly = ["--quiet", "--no-input", "--disable-pip-version-check"]
-        install = ["pip", python, "-I", "-m", "pip", "install", "--no-user", *quietly]
-    run(*install, "-r", requirements.name)
+def _build(builder: Builder, requirements: Path) -> None:
+    builder.create_venv()
+    builder.install("-r", requirements.name)
     # Apart from the rest, because a file with hashes allows no requirement without one.
-    if not any(root.glob("lib*/python*/site-packages/numpy")):
-        run(*install, "numpy")
+    if not any(builder.root.glob("lib*/python*/site-packages/numpy")):
+        builder.install("numpy")
 
 
-def main() -> int:
-    """Writes the environment's folder, or else what went wrong."""
+def _build_on_base(builder: Builder, requirements: Path) -> None:
+    """It sees the packages of this Python behind its own, so PyTorch is not installed a second time."""
+    builder.run("venv", sys.executable, "-I", "-m", "venv", "--without-pip", str(builder.root))
+    packages = next(builder.root.glob("lib/python*/site-packages"))
+    (packages / "despina-base.pth").write_text(
+        f"import site; site.addsitedir({sysconfig.get_path('purelib')!a})\n"
+    )
+    builder.pip("-r", requirements.name)  # uv would not see them.
+
+
+def report(find: Callable[[], Path | str]) -> int:
+    """Writes the environment's folder, or else what went wrong, and returns the exit status."""
     if sys.version_info < (3, 9):  # noqa: UP036
         outcome, status = f"{sys.executable} is older than Python 3.9. Put a newer python3 first on PATH.", 1
     else:
         try:
-            outcome, status = str(environment_for(Path(sys.argv[1]), Path(sys.argv[2]))), 0
+            outcome, status = str(find()), 0
         except InstallError as error:
             outcome, status = str(error), 1
         except OSError as error:
@@ -163,4 +245,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report(lambda: environment_for(*map(Path, sys.argv[1:]))))

@@ -1,6 +1,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { ENVIRONMENTS, type PinnedEnvironment } from "./environments.ts";
 import { booleanParameter, stringParameter } from "./parameters.ts";
 import { keyPath } from "./paths.ts";
 import type { Problems } from "./problems.ts";
@@ -71,6 +72,17 @@ export function engineOf(config: ModelConfig): EngineName | undefined {
   throw invalid(`parameter '${OWN_PARAMETERS.engine}' is ${quote(text)}, but must be "llama" or "vllm"`);
 }
 
+export function environmentOf(config: ModelConfig): PinnedEnvironment | undefined {
+  const text = stringParameter(config, OWN_PARAMETERS.environment);
+  const environment = ENVIRONMENTS.find(({ name }) => name === text?.trim());
+  if (environment || text === undefined) return environment;
+  const names = ENVIRONMENTS.map(({ name }) => `"${name}"`).join(" or ");
+  throw invalid(
+    `parameter '${OWN_PARAMETERS.environment}' is ${quote(text)}, but must be ${names}. ` +
+      "For an environment of your own, set EXECUTION_ENV_PATH.",
+  );
+}
+
 /** Those of padding, of the llama backend and of the gate are checked where they are read. */
 const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
@@ -79,6 +91,7 @@ const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.splitBatches, booleanParameter],
   [OWN_PARAMETERS.matryoshka, booleanParameter],
   [OWN_PARAMETERS.engine, engineOf],
+  [OWN_PARAMETERS.environment, environmentOf],
 ]);
 
 /** A slip would otherwise go unnoticed: as a slower model, a missing limit, or a bad update that went live. */

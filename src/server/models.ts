@@ -33,7 +33,15 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
   const { store, log } = await openStore(options, reaper, server.log);
   const workers = workerParts(options, { ...server, log });
   const { installRequirements } = options;
-  const backendParts = { workers, autoComplete, backendDirectory, backendConfig, installRequirements };
+  const backendParts = {
+    workers,
+    autoComplete,
+    backendDirectory,
+    backendConfig,
+    installRequirements,
+    installEnvironments: options.installEnvironments || installRequirements,
+    hasGpu: gpus.length > 0,
+  };
   const scratchFolder = () => reaper.scratchFolder();
   const copyOptions = { copyByDefault: options.copyModelFiles, backendDirectory, log, scratchFolder };
   const parts: LifecycleParts = {

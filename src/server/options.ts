@@ -63,6 +63,8 @@ export interface ServerOptions {
   readonly backendConfig: Map<string, Map<string, string>>;
   /** Whether a requirements.txt beside a Python model gives it an environment of its own. */
   readonly installRequirements: boolean;
+  /** Makes pinned environments even without `installRequirements`, as `despina serve` does. */
+  readonly installEnvironments: boolean;
   /** Whether a loaded model's weights are a copy of the repository's, unless the model says otherwise. */
   readonly copyModelFiles: boolean;
   /** 0 turns the response cache off. */
@@ -122,6 +124,7 @@ export function defaultOptions(): DefaultOptions {
     backendDirectory: undefined,
     backendConfig: new Map(),
     installRequirements: false,
+    installEnvironments: false,
     copyModelFiles: true,
     cacheBytes: 0,
     allowClientShm: false,

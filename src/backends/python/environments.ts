@@ -1,6 +1,9 @@
 import { stat } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
+import { Scope } from "../../base/scope.ts";
 import { invalid, messageOf, quote } from "../../base/status.ts";
+import type { PinnedEnvironment } from "../../config/environments.ts";
+import { environmentOf } from "../../config/own-parameters.ts";
 import { stringParameter } from "../../config/parameters.ts";
 import type { ModelSource } from "../../contract/backend.ts";
 import type { Command } from "../../worker/process-group.ts";
@@ -8,8 +11,10 @@ import type { ScratchFolder } from "../../worker/reaper.ts";
 import { isFile } from "../model-file.ts";
 import type { BackendParts } from "../parts.ts";
 import { firstFile, type ModelCode } from "./code.ts";
+import { type Load, pythonOnPath } from "./installer.ts";
 import { type Interpreter, PYTHON_ON_PATH } from "./launch.ts";
-import { findRequirements, installRequirements } from "./requirements.ts";
+import { openPinned } from "./pinned.ts";
+import { findRequirements, installRequirements, unmetRequirements } from "./requirements.ts";
 import { UnpackedArchives } from "./unpacked.ts";
 
 const PARAMETER = "EXECUTION_ENV_PATH";
@@ -34,7 +39,7 @@ exec "\${despina_command[@]}"
 
 const NOTHING_TO_RELEASE: AsyncDisposable = { [Symbol.asyncDispose]: () => Promise.resolve() };
 
-/** Finds each model's Python: that of its EXECUTION_ENV_PATH, or of its requirements.txt, or the one on PATH. */
+/** Finds each model's Python: that of its EXECUTION_ENV_PATH, a pinned one, one of its own, or the one on PATH. */
 export class Environments {
   readonly #parts: BackendParts;
   readonly #archives: UnpackedArchives;
@@ -51,18 +56,61 @@ export class Environments {
     if (given) return this.#openGiven(given, source, abort);
 
     const requirements = await findRequirements(source, code);
+    const load = { label: `model ${quote(source.name)}`, workers: this.#parts.workers, abort };
+    const pinned = environmentOf(source.config);
+    if (pinned) return this.#openPinned(pinned, requirements, load);
     if (requirements && this.#parts.installRequirements) {
-      const root = await installRequirements(requirements, source, this.#parts.workers, abort);
-      const remedy = `Add its package to '${requirements}'.`;
-      return { ...NOTHING_TO_RELEASE, command: await commandIn(root), remedy };
+      await using opening = new Scope();
+      const { root } = opening.use(await installRequirements(requirements, load));
+      return interpreterOf(await commandIn(root), `Add its package to '${requirements}'.`, opening);
     }
     return {
       ...NOTHING_TO_RELEASE,
-      command: { program: PYTHON_ON_PATH, args: [], env: process.env },
+      command: pythonOnPath(),
       remedy:
         `Install its package with '${PYTHON_ON_PATH} -m pip install', or start with ` +
         `--python-install-requirements${requirements ? ` to install '${requirements}'` : " and list it in a requirements.txt beside the model"}.`,
     };
+  }
+
+  async #openPinned(
+    pinned: PinnedEnvironment,
+    requirements: string | undefined,
+    load: Load,
+  ): Promise<Interpreter> {
+    const remedy = `Add its package to ${requirements ? `'${requirements}'` : "a requirements.txt beside the model"}.`;
+    const lacking = async (python: Command): Promise<string> =>
+      requirements
+        ? (await unmetRequirements(requirements, python, pinned.leastPythonMinor, load)).join(", ")
+        : "";
+    const lackingOnPath = await lacking(pythonOnPath());
+    if (requirements && !lackingOnPath) return { ...NOTHING_TO_RELEASE, command: pythonOnPath(), remedy };
+
+    await using opening = new Scope();
+    const base = await openPinned(pinned, this.#parts, load);
+    if (!base) {
+      const why = requirements ? `${PYTHON_ON_PATH} lacks ${lackingOnPath}` : "it has no requirements.txt";
+      throw invalid(
+        `${load.label} needs the environment ${quote(pinned.name)}${this.#parts.hasGpu ? " for a GPU" : ""}, ` +
+          `because ${why}. To install it, start with --python-install-requirements, or run despina serve once.` +
+          (requirements ? ` Or run ${PYTHON_ON_PATH} -m pip install -r '${requirements}'` : ""),
+      );
+    }
+    opening.use(base);
+    const python = withoutUserSite(await commandIn(base.root));
+    const lackingInBase = await lacking(python);
+    if (!requirements || !lackingInBase) {
+      load.workers.log.info(`${load.label} runs in the environment ${base.root}`);
+      return interpreterOf(python, remedy, opening);
+    }
+    if (!this.#parts.installRequirements) {
+      throw invalid(
+        `${load.label} needs ${lackingInBase}, by '${requirements}', which is beyond the environment ` +
+          `${quote(pinned.name)}. To add that to it, start with --python-install-requirements.`,
+      );
+    }
+    const { root } = opening.use(await installRequirements(requirements, load, { root: base.root, python }));
+    return interpreterOf(await commandIn(root), remedy, opening);
   }
 
   async #openGiven(
@@ -97,6 +145,16 @@ export class Environments {
       );
     }
   }
+}
+
+function interpreterOf(command: Command, remedy: string, opening: Scope): Interpreter {
+  const owned = opening.move();
+  return { command, remedy, [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose]() };
+}
+
+/** A conda environment would put what `pip install --user` has installed ahead of its own pins. */
+function withoutUserSite(command: Command): Command {
+  return { ...command, env: { ...command.env, PYTHONNOUSERSITE: "1" } };
 }
 
 async function commandIn(root: string): Promise<Command> {

@@ -1,14 +1,12 @@
 import { realpath } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { withDeadline } from "../../base/abort.ts";
 import { cacheFolder } from "../../base/cache-folder.ts";
 import { US_PER_SECOND } from "../../base/clock.ts";
-import { invalid, quote } from "../../base/status.ts";
+import { invalid } from "../../base/status.ts";
 import type { ModelSource } from "../../contract/backend.ts";
-import type { WorkerParts } from "../../worker/worker.ts";
-import { runTool } from "../tool.ts";
-import { firstFile, type ModelCode, PYTHON_FOLDER, versionFolder } from "./code.ts";
-import { didNotStart, PYTHON_ON_PATH } from "./launch.ts";
+import type { Command } from "../../worker/process-group.ts";
+import { firstFile, type ModelCode, versionFolder } from "./code.ts";
+import { type ClaimedEnvironment, type Load, runInstaller, runScript } from "./installer.ts";
 
 const INSTALL_LIMIT_MINUTES = 30;
 export const INSTALL_LIMIT_US: number = INSTALL_LIMIT_MINUTES * 60 * US_PER_SECOND;
@@ -19,35 +17,30 @@ export async function findRequirements(source: ModelSource, code: ModelCode): Pr
   return firstFile(...folders.map((folder) => join(folder, "requirements.txt")));
 }
 
-/** The folder of a virtual environment that has these requirements. It rejects only when no installer is left. */
+/** A virtual environment that has these requirements. It adds to the `base`, if there is one. */
 export async function installRequirements(
   file: string,
-  source: ModelSource,
-  parts: WorkerParts,
-  abort: AbortSignal,
-): Promise<string> {
-  const label = `model ${quote(source.name)}`;
-  const failed = (why: string): Error => invalid(`${label} could not install '${file}': ${why}`);
-  const args = [
-    "-I",
-    "-X",
-    "utf8",
-    join(PYTHON_FOLDER, "install_requirements.py"),
-    file,
-    cacheFolder("python"),
-  ];
-  const late = (): Error =>
-    failed(
-      `it did not finish within ${INSTALL_LIMIT_MINUTES} minutes. Check that the package index answers.`,
-    );
-  const { text, failure } = await withDeadline(parts.clock, INSTALL_LIMIT_US, late, abort, (stop) =>
-    runTool({ program: PYTHON_ON_PATH, args, env: process.env }, parts, stop, (folder) =>
-      parts.log.info(`${label}: installing ${file} in ${folder}`),
-    ).catch((error: unknown) => {
-      stop.throwIfAborted();
-      throw didNotStart(label, PYTHON_ON_PATH, error);
-    }),
-  );
-  if (failure) throw failed(text || `the installer ${failure}`);
-  return text;
+  load: Load,
+  base?: { readonly root: string; readonly python: Command },
+): Promise<ClaimedEnvironment> {
+  const installed = await runInstaller(load, {
+    subject: `'${file}'`,
+    script: "install_requirements.py",
+    args: [file, cacheFolder("python"), ...(base ? [base.root] : [])],
+    limitMinutes: INSTALL_LIMIT_MINUTES,
+    python: base?.python,
+  });
+  return installed as ClaimedEnvironment; // This installer names a folder, or fails.
+}
+
+/** What that Python lacks of the file, by the metadata of the packages that a worker would see. */
+export async function unmetRequirements(
+  file: string,
+  python: Command,
+  leastMinor: number,
+  load: Load,
+): Promise<string[]> {
+  const { text, failure } = await runScript(python, "unmet_requirements.py", [file, `${leastMinor}`], load);
+  if (failure) throw invalid(`${load.label} could not check '${file}': Python ${failure}. The log says why.`);
+  return text.split("\n").filter(Boolean);
 }

@@ -48,7 +48,7 @@ export const SERVE: Subcommand<ServeCommand> = { syntax: SYNTAX, parse: parseSer
 function parseServe(argv: readonly string[]): ServeCommand | Help {
   return parseSubcommand([...LOOPBACK, ...argv], SYNTAX, (given) => {
     const watch = given.get(WATCH);
-    const options = { ...serverOptions(given), ...(watch && watching(given)) };
+    const options = { ...serverOptions(given), installEnvironments: true, ...(watch && watching(given)) };
     const [target = ""] = given.operands;
     const choices = choicesOf(given);
     return { action: "serve target" as const, target, watch, choices, options, notices: given.notices };

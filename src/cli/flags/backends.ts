@@ -45,7 +45,7 @@ export const BACKEND_FLAGS = {
     "python-install-requirements",
     bool,
     defaultOptions().installRequirements,
-    "Give a Python model that has a requirements.txt a cached environment of its own.",
+    "Give a Python model that has a requirements.txt a cached environment of its own, and make the pinned environments that models name.",
     { ours: true },
   ),
   copyModelFiles: works(
@@ -78,7 +78,7 @@ export const BACKEND_FLAGS = {
 
 type BackendOptions = Pick<
   ServerOptions,
-  "backendDirectory" | "backendConfig" | "installRequirements" | "copyModelFiles"
+  "backendDirectory" | "backendConfig" | "installRequirements" | "installEnvironments" | "copyModelFiles"
 >;
 
 export function backendOptions(given: Given): BackendOptions {
@@ -93,5 +93,6 @@ export function backendOptions(given: Given): BackendOptions {
     backendConfig,
     copyModelFiles: given.get(BACKEND_FLAGS.copyModelFiles),
     installRequirements: given.get(BACKEND_FLAGS.installRequirements),
+    installEnvironments: false,
   };
 }

@@ -81,6 +81,8 @@ export class Bench {
       clock = systemClock,
       backendDirectory = undefined,
       installRequirements = false,
+      installEnvironments = installRequirements,
+      hasGpu = false,
     } = {},
   ) {
     test.after(() => this.scope[Symbol.asyncDispose]());
@@ -107,6 +109,8 @@ export class Bench {
       workers,
       autoComplete: true,
       installRequirements,
+      installEnvironments,
+      hasGpu,
       backendDirectory: backendDirectory && join(this.folder, backendDirectory),
       backendConfig: new Map(),
     };

@@ -1,0 +1,22 @@
+/** A set of Python packages that Despina can install. Its pins are in python/environments/NAME.txt. */
+export interface PinnedEnvironment {
+  readonly name: string;
+  /** The oldest Python 3 that can run its models, if that has the packages already. */
+  readonly leastPythonMinor: number;
+  /** The oldest Python 3 for which its pins exist. */
+  readonly leastPinnedPythonMinor: number;
+  /** What its pins take on the disk, roughly. */
+  readonly megabytes: number;
+  /** PyTorch is not among the pins, because its build is chosen for the machine. */
+  readonly pytorch?: { readonly torch: string; readonly torchvision: string };
+}
+
+export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
+  {
+    name: "transformers",
+    leastPythonMinor: 10,
+    leastPinnedPythonMinor: 11,
+    megabytes: 500,
+    pytorch: { torch: "2.13", torchvision: "0.28" },
+  },
+];
