@@ -32,6 +32,7 @@ _MARK = "despina-complete"
 _LAST_LINES = 20
 _LAST_BYTES = 2**16
 _PROGRESS_SECS = 5
+_REPEAT_SECS = 20
 _SMALL_FILE_BYTES = 2**20
 _COMMENT = re.compile(r"(^|\s)#.*")
 OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
@@ -89,13 +90,17 @@ class Builder:
                 pass_fds=[self._lock],  # An installer that outlives this process keeps others out.
             )
             started = time.monotonic()
+            shown, shown_secs = "", 0
             while not _ends_within(process, _PROGRESS_SECS):
                 secs = round(time.monotonic() - started)
                 if limit_secs and secs >= limit_secs:
                     process.kill()
                     process.wait()
                     raise InstallError(f"{what} got no answer within {limit_secs} s")
-                notice(f"{what}, after {secs} s: {' '.join(last_lines()[-1].split())[:120] or 'working'}")
+                line = " ".join(last_lines()[-1].split())[:120] or "working"
+                if line != shown or secs - shown_secs >= _REPEAT_SECS:
+                    notice(f"{what}, after {secs} s: {line}")
+                    shown, shown_secs = line, secs
             if process.returncode != 0:
                 raise InstallError(
                     "\n".join([f"{what} failed with status {process.returncode}:", *last_lines()])

@@ -14,6 +14,8 @@ async function main(argv: readonly string[]): Promise<number> {
       return (await import("./commands/serve.ts")).serveTarget(command);
     case "pull":
       return (await import("./commands/pull.ts")).pull(command);
+    case "cache":
+      return (await import("./commands/cache.ts")).runCache(command);
     case "check": {
       const { text, status } = await (await import("../check/run.ts")).runCheck(command);
       await print(text);

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { shellQuoted } from "../base/shell-quoted.ts";
 import { quote } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
+import { CACHE, type CacheCommand } from "./commands/cache-flags.ts";
 import { CHECK, type CheckCommand } from "./commands/check-flags.ts";
 import { PULL, type PullCommand } from "./commands/pull-flags.ts";
 import { SERVE, type ServeCommand } from "./commands/serve-flags.ts";
@@ -22,11 +23,13 @@ export type CliCommand =
   | { action: "serve"; options: ServerOptions; notices: string[] }
   | ServeCommand
   | PullCommand
-  | CheckCommand;
+  | CheckCommand
+  | CacheCommand;
 
 const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a repository, a model or hf:OWNER/NAME on loopback.
        despina pull hf:OWNER/NAME DIR          Write a hub model as a repository.
        despina check DIR                       Find the mistakes in a repository.
+       despina cache [prune]                   List or prune downloads and environments.
        despina --model-repository=DIR [flags]  Serve a repository on every address, as Triton does.
 
 Each command has a --help of its own. Write a flag as --name=value or --name value.
@@ -36,6 +39,7 @@ export const SUBCOMMANDS = new Map<string, Subcommand<CliCommand>>([
   ["serve", SERVE],
   ["pull", PULL],
   ["check", CHECK],
+  ["cache", CACHE],
 ]);
 
 const COMMAND = {

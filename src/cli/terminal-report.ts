@@ -1,8 +1,6 @@
 import type { Log } from "../base/log.ts";
-import type { DownloadProgress, HubReport } from "../hub/report.ts";
+import { type DownloadProgress, type HubReport, LEAST_SHOWN_BYTES } from "../hub/report.ts";
 
-/** Smaller files arrive too fast to be worth a line. */
-const LEAST_SHOWN_BYTES = 1_000_000;
 const REDRAW_MS = 100;
 /** Where lines cannot be redrawn, as in a container's log. */
 const NEW_LINE_MS = 5000;
@@ -17,8 +15,9 @@ export class TerminalReport implements HubReport, Log {
     this.info(`warning: ${message}`);
   }
 
+  /** On a terminal, it takes the place of a download's line, which is then drawn again. */
   info(message: string): void {
-    process.stderr.write(`${printable(message)}\n`);
+    process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}${printable(message)}\n`);
   }
 
   verbose(): void {}

@@ -1,14 +1,19 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { link, mkdir, readdir, readFile, rename, writeFile } from "node:fs/promises";
+import { link, mkdir, rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { cacheFolder } from "../base/cache-folder.ts";
+import { claim } from "../base/file-lock.ts";
+import { Scope } from "../base/scope.ts";
 import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { commitPaths, modelFolder, readListing, storedListings } from "./cache-layout.ts";
 import { HubClient, type HubFile, type HubSnapshot } from "./client.ts";
 import { download, hasDigest, isWhole } from "./download.ts";
 import type { HubFiles } from "./files.ts";
+import { isOn, libraryCache } from "./home.ts";
+import { copyFromLibrary, findInLibrary } from "./library-cache.ts";
 import { DEFAULT_REVISION, isCommit, labelOf, type Reference } from "./reference.ts";
-import type { HubReport } from "./report.ts";
+import { type HubReport, LEAST_SHOWN_BYTES } from "./report.ts";
 
 export interface HubModel extends HubFiles {
   readonly commit: string;
@@ -17,12 +22,16 @@ export interface HubModel extends HubFiles {
   readonly isFresh: boolean;
 }
 
+/** A prune that has just ended takes the lock's file with it. */
+const MAX_CLAIM_ATTEMPTS = 5;
+
 /**
- * Hub models on the local disk. For each model, `files/COMMIT/` has whole files, `partial/COMMIT/` those that
- * are arriving, and `revisions/` the listing that each revision had when it was last fetched in full.
- * Each quantisation has a listing of its own, so that fetching a newer one leaves the others usable offline.
+ * Hub models on the local disk, as cache-layout.ts has them. Until it is disposed, no prune removes a commit that it
+ * has opened. Each quantisation has a listing of its own, so that fetching a newer one leaves the others usable offline.
  */
-export class HubCache {
+export class HubCache implements AsyncDisposable {
+  readonly #owned = new Scope();
+  readonly #libraryCache: string;
   readonly #root: string;
   readonly #client: HubClient;
   readonly #offline: boolean;
@@ -32,20 +41,23 @@ export class HubCache {
 
   constructor(env: NodeJS.ProcessEnv, report: HubReport) {
     this.#root = cacheFolder("hub", env);
-    this.#client = new HubClient(env);
-    this.#offline = /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? "");
+    this.#client = this.#owned.use(new HubClient(env, report));
+    this.#libraryCache = libraryCache(env);
+    this.#offline = isOn(env.HF_HUB_OFFLINE);
     this.#report = report;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#owned[Symbol.asyncDispose]();
   }
 
   /** Asks the hub what the revision is now, unless it is `settled` and the cache knows it. */
   async open(reference: Reference, settled: boolean): Promise<HubModel> {
-    const {
-      commit,
-      baseModel,
-      pipelineTag,
-      files,
-      isFresh = false,
-    } = await this.#listing(reference, settled);
+    const { isFresh = false, ...listing } = await this.#listing(reference, settled);
+    const { commit, baseModel, pipelineTag, files } = listing;
+    await this.#claim(reference, commit);
+    // Only now: until the claim, a prune could remove the listing that was stored.
+    if (isFresh) await this.#noteIfNew(reference, listing);
     const byPath = new Map(files.map((file) => [file.path, file]));
     return {
       label: labelOf(reference),
@@ -93,6 +105,30 @@ export class HubCache {
     }
   }
 
+  /** A cache that cannot be written serves all the same. */
+  async #claim(reference: Reference, commit: string): Promise<void> {
+    const { lock, pin } = commitPaths(this.#folderOf(reference), commit);
+    try {
+      for (let attempt = 0; attempt < MAX_CLAIM_ATTEMPTS; attempt++) {
+        await mkdir(dirname(lock), { recursive: true }).catch(() => {});
+        const held = await claim(lock, { create: true });
+        if (!held) continue;
+        this.#owned.use(held);
+        if (isCommit(reference.revision)) await writeFile(pin, "");
+        return;
+      }
+    } catch (error) {
+      if (error instanceof StatusError) throw error;
+    }
+  }
+
+  async #noteIfNew(reference: Reference, listing: HubSnapshot): Promise<void> {
+    if (JSON.stringify(listing) === JSON.stringify(await readListing(this.#listingFile(reference)))) return;
+    for (const revision of [listing.commit, reference.revision]) {
+      this.#fresh.set(this.#listingFile({ ...reference, revision }), listing);
+    }
+  }
+
   async #listing(reference: Reference, settled: boolean): Promise<HubSnapshot & { isFresh?: true }> {
     const own = await readListing(this.#listingFile(reference));
     // One file can be asked for in several ways: by default, by its quantisation and by its name.
@@ -100,13 +136,7 @@ export class HubCache {
     if (known && (settled || this.#offline)) return known;
     if (this.#offline) throw this.#notCached(labelOf(reference));
     try {
-      const listing = await this.#client.list(reference);
-      if (JSON.stringify(listing) !== JSON.stringify(own)) {
-        for (const revision of [listing.commit, reference.revision]) {
-          this.#fresh.set(this.#listingFile({ ...reference, revision }), listing);
-        }
-      }
-      return { ...listing, isFresh: true };
+      return { ...(await this.#client.list(reference, !known)), isFresh: true };
     } catch (error) {
       if (!known) throw error;
       this.#report.warn(`using the cached ${labelOf(reference)}, because ${messageOf(error)}`);
@@ -115,25 +145,41 @@ export class HubCache {
   }
 
   async #fetch(model: Reference, file: HubFile): Promise<string> {
-    const under = (folder: string): string => join(this.#folderOf(model), folder, model.revision, file.path);
-    if (await isWhole(under("files"), file)) return under("files");
+    const paths = commitPaths(this.#folderOf(model), model.revision);
+    const [partial, target] = [join(paths.partial, file.path), join(paths.files, file.path)];
+    if (await isWhole(target, file)) return target;
     // Most commits change only a model's page.
     for (const earlier of hasDigest(file) ? await this.#listings(model) : []) {
       if (!earlier.files.some(({ path, digest }) => path === file.path && digest === file.digest)) continue;
-      await share(join(this.#folderOf(model), "files", earlier.commit, file.path), under("files"));
-      if (await isWhole(under("files"), file)) return under("files");
+      await share(join(commitPaths(this.#folderOf(model), earlier.commit).files, file.path), target);
+      if (await isWhole(target, file)) return target;
     }
+    if (await this.#takeFromLibrary(model, file, partial, target)) return target;
     if (this.#offline) throw this.#notCached(`${quote(file.path)} of ${model.id}`);
     using progress = this.#report.downloading(`${model.id}/${file.path}`, file.size);
     try {
-      await download({ client: this.#client, model, file, progress }, under("partial"), under("files"));
+      await download({ client: this.#client, model, file, progress }, partial, target);
     } catch (error) {
       if (error instanceof StatusError) throw error;
       throw invalid(
         `cannot write to the cache: ${messageOf(error)}. Set XDG_CACHE_HOME to a folder that has room.`,
       );
     }
-    return under("files");
+    return target;
+  }
+
+  async #takeFromLibrary(model: Reference, file: HubFile, partial: string, target: string): Promise<boolean> {
+    const found = await findInLibrary(this.#libraryCache, model, file);
+    if (!found) return false;
+    if (file.size >= LEAST_SHOWN_BYTES)
+      this.#report.info(`copying ${model.id}/${file.path} from ${this.#libraryCache}`);
+    try {
+      await copyFromLibrary(found, partial, target);
+      return true;
+    } catch (error) {
+      this.#report.warn(`cannot use ${quote(found.source)} for ${quote(file.path)}: ${messageOf(error)}`);
+      return false;
+    }
   }
 
   #notCached(what: string): StatusError {
@@ -141,7 +187,7 @@ export class HubCache {
   }
 
   #folderOf({ id }: Reference): string {
-    return join(this.#root, id.replace("/", "--"));
+    return modelFolder(this.#root, id);
   }
 
   #listingFile(reference: Reference): string {
@@ -156,15 +202,9 @@ export class HubCache {
 
   /** All that are remembered of a model, or of one revision of it. */
   async #listings(model: Reference, revision?: string): Promise<HubSnapshot[]> {
-    const folder = join(this.#folderOf(model), "revisions");
-    const found: HubSnapshot[] = [];
-    for (const name of (await readdir(folder).catch(() => [])).sort()) {
-      const [, encoded] = /^([^@]+)(@\w+)?\.json$/.exec(name) ?? [];
-      if (!encoded || (revision !== undefined && encoded !== encodeURIComponent(revision))) continue;
-      const listing = await readListing(join(folder, name));
-      if (listing) found.push(listing);
-    }
-    return found;
+    return (await storedListings(this.#folderOf(model)))
+      .filter((stored) => revision === undefined || stored.revision === encodeURIComponent(revision))
+      .map(({ listing }) => listing);
   }
 }
 
@@ -173,14 +213,4 @@ async function share(source: string, target: string): Promise<void> {
   await mkdir(dirname(target), { recursive: true })
     .then(() => link(source, target))
     .catch(() => {});
-}
-
-/** One that is damaged is as good as none. */
-async function readListing(file: string): Promise<HubSnapshot | undefined> {
-  try {
-    const listing: HubSnapshot = JSON.parse(await readFile(file, "utf8"));
-    return isCommit(listing.commit) && Array.isArray(listing.files) ? listing : undefined;
-  } catch {
-    return undefined;
-  }
 }

@@ -1,6 +1,10 @@
 import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { Connection } from "./connection.ts";
 import { fieldsOf, isInnerPath } from "./files.ts";
+import { findLogin, type Login } from "./home.ts";
+import { RateLimited, RateLimitWaits } from "./rate-limit.ts";
 import { isCommit, isModelId, labelOf, type Reference } from "./reference.ts";
+import type { HubReport } from "./report.ts";
 
 export interface HubFile {
   readonly path: string;
@@ -20,28 +24,48 @@ export interface HubSnapshot {
 const DEFAULT_ENDPOINT = "https://huggingface.co";
 const LISTING_TIMEOUT_MS = 20_000;
 const MAX_FILES = 100_000;
+const BAD_TOKEN = /^Invalid credentials|token.* expired/i;
 
 /** Talks to the hub. A failure that may pass is UNAVAILABLE. */
-export class HubClient {
+export class HubClient implements AsyncDisposable {
+  readonly waits: RateLimitWaits;
   readonly #endpoint: string;
   readonly #origin: string;
-  readonly #token: string;
+  readonly #connection: Connection;
+  readonly #report: HubReport;
+  #login: Login | undefined;
 
-  constructor(env: NodeJS.ProcessEnv) {
+  constructor(env: NodeJS.ProcessEnv, report: HubReport) {
     this.#endpoint = (env.HF_ENDPOINT?.trim() || DEFAULT_ENDPOINT).replace(/\/+$/, "");
-    this.#token = env.HF_TOKEN?.trim() ?? "";
-    // Neither message repeats the value, which may be a secret.
+    // The message does not repeat the value, which may hold a secret.
     if (!/^https?:\/\/[^@]+$/.test(this.#endpoint) || !URL.canParse(this.#endpoint)) {
       throw invalid(
         `HF_ENDPOINT must be an address such as ${DEFAULT_ENDPOINT}, without a user or password.`,
       );
     }
-    if (/[^!-~]/.test(this.#token))
-      throw invalid("HF_TOKEN has characters that no token has. Copy it again.");
     this.#origin = new URL(this.#endpoint).origin;
+    this.#login = findLogin(env, report);
+    this.#connection = new Connection(env);
+    this.#report = report;
+    this.waits = new RateLimitWaits(report);
   }
 
-  async list(reference: Reference): Promise<HubSnapshot> {
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#connection[Symbol.asyncDispose]();
+  }
+
+  /** Unless it `mayWait`, a rate limit is a failure like any other. */
+  async list(reference: Reference, mayWait: boolean): Promise<HubSnapshot> {
+    for (;;) {
+      try {
+        return await this.#list(reference);
+      } catch (error) {
+        if (!mayWait || !(await this.waits.waitOut(error))) throw error;
+      }
+    }
+  }
+
+  async #list(reference: Reference): Promise<HubSnapshot> {
     const { listFiles, modelInfo } = await import("@huggingface/hub");
     const signal = AbortSignal.timeout(LISTING_TIMEOUT_MS);
     const access = {
@@ -80,9 +104,12 @@ export class HubClient {
 
   failure(error: unknown): StatusError {
     if (error instanceof StatusError) return error;
-    const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
+    let cause = error;
+    while (cause instanceof Error && cause.cause instanceof Error) cause = cause.cause;
     const reason = messageOf(cause) || messageOf(error);
-    return unavailable(`cannot reach ${this.#origin}: ${reason}. Check the network, and HF_ENDPOINT.`);
+    return unavailable(
+      `cannot reach ${this.#origin}: ${reason}. Check the network, and ${this.#connection.settings}.`,
+    );
   }
 
   async #get(
@@ -92,12 +119,19 @@ export class HubClient {
     signal: AbortSignal,
   ): Promise<Response> {
     // The token is for the hub alone. fetch drops it too when it is sent on to a file store.
-    const sendsToken = this.#token !== "" && new URL(url).origin === this.#origin;
-    const credentials = sendsToken && { authorization: `Bearer ${this.#token}` };
-    const response = await fetch(url, { headers: { ...headers, ...credentials }, signal });
+    const login = new URL(url).origin === this.#origin ? this.#login : undefined;
+    const credentials = login && { authorization: `Bearer ${login.token}` };
+    const response = await this.#connection.get(url, { ...headers, ...credentials }, signal);
     if (response.ok) return response;
     await response.body?.cancel();
-    throw this.#refusal(response, about);
+    const message = response.headers.get("x-error-message") ?? "";
+    if (!login || response.status !== 401 || !BAD_TOKEN.test(message)) throw this.#refusal(response, about);
+    // It refuses public models too then, so this says nothing about the model.
+    const refusal = `the hub does not accept ${login.name}, which may have expired`;
+    if (!login.isStored) throw invalid(`${refusal}. Set a new one, or unset it.`);
+    if (this.#login) this.#report.warn(`${refusal}. Going on without it; to renew it, run hf auth login.`);
+    this.#login = undefined;
+    return this.#get(url, about, headers, signal);
   }
 
   #refusal({ status, headers, url }: Response, about: Reference): StatusError {
@@ -105,29 +139,17 @@ export class HubClient {
     const model = labelOf({ ...about, revision: "main" });
     const notFound = (message: string): StatusError => new StatusError("NOT_FOUND", message);
     const { origin } = new URL(url);
+    if (status === 429) return new RateLimited(origin, headers, this.#login !== undefined);
     if (origin !== this.#origin && code === null) {
       return unavailable(
         `${origin}, where the hub keeps the files of ${model}, answered HTTP ${status}. Check that no proxy blocks it.`,
       );
     }
-    if (status === 429) {
-      const secs =
-        /\bt=(\d+)/.exec(headers.get("ratelimit") ?? "")?.[1] ??
-        /^\d+$/.exec(headers.get("retry-after") ?? "")?.[0];
-      const more = this.#token ? "" : ", or set HF_TOKEN for a limit of your own";
-      return unavailable(
-        `${origin} limits how often it is asked (HTTP 429). Try again ${secs ? `in ${secs} s` : "later"}${more}.`,
-      );
-    }
-    // It refuses public models too then, so this says nothing about the model.
-    if (this.#token && status === 401 && /^Invalid credentials/.test(headers.get("x-error-message") ?? "")) {
-      return invalid("the hub does not accept HF_TOKEN, which may have expired. Set a new one, or unset it.");
-    }
     if (code === "RevisionNotFound") {
       return notFound(`${model} has no revision ${quote(about.revision)}. Give a branch, a tag or a commit.`);
     }
-    const token = this.#token
-      ? "check that HF_TOKEN may read it"
+    const token = this.#login
+      ? `check that ${this.#login.name} may read it`
       : "set HF_TOKEN to a token that may read it";
     if (code === "GatedRepo") {
       return notFound(`${model} is gated. Accept its terms at ${this.#endpoint}/${about.id}, and ${token}.`);

@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { quote, StatusError, unavailable } from "../base/status.ts";
 import type { HubClient, HubFile } from "./client.ts";
+import { RateLimited } from "./rate-limit.ts";
 import type { Reference } from "./reference.ts";
 import type { DownloadProgress } from "./report.ts";
 
@@ -68,7 +69,9 @@ async function fill(handle: FileHandle, job: Download): Promise<void> {
     const before = size;
     size = (await handle.stat()).size;
     if (size >= job.file.size) return;
-    const mayPass = failure instanceof StatusError && failure.code === "UNAVAILABLE";
+    if (await job.client.waits.waitOut(failure)) continue;
+    const mayPass =
+      failure instanceof StatusError && failure.code === "UNAVAILABLE" && !(failure instanceof RateLimited);
     vainAttempts = size > before ? 0 : vainAttempts + 1;
     if (!mayPass || vainAttempts >= MAX_VAIN_ATTEMPTS) throw failure;
     await sleep(RETRY_DELAY_MS * vainAttempts);
@@ -110,7 +113,7 @@ async function* chunksFrom(
   }
 }
 
-async function isSound(handle: FileHandle, file: HubFile): Promise<boolean> {
+export async function isSound(handle: FileHandle, file: HubFile): Promise<boolean> {
   if ((await handle.stat()).size !== file.size) return false;
   if (!hasDigest(file)) return true;
   const { size, digest } = file;

@@ -15,6 +15,7 @@ import {
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ggufModels, isGguf } from "../backends/llama/gguf-models.ts";
+import { Scope } from "../base/scope.ts";
 import { invalid, messageOf, quote } from "../base/status.ts";
 import { HubCache, type HubModel } from "./cache.ts";
 import type { Choices } from "./choices.ts";
@@ -34,12 +35,18 @@ export interface PipelineOptions extends Choices {
   readonly weights: "link" | "copy";
 }
 
+/** Until it is disposed, no prune removes the files that it was written from. */
+export interface Pipeline extends AsyncDisposable {
+  /** What clients call. */
+  readonly name: string;
+}
+
 /** The package's pipeline/ folder, which is as far from dist/ as from src/. */
 const TEMPLATES = fileURLToPath(new URL("../../pipeline", import.meta.url));
 const TRAINED_WEIGHTS = /^(model.*\.safetensors|pytorch_model.*\.bin)$/;
 
 /**
- * Adds to a repository the models that serve `source`, and returns the name that clients call.
+ * Adds to a repository the models that serve `source`.
  * `source` is `hf:OWNER/NAME[:QUANT][@REVISION]`, or a folder in the hub's layout.
  */
 export async function writePipeline(
@@ -47,8 +54,9 @@ export async function writePipeline(
   repository: string,
   options: PipelineOptions,
   report: HubReport,
-): Promise<string> {
-  const opened = await openSource(source, report);
+): Promise<Pipeline> {
+  await using writing = new Scope();
+  const opened = await openSource(source, report, writing);
   const { files, origin, isCached, findOriginal, remember } = opened;
   const name = options.name ?? (files.name.replace(/^\.+/, "") || "model");
   await refuseTaken(repository, [name]);
@@ -71,7 +79,8 @@ export async function writePipeline(
   } catch (error) {
     throw invalid(`cannot write to ${quote(repository)}: ${messageOf(error)}`);
   }
-  return name;
+  const owned = writing.move();
+  return { name, [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose]() };
 }
 
 interface PipelineSource {
@@ -83,7 +92,7 @@ interface PipelineSource {
   remember(): Promise<void>;
 }
 
-async function openSource(source: string, report: HubReport): Promise<PipelineSource> {
+async function openSource(source: string, report: HubReport, owner: Scope): Promise<PipelineSource> {
   if (!source.startsWith(PREFIX)) {
     const files = await localFiles(source);
     return {
@@ -95,7 +104,7 @@ async function openSource(source: string, report: HubReport): Promise<PipelineSo
     };
   }
   const reference = parseReference(source);
-  const cache = new HubCache(process.env, report);
+  const cache = owner.use(new HubCache(process.env, report));
   const isPinned = isCommit(reference.revision);
   const files = await cache.open(reference, isPinned);
   return {

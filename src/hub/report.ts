@@ -1,3 +1,6 @@
+/** Smaller files arrive too fast to be worth a line. */
+export const LEAST_SHOWN_BYTES = 1_000_000;
+
 export interface DownloadProgress extends Disposable {
   advanceTo(bytes: number): void;
 }

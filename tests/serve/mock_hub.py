@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import onnxruntime
+import pytest
 
 from kit.command import finish, start
 from kit.graphs import graph
@@ -18,6 +19,21 @@ WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "moon", "of", "neptune", "rings", "
 HIDDEN = 4
 WEIGHTS = "onnx/model.onnx"
 LARGE = (".onnx", ".gguf")
+# They lead to the login and the cache of whoever runs the tests. Without them, both follow XDG_CACHE_HOME.
+OWN_SETTINGS = (
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HUGGINGFACE_HUB_CACHE",
+    "HF_TOKEN_PATH",
+    "HUGGING_FACE_HUB_TOKEN",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+)
 
 
 def tokenizer():
@@ -120,6 +136,8 @@ class Hub(ThreadingHTTPServer):
         self.seen = []
         # The status and the headers of every answer.
         self.refusal = None
+        # By the end of a path: the status and the headers of one answer.
+        self.passing_refusals = {}
         # Each is given the body of one answer with weights, and yields the pieces to send.
         self.mishaps = []
         self.honours_ranges = True
@@ -139,7 +157,17 @@ class Hub(ThreadingHTTPServer):
     def handle_error(self, *_):
         """Clients are killed on purpose."""
 
+    def __enter__(self):
+        self.variables = pytest.MonkeyPatch()
+        for name in OWN_SETTINGS:
+            self.variables.delenv(name, raising=False)
+        return self
+
     def __exit__(self, *_):
+        self.variables.undo()
+        self.stop()
+
+    def stop(self):
         self.shutdown()
         self.server_close()
 
@@ -153,6 +181,9 @@ class Handler(BaseHTTPRequestHandler):
         name = f"{owner}/{model}"
         if hub.refusal:
             return self.answer(hub.refusal[0], **hub.refusal[1])
+        for end in filter(path.endswith, list(hub.passing_refusals)):
+            status, headers = hub.passing_refusals.pop(end)
+            return self.answer(status, **headers)
         if name in hub.tokens and self.headers["Authorization"] != f"Bearer {hub.tokens[name]}":
             return self.answer(401)
         if (name, revision) not in hub.revisions:

@@ -80,7 +80,7 @@ def test_a_cached_model_needs_no_hub(hub, pull):
     hub.seen.clear()
     assert pull.weights(f"hf:acme/tiny@{hub.commit}") == FILES[WEIGHTS]
     assert hub.seen == []
-    hub.__exit__()
+    hub.stop()
     assert pull.weights() == FILES[WEIGHTS]
     assert "using the cached hf:acme/tiny, because cannot reach" in pull.output
     assert "HF_ENDPOINT" in pull.refusal("hf:acme/other")
@@ -122,8 +122,8 @@ def test_a_refusal_that_is_not_about_the_model_does_not_blame_its_name(hub, tmp_
         pull = Puller(front, tmp_path)
         hub.refusal = (403, {})
         assert f"{hub.url}, where the hub keeps the files" in pull.refusal()
-        front.refusal = (429, {"RateLimit": '"api";r=0;t=55'})
-        assert "Try again in 55 s, or set HF_TOKEN" in pull.refusal()
+        front.refusal = (429, {"RateLimit": '"api";r=0;t=5500'})
+        assert "Try again in 5500 s, or set HF_TOKEN" in pull.refusal()
         front.refusal = (401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         assert "does not accept HF_TOKEN" in pull.refusal(HF_TOKEN="made-up")
 

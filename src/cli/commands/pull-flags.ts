@@ -68,7 +68,7 @@ const SYNTAX: Syntax = {
   usage: "despina pull hf:OWNER/NAME[:QUANT][@REVISION] DIR [flags]",
   description: `Adds a hub model to the repository DIR, as ordinary models that you can edit. QUANT picks a GGUF file, such
 as Q8_0. A local folder in the hub's layout can take the place of hf:OWNER/NAME.
-HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE apply.`,
+HF_TOKEN or a stored login, HF_ENDPOINT, HF_HUB_OFFLINE and HTTPS_PROXY apply.`,
   operands: ["hf:OWNER/NAME", "DIR"],
   topics: [topic("Flags", CHOICE_FLAGS)],
 };

@@ -7,7 +7,14 @@ import type { PullCommand } from "./pull-flags.ts";
 
 /** Runs `despina pull`, and returns the exit status. */
 export async function pull({ source, directory, choices }: PullCommand): Promise<number> {
-  const name = await writePipeline(source, directory, { ...choices, weights: "copy" }, new TerminalReport());
-  await print(`Wrote the model ${quote(name)}. To serve it:\n  despina serve ${shellQuoted(directory)}`);
+  await using pipeline = await writePipeline(
+    source,
+    directory,
+    { ...choices, weights: "copy" },
+    new TerminalReport(),
+  );
+  await print(
+    `Wrote the model ${quote(pipeline.name)}. To serve it:\n  despina serve ${shellQuoted(directory)}`,
+  );
   return 0;
 }

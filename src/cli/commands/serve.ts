@@ -25,7 +25,8 @@ export async function serveTarget(command: ServeCommand): Promise<number> {
     const report = new TerminalReport();
     const { writePipeline } = await import("../../hub/pipeline.ts");
     const scratch = await owned.use(new Reaper(report)).scratchFolder();
-    name = await writePipeline(command.target, scratch.path, { ...command.choices, weights: "link" }, report);
+    const choices = { ...command.choices, weights: "link" as const };
+    name = owned.use(await writePipeline(command.target, scratch.path, choices, report)).name;
     options = withRepository(options, scratch.path);
   } else if (target.kind === "repository") {
     options = withRepository(options, command.target);

@@ -28,7 +28,7 @@ test("--watch outlives a broken start unless told to exit", () => {
 });
 
 test("each command has its own help, and check takes several folders", () => {
-  for (const name of ["serve", "pull", "check"]) {
+  for (const name of ["serve", "pull", "check", "cache"]) {
     assert.deepEqual(parse(`help ${name}`), parse(`${name} --help`));
     assert.match(parse(`${name} --help`).text, new RegExp(`^Usage: despina ${name} `));
   }
@@ -44,6 +44,10 @@ test("a wrong line says what is wrong", () => {
     ["serve a --watch --model-control-mode=poll", /Give one of them/],
     ["pull hf:a/b", /DIR is missing/],
     ["pull hf:a/b c --name=../d", /--name: expected letters/],
+    ["cache prun", /Did you mean despina cache prune\?/],
+    ["cache --all", /are for despina cache prune/],
+    ["cache prune a --all", /Give it alone/],
+    ["cache prune --older-than=30", /such as 30d/],
     ["serv a", /Did you mean despina serve\?/],
     ["run model.py", /The commands are serve, pull, check/],
     ["version", /Did you mean despina --version\?/],

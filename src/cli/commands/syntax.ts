@@ -14,7 +14,7 @@ export interface Help {
 export interface Syntax {
   readonly usage: string;
   readonly description: string;
-  /** The names of the operands. A last one that ends in `...` may be repeated. */
+  /** The names of the operands. A last one that ends in `...` may be repeated, and one in brackets left out. */
   readonly operands: readonly string[];
   readonly topics: readonly Topic[];
 }
@@ -36,9 +36,9 @@ export function parseSubcommand<Parsed>(
   }
   const flags = topics.flatMap((topic) => topic.flags);
   const given = readFlags(argv, flags, true);
-  const missing = operands.find((_, at) => !given.operands[at]);
+  const missing = operands.find((name, at) => !name.startsWith("[") && !given.operands[at]);
   if (missing) throw new UsageError(`${missing.replace("...", "")} is missing. Usage: ${usage}`);
-  const extra = operands.at(-1)?.endsWith("...") ? undefined : given.operands[operands.length];
+  const extra = operands.at(-1)?.includes("...") ? undefined : given.operands[operands.length];
   if (extra !== undefined) throw new UsageError(`unexpected argument ${quote(extra)}. Usage: ${usage}`);
   return build(given);
 }
