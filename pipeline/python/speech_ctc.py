@@ -35,12 +35,14 @@ class Clip(Work):
 
 class Ctc:
     def __init__(self, checkpoint: Checkpoint, slots: int) -> None:
-        self._model = checkpoint.load_model(transformers.AutoModelForCTC)
+        config = checkpoint.load(transformers.AutoConfig)
+        # Masking serves only training, and many checkpoints lack its weights.
+        config.mask_time_prob = config.mask_feature_prob = 0.0
+        self._model = checkpoint.load_model(transformers.AutoModelForCTC, config=config)
         self._extractor = checkpoint.load(transformers.AutoFeatureExtractor)
         self._tokenizer = checkpoint.load(transformers.AutoTokenizer)
         self._rate: int = self._extractor.sampling_rate
         self._slots = slots
-        config = self._model.config
         self._can_pad = config.model_type in MASKING_MODELS and not any(
             getattr(config, name, False) for name in ("add_adapter", "conv_pos_batch_norm")
         )
@@ -94,7 +96,9 @@ class Ctc:
         )
         rows = self._model(**inputs.to(self._model.device, self._model.dtype)).logits.argmax(-1).tolist()
         for clip, ids in zip(clips, rows, strict=True):
-            frames = self._model._get_feat_extract_output_lengths(len(clip.samples)) if self._can_pad else None
+            frames = (
+                self._model._get_feat_extract_output_lengths(len(clip.samples)) if self._can_pad else None
+            )
             clip.ids, clip.done = ids[:frames], True
 
     def _normalize_unpadded(self, norm: Any, inputs: Any, output: Any) -> None:

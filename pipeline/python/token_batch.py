@@ -52,7 +52,7 @@ class Network:
         # The state of a recurrent layer cannot be padded or joined.
         self.has_plain_cache = (
             self.cache_name in self.arguments
-            and not model._is_stateful
+            and not getattr(model, "_is_stateful", False)
             and all(type(layer) in KEY_VALUE_LAYERS for layer in layers)
         )
         self._prefix = "decoder_" if self.has_encoder else ""
