@@ -23,6 +23,7 @@ PROMPTS = [
     ("海王星 🌑", 1),
     ("", 5),
 ]
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 ENDLESS = {"max_tokens": 900, "extra_body": {"ignore_eos": True}}
 
 
@@ -272,7 +273,9 @@ class TestMadeUpModel:
     def test_the_model_gives_the_defaults(self, client):
         fields = {"logit_bias": {"3": 100, "4": 100}, "extra_body": {"top_k": 2}}
         assert client.answer("a", 40, **fields) != client.answer("a", 40, **fields)
-        assert client.answer("a", 40, temperature=0, **fields) == client.answer("a", 40, temperature=0, **fields)
+        assert client.answer("a", 40, temperature=0, **fields) == client.answer(
+            "a", 40, temperature=0, **fields
+        )
 
     def test_a_reader_who_stalls_holds_up_nobody_and_loses_nothing(self, client):
         """It asks for more than the 64 MiB that the server would hold for it."""
@@ -316,7 +319,7 @@ def test_other_architectures_agree_while_sequences_join_pause_and_run_out_of_cac
             self.done = len(self.tokens) == len(self.expected)
 
     torch.manual_seed(0)
-    settings, can_pad = ARCHITECTURES[kind]
+    settings, can_join = ARCHITECTURES[kind]
     config = transformers.AutoConfig.for_model(kind, **settings)
     has_encoder = config.is_encoder_decoder
     auto = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
@@ -328,12 +331,13 @@ def test_other_architectures_agree_while_sequences_join_pause_and_run_out_of_cac
         each = Greedy([2], prompt[0], length) if has_encoder else Greedy(prompt[0].tolist())
         each.expected = model.generate(prompt, max_new_tokens=count)[0].tolist()
         sequences.append(each)
-    network = Network(model)
-    scheduler = TokenScheduler(network, slots=4, cache_tokens=335, start_tokens=1024)
+    rows = []
+    model.register_forward_hook(lambda _, __, output: rows.append(len(output.logits)))
+    scheduler = TokenScheduler(Network(model), slots=4, cache_tokens=335, start_tokens=1024)
     with torch.inference_mode():
         for step in range(80):
             present = sequences[1 if 8 <= step < 11 else 0 : 2 + step // 2]
             scheduler.step([each for each in present if not each.done])
             assert [each.error for each in sequences if each.error] == []
     assert [each.tokens for each in sequences] == [each.expected for each in sequences]
-    assert network.can_pad == can_pad
+    assert (max(rows) > 2) == can_join
