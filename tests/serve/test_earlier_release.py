@@ -7,12 +7,13 @@ which are made again here. It is a record: never write it anew with a later rele
 
 import hashlib
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from kit.command import serving
+from kit.command import finish, serving, start
 from kit.graphs import graph
 from kit.rest import ok, post
 
@@ -65,3 +66,16 @@ def test_the_vectors_are_the_same(written, source):
         answer = ok(post(server.wait(), "/v1/embeddings", {"model": "tiny", "input": TEXTS}))
     found = [row["embedding"] for row in answer["data"]]
     np.testing.assert_allclose(found, [expected(text) for text in TEXTS], atol=1e-6)
+
+
+def test_a_prune_leaves_what_its_server_uses_though_that_takes_no_lock(written):
+    """Its ONNX worker holds no file open. The signs are a shell, and links in the folder that the shell names."""
+    [cached] = written.glob("cache/**/model.onnx")
+    link = written / "temporary/scratch-x/tiny-onnx/1/model.onnx"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(cached)
+    env = {"XDG_CACHE_HOME": str(written / "cache")}
+    shell = ["/bin/sh", "-c", "read -r line", "despina-janitor", written / "temporary"]
+    with subprocess.Popen(shell, stdin=subprocess.PIPE):
+        assert "it is in use" in finish(start("cache", "prune", "--all", env=env)) and cached.exists()
+    assert "Removed" in finish(start("cache", "prune", "--all", env=env)) and not cached.exists()

@@ -1,8 +1,8 @@
 import { readdir, readFile, readlink, realpath } from "node:fs/promises";
 import { join } from "node:path";
 
-/** worker/reaper.ts runs a shell with this name, followed by its server's temporary folder. */
-const REAPER = "despina-reaper";
+/** worker/reaper.ts runs a shell with the first name, or in earlier releases the second, and its temporary folder. */
+const REAPERS = ["despina-reaper", "despina-janitor"];
 /** As deep as `despina serve hf:...` puts a link, with room to spare. */
 const MAX_DEPTH = 10;
 
@@ -36,7 +36,7 @@ export class OpenPaths {
 async function pathsOf(folder: string): Promise<string[]> {
   const read = (name: string): Promise<string> => readFile(join(folder, name), "utf8").catch(() => "");
   const words = (await read("cmdline")).split("\0");
-  const scratch = words[3] === REAPER ? words[4] : undefined;
+  const scratch = REAPERS.includes(words[3] ?? "") ? words[4] : undefined;
   return [
     ...words,
     ...((await read("maps")).match(/\/.*/g) ?? []),
