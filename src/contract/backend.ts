@@ -121,6 +121,8 @@ export const GPU_UNUSABLE = "the GPU cannot be used, because ";
 export const BROKEN_CONTEXT = "its CUDA context is broken";
 
 export interface Backend {
+  /** Installs the runtime that the model needs. That has a limit of its own, and is no part of the load timeout. */
+  install?(source: ModelSource, abort: AbortSignal): Promise<void>;
   /** Throws a StatusError that says what is wrong with the model. */
   prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel>;
 }

@@ -48,6 +48,7 @@ export async function startModel(
   const served = copy ?? folder;
   starting.use(served.hold());
   const source = { name, version, directory: served.directory, original: directory, config: given, models };
+  if (backend.install) await backend.install(source, abort);
   const prepared = starting.use(
     await withinLoadLimit(`model ${quote(name)}`, parts, abort, (signal) => backend.prepare(source, signal)),
   );

@@ -3,7 +3,7 @@ import { Scope } from "../../base/scope.ts";
 import { messageOf, quote } from "../../base/status.ts";
 import { instancePlans } from "../../config/instances.ts";
 import { configFromJson, configToJson } from "../../config/json.ts";
-import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
+import { environmentOf, OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import type { Backend, InstanceSpec, ModelSource, PreparedModel } from "../../contract/backend.ts";
 import { type ModelConfig, ModelConfigSchema } from "../../generated/model_config_pb.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
@@ -22,6 +22,12 @@ export class PythonBackend implements Backend {
   constructor(parts: BackendParts) {
     this.#parts = parts;
     this.#environments = new Environments(parts);
+  }
+
+  async install(source: ModelSource, abort: AbortSignal): Promise<void> {
+    if (!this.#parts.installEnvironments || !environmentOf(source.config)) return;
+    const code = await findCode(source, this.#parts.backendDirectory);
+    await using _made = await this.#environments.open(source, code, abort);
   }
 
   async prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel> {

@@ -99,10 +99,7 @@ export class Environments {
     opening.use(base);
     const python = withoutUserSite(await commandIn(base.root));
     const lackingInBase = await lacking(python);
-    if (!requirements || !lackingInBase) {
-      load.workers.log.info(`${load.label} runs in the environment ${base.root}`);
-      return interpreterOf(python, remedy, opening);
-    }
+    if (!requirements || !lackingInBase) return interpreterOf(python, remedy, opening);
     if (!this.#parts.installRequirements) {
       throw invalid(
         `${load.label} needs ${lackingInBase}, by '${requirements}', which is beyond the environment ` +
