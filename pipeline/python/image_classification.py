@@ -8,7 +8,7 @@ import numpy as np
 from transformers import AutoModelForImageClassification
 
 from checkpoint import Checkpoint
-from image_model import ImageModel, Inputs, load_network, refuse_untrained
+from image_model import ImageModel, Inputs
 from rows import Result
 
 ACTIVATIONS = {
@@ -27,8 +27,7 @@ class TritonPythonModel(ImageModel):
             raise ValueError("the parameter top_k must be a whole number above 0")
         self.activate: Any = ACTIVATIONS[activation]
         self.top_k = int(top_k)
-        network, missing = load_network(checkpoint, AutoModelForImageClassification)
-        refuse_untrained(missing)
+        network = checkpoint.load_model(AutoModelForImageClassification)
         names = network.config.id2label
         self.labels = np.array([str(names.get(at, f"LABEL_{at}")) for at in range(len(names))], object)
         return network

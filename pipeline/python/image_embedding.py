@@ -7,8 +7,8 @@ from typing import Any
 import torch
 import transformers
 
-from checkpoint import Checkpoint
-from image_model import ImageModel, Inputs, load_network, refuse_untrained
+from checkpoint import Checkpoint, refuse_missing_weights
+from image_model import ImageModel, Inputs
 from rows import Result
 
 
@@ -18,13 +18,13 @@ class TritonPythonModel(ImageModel):
         config = checkpoint.load(transformers.AutoConfig)
         if hasattr(config, "mask_ratio"):
             config.mask_ratio = 0.0  # A masked autoencoder would hide random patches.
-        network, missing = load_network(checkpoint, _class_of(config), config=config)
-        # A classifier's files often lack the pooler, which it does not use.
-        untrained_pooler = [name for name in missing if name.startswith("pooler.")]
-        refuse_untrained([name for name in missing if name not in untrained_pooler])
-        self.has_pooler = not untrained_pooler
+        options = {"config": config, "output_loading_info": True, **checkpoint.weight_options()}
+        network, report = checkpoint.load(_class_of(config), **options)
+        refuse_missing_weights(network, report)
+        # A classifier's files often lack the pooler, which would then be random.
+        self.has_pooler = not any(name.startswith("pooler.") for name in report["missing_keys"])
         self.has_class_token = any(name.endswith("cls_token") for name, _ in network.named_parameters())
-        return network
+        return network.to(checkpoint.device).eval()
 
     def answer(self, inputs: Inputs) -> list[Result]:
         # A model of pictures and texts, such as CLIP, has a method for its side of pictures.

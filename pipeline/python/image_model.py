@@ -44,7 +44,7 @@ class ImageModel(RowModel):
         self.device = checkpoint.device
         on_cpu = CPU_BATCH_SIZE_PER_THREAD * torch.get_num_threads()
         self.batch_values = USUAL_VALUES * (on_cpu if self.device.type == "cpu" else GPU_BATCH_SIZE)
-        self.network = self.load(checkpoint).to(self.device).eval()
+        self.network = self.load(checkpoint)
         self.dtype = self.network.dtype
         self.is_grey = getattr(self.network.config, "num_channels", 3) == 1
         self._probe()
@@ -107,21 +107,6 @@ class ImageModel(RowModel):
             dtype = self.dtype if first.is_floating_point() else first.dtype
             joined[name] = torch.cat([inputs[name] for inputs in batch]).to(self.device, dtype)
         return joined
-
-
-def load_network(checkpoint: Checkpoint, auto_class: Any, **options: Any) -> tuple[Any, list[str]]:
-    """Also names the weights that the files lack, which transformers fills with random numbers."""
-    network, found = checkpoint.load(
-        auto_class, output_loading_info=True, **checkpoint.weight_options(), **options
-    )
-    return network, sorted(name for name in found["missing_keys"] if "num_batches_tracked" not in name)
-
-
-def refuse_untrained(missing: list[str]) -> None:
-    if missing:
-        raise pb_utils.TritonModelException(
-            f"the weights lack {', '.join(missing[:3])}, so the answers would be random. Check --task."
-        )
 
 
 def _centre_of(picture: Image.Image) -> Image.Image:
