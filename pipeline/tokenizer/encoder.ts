@@ -1,67 +1,76 @@
-// Adds truncation to @huggingface/tokenizers.
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import { Tokenizer } from "@huggingface/tokenizers";
-import { correct } from "./normalizers.ts";
+// Fits a text, or a pair, to the model's length.
+import { StatusError } from "despina";
+import { firstTokens, hasMoreTokens, lastTokens, type Split, type Token } from "./pieces.ts";
+import type { Work } from "./turns.ts";
+import type { Slot, Vocabulary } from "./vocabulary.ts";
 
 export interface Encoding {
   readonly ids: number[];
   readonly types: number[];
 }
 
-export type Encode = (text: string, pair: string | undefined) => Encoding;
+export const SIDES = ["right", "left", "none"] as const;
+/** The side that loses tokens. */
+export type Side = (typeof SIDES)[number];
 
-/** A first guess at how much of a long text fills the model. */
-const CHARACTERS_A_TOKEN = 8;
-/** Cutting a text can change the tokens of the word that is cut, so the cut stays this far away. */
-const SPARE_TOKENS = 128;
-/** Bounds the work for a text that gives few tokens, such as one endless word. */
-const MAX_CHARACTERS = 1 << 20;
-
-/** Texts are cut to `maxTokens`, which counts the special tokens too. */
-export async function loadEncoder(directory: string, maxTokens: number): Promise<Encode> {
-  const read = async (name: string): Promise<string> =>
-    new TextDecoder().decode(await readFile(join(directory, name)));
-  const description = JSON.parse(await read("tokenizer.json"));
-  const config = await read("tokenizer_config.json").catch(() => "");
-  const keepsEnd = /"truncation_side"\s*:\s*"left"/.test(config);
-  const tokenizer = new Tokenizer(description, {});
-  correct(tokenizer.normalizer);
-
-  const frame = (first: string[], second: string[] | null): { tokens: string[]; token_type_ids?: number[] } =>
-    tokenizer.post_processor?.(first, second, true) ?? { tokens: [...first, ...(second ?? [])] };
-  const room = {
-    single: maxTokens - frame([], null).tokens.length,
-    pair: maxTokens - frame([], []).tokens.length,
-  };
-  if (!Number.isInteger(maxTokens) || room.single < 1) {
-    throw new Error("the parameter max_tokens must be a whole number that leaves room for text");
-  }
-  const cut = <T extends string | string[]>(whole: T, length: number): T =>
-    (keepsEnd ? whole.slice(Math.max(whole.length - length, 0)) : whole.slice(0, length)) as T;
-
-  function tokensOf(text: string): string[] {
-    for (let length = (maxTokens + SPARE_TOKENS) * CHARACTERS_A_TOKEN; ; length *= 4) {
-      const tokens = tokenizer.tokenize(cut(text, Math.min(length, MAX_CHARACTERS)));
-      if (length >= Math.min(text.length, MAX_CHARACTERS) || tokens.length >= maxTokens + SPARE_TOKENS)
-        return tokens;
-    }
-  }
-
-  return (text, pair) => {
-    const first = tokensOf(text);
-    const second = pair === undefined ? null : tokensOf(pair);
-    const [kept, keptOfSecond] = second ? shares(first.length, second.length, room.pair) : [room.single, 0];
-    const { tokens, token_type_ids: types } = frame(cut(first, kept), second && cut(second, keptOfSecond));
-    const ids = tokens.map((token) => tokenizer.token_to_id(token) ?? tokenizer.model?.unk_token_id ?? 0);
-    // RoBERTa has one type of token only, in pairs too.
-    const hasTypes = types && description.post_processor.type !== "RobertaProcessing";
-    return { ids, types: hasTypes ? types : ids.map(() => 0) };
-  };
+/** `maxTokens` counts the special tokens too. */
+export function* encode(
+  { split, single, pair }: Vocabulary,
+  [text, second]: readonly [string, string?],
+  maxTokens: number,
+  side: Side,
+): Work<Encoding> {
+  if (second === undefined) return frame(single, [yield* fit(split, single, text, maxTokens, side)]);
+  const room = roomIn(pair, maxTokens);
+  const take = side === "left" ? lastTokens : firstTokens;
+  const [a, b] = [yield* take(split, text, room + 1), yield* take(split, second, room + 1)];
+  if (a.length + b.length <= room) return frame(pair, [a, b]);
+  if (side === "none") throw tooLong(`${maxTokens} tokens`);
+  // The longer text loses tokens first. If both must, it keeps the odd one, so their whole lengths matter.
+  const mustCount = room % 2 === 1 && a.length > room && b.length > room;
+  const isFirstLonger = mustCount ? yield* hasMoreTokens(split, text, second) : a.length > b.length;
+  const shorter = Math.min(a.length, b.length, Math.floor(room / 2));
+  const kept = isFirstLonger ? room - shorter : shorter;
+  return frame(pair, [cut(a, kept, side), cut(b, room - kept, side)]);
 }
 
-/** The longer text of a pair loses tokens first. */
-function shares(first: number, second: number, room: number): [number, number] {
-  const shorter = Math.min(first, second, Math.floor(room / 2));
-  return first > second ? [room - shorter, shorter] : [shorter, room - shorter];
+/** The text's own tokens that fit beside the special ones. */
+export function* fit(
+  split: Split,
+  slots: readonly Slot[],
+  text: string,
+  maxTokens: number,
+  side: Side,
+): Work<Token[]> {
+  const room = roomIn(slots, maxTokens);
+  if (side !== "none") return yield* (side === "left" ? lastTokens : firstTokens)(split, text, room);
+  const tokens = yield* firstTokens(split, text, room + 1);
+  if (tokens.length > room) throw tooLong(`${maxTokens} tokens`);
+  return tokens;
+}
+
+export function frame(slots: readonly Slot[], texts: readonly (readonly Token[])[]): Encoding {
+  const encoding: Encoding = { ids: [], types: [] };
+  for (const slot of slots) {
+    for (const { id } of "text" in slot ? (texts[slot.text] ?? []) : [slot]) {
+      encoding.ids.push(id);
+      encoding.types.push(slot.type);
+    }
+  }
+  return encoding;
+}
+
+export function roomIn(slots: readonly Slot[], maxTokens: number): number {
+  return maxTokens - slots.filter((slot) => "id" in slot).length;
+}
+
+export function tooLong(limit: string, remedy: string = 'set truncate to "right" or "left"'): StatusError {
+  return new StatusError(
+    "INVALID_ARG",
+    `the text is too long: this model takes ${limit}. Shorten it, or ${remedy}.`,
+  );
+}
+
+function cut(tokens: readonly Token[], length: number, side: Side): Token[] {
+  return side === "left" ? tokens.slice(Math.max(tokens.length - length, 0)) : tokens.slice(0, length);
 }

@@ -1,4 +1,4 @@
-// Where the normalizers of @huggingface/tokenizers differ from those that models are trained with.
+// Where the normalizers and pre-tokenizers of @huggingface/tokenizers differ from those that models are trained with.
 
 /** An object of the library, with its part of tokenizer.json. */
 export interface Normalizer {
@@ -10,6 +10,12 @@ export interface Normalizer {
   };
   readonly normalizers?: readonly (Normalizer | null)[];
   normalize(text: string): string;
+}
+
+interface PreTokenizer {
+  readonly config?: { readonly type: string; readonly individual_digits?: boolean };
+  readonly tokenizers?: readonly (PreTokenizer | null)[];
+  pattern?: RegExp;
 }
 
 const RARE_IDEOGRAPHS = /[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
@@ -32,6 +38,13 @@ export function correct(normalizer: Normalizer | null): void {
       return normalize(spaces ? lowered.replace(RARE_IDEOGRAPHS, " $& ") : lowered);
     };
   }
+}
+
+/** The library knows only the digits of ASCII. */
+export function correctSplitting(stage: PreTokenizer | null): void {
+  for (const each of stage?.tokenizers ?? []) correctSplitting(each);
+  if (stage?.config?.type === "Digits")
+    stage.pattern = stage.config.individual_digits ? /\P{N}+|\p{N}/gu : /\P{N}+|\p{N}+/gu;
 }
 
 /** SentencePiece's table: the size of a double-array trie, the trie, and strings that end in a zero. */

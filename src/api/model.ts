@@ -109,6 +109,8 @@ export type ModelDefinition<
   readonly outputs: Outputs;
   /** Above 0, every tensor has a batch dimension in front. Above 1, waiting requests are batched. */
   readonly maxBatchSize?: number;
+  /** How many calls of `execute` may wait at once in an instance. By default 1: the next starts when it has ended. */
+  readonly concurrency?: number;
   /** Once for each instance. Write it above the functions that use its result, so that they get its type. */
   initialize?(context: ModelContext): Awaitable<State>;
   isReady?(state: NoInfer<State>): Awaitable<boolean>;

@@ -75,6 +75,19 @@ await Promise.all([
         execute({ x: { data: [x] } }) { if (x === 0) throw "zero"; y[0] = x; return x < 0 ? Promise.resolve({ y }) : { y }; },
       };`,
   }),
+  load(
+    "overlaps",
+    textModel(
+      `concurrency: 2,
+      execute({ x: { data: [order] } }, { signal, log }) {
+        if (order === "now") return { y: String(waiting) };
+        waiting++;
+        log.info(order + " waits.");
+        return sleep(600_000, 0, { signal }).finally(() => waiting--);
+      }`,
+      'import { setTimeout as sleep } from "node:timers/promises"; let waiting = 0;',
+    ),
+  ),
   load("sequences", {
     "config.pbtxt": "sequence_batching {}",
     "1/model.ts": textModel("execute: (_, { sequence }) => ({ y: JSON.stringify(sequence) })"),
@@ -115,6 +128,27 @@ test("a batch runs as one, and an error in its result fails one request", async 
   assert.equal(bad.reason.code, "INVALID_ARG");
   assert.deepEqual(two.value.outputs.y, { datatype: "STRING", shape: [2, 1], data: ["b3", "c3"] });
   await assert.rejects(send("short", "", "", ""), /gave 0 results for 1 requests/);
+});
+
+test("calls that wait overlap, up to the model's concurrency", async () => {
+  const now = async () => (await server.infer("overlaps", { x: "now" })).outputs.y.data[0];
+  const begin = async (x) => {
+    const stop = new AbortController();
+    const ended = assert.rejects(server.infer("overlaps", { x }, { signal: stop.signal }));
+    await logged(`${x} waits.`);
+    return () => {
+      stop.abort();
+      return ended;
+    };
+  };
+  const endFirst = await begin("first");
+  assert.equal(await now(), "1");
+  const endSecond = await begin("second");
+  const third = now();
+  await server.isReady("plain");
+  await endFirst();
+  assert.equal(await third, "1");
+  await endSecond();
 });
 
 test("execute takes a batch in turn, may reuse its array, and has its phases timed", async () => {

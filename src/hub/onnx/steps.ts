@@ -1,14 +1,23 @@
 /** What the steps of all ONNX pipelines share. */
-import { basename } from "node:path";
+import { basename, dirname, relative } from "node:path";
 import type { Graph, GraphTensorSpec } from "../../backends/onnx/graph.ts";
 import { invalid, quote, type StatusError } from "../../base/status.ts";
 import type { Step } from "../ensemble.ts";
 import type { HubFiles } from "../files.ts";
-import { type FileContent, lines, literal, output, type Parameters, parameterLines } from "../folder.ts";
+import {
+  type FileContent,
+  type Folder,
+  lines,
+  literal,
+  output,
+  type Parameters,
+  parameterLines,
+} from "../folder.ts";
 import type { Weights } from "./weights.ts";
 
 /** The ensemble's name for what the graph gives. */
 export const MODEL_OUTPUT = "model_output";
+export const GRAPH_ROLE = "onnx";
 
 export interface GraphUse extends Pick<Step, "inputs"> {
   readonly weights: Weights;
@@ -32,10 +41,13 @@ export function graphStep({ weights, maxBatchSize, declarations, inputs, gives, 
       ...more,
     ),
     ...Object.fromEntries(
-      [weights.graph, ...weights.externalData].map((path) => [`1/${basename(path)}`, { hub: path }]),
+      [weights.graph, ...weights.externalData].map((path) => [
+        `1/${relative(dirname(weights.graph), path)}`,
+        { hub: path },
+      ]),
     ),
   };
-  return { role: "onnx", folder, inputs, outputs: { [gives.name]: MODEL_OUTPUT } };
+  return { role: GRAPH_ROLE, folder, inputs, outputs: { [gives.name]: MODEL_OUTPUT } };
 }
 
 /** Complete, so that it loads without auto-completion, and `despina check` can follow the wiring. */
@@ -47,6 +59,11 @@ export function typescriptConfig(parameters: Parameters, declarations: readonly 
     "dynamic_batching { }",
     ...parameterLines(parameters),
   );
+}
+
+/** The source files of a step, from its folder in pipeline/. */
+export function templates(step: string, modules: readonly string[]): Folder {
+  return Object.fromEntries(modules.map((name) => [`1/${name}.ts`, { template: `${step}/${name}.ts` }]));
 }
 
 /** Tells a TypeScript step the type of one of the graph's tensors. */

@@ -1,20 +1,20 @@
-import { type Graph, type GraphTensorSpec, readGraph } from "../../backends/onnx/graph.ts";
-import { invalid, quote } from "../../base/status.ts";
+import type { Graph, GraphTensorSpec } from "../../backends/onnx/graph.ts";
+import { invalid } from "../../base/status.ts";
 import { OWN_PARAMETERS, prefixOf } from "../../config/own-parameters.ts";
 import { type Step, same, type Wires } from "../ensemble.ts";
 import { type HubFiles, readJson } from "../files.ts";
-import { input, OPTIONAL, output, parameterLines } from "../folder.ts";
+import { input, lines, OPTIONAL, output, parameterLines } from "../folder.ts";
 import { maxTokensOf } from "../model-config.ts";
 import { readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
-import { dimsOf, graphStep, specFile, typescriptConfig } from "./steps.ts";
-import { findBeside, OTHER_WEIGHTS, type Weights } from "./weights.ts";
+import { dimsOf, graphStep, templates, typescriptConfig } from "./steps.ts";
+import { type Cache, TOKEN_INPUTS, type TokenInputs, tokenInputs } from "./token-inputs.ts";
+import { findBeside, OTHER_WEIGHTS, openGraph, type Weights } from "./weights.ts";
 
 /** An ONNX graph that takes tokens, with its tokenizer. */
-export interface TextModel {
+export interface TextModel extends TokenInputs {
   readonly weights: Weights;
   readonly graph: Graph;
-  readonly inputs: readonly GraphTensorSpec[];
   /** By the name that the tokenizer step knows: the path in the hub model. */
   readonly tokenizerFiles: ReadonlyMap<string, string>;
   readonly settings: SentenceSettings;
@@ -22,7 +22,23 @@ export interface TextModel {
   readonly maxTokens: number;
 }
 
-const TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
+type Reading = "at once" | "in windows";
+
+const TOKENIZER_MODULES = [
+  "model",
+  "encoder",
+  "feeds",
+  "listing",
+  "normalizers",
+  "offsets",
+  "pieces",
+  "settings",
+  "turns",
+  "vocabulary",
+  "windows",
+];
+/** About 40 windows of BERT. */
+const MAX_TEXT_TOKENS = 16_384;
 /** Attention's memory grows with the batch, and with the square of its length. */
 const MAX_BATCH_SIZE = 32;
 const MAX_TOKENS_IN_BATCH = 8192;
@@ -31,10 +47,11 @@ const MAX_PADDING_PERCENT = 8;
 
 /** `original` has the files of sentence-transformers, if this model lacks them. */
 export async function readTextModel(
-  { files, config, report }: Source,
+  source: Source,
   weights: Weights,
   original?: HubFiles,
 ): Promise<TextModel> {
+  const { files, config, report } = source;
   const beside = (name: string): string => findBeside(files, weights.graph, name);
   const tokenizerFiles = new Map(
     ["tokenizer.json", "tokenizer_config.json"].map((name) => [name, beside(name)]),
@@ -47,11 +64,10 @@ export async function readTextModel(
   if (original && settings.pooling.length > 0)
     report.info(`taking the pooling and length of ${original.label}`);
 
-  const graph = await readGraph(await files.locate(weights.graph), new AbortController().signal);
+  const opened = await openGraph(files, weights);
   return {
-    weights,
-    graph,
-    inputs: tokenInputs(graph, files),
+    ...opened,
+    ...tokenInputs(source, opened.graph),
     tokenizerFiles,
     settings,
     padId: typeof config.pad_token_id === "number" ? Math.max(config.pad_token_id, 0) : 0,
@@ -59,55 +75,66 @@ export async function readTextModel(
   };
 }
 
-/** From the ensemble's `texts` to its `token_count`, and to what the graph `gives`. */
-export function textSteps(model: TextModel, texts: Wires, gives: GraphTensorSpec): Step[] {
-  const tokens = same(...model.inputs.map(({ name }) => name));
-  return [tokenizerStep(model, texts, tokens), encoderStep(model, tokens, gives)];
+/**
+ * From the ensemble's `texts` to its `token_count`, and to what the graph `gives`. Reading "in windows" also gives
+ * the ensemble a `document`.
+ */
+export function textSteps(
+  model: TextModel,
+  texts: Wires,
+  gives: GraphTensorSpec,
+  reading: Reading = "at once",
+): Step[] {
+  const tokens = same(...[...model.inputs, ...model.caches].map(({ name }) => name));
+  return [tokenizerStep(model, texts, tokens, reading), encoderStep(model, tokens, gives)];
 }
 
-function tokenInputs({ inputs }: Graph, files: HubFiles): GraphTensorSpec[] {
-  const fits = ({ name, datatype, shape }: GraphTensorSpec): boolean =>
-    TOKEN_INPUTS.includes(name) &&
-    (datatype === "INT64" || datatype === "INT32") &&
-    (shape?.length ?? 2) === 2;
-  const required = inputs.filter((each) => !each.optional || fits(each));
-  const odd = required.find((each) => !fits(each));
-  if (odd || !required.some(({ name }) => name === "input_ids")) {
-    throw invalid(
-      `the ONNX file of ${files.label} takes ${quote(odd?.name ?? "no input_ids")}, which no tokenizer gives. Check --task.`,
-    );
-  }
-  if (required.some(({ shape }) => shape?.some((size) => size > 0)))
-    throw invalid(`the ONNX file of ${files.label} has a fixed batch size or length. ${OTHER_WEIGHTS}`);
-  return required;
-}
-
-function tokenizerStep(model: TextModel, texts: Wires, tokens: Wires): Step {
-  const { tokenizerFiles, inputs, padId, maxTokens, settings } = model;
+function tokenizerStep(model: TextModel, texts: Wires, tokens: Wires, reading: Reading): Step {
+  const { tokenizerFiles, inputs, caches, padId, maxTokens, settings } = model;
+  const hasWindows = reading === "in windows";
+  const datatype = `${inputs[0]?.datatype}`;
   const parameters = {
     max_tokens: maxTokens,
+    ...(hasWindows && { max_text_tokens: Math.max(MAX_TEXT_TOKENS, maxTokens) }),
     ...(settings.lowercase && { lowercase: true }),
-    ...(settings.prompt && { prompt: settings.prompt }),
+    ...(settings.prompt && !hasWindows && { prompt: settings.prompt }),
+    ...Object.fromEntries(Array.from(settings.prompts, ([name, text]) => [`prompt.${name}`, text])),
     pad_id: padId,
   };
+  const empty = Object.fromEntries(caches.map(({ name, ...spec }) => [name, spec]));
   const folder = {
     "config.pbtxt": typescriptConfig(parameters, [
       input("text", "STRING"),
       ...["text_pair", "prompt_name", "truncate"].map((name) => input(name, "STRING", [1], OPTIONAL)),
-      ...TOKEN_INPUTS.map((name) => output(name, `${inputs[0]?.datatype}`, [-1])),
+      ...TOKEN_INPUTS.map((name) => output(name, datatype, [-1])),
+      ...caches.map((cache) => declareCache(output, cache)),
       output("token_count", "INT32"),
+      hasWindows ? output("document", "STRING") : output("prompt_length", "INT32"),
+      output("tokens", "STRING"),
     ]),
-    "1/model.ts": { template: "tokenizer/model.ts" },
-    "1/encoder.ts": { template: "tokenizer/encoder.ts" },
-    "1/normalizers.ts": { template: "tokenizer/normalizers.ts" },
-    "1/graph.ts": specFile("takes", "TOKENS", inputs[0] as GraphTensorSpec),
+    ...templates("tokenizer", TOKENIZER_MODULES),
+    "1/graph.ts": lines(
+      "/** What the ONNX model takes. */",
+      `export const TOKENS = { datatype: "${datatype}", dims: [-1] } as const;`,
+      "/** A decoder's inputs for the tokens of earlier runs, with the shape that holds none. */",
+      `export const CACHES: Record<string, { datatype: "FP32" | "FP16"; dims: number[] }> = ${JSON.stringify(empty)};`,
+    ),
     ...Object.fromEntries(Array.from(tokenizerFiles, ([name, path]) => [`1/${name}`, { hub: path }])),
   };
-  return { role: "tokenizer", folder, inputs: texts, outputs: { ...tokens, ...same("token_count") } };
+  const own = hasWindows ? ["document"] : settings.skipsPrompt ? ["prompt_length"] : [];
+  return { role: "tokenizer", folder, inputs: texts, outputs: { ...tokens, ...same("token_count", ...own) } };
+}
+
+function declareCache(declare: typeof input, { name, datatype, dims }: Cache): string {
+  return declare(
+    name,
+    datatype,
+    dims.map((size) => size || -1),
+  );
 }
 
 function encoderStep(
-  { weights, inputs, maxTokens, padId }: TextModel,
+  { weights, inputs, caches, maxTokens, padId }: TextModel,
   tokens: Wires,
   gives: GraphTensorSpec,
 ): Step {
@@ -127,7 +154,10 @@ function encoderStep(
   return graphStep({
     weights,
     maxBatchSize: Math.max(Math.min(fitting, MAX_BATCH_SIZE), 1),
-    declarations: inputs.map(({ name, datatype }) => input(name, `${datatype}`, [-1])),
+    declarations: [
+      ...inputs.map(({ name, datatype }) => input(name, `${datatype}`, [-1])),
+      ...caches.map((cache) => declareCache(input, cache)),
+    ],
     inputs: tokens,
     gives,
     more: pads ? ["# Texts of about the same length share a batch.", ...parameterLines(padding)] : [],

@@ -1,11 +1,12 @@
-import { dirname, join } from "node:path";
+import { dirname, join, normalize } from "node:path";
+import { type Graph, readGraph } from "../../backends/onnx/graph.ts";
 import { invalid, quote, type StatusError } from "../../base/status.ts";
-import type { HubFiles } from "../files.ts";
+import { type HubFiles, isInnerPath } from "../files.ts";
 
 /** Paths inside a hub model. */
 export interface Weights {
   readonly graph: string;
-  /** Tensors that the graph keeps in files beside it. */
+  /** The files in which the graph keeps tensors. Only `openGraph` finds them. */
   readonly externalData: readonly string[];
 }
 
@@ -28,9 +29,25 @@ export function findWeights(files: HubFiles, chosen: string | undefined): Weight
     : [...USUAL_PLACES, ...(all.length === 1 ? all : [])];
   const graph = candidates.find((path) => all.includes(path));
   if (!graph) throw noSuchFile(files, chosen ?? "model.onnx", all);
-  const isData = (path: string): boolean =>
-    path.startsWith(graph) && /^[._]data(_\d+)?$/.test(path.slice(graph.length));
-  return { graph, externalData: files.paths.filter(isData) };
+  return { graph, externalData: [] };
+}
+
+/** Downloads the graph, which alone knows the names of its external data. */
+export async function openGraph(
+  files: HubFiles,
+  { graph: path }: Weights,
+): Promise<{ graph: Graph; weights: Weights }> {
+  const graph = await readGraph(await files.locate(path), new AbortController().signal);
+  const externalData = Array.from(graph.externalData.keys(), (location) => {
+    const subject = `${quote(path)} of ${files.label} keeps weights in ${quote(location)}`;
+    if (!isInnerPath(normalize(location)))
+      throw invalid(`${subject}, which is outside its folder. ${OTHER_WEIGHTS}`);
+    const data = join(dirname(path), location);
+    // A local model's list ends at the second level of folders.
+    if (files.paths.some((each) => each === data || data.startsWith(`${each}/`))) return data;
+    throw invalid(`${subject}, which is missing. Add that file, or choose another with --onnx-file.`);
+  });
+  return { graph, weights: { graph: path, externalData } };
 }
 
 /** An export keeps the files that go with its weights beside them. */

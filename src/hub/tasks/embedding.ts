@@ -25,7 +25,7 @@ export const EMBEDDING: Task = {
   async fromOnnx(source, weights) {
     const original = source.files.paths.includes(MODULES_FILE) ? undefined : await source.findOriginal();
     const model = await readTextModel(source, weights, original);
-    const { step, reads, width } = poolingStep(source, model);
+    const { step, reads, width } = poolingStep(source, model, original);
     return ensembleOf(source, interfaceOf(width, model), [...textSteps(model, TEXTS, reads), step]);
   },
 

@@ -1,5 +1,8 @@
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { input, output } from "../folder.ts";
+import { entitiesStep } from "../onnx/entities.ts";
+import { readLogits } from "../onnx/scoring.ts";
+import { readTextModel, textSteps } from "../onnx/text-model.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
 import { textInterface } from "./text.ts";
@@ -12,6 +15,15 @@ export const TOKEN_CLASSIFICATION: Task = {
 
   detect: ({ tag, architecture }) =>
     architecture.endsWith("ForTokenClassification") || tag === "token-classification",
+
+  async fromOnnx(source, weights) {
+    const model = await readTextModel(source, weights);
+    const logits = readLogits(source, model.graph, 3);
+    return ensembleOf(source, interfaceOf(model.maxTokens), [
+      ...textSteps(model, TEXTS, logits.tensor, "in windows"),
+      entitiesStep(source, model, logits),
+    ]);
+  },
 
   async fromSafetensors(source) {
     const model = await readTextCheckpoint(source);

@@ -8,7 +8,7 @@ import { attempt } from "./faults.ts";
 
 const ENTRY_POINTS = ["execute", "executeBatch", "stream"] as const;
 const FUNCTIONS = ["initialize", ...ENTRY_POINTS, "isReady", "finalize"] as const;
-const FIELDS = ["inputs", "outputs", "maxBatchSize", ...FUNCTIONS];
+const FIELDS = ["inputs", "outputs", "maxBatchSize", "concurrency", ...FUNCTIONS];
 const SPEC_FIELDS = { input: ["datatype", "dims", "optional"], output: ["datatype", "dims"] };
 const LARGEST_BATCH = 2 ** 31 - 1;
 
@@ -30,7 +30,7 @@ function isRecord(value: unknown): value is Record<string, unknown> {
 }
 
 function definitionFaults(definition: Record<string, unknown>): string[] {
-  const { inputs, outputs, maxBatchSize = 0 } = definition;
+  const { inputs, outputs, maxBatchSize = 0, concurrency = 1 } = definition;
   const faults = [
     ...unknownFields("the model", definition, FIELDS),
     ...specsFaults("input", inputs),
@@ -45,6 +45,10 @@ function definitionFaults(definition: Record<string, unknown>): string[] {
   if (!Number.isInteger(maxBatchSize) || Number(maxBatchSize) < 0 || Number(maxBatchSize) > LARGEST_BATCH) {
     faults.push(`maxBatchSize is ${show(maxBatchSize)}. Use a whole number, 0 or more.`);
   }
+  if (!Number.isInteger(concurrency) || Number(concurrency) < 1)
+    faults.push(`concurrency is ${show(concurrency)}. Use a whole number, 1 or more.`);
+  else if (concurrency !== 1 && definition.execute === undefined)
+    faults.push("concurrency is only for execute.");
   return faults;
 }
 

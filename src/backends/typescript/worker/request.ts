@@ -50,7 +50,7 @@ export class Request implements ModelRequest<Record<string, Tensor>, unknown> {
   constructor(model: LoadedModel, call: WorkerCall) {
     this.#model = model;
     this.#call = call;
-    this.#waitedFor = model.definition.stream === undefined;
+    this.#waitedFor = model.definition.stream === undefined && (model.definition.concurrency ?? 1) === 1;
     for (const input of call.request.inputs) {
       const spec = model.definition.inputs[input.name];
       if (spec) this.inputs[input.name] = decodeTensor("input", input, spec.datatype);

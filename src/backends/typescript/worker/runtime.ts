@@ -2,6 +2,7 @@ import { format } from "node:util";
 import { show } from "../../../api/elements.ts";
 import type { ModelDefinition, ModelLog } from "../../../api/model.ts";
 import { systemClock, US_PER_SECOND, within } from "../../../base/clock.ts";
+import { Deferred } from "../../../base/deferred.ts";
 import type { Log } from "../../../base/log.ts";
 import { quote, type StatusError } from "../../../base/status.ts";
 import { errorResponse, type InferResponse } from "../../../contract/inference.ts";
@@ -24,6 +25,9 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
   readonly isReady: (() => Promise<boolean>) | undefined;
   readonly #model: LoadedModel;
   readonly #streams = new Set<Promise<void>>();
+  /** The calls of `execute` that go on beside later executions. */
+  #overlapping = 0;
+  #hasRoom: Deferred | undefined;
 
   private constructor(model: LoadedModel) {
     this.#model = model;
@@ -53,6 +57,7 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
   execute(batch: readonly WorkerCall[], phases: Phases): void | Promise<void> {
     const { definition } = this.#model;
     if (definition.executeBatch) return this.#executeTogether(batch, phases);
+    if ((definition.concurrency ?? 1) > 1) return this.#executeOverlapping(batch, 0, phases);
     if (definition.execute) return this.#executeInTurn(batch, 0, phases);
     for (const call of batch) this.#startStream(call);
     return undefined;
@@ -88,6 +93,42 @@ export class ModelRuntime implements Runtime, AsyncDisposable {
     }
     phases.executionEnds();
     return send(held);
+  }
+
+  /** A call that waits outlasts its execution, as a stream does. With `concurrency` of those, the execution waits. */
+  #executeOverlapping(batch: readonly WorkerCall[], from: number, phases: Phases): void | Promise<void> {
+    const { definition } = this.#model;
+    const held: Outcome[] = [];
+    for (let index = from; index < batch.length; index++) {
+      if (this.#overlapping === definition.concurrency) {
+        send(held);
+        this.#hasRoom = new Deferred();
+        return this.#hasRoom.promise.then(() => this.#executeOverlapping(batch, index, phases));
+      }
+      const call = ModelCall.open(this.#model, batch[index] as WorkerCall);
+      if (!call) continue;
+      phases.modelStarts();
+      try {
+        const result: unknown = definition.execute?.(call.request.inputs, call.request);
+        if (isPromise(result)) void this.#answerLater(call, result);
+        else held.push([call, copied(call.responseOf(result))]);
+      } catch (thrown) {
+        held.push([call, call.failureOf(thrown)]);
+      }
+      phases.modelEnds();
+    }
+    phases.executionEnds();
+    return send(held);
+  }
+
+  async #answerLater(call: ModelCall, result: PromiseLike<unknown>): Promise<void> {
+    this.#overlapping += 1;
+    await result.then(
+      (outputs) => call.end(call.responseOf(outputs)),
+      (thrown) => call.end(call.failureOf(thrown)),
+    );
+    this.#overlapping -= 1;
+    this.#hasRoom?.resolve();
   }
 
   #executeTogether(batch: readonly WorkerCall[], phases: Phases): void | Promise<void> {
@@ -168,9 +209,12 @@ function run(
   } catch (thrown) {
     return void after(fail)(thrown);
   }
-  if (typeof (result as PromiseLike<unknown> | undefined)?.then !== "function")
-    return void after(succeed)(result);
+  if (!isPromise(result)) return void after(succeed)(result);
   return Promise.resolve(result).then(after(succeed), after(fail));
+}
+
+function isPromise(result: unknown): result is PromiseLike<unknown> {
+  return typeof (result as PromiseLike<unknown> | undefined)?.then === "function";
 }
 
 function generated(returned: unknown): AsyncIterable<unknown> {
