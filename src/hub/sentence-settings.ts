@@ -24,6 +24,8 @@ export interface SentenceSettings {
   readonly prompts: ReadonlyMap<string, string>;
   /** Whether a prompt's tokens stay out of the pooling. */
   readonly skipsPrompt: boolean;
+  /** Whether a text goes through the chat template, as a message. */
+  readonly isChat: boolean;
   /** For a cross-encoder: the name of a PyTorch class. */
   readonly activation: unknown;
   /** A stage that the pipeline lacks. It does no harm if the ONNX file holds the whole model. */
@@ -85,6 +87,7 @@ export async function readSentenceSettings(files: HubFiles): Promise<SentenceSet
     prompt: prompts.get(String(general.default_prompt_name)) ?? "",
     prompts,
     skipsPrompt: pooling.include_prompt === false && [...prompts.values()].some(Boolean),
+    isChat: "message" in fieldsOf(transformer.modality_config),
     activation: general.activation_fn,
   };
 }

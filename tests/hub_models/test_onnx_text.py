@@ -59,6 +59,7 @@ def export(model, folder, output, caches=()):
 
 def save(kind, model_type, source, folder, **settings):
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    tokenizer.chat_template = None
     config = transformers.AutoConfig.for_model(
         model_type, vocab_size=len(tokenizer), initializer_range=0.5, **SMALL, **settings
     )

@@ -81,6 +81,8 @@ def publish(hub):
     tagging = {"architectures": ["BertForTokenClassification"], "id2label": dict(enumerate(KINDS))}
     hub.publish("acme/tagger", model_files(tagger(), **tagging))
     hub.publish("acme/escaping", model_files(with_external_words(ENCODER, "../config.json")[0]))
+    chat = {"sentence_bert_config.json": {"modality_config": {"text": {}, "message": {}}}}
+    hub.publish("acme/chat", {**staged_files(), **chat})
     hub.publish("acme/partial", model_files(with_external_words(ENCODER, "words")[0]))
     hub.publish("acme/original", {"model.safetensors": b"", **sentence_files("Normalize", mean_tokens=True)})
     hub.publish("port/embedder", model_files(ENCODER), cardData={"base_model": "acme/original"})
@@ -253,8 +255,11 @@ def test_prompts_stages_and_a_decoders_caches(server):
     assert config["output"][0]["dims"] == [2]
 
 
-@pytest.mark.parametrize(("name", "fault"), [("escaping", "outside its folder"), ("partial", "is missing")])
-def test_external_data_must_be_in_the_model(env, tmp_path, name, fault):
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [("escaping", "outside its folder"), ("partial", "is missing"), ("chat", "chat template")],
+)
+def test_what_could_not_run_as_published_is_refused(env, tmp_path, name, fault):
     assert fault in finish(start("pull", f"hf:acme/{name}", tmp_path, env=env), 1)
 
 

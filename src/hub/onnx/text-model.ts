@@ -61,6 +61,10 @@ export async function readTextModel(
     throw invalid(`${files.label} has no tokenizer.json. ${OTHER_WEIGHTS}`);
   const tokenizerConfig = await readJson(files, beside("tokenizer_config.json"));
   const settings = await readSentenceSettings(original ?? files);
+  if (settings.isChat)
+    throw invalid(
+      `${files.label} reads its texts through a chat template, which needs transformers. ${OTHER_WEIGHTS}`,
+    );
   if (original && settings.pooling.length > 0)
     report.info(`taking the pooling and length of ${original.label}`);
 

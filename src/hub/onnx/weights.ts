@@ -6,7 +6,7 @@ import { type HubFiles, isInnerPath } from "../files.ts";
 /** Paths inside a hub model. */
 export interface Weights {
   readonly graph: string;
-  /** The files in which the graph keeps tensors. Only `openGraph` finds them. */
+  /** The files in which the graph keeps tensors. Guessed from their names, until `openGraph` has read it. */
   readonly externalData: readonly string[];
 }
 
@@ -29,7 +29,9 @@ export function findWeights(files: HubFiles, chosen: string | undefined): Weight
     : [...USUAL_PLACES, ...(all.length === 1 ? all : [])];
   const graph = candidates.find((path) => all.includes(path));
   if (!graph) throw noSuchFile(files, chosen ?? "model.onnx", all);
-  return { graph, externalData: [] };
+  const isData = (path: string): boolean =>
+    path.startsWith(graph) && /^[._]data(_\d+)?$/.test(path.slice(graph.length));
+  return { graph, externalData: files.paths.filter(isData) };
 }
 
 /** Downloads the graph, which alone knows the names of its external data. */
