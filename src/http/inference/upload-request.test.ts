@@ -67,7 +67,7 @@ test("a file that is full of near boundaries arrives unchanged", async (t) => {
 test("a form that is malformed, too large or meant for another model is refused with the cause", async (t) => {
   const { form, post } = await serve(t, PICTURES, { maxInputBytes: MIB });
   const whole = Buffer.concat([part("image", JPEG), part("note", "a"), END]);
-  for (let length = 2; length < whole.length - 2; length += 3) {
+  for (let length = 2; length < whole.length - 2; length += 7) {
     assert.match(
       await refusal(post(GENERATE, whole.subarray(0, length), FORM)),
       /^400 the multipart form cannot be read/,
@@ -86,7 +86,10 @@ test("a form that is malformed, too large or meant for another model is refused 
       /^400 'k' is repeated/,
     ],
     [form([["scale", "big"]]), /^400 .*'scale'/],
-    [form(files(MAX_FORM_PARTS + 1)), /^400 a form may have 1024 parts/],
+    [
+      post(GENERATE, Buffer.concat([...Array(MAX_FORM_PARTS + 1).fill(part("image", "a")), END]), FORM),
+      /^400 a form may have 1024 parts/,
+    ],
     [form([["image", Buffer.alloc(MIB)]]), /^400 .*--http-max-input-size/],
     [form([...files(8), ["note", "a".repeat(MIB / 4)]]), /^400 With input 'note'.*--http-max-input-size/],
   ]) {

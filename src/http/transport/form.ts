@@ -1,6 +1,6 @@
 import { Busboy, type BusboyInstance } from "@fastify/busboy";
 import { invalid, messageOf, type StatusError } from "../../base/status.ts";
-import type { Steps } from "../../base/steps.ts";
+import { Pace, type Steps } from "../../base/steps.ts";
 import { type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
 import type { Exchange } from "./exchange.ts";
 
@@ -8,8 +8,8 @@ export const MAX_FORM_PARTS = 1024;
 /** Room for a boundary, which may have 70 characters. A search for a longer one could be slow. */
 const MAX_TYPE_CHARACTERS = 256;
 const MAX_PART_HEAD_BYTES = 8 * 1024;
-/** Less than a slice of JSON, since a few bytes can start a part, and each part is a stream. */
-const FORM_SLICE_BYTES = 32 * 1024;
+/** The parser cannot be stopped within a write, where every few bytes may start a part, and each part is a stream. */
+const WRITE_BYTES = 4 * 1024;
 
 export interface FormPart {
   readonly name: string;
@@ -45,15 +45,12 @@ export function* readForm({ headers }: Exchange, body: Payload): Steps<FormPart[
     finished = true;
   });
 
-  let unpausedBytes = 0;
+  const pace = new Pace();
   for (const piece of piecesOf(body)) {
-    for (let at = 0; at < piece.length; at += FORM_SLICE_BYTES) {
-      const slice = piece.subarray(at, at + FORM_SLICE_BYTES);
-      parser.write(slice);
-      unpausedBytes += slice.length;
-      if (unpausedBytes < FORM_SLICE_BYTES) continue;
-      unpausedBytes = 0;
-      yield;
+    for (let at = 0; at < piece.length; at += WRITE_BYTES) {
+      const slice = piece.subarray(at, at + WRITE_BYTES);
+      const keepsUp = parser.write(slice);
+      if (pace.due(slice.length) || !keepsUp) yield;
       if (failure) throw failure;
     }
   }
