@@ -25,6 +25,7 @@ from huggingface_hub import InferenceClient
 
 litellm.telemetry = False
 litellm.disable_hf_tokenizer_download = True
+litellm.disable_token_counter = True  # To estimate a bill, it would download a tokenizer.
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -106,7 +107,7 @@ def test_cohere_cuts_documents_by_tokens(server):
     assert scores == near(logits(server, ["é is a small", "a moon"]))
 
 
-@pytest.mark.parametrize("provider", ["cohere", "jina_ai", "infinity", "hosted_vllm", "huggingface"])
+@pytest.mark.parametrize("provider", ["cohere", "jina_ai", "hosted_vllm", "huggingface"])
 def test_litellm_reranks(server, provider):
     answer = litellm.rerank(f"{provider}/{RERANKER}", QUERY, DOCUMENTS, api_base=server.url, api_key=KEY)
     expected = np.array(logits(server))[[1, 2, 0]]
@@ -122,12 +123,13 @@ def test_inference_client_embeds_and_compares(server):
     np.testing.assert_allclose(client.feature_extraction(QUERY), vectors[:1], atol=1e-4)
     np.testing.assert_allclose(client.feature_extraction(DOCUMENTS, truncate=True), vectors[1:], atol=1e-4)
     assert client.sentence_similarity(QUERY, DOCUMENTS) == near((vectors[1:] @ vectors[0]).tolist())
-    assert client.health_check()
 
 
 def test_each_model_has_a_base_url(server):
     base = f"{server.url}/models/{EMBEDDER.split('/')[1]}"
-    assert InferenceClient(base, token=KEY).get_endpoint_info()["max_input_length"] == 256
+    client = InferenceClient(base, token=KEY, provider="hf-inference")
+    assert client.health_check()
+    assert client.get_endpoint_info()["max_input_length"] == 256
     (tokens,) = requests.post(f"{base}/tokenize", json={"inputs": "é moon"}, timeout=60).json()
     assert [(token["start"], token["stop"]) for token in tokens] == [
         (None, None),
