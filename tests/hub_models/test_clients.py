@@ -25,7 +25,6 @@ from huggingface_hub import InferenceClient
 
 litellm.telemetry = False
 litellm.disable_hf_tokenizer_download = True
-litellm.disable_token_counter = True  # To estimate a bill, it would download a tokenizer.
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -107,14 +106,21 @@ def test_cohere_cuts_documents_by_tokens(server):
     assert scores == near(logits(server, ["é is a small", "a moon"]))
 
 
-@pytest.mark.parametrize("provider", ["cohere", "jina_ai", "hosted_vllm", "huggingface"])
+# Not "huggingface", for which it also asks the hub about the model, wherever that is served.
+@pytest.mark.parametrize("provider", ["cohere", "jina_ai", "hosted_vllm"])
 def test_litellm_reranks(server, provider):
     answer = litellm.rerank(f"{provider}/{RERANKER}", QUERY, DOCUMENTS, api_base=server.url, api_key=KEY)
     expected = np.array(logits(server))[[1, 2, 0]]
-    if provider == "huggingface":
-        expected = 1 / (1 + np.exp(-expected))
     assert [result["index"] for result in answer.results] == [1, 2, 0]
     assert [result["relevance_score"] for result in answer.results] == near(expected.tolist())
+
+
+def test_texts_get_the_sigmoid_of_the_logits(server):
+    ranks = requests.post(
+        f"{server.url}/rerank", json={"query": QUERY, "texts": DOCUMENTS}, timeout=60
+    ).json()
+    chances = 1 / (1 + np.exp(-np.array(logits(server))))
+    assert {rank["index"]: rank["score"] for rank in ranks} == near(dict(enumerate(chances)))
 
 
 def test_inference_client_embeds_and_compares(server):
