@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import gc
+import json
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,7 +29,7 @@ class TritonPythonModel(TextModel):
                 "Serve it from a Python model of your own."
             )
         if not checkpoint.trusts_code:  # A publisher's own class may load in its own way.
-            _check_weights(self.model.transformers_model)
+            _check_weights(self.model.transformers_model, checkpoint.folder)
         self.model.max_seq_length = self.max_tokens
         # Padding on the left would move a text's positions. It is masked, so any token will do for it.
         self.tokenizer.padding_side = "right"
@@ -82,9 +85,14 @@ def _bare(checkpoint: Checkpoint) -> Any:
     return SentenceTransformer(modules=modules, device=str(checkpoint.device))
 
 
-def _check_weights(network: Any) -> None:
+def _check_weights(network: Any, folder: Path) -> None:
     """sentence-transformers keeps the report of its load to itself. Another costs little: the files are mapped."""
+    stages = folder / "modules.json"
     _, report = type(network).from_pretrained(
-        network.name_or_path, use_safetensors=True, dtype="auto", output_loading_info=True
+        folder / json.loads(stages.read_text())[0]["path"] if stages.exists() else folder,
+        config=copy.deepcopy(network.config),
+        use_safetensors=True,
+        dtype="auto",
+        output_loading_info=True,
     )
     refuse_missing_weights(network, report)

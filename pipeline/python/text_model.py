@@ -16,7 +16,7 @@ from rows import BadInput, Result, Row, RowModel, stop_if_cancelled, text_in
 from tokenizing import MAX_CHARACTERS, clip_all, describe, encode, too_long
 
 # A forward pass costs about as much as this many more tokens in it.
-PASS_COST = {"cpu": 24, "cuda": 2048}
+PASS_COST = {"cpu": 40, "cuda": 2048}
 MAX_PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
 
 # By the name of an input of the network: a number for each token.

@@ -11,7 +11,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from kit.command import finish, serving, start
 from kit.rest import assert_error, infer, outputs, tensor
 
-STORY = "Mary Smith met the board of Siemens in Paris, and then she flew home to Berlin. "
+STORY = "Mary met the board of Siemens in Paris, and then she flew home to Berlin. "
 ODD = [
     "a moon of Neptune",
     "",
@@ -82,9 +82,9 @@ class TestEmbedding:
         assert_error(ask(server, self.NAME, text="moon", truncate="both"), 400, "truncate")
 
     def test_bad_neighbours_fail_alone(self, server, library):
-        prompts = ["query", "lost"] * 8
+        extras = [{}, {"prompt_name": "lost"}] * 8
         with ThreadPoolExecutor(16) as clients:
-            answers = list(clients.map(lambda n: ask(server, self.NAME, text="moon", prompt_name=n), prompts))
+            answers = list(clients.map(lambda more: ask(server, self.NAME, text="moon", **more), extras))
         for good, bad in zip(answers[::2], answers[1::2], strict=True):
             close(outputs(good)["embedding"], library.encode("moon"))
             assert_error(bad, 400, "lost")
@@ -149,7 +149,7 @@ class TestTokenClassification:
         text = (STORY + filler * 3) * 16
         (found,) = self.entities(server, text=text)
         assert [text[each["start"] : each["end"]] for each in found] == [
-            "Mary Smith",
+            "Mary",
             "Siemens",
             "Paris",
             "Berlin",

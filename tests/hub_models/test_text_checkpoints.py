@@ -147,6 +147,15 @@ def test_every_stage_and_prompt_is_the_librarys(folder):
     assert "query" in unknown and "document" in unknown
 
 
+def test_an_encoder_in_a_folder_of_its_own(folder):
+    library = save_sentence_model(folder)
+    (folder / "0_Transformer").mkdir()
+    for file in [*folder.glob("[ts]*.json"), folder / "config.json", folder / "model.safetensors"]:
+        file.rename(folder / "0_Transformer" / file.name)
+    edit(folder / "modules.json", lambda stages: stages[0].update(path="0_Transformer"))
+    close(Pulled(folder).answers("embedding"), library.encode(TEXTS))
+
+
 def test_a_bare_decoder_that_pads_on_the_left_with_no_token_gets_the_normalised_mean(folder):
     model, tokenizer = save(folder, "GPT2Model", GPT, framed=False, tokenizer={"padding_side": "left"})
     pulled = Pulled(folder)

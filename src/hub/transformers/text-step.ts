@@ -1,5 +1,6 @@
+import { join } from "node:path";
 import { type Step, same } from "../ensemble.ts";
-import { readJson } from "../files.ts";
+import { fieldsOf, type JsonFields, readJson } from "../files.ts";
 import { input, OPTIONAL, output, type Parameters } from "../folder.ts";
 import { maxTokensOf } from "../model-config.ts";
 import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
@@ -19,11 +20,14 @@ const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
 const MAX_TEXT_TOKENS = 16_384;
 
 export async function readTextCheckpoint(source: Source): Promise<TextCheckpoint> {
-  const { files, config } = source;
+  const { files } = source;
   await refuseForeignStages(source);
   const checkpoint = await readCheckpoint(source);
   const settings = await readSentenceSettings(files);
-  const maxTokens = maxTokensOf(config, await readJson(files, "tokenizer_config.json"), settings);
+  // Early models of sentence-transformers keep their encoder in a folder of its own.
+  const home = String(fieldsOf((await readJson(files, MODULES_FILE))[0]).path ?? "");
+  const read = (name: string): Promise<JsonFields> => readJson(files, join(home, name));
+  const maxTokens = maxTokensOf(await read("config.json"), await read("tokenizer_config.json"), settings);
   return { ...checkpoint, settings, maxTokens };
 }
 
