@@ -32,6 +32,7 @@ from kit.repository import instances, port, write_model
 from kit.rest import infer, outputs, statistics, tensor
 from kit.server import SERVER_CMD, Server
 from report import Row, Settings, at_least
+from texts import make_texts
 from workloads import cpu_seconds, pss_mib, scratch_folder, successes
 
 SOURCE = "hf:Xenova/all-MiniLM-L6-v2"
@@ -40,11 +41,6 @@ MAX_TOKENS = 256
 CLIENTS = 16
 WARM_UP_SECS = 12  # At this rate, the time in which V8 compiles most of a request's way.
 TOKENS = ("input_ids", "attention_mask", "token_type_ids")
-PROSE = (
-    "Despina is the third closest moon of Neptune. It was found in 1989 in pictures from a passing spacecraft, "
-    "and it is small, dark and irregular. Its orbit lies just inside one of the planet's rings and is slowly "
-    "decaying, so that one day it may fall into the atmosphere or break up and become a new ring."
-)
 
 PREAMBLE = f"""
 import os
@@ -102,12 +98,6 @@ function request()
   return requests[(sent - 1) % #requests + 1]
 end
 """
-
-
-def make_texts(count: int = 512) -> list[str]:
-    random = np.random.default_rng(0)
-    lengths = np.clip(random.lognormal(np.log(16), 0.8, count).round().astype(int), 1, 200)
-    return [" ".join(random.choice(PROSE.split(), length)) for length in lengths]
 
 
 def linked_copy(pulled: Path, repository: Path) -> Path:

@@ -7,16 +7,13 @@ import functools
 import json
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import requests
-
 from chat_client import MODEL, Answer, Messages, chat_together
 from kit.server import HOST, Server, free_ports
-from kit.waiting import until
+from programs import running, wait_for
 
 SLOTS = 8
 SLOT_TOKENS = 1024
@@ -51,7 +48,7 @@ def bare_loop(file: Path, folder: Path) -> Iterator[Contender]:
 
     log = folder / "bare-loop.log"
     command = ["node", Path(__file__).with_name("bare-loop.mjs"), file, THREADS]
-    with _running(command, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with running(command, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield ask
 
 
@@ -65,8 +62,8 @@ def llama_server(file: Path, folder: Path, unified: bool) -> Iterator[Contender]
         "--kv-unified" if unified else "--no-kv-unified",
     ]
     log = folder / f"llama-server-{port}.log"
-    with _running(command, log) as process:
-        _wait_for(f"http://{HOST}:{port}/health", process, log)
+    with running(command, log) as process:
+        wait_for(f"http://{HOST}:{port}/health", process, log)
         yield functools.partial(chat_together, f"{HOST}:{port}")
 
 
@@ -86,8 +83,8 @@ def ollama(file: Path, folder: Path) -> Iterator[Contender]:
     lines = [f"FROM {file}", f'TEMPLATE """{OLLAMA_TEMPLATE}"""']
     lines += [f"PARAMETER {name} {value}" for name, value in parameters.items()]
     (folder / "Modelfile").write_text("\n".join(lines))
-    with _running([program, "serve"], log, env=env) as process:
-        _wait_for(f"http://{address}/api/version", process, log)
+    with running([program, "serve"], log, env=env) as process:
+        wait_for(f"http://{address}/api/version", process, log)
         created = subprocess.run(
             [program, "create", MODEL], cwd=folder, env=env, capture_output=True, text=True, timeout=120
         )
@@ -98,26 +95,3 @@ def ollama(file: Path, folder: Path) -> Iterator[Contender]:
 def _chatml(messages: Messages) -> str:
     turns = (f"<|im_start|>{message['role']}\n{message['content']}<|im_end|>\n" for message in messages)
     return f"{''.join(turns)}<|im_start|>assistant\n"
-
-
-@contextlib.contextmanager
-def _running(command: list[object], log: Path, **options: object) -> Iterator[subprocess.Popen]:
-    with log.open("w") as output:
-        streams = {"stdout": output, "stderr": output}
-        process = subprocess.Popen(list(map(str, command)), start_new_session=True, **streams | options)
-    try:
-        yield process
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def _wait_for(url: str, process: subprocess.Popen, log: Path) -> None:
-    def answers() -> bool:
-        assert process.poll() is None, log.read_text()[-3000:]
-        with contextlib.suppress(requests.ConnectionError):
-            return requests.get(url, timeout=30).ok
-        return False
-
-    until(answers, 120, url, 0.1)

@@ -4,6 +4,7 @@ npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [--contenders A,B
 
 The native sections need NATIVE_BACKENDS=DIR, which holds Triton's onnxruntime/libtriton_onnxruntime.so.
 The language section measures llama-server and Ollama if LLAMA_SERVER and OLLAMA name those programs.
+The hub_models section needs PyTorch, from PYTORCH_ENV or else from micromamba.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ SECTIONS = [
     "peers",
     "embeddings",
     "language",
+    "hub_models",
 ]
 
 
@@ -47,13 +49,14 @@ def main() -> None:
         type=lambda names: names.split(","),
         default=[],
         metavar="A,B",
-        help="in the language section, only these beside Despina:\n"
-        "bare, llama-server-unified, llama-server-split, ollama",
+        help="only these beside Despina. In the language section:\n"
+        "bare, llama-server-unified, llama-server-split, ollama. In hub_models: bare, infinity",
     )
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in known]:
         parser.error(f"nothing is named {', '.join(unknown)}. Choose from {', '.join(known)}")
-    if args.names != ["language"] and not (shutil.which("wrk") and shutil.which("h2load")):
+    needs_no_tools = args.names and set(args.names) <= {"language", "hub_models"}
+    if not needs_no_tools and not (shutil.which("wrk") and shutil.which("h2load")):
         parser.error("wrk and h2load must be on PATH. On Debian and Ubuntu: apt install wrk nghttp2-client")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(
