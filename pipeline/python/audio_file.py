@@ -100,10 +100,13 @@ def _resampled(frames: Iterator[Any], rate: int) -> Iterator[Samples]:
     # Files that were joined can change their form midway.
     for _, run in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
         resampler = av.AudioResampler(format="flt", rate=rate)
-        for frame in run:
-            frame.pts = None
-            yield from map(_mono, resampler.resample(frame))
-        yield from map(_mono, resampler.resample(None))
+        try:
+            for frame in run:
+                frame.pts = None
+                yield from map(_mono, resampler.resample(frame))
+            yield from map(_mono, resampler.resample(None))
+        except av.ArgumentError:
+            raise BadInput("the audio's channels cannot be mixed. Send it in mono or stereo.") from None
 
 
 def _mono(frame: Any) -> Samples:

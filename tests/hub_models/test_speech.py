@@ -45,6 +45,14 @@ def exact(samples):
     return encode(samples, codec="pcm_f32le")
 
 
+def blank_wav(channels, rate, samples):
+    file = io.BytesIO()
+    with wave.open(file, "wb") as output:
+        output.setparams((channels, 2, rate, 0, "NONE", ""))
+        output.writeframes(bytes(2 * channels * samples))
+    return file.getvalue()
+
+
 def silence(secs):
     return np.zeros(int(secs * RATE), np.float32)
 
@@ -254,11 +262,9 @@ class TestCtc:
         assert client.ask(exact(clips[0][:3]))["text"] == ""
         assert client.ask(exact(np.full(RATE, np.nan, np.float32)))["text"] == ""
         assert "cannot translate" in client.refusal(exact(clips[2]), task="translate")
-        file = io.BytesIO()
-        with wave.open(file, "wb") as slow:
-            slow.setparams((1, 2, 1, 0, "NONE", ""))
-            slow.writeframes(bytes(20))
-        assert "samples a second" in client.refusal(file.getvalue())
+        assert client.ask(blank_wav(channels=1, rate=48_000, samples=1))["text"] == ""
+        assert "samples a second" in client.refusal(blank_wav(channels=1, rate=1, samples=10))
+        assert "channels" in client.refusal(blank_wav(channels=200, rate=8000, samples=100))
 
     def test_the_limit_holds_whatever_the_header_says(self, client):
         claims_more = bytearray(encode(silence(1), "flac", "flac"))
