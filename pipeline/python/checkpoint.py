@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import json
 import math
@@ -30,6 +31,8 @@ class Checkpoint:
         _quieten_libraries(stay_offline=not self.trusts_code)
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, _usable_cores() // _instances(self.config)))
+        if not {"KMP_BLOCKTIME", "OMP_WAIT_POLICY"} & os.environ.keys():
+            _shorten_spinning()
 
     def load(self, auto_class: Any, **options: Any) -> Any:
         """A tokenizer, a processor or a configuration."""
@@ -84,6 +87,15 @@ def _quieten_libraries(stay_offline: bool) -> None:
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     # A batch has too few texts to gain from threads, which would count the machine's cores and not the container's.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+def _shorten_spinning() -> None:
+    """
+    In LLVM's OpenMP, which conda's PyTorch has, idle threads spin for 200 ms on cores that the server and other
+    models need. 1 ms bridges the gaps within a pass. GNU's has no such function, and spins briefly.
+    """
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(torch._C.__file__).kmp_set_blocktime(1)
 
 
 def _instances(config: dict[str, Any]) -> int:
