@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-import traceback
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import torch
 
 import triton_python_backend_utils as pb_utils
 from checkpoint import Checkpoint
-from rows import BadInput
+from rows import Cancelled, failure
 
 # A sender has no event for the end of a pause that a thread could wait on.
 PAUSE_POLL_SECS = 0.05
@@ -61,7 +60,7 @@ class JobLoop:
         try:
             job = Job(sender, prepare(request))
         except Exception as error:
-            _finish(sender, _failure(error))
+            _finish(sender, failure(error))
             return
         with self._changed:
             self._jobs.append(job)
@@ -97,17 +96,16 @@ class JobLoop:
 
     def _advance(self, job: Job) -> None:
         if job.sender.is_cancelled():
-            cancelled = pb_utils.TritonError("the request was cancelled", pb_utils.TritonError.CANCELLED)
-            self._end(job, pb_utils.InferenceResponse(error=cancelled))
+            self._end(job, failure(Cancelled("the request was cancelled")))
         elif job.work is not None and job.work.error is not None:
-            self._end(job, _failure(job.work.error))
+            self._end(job, failure(job.work.error))
         elif job.work is None or job.work.done:
             try:
                 job.work = next(job.steps)
             except StopIteration as end:
                 self._end(job, end.value)
             except Exception as error:
-                self._end(job, _failure(error))
+                self._end(job, failure(error))
             else:
                 with self._changed:
                     self._jobs.remove(job)
@@ -132,12 +130,3 @@ def limit_in(checkpoint: Checkpoint, name: str) -> int:
 
 def _finish(sender: pb_utils.InferenceResponseSender, response: pb_utils.InferenceResponse) -> None:
     sender.send(response, pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
-
-
-def _failure(error: Exception) -> pb_utils.InferenceResponse:
-    if isinstance(error, BadInput):
-        fault = pb_utils.TritonError(str(error), pb_utils.TritonError.INVALID_ARG)
-    else:
-        pb_utils.Logger.log_error("".join(traceback.format_exception(error)))
-        fault = pb_utils.TritonError(f"{type(error).__name__}: {error}")
-    return pb_utils.InferenceResponse(error=fault)

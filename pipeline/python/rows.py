@@ -43,7 +43,7 @@ class RowModel:
                 try:
                     jobs[at] = request, self._prepare_all(request)
                 except Exception as error:
-                    responses[at] = _failure(error)
+                    responses[at] = failure(error)
             if jobs:
                 responses.update(zip(jobs, self._answer(list(jobs.values())), strict=True))
         return [responses[at] for at in range(len(requests))]
@@ -60,7 +60,7 @@ class RowModel:
             return [_response(request, [next(results) for _ in rows]) for request, rows in jobs]
         except Exception as error:
             if len(jobs) == 1:
-                return [_failure(error)]
+                return [failure(error)]
         # Nothing says whose row it was, so each request runs again by itself. The traceback is gone by now, and
         # with it the failed batch's memory.
         return [response for job in jobs for response in self._answer([job])]
@@ -78,7 +78,7 @@ def text_in(row: Row, name: str) -> str | None:
         raise BadInput(f"input '{name}' is not UTF-8: {error}") from None
 
 
-def _failure(error: Exception) -> pb_utils.InferenceResponse:
+def failure(error: Exception) -> pb_utils.InferenceResponse:
     if isinstance(error, BadInput):
         fault = pb_utils.TritonError(str(error), pb_utils.TritonError.INVALID_ARG)
     elif isinstance(error, Cancelled):

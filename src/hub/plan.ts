@@ -1,8 +1,8 @@
-import { invalid, quote } from "../base/status.ts";
+import { invalid, quote, StatusError } from "../base/status.ts";
 import { readJson } from "./files.ts";
 import type { Models } from "./folder.ts";
 import { architectureOf } from "./model-config.ts";
-import { findBeside, findWeights, hasOnnx } from "./onnx/weights.ts";
+import { findBeside, findGraph, hasOnnx } from "./onnx/weights.ts";
 import type { Source } from "./source.ts";
 import { TASKS } from "./tasks/table.ts";
 import type { Task } from "./tasks/task.ts";
@@ -25,7 +25,14 @@ export async function planModels(unread: Unread): Promise<Models> {
   const prefersOnnx = hasOnnx(files) && (task.fromOnnx !== undefined || !hasCheckpoint(files));
   if ((choices.format ?? (choices.onnxFile || prefersOnnx ? "onnx" : "safetensors")) === "safetensors")
     return task.fromSafetensors(source);
-  if (task.fromOnnx) return task.fromOnnx(source, findWeights(files, choices.onnxFile));
+  try {
+    if (task.fromOnnx) return await task.fromOnnx(source, findGraph(files, choices.onnxFile));
+  } catch (error) {
+    const isUnusable = error instanceof StatusError && error.code === "INVALID_ARG";
+    if (!isUnusable || choices.format || choices.onnxFile || !hasCheckpoint(files)) throw error;
+    source.report.info(`taking the safetensors weights, because ${error.message.split(". ")[0]}`);
+    return task.fromSafetensors(source);
+  }
   const original = hasCheckpoint(files) ? undefined : await source.findOriginal();
   throw invalid(
     `the task ${task.name} runs from safetensors weights, not from ONNX. ` +

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { invalid, quote } from "../base/status.ts";
 import { fieldsOf, type HubFiles, type JsonFields, readJson } from "./files.ts";
+import type { HubReport } from "./report.ts";
 
 /** What follows the pooling. */
 export type Stage =
@@ -134,4 +135,13 @@ function poolingOf(config: JsonFields, files: HubFiles): string[] {
   throw invalid(
     `${files.label} pools by ${quote(unknown)}, and Despina by ${[...POOLINGS.values()].join(", ")}.`,
   );
+}
+
+/** For a model without these files. In a decoder, only the last token has seen the whole text. */
+export function guessPooling(files: HubFiles, isDecoder: boolean, report: HubReport): string {
+  report.warn(
+    `${files.label} does not say how to pool its tokens, so this takes ${isDecoder ? "the last" : "their mean"}, normalised. ` +
+      "To change that, run despina pull and edit the parameters of the last step.",
+  );
+  return isDecoder ? "lasttoken" : "mean";
 }

@@ -183,7 +183,7 @@ def test_speech_in_each_format(server):
         ("/embed", {"inputs": "a", "pooling": "max"}, "'pooling' is not supported"),
         ("/predict", {"inputs": ["a", "b", "c"]}, "a pair of strings"),
         ("/predict", {"inputs": "a", "raw_scores": True}, "asks for other scores"),
-        ("/rerank", {"query": "a", "texts": ["a"], "truncate": False}, "has no input 'truncate'"),
+        ("/rerank", {"query": "a", "texts": ["a"], "truncate": "left"}, "has no input 'truncate'"),
         ("/rerank", {"query": "a", "documents": [{"title": "a"}]}, r"'documents\[0\]' must be"),
         ("/rerank", {"query": "a" * 100_000, "texts": [""] * 2048}, "input 'query'.*--http-max-input-size"),
     ],

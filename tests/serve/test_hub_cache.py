@@ -148,6 +148,16 @@ def test_a_stage_that_the_weights_lack_is_refused(hub, pull):
     assert "--weights=safetensors" in pull.refusal("hf:acme/dense")
 
 
+def test_safetensors_stand_in_for_onnx_weights_that_cannot_be_used_unless_those_were_asked_for(hub, pull):
+    files = {path: content for path, content in FILES.items() if path != "tokenizer.json"}
+    hub.publish("acme/tiny", {**files, "model.safetensors": b"x"})
+    assert "has no tokenizer.json" in pull.refusal("hf:acme/tiny", "--weights=onnx")
+    assert "taking the safetensors weights, because hf:acme/tiny has no tokenizer.json" in finish(
+        pull.start()
+    )
+    assert (pull.into / "tiny-transformers/1/pretrained/model.safetensors").read_bytes() == b"x"
+
+
 def test_other_weights_can_be_chosen_and_edits_are_never_overwritten(hub, pull):
     hub.publish("acme/tiny", {**FILES, "onnx/small.onnx": UPDATED[WEIGHTS]})
     assert "onnx/model.onnx, onnx/small.onnx" in pull.refusal("hf:acme/tiny", "--onnx-file=large.onnx")

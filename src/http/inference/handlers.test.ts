@@ -140,6 +140,8 @@ test("a raw body takes the shape of the only input", async (t) => {
   assert.match(await raw(one([-1, -1]), 0, ints(1)), /^400 .*more than one/);
   assert.match(await raw(one([-1]), 0, "12345"), /^400 .*5 bytes/);
   assert.match(await raw(one([2], "BYTES"), 0, "hi"), /^400 .*shape \[1\]/);
+  const extra = { ...one([1])[0], name: "W", optional: true };
+  assert.deepEqual((await raw([extra, ...one([-1])], 0, ints(1, 2))).shape, [2]);
   assert.match(await raw([...one([1]), { ...one([1])[0], name: "W" }], 0, ints(1)), /^400 .*has 2/);
 });
 

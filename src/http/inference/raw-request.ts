@@ -7,10 +7,11 @@ import { elementCount, showShape } from "../../tensor/tensor.ts";
 import { ALL_OUTPUTS, type InferBody } from "./infer-request.ts";
 import { fitShape, variableAxes } from "./shapes.ts";
 
-/** A body with no JSON is the model's only input, as a batch of one. */
+/** A body with no JSON is the model's only input, or its only required one, as a batch of one. */
 export function rawRequest(model: ModelDescription, body: Payload): InferBody {
-  const [input] = model.inputs.values();
-  if (!input || model.inputs.size > 1) {
+  const all = [...model.inputs.values()];
+  const [input, other] = all.length > 1 ? all.filter(({ optional }) => !optional) : all;
+  if (!input || other) {
     throw invalid(
       `Raw request must only have 1 input, but model ${quote(model.name)} has ${model.inputs.size}. ` +
         "Describe the inputs in JSON.",

@@ -25,7 +25,8 @@ export function truncation(fields: Fields): Setting {
   if (word !== undefined && value === undefined) {
     throw fields.error("truncate", 'must be true, false, "right", "left" or "none"');
   }
-  return { input: "truncate", field, value, isUsual: value === "right" };
+  // Clients send either by default, and a model without the input does with a long text what it always does.
+  return { input: "truncate", field, value, isUsual: value !== "left" };
 }
 
 /** `input_type` is only a hint, since clients send it whatever the model. */

@@ -1,4 +1,4 @@
-import { type Graph, type GraphTensorSpec, readGraph } from "../../backends/onnx/graph.ts";
+import type { Graph, GraphTensorSpec } from "../../backends/onnx/graph.ts";
 import { invalid, quote } from "../../base/status.ts";
 import { type Step, same } from "../ensemble.ts";
 import { fieldsOf, type HubFiles, readJson } from "../files.ts";
@@ -7,7 +7,7 @@ import { DECODING, IMAGE, isTimm, PROCESSOR_FILES } from "../image.ts";
 import type { Source } from "../source.ts";
 import { followProcessor, followTimm, type Processing } from "./image-processor.ts";
 import { dimsOf, graphStep, specFile } from "./steps.ts";
-import { findBeside, OTHER_WEIGHTS, type Weights } from "./weights.ts";
+import { findBeside, OTHER_WEIGHTS, openGraph, type Weights } from "./weights.ts";
 
 /** An ONNX graph that takes pixels, with how to make them. */
 export interface ImageModel {
@@ -22,9 +22,9 @@ const TEMPLATES = ["model.ts", "decoder.ts", "resize.ts", "settings.ts", "upload
 const MAX_PIXELS_IN_BATCH = 16 * 224 * 224;
 const MAX_BATCH_SIZE = 32;
 
-export async function readImageModel(source: Source, weights: Weights): Promise<ImageModel> {
-  const processing = await readProcessing(source, weights);
-  const graph = await readGraph(await source.files.locate(weights.graph), new AbortController().signal);
+export async function readImageModel(source: Source, path: string): Promise<ImageModel> {
+  const processing = await readProcessing(source, path);
+  const { graph, weights } = await openGraph(source.files, path);
   return { weights, graph, pixels: pixelInput(graph, processing, source.files), processing };
 }
 
@@ -58,7 +58,7 @@ export function imageSteps({ weights, pixels, processing }: ImageModel, gives: G
   ];
 }
 
-async function readProcessing({ files, config }: Source, { graph }: Weights): Promise<Processing> {
+async function readProcessing({ files, config }: Source, graph: string): Promise<Processing> {
   if (isTimm(config)) return followTimm(files.label, fieldsOf(config.pretrained_cfg));
   const [own = {}, shared = {}] = await Promise.all(
     PROCESSOR_FILES.map((name) => readJson(files, findBeside(files, graph, name))),

@@ -4,7 +4,7 @@ import { type Step, same } from "../ensemble.ts";
 import type { HubFiles } from "../files.ts";
 import { type Folder, input, OPTIONAL, output, type Parameters } from "../folder.ts";
 import { tokenWidthOf } from "../model-config.ts";
-import { embeddingWidthOf, type SentenceSettings } from "../sentence-settings.ts";
+import { embeddingWidthOf, guessPooling, type SentenceSettings } from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
 import { stagesOf } from "./dense.ts";
 import {
@@ -50,21 +50,13 @@ export function poolingStep(
   const states = outputOf(graph, 3, ["last_hidden_state", "token_embeddings", ...others]);
   if (!states) throw noOutput(files, graph, "a vector for each token");
   const isStated = settings.pooling.length > 0;
-  // In a decoder, only the last token has seen the whole text.
-  const [guess, words] = caches.length > 0 ? ["lasttoken", "the last"] : ["mean", "their mean"];
-  if (!isStated) {
-    report.warn(
-      `${files.label} does not say how to pool its tokens, so this takes ${words}, normalised. ` +
-        "To change that, run despina pull and edit the parameters of the last step.",
-    );
-  }
   const stages = stagesOf(
     normalize ? settings.stages.slice(0, -1) : settings.stages,
     files,
     original ?? files,
   );
   const parameters = {
-    pooling: isStated ? settings.pooling.join(",") : guess,
+    pooling: isStated ? settings.pooling.join(",") : guessPooling(files, caches.length > 0, report),
     ...(stages.names.length > 0 && { stages: stages.names.join(",") }),
     normalize: normalize || !isStated,
   };

@@ -46,13 +46,9 @@ const MAX_TOKENS_IN_BATCH = 8192;
 const MAX_PADDING_PERCENT = 8;
 
 /** `original` has the files of sentence-transformers, if this model lacks them. */
-export async function readTextModel(
-  source: Source,
-  weights: Weights,
-  original?: HubFiles,
-): Promise<TextModel> {
+export async function readTextModel(source: Source, path: string, original?: HubFiles): Promise<TextModel> {
   const { files, config, report } = source;
-  const beside = (name: string): string => findBeside(files, weights.graph, name);
+  const beside = (name: string): string => findBeside(files, path, name);
   const tokenizerFiles = new Map(
     ["tokenizer.json", "tokenizer_config.json"].map((name) => [name, beside(name)]),
   );
@@ -68,7 +64,7 @@ export async function readTextModel(
   if (original && settings.pooling.length > 0)
     report.info(`taking the pooling and length of ${original.label}`);
 
-  const opened = await openGraph(files, weights);
+  const opened = await openGraph(files, path);
   return {
     ...opened,
     ...tokenInputs(source, opened.graph),

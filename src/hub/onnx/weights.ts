@@ -6,7 +6,7 @@ import { type HubFiles, isInnerPath } from "../files.ts";
 /** Paths inside a hub model. */
 export interface Weights {
   readonly graph: string;
-  /** The files in which the graph keeps tensors. Guessed from their names, until `openGraph` has read it. */
+  /** The files in which the graph keeps tensors. */
   readonly externalData: readonly string[];
 }
 
@@ -20,7 +20,7 @@ export function hasOnnx({ paths }: HubFiles): boolean {
   return paths.some((path) => path.endsWith(".onnx"));
 }
 
-export function findWeights(files: HubFiles, chosen: string | undefined): Weights {
+export function findGraph(files: HubFiles, chosen: string | undefined): string {
   const all = files.paths.filter((path) => path.endsWith(".onnx"));
   if (all.length === 0)
     throw invalid(`${files.label} has no ONNX weights. Leave out --weights and --onnx-file.`);
@@ -29,16 +29,11 @@ export function findWeights(files: HubFiles, chosen: string | undefined): Weight
     : [...USUAL_PLACES, ...(all.length === 1 ? all : [])];
   const graph = candidates.find((path) => all.includes(path));
   if (!graph) throw noSuchFile(files, chosen ?? "model.onnx", all);
-  const isData = (path: string): boolean =>
-    path.startsWith(graph) && /^[._]data(_\d+)?$/.test(path.slice(graph.length));
-  return { graph, externalData: files.paths.filter(isData) };
+  return graph;
 }
 
 /** Downloads the graph, which alone knows the names of its external data. */
-export async function openGraph(
-  files: HubFiles,
-  { graph: path }: Weights,
-): Promise<{ graph: Graph; weights: Weights }> {
+export async function openGraph(files: HubFiles, path: string): Promise<{ graph: Graph; weights: Weights }> {
   const graph = await readGraph(await files.locate(path), new AbortController().signal);
   const externalData = Array.from(graph.externalData.keys(), (location) => {
     const subject = `${quote(path)} of ${files.label} keeps weights in ${quote(location)}`;

@@ -16,8 +16,8 @@ export const CLASSIFICATION: Task = {
   detect: ({ tag, architecture }) =>
     architecture.endsWith("ForSequenceClassification") || tag === "text-classification",
 
-  async fromOnnx(source, weights) {
-    const model = await readTextModel(source, weights);
+  async fromOnnx(source, graph) {
+    const model = await readTextModel(source, graph);
     const logits = readLogits(source, model.graph);
     return ensembleOf(source, interfaceOf(logits.labels, model.maxTokens), [
       ...textSteps(model, TEXTS, logits.tensor),

@@ -19,12 +19,12 @@ export const EMBEDDING: Task = {
     if (TAGS.includes(tag)) return true;
     if (paths.includes(MODULES_FILE)) return tag !== "text-ranking" && !/Classification/.test(architecture);
     const takesText = !paths.includes("preprocessor_config.json") || paths.includes("tokenizer.json");
-    return tag === "" && takesText && !/For[A-Z]|LMHead/.test(architecture);
+    return tag === "" && takesText && !/For[A-Z]|LMHead|MTModel/.test(architecture);
   },
 
-  async fromOnnx(source, weights) {
+  async fromOnnx(source, graph) {
     const original = source.files.paths.includes(MODULES_FILE) ? undefined : await source.findOriginal();
-    const model = await readTextModel(source, weights, original);
+    const model = await readTextModel(source, graph, original);
     const { step, reads, width } = poolingStep(source, model, original);
     return ensembleOf(source, interfaceOf(width, model), [...textSteps(model, TEXTS, reads), step]);
   },

@@ -28,8 +28,8 @@ export const IMAGE_CLASSIFICATION: Task = {
     return tag === "image-classification" || hasHead || (tag === "" && isTimm(config));
   },
 
-  async fromOnnx(source, weights) {
-    const model = await readImageModel(source, weights);
+  async fromOnnx(source, graph) {
+    const model = await readImageModel(source, graph);
     const logits = readImageLogits(source, model.graph);
     const parameters = { activation: activationOf(source.config, logits.labels.length), top_k: TOP_K };
     return ensembleOf(source, INTERFACE, [

@@ -3,7 +3,6 @@ import { output } from "../folder.ts";
 import { IMAGE, isTimm } from "../image.ts";
 import { imageSteps, readImageModel } from "../onnx/image-model.ts";
 import { imagePoolingStep } from "../onnx/image-pooling.ts";
-import { findWeights } from "../onnx/weights.ts";
 import { MODULES_FILE } from "../sentence-settings.ts";
 import { imageStep } from "../transformers/image-step.ts";
 import type { Task } from "./task.ts";
@@ -30,10 +29,10 @@ export const IMAGE_EMBEDDING: Task = {
     return takesPictures && /^$|Model$|VisionModelWithProjection$|ForPreTraining$/.test(architecture);
   },
 
-  async fromOnnx(source, weights) {
+  async fromOnnx(source, graph) {
     const { files, choices } = source;
     const hasSides = !choices.onnxFile && files.paths.includes(VISION_GRAPH);
-    const model = await readImageModel(source, hasSides ? findWeights(files, VISION_GRAPH) : weights);
+    const model = await readImageModel(source, hasSides ? VISION_GRAPH : graph);
     const { step, reads, width } = imagePoolingStep(source, model.graph);
     return ensembleOf(source, interfaceOf(width), [...imageSteps(model, reads), step]);
   },

@@ -21,8 +21,8 @@ export const RERANKING: Task = {
       ? labelsOf(config).length === 1
       : tag === "text-ranking",
 
-  async fromOnnx(source, weights) {
-    const model = await readTextModel(source, weights);
+  async fromOnnx(source, graph) {
+    const model = await readTextModel(source, graph);
     const logits = readLogits(source, model.graph);
     return ensembleOf(source, interfaceOf(model.maxTokens), [
       ...textSteps(model, PAIR, logits.tensor),

@@ -10,12 +10,12 @@ import { TRANSCRIPTION } from "./transcription.ts";
 
 /** In the order in which they are asked whether a model is theirs. */
 export const TASKS: readonly Task[] = [
+  IMAGE_CLASSIFICATION,
+  IMAGE_EMBEDDING,
   EMBEDDING,
   RERANKING,
   CLASSIFICATION,
   TOKEN_CLASSIFICATION,
-  IMAGE_CLASSIFICATION,
-  IMAGE_EMBEDDING,
   TRANSCRIPTION,
   GENERATION,
 ];

@@ -1,6 +1,5 @@
 import type { JsonFields } from "../files.ts";
 import type { Models } from "../folder.ts";
-import type { Weights } from "../onnx/weights.ts";
 import type { Source } from "../source.ts";
 
 /** What a model's task is told from. */
@@ -19,6 +18,7 @@ export interface Task {
   readonly name: string;
   /** Asked only if no task before it in the table has said yes. */
   detect(clues: Clues): boolean;
-  fromOnnx?(source: Source, weights: Weights): Promise<Models>;
+  /** `graph` is the path of the ONNX file. */
+  fromOnnx?(source: Source, graph: string): Promise<Models>;
   fromSafetensors(source: Source): Promise<Models>;
 }

@@ -16,8 +16,8 @@ export const TOKEN_CLASSIFICATION: Task = {
   detect: ({ tag, architecture }) =>
     architecture.endsWith("ForTokenClassification") || tag === "token-classification",
 
-  async fromOnnx(source, weights) {
-    const model = await readTextModel(source, weights);
+  async fromOnnx(source, graph) {
+    const model = await readTextModel(source, graph);
     const logits = readLogits(source, model.graph, 3);
     return ensembleOf(source, interfaceOf(model.maxTokens), [
       ...textSteps(model, TEXTS, logits.tensor, "in windows"),

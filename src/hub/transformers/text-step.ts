@@ -2,8 +2,13 @@ import { join } from "node:path";
 import { type Step, same } from "../ensemble.ts";
 import { fieldsOf, type JsonFields, readJson } from "../files.ts";
 import { input, OPTIONAL, output, type Parameters } from "../folder.ts";
-import { maxTokensOf } from "../model-config.ts";
-import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
+import { architectureOf, maxTokensOf } from "../model-config.ts";
+import {
+  guessPooling,
+  MODULES_FILE,
+  readSentenceSettings,
+  type SentenceSettings,
+} from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
 import { refuseForeignStages } from "./stages.ts";
 import { type Checkpoint, readCheckpoint, type Script, transformersStep } from "./step.ts";
@@ -13,6 +18,7 @@ export interface TextCheckpoint extends Checkpoint {
   readonly maxTokens: number;
 }
 
+const DECODER = /ForCausalLM$|LMHeadModel$/;
 const SHARED_SCRIPTS = ["text_model.py", "tokenizing.py", "grouping.py"];
 /** Earlier releases import what a local folder's modules.json names, without asking. */
 const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
@@ -58,11 +64,7 @@ function needsOf(script: string, model: TextCheckpoint): Pick<Script, "requireme
 }
 
 /** A model of sentence-transformers pools by its own files. */
-function poolingOf({ source: { files, report } }: TextCheckpoint): Parameters {
+function poolingOf({ source: { files, config, report } }: TextCheckpoint): Parameters {
   if (files.paths.includes(MODULES_FILE)) return {};
-  report.warn(
-    `${files.label} does not say how to pool its tokens, so this takes their mean, normalised. ` +
-      "To change that, run despina pull and edit the parameters of the last step.",
-  );
-  return { pooling: "mean", normalize: true };
+  return { pooling: guessPooling(files, DECODER.test(architectureOf(config)), report), normalize: true };
 }
