@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub.constants  # type: ignore[import-not-found]
+import huggingface_hub.constants
 import torch
 import transformers
 
