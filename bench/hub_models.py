@@ -35,6 +35,8 @@ CLIENTS = 16
 ROUNDS = 3  # For each that is asked for.
 SPINNING_SECS = 0.3  # The last contender's threads go on for a moment.
 OURS, BARE, INFINITY = "Despina", "the bare loop", "Infinity"
+# It sees far more texts at once than 16 clients send, and so pads next to nothing.
+SORTING, SORTED_BATCH, SORTED_TEXTS = "a loop that sorts 256 texts", 16, 256
 NO_REPORTS = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
 # Works for that many seconds, and returns its inputs a second.
@@ -87,8 +89,8 @@ IMAGES = Load(
 
 @contextlib.contextmanager
 def library_loop(load: Load, weights: Path, inputs: list[str], scratch: Path) -> Iterator[Callable]:
-    def ask(batch_size: int, seconds: float) -> object:
-        print(json.dumps([batch_size, seconds]), file=process.stdin, flush=True)
+    def ask(batch_size: int, seconds: float, batches: int = 1) -> object:
+        print(json.dumps([batch_size, seconds, batches]), file=process.stdin, flush=True)
         line = process.stdout.readline()
         assert line, log.read_text()[-3000:]
         return json.loads(line)
@@ -160,6 +162,8 @@ def measure(load: Load, settings: Settings) -> Iterator[Row]:
             warming(seconds * 2)
         size = best_batch_size(loop, load.batch_sizes, seconds / 2)
         contenders[BARE] = functools.partial(loop, size)
+        if load is EMBEDDINGS:
+            contenders[SORTING] = functools.partial(loop, SORTED_BATCH, batches=SORTED_TEXTS // SORTED_BATCH)
         rates: dict[str, list[float]] = {name: [] for name in contenders}
         for number in range(settings.rounds * ROUNDS):
             for name in contenders if number % 2 else reversed(contenders):
@@ -170,7 +174,7 @@ def measure(load: Load, settings: Settings) -> Iterator[Row]:
 
 def ratios(load: Load, rates: dict[str, list[float]], batch_size: int) -> Iterator[Row]:
     """The host's speed drifts, so each round gives a ratio, and their median counts."""
-    for name in filter(rates.__contains__, (BARE, INFINITY)):
+    for name in filter(rates.__contains__, (BARE, SORTING, INFINITY)):
         found = sorted(ours / theirs for ours, theirs in zip(rates[OURS], rates[name], strict=True))
         title, ratio, quarter = f"{load.title} over {name}", statistics.median(found), len(found) // 4
         detail = (
