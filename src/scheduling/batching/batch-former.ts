@@ -66,12 +66,12 @@ export class BatchFormer<T extends Candidate> {
     this.#alarm.clear();
   }
 
-  isDue(): boolean {
+  isDue(skipsDelay: boolean = false): boolean {
     if (this.#stale) this.#redraft();
     if (this.#draft.length === 0) return false;
     const complete = this.#preferredCount > 0 || this.#closed !== undefined || this.#rows >= this.#enoughRows;
     const preferredCount = this.#preferredCount || this.#draft.length;
-    if (this.#maxDelayUs === 0 || (complete && preferredCount === this.#draft.length)) {
+    if (this.#maxDelayUs === 0 || skipsDelay || (complete && preferredCount === this.#draft.length)) {
       this.#dueCount = preferredCount;
       return true;
     }

@@ -41,12 +41,32 @@ test("bulk calls and others take turns, in batches of their own, and priorities 
   for (const x of [1, 2, 3, 4, 5, 6]) host.send(x, { context });
   for (const x of [11, 12, 13]) host.send(x);
   host.finishAll();
-  assert.deepEqual(host.batches.splice(0), [[1], [11, 12], [2, 3], [13], [4, 5], [6]]);
+  assert.deepEqual(host.batches.splice(0), [[1], [11, 12], [13], [2, 3], [4, 5], [6]]);
 
   for (const x of [1, 2, 3]) host.send(x, { context, priority: 1 });
   host.send(11);
   host.finishAll();
   assert.deepEqual(host.batches, [[1], [2, 3], [11]]);
+  host.assertNothingLeft();
+});
+
+test("calls that fit no batch together all pass between two bulk batches, and later ones wait", async () => {
+  const host = await start("", { max: 2 });
+  for (const x of [1, 2, 3, 4, 5]) host.send(x, { context: { bulk: true } });
+  for (const x of [11, 12, 13]) host.send(x, { shape: [2, 1] });
+  host.finish();
+  host.send(14, { shape: [2, 1] });
+  host.finishAll();
+  assert.deepEqual(host.batches, [[1], [11], [12], [13], [2, 3], [14], [4, 5]]);
+  host.assertNothingLeft();
+});
+
+test("a short batch does not wait out the delay while bulk calls wait for their turn", async () => {
+  const host = await start(LONG_DELAY, { max: 2 });
+  for (const x of [1, 2, 3, 4]) host.send(x, { context: { bulk: true } });
+  host.send(11);
+  host.finishAll();
+  assert.deepEqual(host.batches, [[1, 2], [11], [3, 4]]);
   host.assertNothingLeft();
 });
 

@@ -44,7 +44,7 @@ class QueuedCall implements RankedCandidate, Ranked<QueuedCall>, CallHolder {
   }
 }
 
-/** Joins waiting calls into batches, by priority and then by arrival. Bulk calls get every other batch. */
+/** Joins waiting calls into batches, by priority and then by arrival. Bulk calls take turns with the others. */
 export class DynamicBatcher extends StatelessScheduler {
   readonly sendsAhead = false;
   readonly #queue = new PriorityQueue<QueuedCall>();
@@ -94,13 +94,14 @@ export class DynamicBatcher extends StatelessScheduler {
   }
 
   hasBatch(): boolean {
-    return this.#former.isDue();
+    // Waiting for company would leave an instance idle while the other kind of call has work for it.
+    return this.#former.isDue(this.#queue.takesTurns);
   }
 
   takeBatch(): readonly Call[] {
     this.#meter.closed(this.#former.reason);
     const taken = this.#former.take();
-    this.#queue.bulkHasTurn = !taken[0]?.bulk;
+    this.#queue.countTurn(taken);
     const batch = taken.map(this.#release);
     this.#padder?.pad(batch);
     // Calls join as they leave the queue, so that priorities and timeouts keep their meaning.

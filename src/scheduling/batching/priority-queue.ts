@@ -22,6 +22,10 @@ class Level<T extends Ranked<T>> {
     return this.punctual.size + this.bulk.size + this.delayed.size;
   }
 
+  get hasBothKinds(): boolean {
+    return this.bulk.size > 0 && this.punctual.size > 0;
+  }
+
   laneOf(item: T): Queue<T> {
     return item.bulk ? this.bulk : this.punctual;
   }
@@ -29,13 +33,18 @@ class Level<T extends Ranked<T>> {
 
 /** Orders by level, then by arrival. A model may declare 2^64 levels, so only those in use exist. */
 export class PriorityQueue<T extends Ranked<T>> {
-  /** Where a level has both kinds, whether `inTurn` gives the bulk items or the others. */
-  bulkHasTurn = false;
   readonly #levels: Level<T>[] = [];
   #size = 0;
+  /** How many other items go before the next bulk ones. They are counted when their turn begins. */
+  #leftInTurn: number | undefined;
 
   get size(): number {
     return this.#size;
+  }
+
+  /** Whether `inTurn` leaves out items that wait for their turn. */
+  get takesTurns(): boolean {
+    return this.#levels.some((level) => level.hasBothKinds);
   }
 
   sizeAt(level: number): number {
@@ -80,12 +89,23 @@ export class PriorityQueue<T extends Ranked<T>> {
 
   /** The items that the next batch may take, in order. The two kinds of one level never share it. */
   *inTurn(): Generator<T, void, undefined> {
-    for (const { punctual, bulk, delayed } of this.#levels) {
-      const lane = bulk.size > 0 && (this.bulkHasTurn || punctual.size === 0) ? bulk : punctual;
+    for (const { punctual, bulk, delayed, hasBothKinds } of this.#levels) {
+      const lane = bulk.size > 0 && (this.#leftInTurn === 0 || punctual.size === 0) ? bulk : punctual;
       for (let node = lane.first; node; node = node.next) yield node.item;
-      if (bulk.size > 0 && punctual.size > 0) return;
+      if (hasBothKinds) return;
       for (let node = delayed.first; node; node = node.next) yield node.item;
     }
+  }
+
+  /**
+   * Call it before the batch is removed. The turn of bulk items is one batch. That of the others is as many as they
+   * need, for they may not fit together, and would then wait for a bulk batch each.
+   */
+  countTurn(batch: readonly T[]): void {
+    const [first] = batch;
+    const level = first && this.#find(first.level);
+    if (!level || first.bulk || level.bulk.size === 0) this.#leftInTurn = undefined;
+    else this.#leftInTurn = Math.max((this.#leftInTurn ?? level.punctual.size) - batch.length, 0);
   }
 
   #find(number: number): Level<T> | undefined {

@@ -45,12 +45,12 @@ test("rows run 64 at a time, end in any order, and come back in their own", () =
   );
 });
 
-test("a newcomer gets an equal share of those places at once, and only later rows are bulk", () => {
+test("a newcomer gets an equal share of those places at once, and only a large request's rows are bulk", () => {
   const ensemble = link();
-  const clients = [send(100, ensemble), send(40, ensemble)];
+  const clients = [send(100, ensemble), send(32, ensemble)];
   assert.deepEqual(
     model.open.map(({ context }) => context.bulk === true),
-    upTo(64 + 32).map((at) => at >= 32 && at < 64),
+    upTo(64 + 32).map((at) => at < 64),
   );
   while (!clients[1].ended) model.open.at(-1).respond(repository.memory.response({ Y: 0 }), true);
   assert.equal(model.open.length, 64);

@@ -14,8 +14,8 @@ const PARAMETER = OWN_PARAMETERS.splitBatches;
  * good batches, and few enough that large requests do not fill its queue.
  */
 const MAX_ROWS_UNDER_WAY = 64;
-/** A request's rows from this one on are bulk. */
-const FIRST_BULK_ROW = 32;
+/** All the rows of a request with more are bulk. Were its first ones not, a small request would wait behind those too. */
+const MAX_SMALL_ROWS = 32;
 
 /** What the split requests of one ensemble share. */
 export interface SplitHost {
@@ -93,7 +93,7 @@ export class SplitRun implements CallHolder {
     const row = new Call(
       { ...request, inputs },
       { respond },
-      index < FIRST_BULK_ROW ? context : { ...context, bulk: true },
+      this.#call.batchSize > MAX_SMALL_ROWS ? { ...context, bulk: true } : context,
     );
     this.#underWay.add(row);
     this.#host.rowsUnderWay += 1;
