@@ -24,6 +24,10 @@ class Work:
     done = False
     error: Exception | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return not self.done and self.error is None
+
 
 # Yields work and goes on once that is done, or yields None to let the others have a turn.
 # It returns the request's last response.
@@ -83,11 +87,19 @@ class JobLoop:
                     jobs = self._unpaused()
                 for job in jobs:
                     self._advance(job)
-                with self._changed:
-                    wanted = [job.work for job in self._unpaused() if job.work is not None]
-                self._step(wanted)
+                self._work()
                 if not jobs:
                     time.sleep(PAUSE_POLL_SECS)
+
+    def _work(self) -> None:
+        with self._changed:
+            # A job whose pause has just ended may hold work that was finished before it.
+            wanted = [job.work for job in self._unpaused() if job.work is not None and job.work.is_open]
+        try:
+            self._step(wanted)
+        except Exception as error:  # If this thread ended, every later request would wait for ever.
+            for work in wanted:
+                work.error = error
 
     def _wait_for_jobs(self) -> bool:
         with self._changed:
@@ -112,8 +124,11 @@ class JobLoop:
                     self._jobs.append(job)
 
     def _end(self, job: Job, response: pb_utils.InferenceResponse) -> None:
-        job.steps.close()
-        _finish(job.sender, response)
+        try:
+            job.steps.close()
+            _finish(job.sender, response)
+        except Exception as error:
+            _finish(job.sender, failure(error))
         with self._changed:
             self._jobs.remove(job)
             self._changed.notify_all()

@@ -50,9 +50,7 @@ class RowModel:
 
     def _prepare_all(self, request: pb_utils.InferenceRequest) -> list[Any]:
         stop_if_cancelled(request)
-        columns = {tensor.name(): tensor.as_numpy()[:, 0] for tensor in request.inputs()}
-        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-        return [self.prepare(row, request) for row in rows]
+        return [self.prepare(row, request) for row in rows_of(request)]
 
     def _answer(self, jobs: list[Job]) -> list[pb_utils.InferenceResponse]:
         try:
@@ -64,6 +62,11 @@ class RowModel:
         # Nothing says whose row it was, so each request runs again by itself. The traceback is gone by now, and
         # with it the failed batch's memory.
         return [response for job in jobs for response in self._answer([job])]
+
+
+def rows_of(request: pb_utils.InferenceRequest) -> list[Row]:
+    columns = {tensor.name(): tensor.as_numpy()[:, 0] for tensor in request.inputs()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def stop_if_cancelled(request: pb_utils.InferenceRequest) -> None:

@@ -10,7 +10,7 @@ import triton_python_backend_utils as pb_utils
 from audio_file import AudioReader
 from checkpoint import Checkpoint
 from job_loop import JobLoop, Steps, limit_in
-from rows import BadInput, Row, text_in
+from rows import BadInput, Row, rows_of, text_in
 from speech_ctc import Ctc
 from speech_whisper import Whisper
 from transcript import Recording, Transcript
@@ -37,9 +37,7 @@ class TritonPythonModel:
         self.jobs.close()
 
     def _prepare(self, request: pb_utils.InferenceRequest) -> Steps:
-        columns = {tensor.name(): tensor.as_numpy()[:, 0] for tensor in request.inputs()}
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return self._transcribe([self._recording(row) for row in rows])
+        return self._transcribe([self._recording(row) for row in rows_of(request)])
 
     def _recording(self, row: Row) -> Recording:
         file = file_in(row, "audio")
