@@ -2,6 +2,8 @@
 import { fieldsOf, type JsonFields } from "./files.ts";
 import type { SentenceSettings } from "./sentence-settings.ts";
 
+/** Of a text that is read in windows: about 40 of BERT's. */
+export const MAX_TEXT_TOKENS = 16_384;
 const DEFAULT_MAX_TOKENS = 512;
 /** Tokenizers without a limit give 1e30. */
 const NO_LIMIT = 1e6;
@@ -10,6 +12,15 @@ const OFFSET_POSITIONS = /roberta|camembert|mpnet/;
 
 export function architectureOf(config: JsonFields): string {
   return String([config.architectures ?? ""].flat()[0] ?? "");
+}
+
+export function isDecoder(config: JsonFields): boolean {
+  return /ForCausalLM$|LMHeadModel$/.test(architectureOf(config));
+}
+
+/** Whether its head gives one score for a text or a pair, as that of a reranker does. */
+export function givesOneScore(config: JsonFields): boolean {
+  return architectureOf(config).endsWith("ForSequenceClassification") && labelsOf(config).length === 1;
 }
 
 /** The elements of a token's vector, under any of its names. */

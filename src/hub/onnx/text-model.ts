@@ -4,7 +4,7 @@ import { OWN_PARAMETERS, prefixOf } from "../../config/own-parameters.ts";
 import { type Step, same, type Wires } from "../ensemble.ts";
 import { type HubFiles, readJson } from "../files.ts";
 import { input, lines, OPTIONAL, output, parameterLines } from "../folder.ts";
-import { maxTokensOf } from "../model-config.ts";
+import { MAX_TEXT_TOKENS, maxTokensOf } from "../model-config.ts";
 import { readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
 import { dimsOf, graphStep, templates, typescriptConfig } from "./steps.ts";
@@ -37,8 +37,6 @@ const TOKENIZER_MODULES = [
   "vocabulary",
   "windows",
 ];
-/** About 40 windows of BERT. */
-const MAX_TEXT_TOKENS = 16_384;
 /** Attention's memory grows with the batch, and with the square of its length. */
 const MAX_BATCH_SIZE = 32;
 const MAX_TOKENS_IN_BATCH = 8192;

@@ -1,7 +1,7 @@
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { input, OPTIONAL, output } from "../folder.ts";
-import { tokenWidthOf } from "../model-config.ts";
+import { givesOneScore, tokenWidthOf } from "../model-config.ts";
 import { poolingStep } from "../onnx/pooling.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
 import { embeddingWidthOf, MODULES_FILE, type SentenceSettings } from "../sentence-settings.ts";
@@ -15,8 +15,9 @@ const TAGS = ["feature-extraction", "sentence-similarity"];
 export const EMBEDDING: Task = {
   name: "embedding",
 
-  detect({ paths, tag, architecture }) {
-    if (TAGS.includes(tag)) return true;
+  detect({ paths, tag, architecture, config }) {
+    // Rerankers such as BAAI/bge-reranker-large have these tags too.
+    if (TAGS.includes(tag)) return paths.includes(MODULES_FILE) || !givesOneScore(config);
     if (paths.includes(MODULES_FILE)) return tag !== "text-ranking" && !/Classification/.test(architecture);
     const takesText = !paths.includes("preprocessor_config.json") || paths.includes("tokenizer.json");
     return tag === "" && takesText && !/For[A-Z]|LMHead|MTModel/.test(architecture);

@@ -2,7 +2,7 @@ import { invalid } from "../../base/status.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { fieldsOf } from "../files.ts";
 import { input, output } from "../folder.ts";
-import { activationOf, labelsOf } from "../model-config.ts";
+import { activationOf, givesOneScore, isDecoder, labelsOf } from "../model-config.ts";
 import { readLogits, scoringStep } from "../onnx/scoring.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
 import type { SentenceSettings } from "../sentence-settings.ts";
@@ -17,9 +17,7 @@ export const RERANKING: Task = {
   name: "reranking",
 
   detect: ({ tag, architecture, config }) =>
-    architecture.endsWith("ForSequenceClassification")
-      ? labelsOf(config).length === 1
-      : tag === "text-ranking",
+    architecture.endsWith("ForSequenceClassification") ? givesOneScore(config) : tag === "text-ranking",
 
   async fromOnnx(source, graph) {
     const model = await readTextModel(source, graph);
@@ -31,6 +29,12 @@ export const RERANKING: Task = {
   },
 
   async fromSafetensors(source) {
+    if (isDecoder(source.config)) {
+      throw invalid(
+        `${source.files.label} ranks by generating a word, and Despina's rerankers need a head that gives a score. ` +
+          "Serve a conversion of it to sequence classification, or serve it from a Python model.",
+      );
+    }
     const model = await readTextCheckpoint(source);
     const step = textStep(model, {
       script: "classification.py",

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { type Step, same } from "../ensemble.ts";
 import { fieldsOf, type JsonFields, readJson } from "../files.ts";
 import { input, OPTIONAL, output, type Parameters } from "../folder.ts";
-import { architectureOf, maxTokensOf } from "../model-config.ts";
+import { isDecoder, MAX_TEXT_TOKENS, maxTokensOf } from "../model-config.ts";
 import {
   guessPooling,
   MODULES_FILE,
@@ -18,12 +18,9 @@ export interface TextCheckpoint extends Checkpoint {
   readonly maxTokens: number;
 }
 
-const DECODER = /ForCausalLM$|LMHeadModel$/;
 const SHARED_SCRIPTS = ["text_model.py", "tokenizing.py", "grouping.py"];
 /** Earlier releases import what a local folder's modules.json names, without asking. */
 const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
-/** About 40 windows of BERT. Other requests wait for them. */
-const MAX_TEXT_TOKENS = 16_384;
 
 export async function readTextCheckpoint(source: Source): Promise<TextCheckpoint> {
   const { files } = source;
@@ -66,5 +63,5 @@ function needsOf(script: string, model: TextCheckpoint): Pick<Script, "requireme
 /** A model of sentence-transformers pools by its own files. */
 function poolingOf({ source: { files, config, report } }: TextCheckpoint): Parameters {
   if (files.paths.includes(MODULES_FILE)) return {};
-  return { pooling: guessPooling(files, DECODER.test(architectureOf(config)), report), normalize: true };
+  return { pooling: guessPooling(files, isDecoder(config), report), normalize: true };
 }
