@@ -6,11 +6,10 @@ import json
 import os
 from pathlib import Path
 
-from programs import Daemon
-
 from kit.rest import get, ok
 from kit.server import HOST, free_ports
 from kit.waiting import until
+from programs import Daemon
 
 PROTOCOLS = ("http", "grpc")
 # `request` balances each request, as an ingress does, and `connection` each connection, as a Service does.

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import yaml
-from programs import Daemon, run
 
 from kit.server import CHECKOUT, SERVER_CMD, free_ports
+from programs import Daemon, run
 
 CHART = CHECKOUT / "deploy/chart"
 LEAST_VALUES = {"image": {"repository": "despina"}, "models": {"repository": "/models"}}

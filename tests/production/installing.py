@@ -9,10 +9,9 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
-from programs import run
-
 from kit.rest import ok, post
 from kit.server import CHECKOUT, HOST
+from programs import run
 
 ZERO = "...##... ..####.. ..#..#.. .##..##. .##..##. ..#..#.. ..####.. ...##..."
 

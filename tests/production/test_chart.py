@@ -8,7 +8,6 @@ import grpc
 import pytest
 import requests
 import yaml
-from programs import Daemon, run, self_signed
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from chart import CHART, Pod, any_ports, helm, pod_of, render
@@ -16,6 +15,7 @@ from kit.models import addsub
 from kit.rest import LEFT, RIGHT, get, ok, outputs, post
 from kit.server import CHECKOUT, HOST, free_ports
 from kit.waiting import PATIENCE
+from programs import Daemon, run, self_signed
 
 SECRETS = {
     "keys": {"inferenceSecretName": "users", "adminSecretName": "admins"},

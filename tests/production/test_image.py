@@ -15,7 +15,6 @@ import tritonclient.grpc as grpcclient
 import yaml
 from image import Builder, as_user
 from installing import assert_serves_examples, copy_examples, copy_sources, user_environment
-from programs import Daemon, run
 
 from chart import any_ports
 from kit.models import COPY_CONFIG, model_source
@@ -23,6 +22,7 @@ from kit.repository import write_model
 from kit.rest import X, infer, outputs
 from kit.server import CHECKOUT, HOST
 from kit.waiting import PATIENCE, until
+from programs import Daemon, run
 
 ORPHAN = """
     import subprocess

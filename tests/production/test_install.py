@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 from installing import assert_serves_examples, copy_examples, copy_sources, user_environment
-from programs import run
 
 from kit.server import CHECKOUT, Server
+from programs import run
 
 
 @pytest.fixture(scope="module")
