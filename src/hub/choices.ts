@@ -1,3 +1,15 @@
+/** Those of tasks/table.ts, for the command line, which must not load every task at each start. */
+export const TASK_NAMES = [
+  "image-classification",
+  "image-embedding",
+  "embedding",
+  "reranking",
+  "classification",
+  "token-classification",
+  "transcription",
+  "generation",
+] as const;
+
 export const WEIGHT_FORMATS = ["onnx", "safetensors"] as const;
 
 /** What the user has decided about a pipeline. The model's files decide the rest. */

@@ -1,5 +1,4 @@
-import { type Choices, WEIGHT_FORMATS } from "../../hub/choices.ts";
-import { TASKS } from "../../hub/tasks/table.ts";
+import { type Choices, TASK_NAMES, WEIGHT_FORMATS } from "../../hub/choices.ts";
 import { topic, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { choice, expected, nonEmpty, presence, type ValueType } from "../values.ts";
@@ -24,13 +23,7 @@ const OURS = { ours: true } as const;
 
 export const CHOICE_FLAGS = {
   name: works("name", modelName, undefined, "What to call a lone file or a hub model.", OURS),
-  task: works(
-    "task",
-    choice(...TASKS.map(({ name }) => name)),
-    undefined,
-    "What a hub model does, if its files mislead.",
-    OURS,
-  ),
+  task: works("task", choice(...TASK_NAMES), undefined, "What a hub model does, if its files mislead.", OURS),
   format: works(
     "weights",
     choice(...WEIGHT_FORMATS),

@@ -1,4 +1,5 @@
-import { Busboy, type BusboyInstance } from "@fastify/busboy";
+import { createRequire } from "node:module";
+import type { BusboyInstance } from "@fastify/busboy";
 import { invalid, messageOf, type StatusError } from "../../base/status.ts";
 import { Pace, type Steps } from "../../base/steps.ts";
 import { type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
@@ -63,6 +64,8 @@ export function* readForm({ headers }: Exchange, body: Payload): Steps<FormPart[
 
 function parserFor(type: string): BusboyInstance {
   if (type.length > MAX_TYPE_CHARACTERS) throw malformed("its boundary is too long");
+  // Not imported: most servers never see a form, and it would add to every start.
+  const { Busboy }: typeof import("@fastify/busboy") = createRequire(import.meta.url)("@fastify/busboy");
   try {
     return new Busboy({
       headers: { "content-type": type },
