@@ -106,6 +106,7 @@ export class HubClient implements AsyncDisposable {
     if (error instanceof StatusError) return error;
     let cause = error;
     while (cause instanceof Error && cause.cause instanceof Error) cause = cause.cause;
+    if (cause instanceof StatusError) return cause;
     const reason = messageOf(cause) || messageOf(error);
     return unavailable(
       `cannot reach ${this.#origin}: ${reason}. Check the network, and ${this.#connection.settings}.`,

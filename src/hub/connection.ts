@@ -4,7 +4,8 @@ import { invalid } from "../base/status.ts";
 /** Sends requests through the proxy that the environment names, which Node.js's own `fetch` does not. */
 export class Connection implements AsyncDisposable {
   readonly #env: NodeJS.ProcessEnv;
-  #agent: Dispatcher | undefined;
+  /** By the variable that names its proxy. */
+  readonly #agents = new Map<string, Dispatcher>();
 
   constructor(env: NodeJS.ProcessEnv) {
     this.#env = env;
@@ -13,13 +14,22 @@ export class Connection implements AsyncDisposable {
   async get(url: string, headers: Record<string, string>, signal: AbortSignal): Promise<Response> {
     const { EnvHttpProxyAgent, fetch } = await import("undici");
     const env = this.#env;
-    this.#agent ??= new EnvHttpProxyAgent({
-      httpProxy: proxyOf("HTTP_PROXY", env),
-      httpsProxy: proxyOf("HTTPS_PROXY", env),
-      noProxy: env.no_proxy || env.NO_PROXY || "",
-      proxyTunnel: false, // For http:// only. Most proxies allow a tunnel to port 443 alone.
-    });
-    return (await fetch(url, { headers, signal, dispatcher: this.#agent })) as unknown as Response;
+    // An agent for each scheme, and chosen for each redirect: one for both would send https:// through HTTP_PROXY.
+    const dispatch: Dispatcher["dispatch"] = (request, handler) => {
+      const name = String(request.origin).startsWith("https:") ? "HTTPS_PROXY" : "HTTP_PROXY";
+      const agent =
+        this.#agents.get(name) ??
+        new EnvHttpProxyAgent({
+          httpProxy: proxyOf(name, env),
+          httpsProxy: "",
+          noProxy: env.no_proxy || env.NO_PROXY || "",
+          proxyTunnel: false, // For http:// only. Most proxies allow a tunnel to port 443 alone.
+        });
+      this.#agents.set(name, agent);
+      return agent.dispatch(request, handler);
+    };
+    const dispatcher = { dispatch } as Dispatcher;
+    return (await fetch(url, { headers, signal, dispatcher })) as unknown as Response;
   }
 
   /** The variables that a failure to connect may be due to. */
@@ -29,7 +39,7 @@ export class Connection implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.#agent?.destroy();
+    await Promise.all([...this.#agents.values()].map((agent) => agent.destroy()));
   }
 }
 

@@ -81,6 +81,17 @@ def test_requests_go_through_the_proxy(hub, pull):
     assert "403" in output and "HTTPS_PROXY" in output and "secret" not in output
 
 
+def test_a_proxy_is_only_for_its_own_scheme(hub, pull):
+    assert pull.weights(HTTPS_PROXY=f"socks5://{HOST}:{hub.server_port}") == FILES[WEIGHTS]
+    with Hub() as gone:
+        pass
+    secure = gone.url.replace("http", "https")
+    output = pull.refusal("hf:acme/other", HF_ENDPOINT=secure, HTTP_PROXY=hub.url)
+    assert f"ECONNREFUSED {HOST}:{gone.server_port}" in output
+    output = pull.refusal("hf:acme/other", HTTP_PROXY=f"socks5://{HOST}:{hub.server_port}")
+    assert "error: HTTP_PROXY must be the address of an HTTP proxy" in output
+
+
 def test_the_library_s_files_are_checked_and_used_and_never_changed(hub, pull, tmp_path):
     files = {f"tiny-{quant}.gguf": quant.encode() * 1000 for quant in ("Q4_K_M", "Q8_0")}
     hub.publish("acme/tiny", files)
