@@ -56,6 +56,7 @@ def test_a_superseded_commit_goes_once_its_server_has_even_by_a_kill(hub, pull, 
         lock.rename(tmp_path / "lock")
         assert names(cache(pull, "prune")["in_use"]) == [label(hub.commit)]
         (tmp_path / "lock").rename(lock)
+    assert "is shared with" in finish(start("cache", "prune", "--dry-run", env=pull.env))
     pruned = cache(pull, "prune")
     # The files that did not change are shared with the newer commit.
     assert (names(pruned["removed"]), pruned["freed_bytes"]) == ([label(hub.commit)], len(FILES[WEIGHTS]))

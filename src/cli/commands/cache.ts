@@ -45,9 +45,12 @@ function prunedText({ removed, inUse, failed }: Pruned, isDryRun: boolean): stri
     ...failed.map(({ entry, reason }) => `Could not remove ${label(entry)}: ${reason}`),
   ];
   if (lines.length === 0) return "Nothing to remove. To remove more, give a name, --older-than or --all.";
-  return [...lines, `${isDryRun ? "Would free" : "Freed"} ${sizeText(usageOf(removed).ownBytes)}.`].join(
-    "\n",
-  );
+  const { bytes, ownBytes } = usageOf(removed);
+  const rest =
+    bytes > ownBytes
+      ? ` The other ${sizeText(bytes - ownBytes)} is shared with an installer's cache, another commit or a pulled model.`
+      : "";
+  return [...lines, `${isDryRun ? "Would free" : "Freed"} ${sizeText(ownBytes)}.${rest}`].join("\n");
 }
 
 function listJson(entries: readonly SurveyedEntry[]): string {
