@@ -41,6 +41,8 @@ export interface Service {
   servingModels(): ModelDescription[];
   /** If so, which models serve depends on the latest requests. */
   loadsOnDemand(): boolean;
+  /** If so, its first models are still loading, and more may serve in a moment. */
+  isStarting(): boolean;
   /** Throws if the model neither serves nor would be loaded on demand. */
   checkExists(name: string, version: string): void;
   /** Of every model if the name is "". */

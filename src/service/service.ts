@@ -52,6 +52,7 @@ export class ModelService implements Service {
   readonly #lifecycle: Lifecycle;
   readonly #options: ServiceOptions;
   #started = false;
+  #leaving = false;
 
   constructor(parts: AdmissionParts, logging: LogSettingsService, options: ServiceOptions) {
     this.admission = new Admission(parts);
@@ -71,7 +72,7 @@ export class ModelService implements Service {
 
   /** Readiness drops, and requests are still served. */
   markLeaving(): void {
-    this.#started = false;
+    this.#leaving = true;
   }
 
   isLive(): boolean {
@@ -79,7 +80,7 @@ export class ModelService implements Service {
   }
 
   async isReady(): Promise<boolean> {
-    if (!this.#started || this.admission.closed) return false;
+    if (!this.#started || this.#leaving || this.admission.closed) return false;
     return !this.#options.strictReadiness || this.#lifecycle.allReady();
   }
 
@@ -129,6 +130,10 @@ export class ModelService implements Service {
 
   loadsOnDemand(): boolean {
     return this.#lifecycle.onDemand !== undefined;
+  }
+
+  isStarting(): boolean {
+    return !this.#started;
   }
 
   checkExists(name: string, version: string): void {

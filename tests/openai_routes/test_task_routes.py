@@ -9,8 +9,11 @@ import requests
 from openai_models import client_of
 
 from kit.command import run_printed_curl, serving
-from kit.server import running
+from kit.models import model_source
+from kit.repository import write_model
+from kit.server import Server, running
 from kit.task_models import classifiers, listener, ranker, reader, viewer
+from kit.waiting import until
 
 FILE = b"\xff\xd8\x00\r\n"
 DOCUMENTS = ["a ring", "é and moon moon", "moon"]
@@ -201,6 +204,22 @@ def test_on_demand_a_name_loads_its_model_and_nothing_is_guessed(repository, ser
     assert len(post(server, "/models/ranker/tokenize", inputs="a")[0]) == 2
     assert client_of(server).audio.transcriptions.create(model="listener", file=FILE).text == FILE.hex()
     assert "loads its models on demand" in send(server, "/rerank", query="a", texts=["a"]).json()["error"]
+
+
+def test_no_model_is_chosen_until_the_first_ones_have_loaded(repository, tmp_path):
+    reader(repository)
+    gate = tmp_path / "gate"
+    wait = f"import os\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.01)"
+    config = (repository / "reader/config.pbtxt").read_text()
+    write_model(repository, "rival", config, model_source("pass", wait))
+    with Server(repository) as server:
+        server.wait("live")
+        until(lambda: send(server, "/models/reader/embed", inputs="a").ok)
+        assert send(server, "/embed", inputs="a").status_code == 503
+        gate.touch()
+        assert "'reader', 'rival'" in send(server.wait(), "/embed", inputs="a").json()["error"]
+        answer = send(server, "/rerank", query="a", texts=["a"])
+        assert answer.status_code == 404 and "from 'query' and 'text' to 'score'" in answer.json()["error"]
 
 
 @pytest.mark.parametrize(

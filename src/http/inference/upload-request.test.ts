@@ -53,6 +53,16 @@ test("repeated files are a batch, a lone field holds for each row, and other fie
   }
 });
 
+test("a form's `parameters` is an object, as in JSON", async (t) => {
+  const { form, reached } = await serve(t);
+  const send = (json) => form(Object.entries({ image: JPEG, parameters: json }));
+  const { inputs, parameters } = await reached(send('{"k": 3, "zip": "1234", "note": "a"}'));
+  assert.deepEqual(Object.fromEntries(parameters), { k: 3n, zip: "1234" });
+  assert.deepEqual(inputs.map(({ name }) => name).sort(), ["image", "note"]);
+  assert.match(await refusal(send("fast")), /^400 .*'parameters' as an object/);
+  assert.match(await refusal(form([["image", JPEG]], "/")), /^400 .*--data-binary.*generate/);
+});
+
 test("a file that is full of near boundaries arrives unchanged", async (t) => {
   const { post, reached } = await serve(t);
   const file = Buffer.from(

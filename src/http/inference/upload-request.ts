@@ -10,7 +10,7 @@ import { joined } from "../../tensor/json/text.ts";
 import { copyInto, type Payload, payloadOf, piecesOf } from "../../tensor/payload.ts";
 import { showShape } from "../../tensor/tensor.ts";
 import type { FormPart } from "../transport/form.ts";
-import { namesOf, readTensor } from "./generate-request.ts";
+import { namesOf, readGenerateRequest, readTensor } from "./generate-request.ts";
 import { ALL_OUTPUTS, type ParsedBody } from "./infer-request.ts";
 import { withLength } from "./raw-request.ts";
 import { fitShape } from "./shapes.ts";
@@ -47,12 +47,18 @@ export function* formRequest(
   allocator: Allocator,
 ): Steps<ParsedBody> {
   let id = "";
+  const inputs: ClientInput[] = [];
   const values = new Map<TensorSpec, Payload[]>();
   const parameters = new Map<string, ParameterValue>();
   for (const { name, isFile, data } of parts) {
     const input = model.inputs.get(name);
     if (input) {
       values.set(input, [...(values.get(input) ?? []), data]);
+    } else if (name === "parameters") {
+      const json = payloadOf([Buffer.from('{"parameters":'), ...piecesOf(data), Buffer.from("}")]);
+      const given = yield* readGenerateRequest(new JsonReader(yield* joined(json)), model.inputs, allocator);
+      inputs.push(...given.inputs);
+      for (const [key, value] of given.parameters) parameters.set(key, value);
     } else if (isFile || parameters.has(name)) {
       throw invalid(
         `${quote(name)} is ${isFile ? "a file" : "repeated"}, so it cannot be a parameter. ` +
@@ -65,7 +71,6 @@ export function* formRequest(
     }
   }
 
-  const inputs: ClientInput[] = [];
   for (const [spec, items] of values) {
     inputs.push(
       spec.datatype === "BYTES" ? bytesInput(spec, items) : yield* numericInput(spec, items, allocator),

@@ -7,7 +7,14 @@ import { callForRows, checkSettings, MAX_ROWS } from "../tasks/calls.ts";
 import { type Convention, EMBEDS, EMBEDS_IMAGES } from "../tasks/conventions.ts";
 import { RowGatherer, type Rows, TOKEN_COUNT } from "../tasks/rows.ts";
 import { namedPrompt, truncation } from "../tasks/text-settings.ts";
-import { mayBeFile, sized, type VectorFormat, vectorFormat, writeVector } from "../tasks/vectors.ts";
+import {
+  mayBeFile,
+  sizeCheck,
+  sized,
+  type VectorFormat,
+  vectorFormat,
+  writeVector,
+} from "../tasks/vectors.ts";
 import { type Exchange, JSON_TYPE } from "../transport/exchange.ts";
 import type { Served, ServedModels } from "./served-model.ts";
 import { submitToVllm, VLLM_EMBEDS } from "./vllm-embeddings.ts";
@@ -35,13 +42,14 @@ function start(served: Served, fields: Fields): void {
   fields.string("user");
   fields.finish();
 
+  const check = sizeCheck(format, model);
   const answer = (rows: Rows): Steps<void> => send(served, rows, format);
   if (served.convention !== VLLM_EMBEDS) {
-    callForRows(served, { items, settings, outputs: ["embedding", TOKEN_COUNT] }, answer);
+    callForRows(served, { items, settings, outputs: ["embedding", TOKEN_COUNT], check }, answer);
     return;
   }
   checkSettings(model, settings);
-  const gatherer = new RowGatherer(served, items.length, answer);
+  const gatherer = new RowGatherer(served, items.length, answer, check);
   for (const [index, text] of items.entries())
     if (exchange.open) submitToVllm(model, submit, text, gatherer.responderFor([index]));
 }
@@ -51,7 +59,7 @@ function* send({ exchange, model }: Served, rows: Rows, format: VectorFormat): S
   writer.text('{"object":"list","data":[');
   for (let index = 0; index < rows.count; index++) {
     writer.text(`${index > 0 ? "," : ""}{"object":"embedding","index":${index},"embedding":`);
-    yield* writeVector(writer, sized(rows.floats("embedding", index), format, model), format);
+    yield* writeVector(writer, sized(rows.floats("embedding", index), format), format);
     writer.ascii("}");
   }
   const tokens = rows.tokens ?? 0; // OpenAI's schema requires `usage` here, and typed clients insist.

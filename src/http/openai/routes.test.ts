@@ -77,6 +77,15 @@ test("when the queue refuses some texts, those that it took are cancelled", asyn
   await until(() => service.calls[0].cancelled);
 });
 
+test("a vector that cannot have the wanted size ends the request at the first answer", async (t) => {
+  const { service, post } = await serve(t, EMBEDDER);
+  const answer = post("/v1/embeddings", { model: "m", input: ["a", "b", "c"], dimensions: 2 });
+  const outputs = [{ name: "embedding", datatype: "FP32", shape: [2, 1], data: Buffer.alloc(8) }];
+  (await service.call()).respond({ outputs });
+  assert.equal((await (await answer).json()).error.param, "dimensions");
+  await until(() => service.calls[1].cancelled);
+});
+
 test("a path or a method that /v1 lacks is refused in OpenAI's shape", async (t) => {
   const { get, post } = await start(t);
   for (const [answer, status] of [

@@ -1,4 +1,4 @@
-import { quote, StatusError } from "../../base/status.ts";
+import { quote, StatusError, unavailable } from "../../base/status.ts";
 import { isEnsemble, stepModels } from "../../config/tensor-specs.ts";
 import { NO_PARAMETERS, type Responder } from "../../contract/inference.ts";
 import type { ModelDescription, Service } from "../../service/api.ts";
@@ -122,12 +122,20 @@ export class ServedModels {
     if (this.#service.loadsOnDemand()) {
       throw new FieldError("model", `is required, since this server loads its models on demand.${remedy}`);
     }
+    if (this.#service.isStarting()) {
+      throw unavailable(
+        "the server is still loading its models, so it cannot tell which is meant. Retry later.",
+      );
+    }
     const serving = this.#service.servingModels();
     const fitting = serving.filter((model) => this.#match(model, conventions));
     const publicOnes = withoutStepsOf(serving, fitting);
     const [first, ...rivals] = publicOnes.length > 0 ? publicOnes : withoutStepsOf(fitting, fitting);
     if (!first) {
-      const needs = conventions.map(({ input, output }) => `from ${quote(input)} to ${quote(output)}`);
+      const needs = conventions.map(
+        ({ input, secondInput, output }) =>
+          `from ${secondInput ? `${quote(secondInput)} and ` : ""}${quote(input)} to ${quote(output)}`,
+      );
       throw new StatusError(
         "NOT_FOUND",
         `no ready model can ${purposes}. Load one that goes ${needs.join(", or ")}.`,

@@ -10,7 +10,7 @@ import { packStrings } from "../../tensor/strings.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 import { withLength } from "../inference/raw-request.ts";
 import type { Served } from "../openai/served-model.ts";
-import { RowGatherer, Rows, type UseRows } from "./rows.ts";
+import { type CheckRow, RowGatherer, Rows, type UseRows } from "./rows.ts";
 
 /** OpenAI's limit for embeddings, which holds on all these routes. */
 export const MAX_ROWS = 2048;
@@ -35,6 +35,7 @@ export interface RowRequest {
   readonly settings?: readonly Setting[];
   /** Those that the model lacks are left out. */
   readonly outputs: readonly string[];
+  readonly check?: CheckRow;
 }
 
 /** Runs the model on the rows, in as few calls as suit it. */
@@ -75,7 +76,7 @@ export function callForRows(served: Served, request: RowRequest, use: UseRows): 
     ];
     return { indices, inputs };
   });
-  const gatherer = new RowGatherer(served, texts.length, use);
+  const gatherer = new RowGatherer(served, texts.length, use, request.check);
   // All in one step, so that neither a reload nor a shutdown can come between the rows of one request.
   for (const { indices, inputs } of calls) {
     if (exchange.open) submit("", inputs, outputs, gatherer.responderFor(indices));

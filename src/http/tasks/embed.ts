@@ -8,7 +8,7 @@ import { sendList } from "./answer.ts";
 import { callForRows, MAX_ROWS } from "./calls.ts";
 import { shortest } from "./rows.ts";
 import { namedPrompt, truncation } from "./text-settings.ts";
-import { dot, normalized, sized, vectorFormat, writeVector } from "./vectors.ts";
+import { dot, normalized, sizeCheck, sized, vectorFormat, writeVector } from "./vectors.ts";
 
 const OUTPUTS = ["embedding"];
 
@@ -19,10 +19,11 @@ export function embed(served: Served, fields: Fields, file?: Payload): void {
   const normalizes = fields.boolean("normalize") ?? true;
   const settings = [truncation(fields), namedPrompt(fields, model)];
   fields.finish();
-  callForRows(served, { items, settings, outputs: OUTPUTS }, function* (rows) {
+  const check = sizeCheck(format, model);
+  callForRows(served, { items, settings, outputs: OUTPUTS, check }, function* (rows) {
     const writer = new JsonWriter();
     for (let row = 0; row < rows.count; row++) {
-      const vector = sized(rows.floats("embedding", row), format, model);
+      const vector = sized(rows.floats("embedding", row), format);
       writer.ascii(row === 0 ? "[" : ",");
       yield* writeVector(writer, normalizes ? normalized(vector) : vector, format);
     }

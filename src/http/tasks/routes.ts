@@ -1,3 +1,4 @@
+import { invalid } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import type { Service } from "../../service/api.ts";
 import { Fields } from "../../tensor/json/fields.ts";
@@ -42,6 +43,11 @@ export function taskRoutes(service: Service, models: ServedModels): Route[] {
 
   function* anyTask(exchange: Exchange, params: PathParams, body: Payload): Steps<void> {
     const kind = bodyKind(exchange, body);
+    if (kind === "form") {
+      throw invalid(
+        "this route takes JSON, or one file as the body (curl --data-binary @FILE). A form goes to /v2/models/NAME/generate.",
+      );
+    }
     const file = kind === "file" ? body : undefined;
     const fields = file ? new Fields(new Map(), "") : yield* fieldsOf(body);
     const id = idOf(params, fields);

@@ -108,18 +108,22 @@ export function shortest(value: number): number {
 }
 
 export type UseRows = (rows: Rows) => Steps<void>;
+/** Sees each row as its call ends. What it throws spares the model the other calls. */
+export type CheckRow = (rows: Rows, row: number) => void;
 
 /** Gathers the responses of a request's calls, and passes them on when the last has ended. One failure ends them all. */
 export class RowGatherer {
   readonly #served: Served;
   readonly #rows: Rows;
   readonly #use: UseRows;
+  readonly #check: CheckRow | undefined;
   #ended = 0;
 
-  constructor(served: Served, count: number, use: UseRows) {
+  constructor(served: Served, count: number, use: UseRows, check?: CheckRow) {
     this.#served = served;
     this.#rows = new Rows(served.model.name, count);
     this.#use = use;
+    this.#check = check;
   }
 
   /** For the call that has the rows at these indices. */
@@ -134,6 +138,7 @@ export class RowGatherer {
       if (response?.error) throw response.error;
       if (response) this.#keep(indices, response.outputs);
       if (!final) return;
+      for (const row of indices) this.#check?.(this.#rows, row);
       this.#ended += indices.length;
       if (this.#ended === this.#rows.count) exchange.run(this.#use(this.#rows));
     } catch (thrown) {

@@ -6,6 +6,7 @@ import type { ModelDescription } from "../../service/api.ts";
 import { FieldError, type Fields } from "../../tensor/json/fields.ts";
 import { writeElements } from "../../tensor/json/write-tensor.ts";
 import type { JsonWriter } from "../../tensor/json/writer.ts";
+import type { CheckRow } from "./rows.ts";
 
 export interface VectorFormat {
   readonly base64: boolean;
@@ -24,21 +25,22 @@ export function vectorFormat(fields: Fields): VectorFormat {
 }
 
 /** Only a model that was trained for it gives a vector whose start is a vector too. */
-export function sized(
-  vector: Float32Array,
-  { dimensions = vector.length }: VectorFormat,
-  model: ModelDescription,
-): Float32Array {
-  const size = vector.length;
-  if (dimensions === size) return vector;
-  if (dimensions < size && booleanParameter(model.config, OWN_PARAMETERS.matryoshka)) {
-    return normalized(vector.subarray(0, dimensions));
-  }
-  const remedy = "If it was trained to be shortened, set its parameter 'despina.matryoshka' to \"true\".";
-  throw new FieldError(
-    "dimensions",
-    `is ${dimensions}, but the vectors of model ${quote(model.name)} have ${size}. ${dimensions < size ? remedy : "Leave it out."}`,
-  );
+export function sizeCheck({ dimensions }: VectorFormat, model: ModelDescription): CheckRow {
+  const mayShorten = booleanParameter(model.config, OWN_PARAMETERS.matryoshka);
+  return (rows, row) => {
+    const size = rows.floats("embedding", row).length;
+    if (dimensions === undefined || dimensions === size || (dimensions < size && mayShorten)) return;
+    const remedy = "If it was trained to be shortened, set its parameter 'despina.matryoshka' to \"true\".";
+    throw new FieldError(
+      "dimensions",
+      `is ${dimensions}, but the vectors of model ${quote(model.name)} have ${size}. ${dimensions < size ? remedy : "Leave it out."}`,
+    );
+  };
+}
+
+/** Of a vector that has passed `sizeCheck`. */
+export function sized(vector: Float32Array, { dimensions = vector.length }: VectorFormat): Float32Array {
+  return dimensions === vector.length ? vector : normalized(vector.subarray(0, dimensions));
 }
 
 /** Scaled to length 1. */
