@@ -22,6 +22,8 @@ const FILES = [
   "tests/gpu",
   "tests/kit",
 ];
+/** Large, and no test on a GPU loads them. */
+const UNUSED_PACKAGES = /^node_modules\/(@node-llama-cpp|@img|sharp|undici)\b/;
 const LAUNCHER = `#!/bin/sh
 cd "$(dirname "$0")" || exit
 PATH=$PWD/bin:$PATH PYTHONPATH=$PWD/site-packages exec python3 ${PYTEST.join(" ")} "$@"
@@ -74,7 +76,8 @@ function pack(file, pythonVersion) {
     .trim()
     .split("\n")
     .slice(1)
-    .map((path) => relative(ROOT, path));
+    .map((path) => relative(ROOT, path))
+    .filter((path) => !UNUSED_PACKAGES.test(path));
   /** @type {(path: string) => boolean} */
   const filter = (path) =>
     basename(path).startsWith("libonnxruntime")
