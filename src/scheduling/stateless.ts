@@ -1,7 +1,7 @@
 import { Queue } from "../base/queue.ts";
 import type { StatusError } from "../base/status.ts";
 import type { Call } from "../contract/call.ts";
-import type { Scheduler, SchedulerHost } from "../contract/scheduler.ts";
+import type { InstanceKey, Scheduler, SchedulerHost } from "../contract/scheduler.ts";
 import { cannotReschedule, hasStopped } from "./errors.ts";
 
 /** What schedulers share when any instance may run any call. */
@@ -52,7 +52,7 @@ export abstract class StatelessScheduler implements Scheduler {
     throw cannotReschedule(this.host);
   }
 
-  executed(): void {}
+  executed(_instance: InstanceKey, _batch: readonly Call[]): void {}
 
   addInstance(): void {}
 

@@ -5,6 +5,7 @@ import { givesOneScore, tokenWidthOf } from "../model-config.ts";
 import { poolingStep } from "../onnx/pooling.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
 import { embeddingWidthOf, MODULES_FILE, type SentenceSettings } from "../sentence-settings.ts";
+import { hasCheckpoint } from "../transformers/checkpoint.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
 import { textInterface } from "./text.ts";
@@ -16,8 +17,9 @@ export const EMBEDDING: Task = {
   name: "embedding",
 
   detect({ paths, tag, architecture, config }) {
-    // Rerankers such as BAAI/bge-reranker-large have these tags too.
-    if (TAGS.includes(tag)) return paths.includes(MODULES_FILE) || !givesOneScore(config);
+    // Rerankers such as BAAI/bge-reranker-large have these tags too. An ONNX export by itself may lack the head.
+    if (TAGS.includes(tag))
+      return paths.includes(MODULES_FILE) || !givesOneScore(config) || !hasCheckpoint({ paths });
     if (paths.includes(MODULES_FILE)) return tag !== "text-ranking" && !/Classification/.test(architecture);
     const takesText = !paths.includes("preprocessor_config.json") || paths.includes("tokenizer.json");
     return tag === "" && takesText && !/For[A-Z]|LMHead|MTModel/.test(architecture);

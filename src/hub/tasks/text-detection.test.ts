@@ -6,8 +6,9 @@ import { TASKS } from "./table.ts";
 const HEAD = "XLMRobertaForSequenceClassification";
 const ONE_LABEL = { id2label: { 0: "LABEL_0" } };
 const CASES = [
-  ["reranking", "feature-extraction", HEAD, ONE_LABEL, []],
-  ["reranking", "sentence-similarity", HEAD, ONE_LABEL, []],
+  ["reranking", "feature-extraction", HEAD, ONE_LABEL, ["model.safetensors"]],
+  ["reranking", "sentence-similarity", HEAD, ONE_LABEL, ["pytorch_model.bin"]],
+  ["embedding", "feature-extraction", HEAD, ONE_LABEL, ["model.onnx"]],
   ["embedding", "sentence-similarity", HEAD, ONE_LABEL, ["modules.json"]],
   ["embedding", "feature-extraction", HEAD, {}, []],
   ["embedding", "feature-extraction", "BertModel", ONE_LABEL, []],

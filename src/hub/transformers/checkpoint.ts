@@ -13,7 +13,7 @@ const SETTINGS = /\.(json|txt|model|jinja|spm|tiktoken|codes)$/;
 const LEFTOVER = /^(trainer_state|.*_results|requirements)\.|\.index\.json$/;
 
 /** Whether it has weights that transformers reads. */
-export function hasCheckpoint({ paths }: HubFiles): boolean {
+export function hasCheckpoint({ paths }: Pick<HubFiles, "paths">): boolean {
   return [SAFETENSORS, PICKLE].some((name) => paths.includes(name) || paths.includes(name + INDEX));
 }
 

@@ -50,6 +50,25 @@ test("bulk calls and others take turns, in batches of their own, and priorities 
   host.assertNothingLeft();
 });
 
+test("a bulk batch grows or shrinks to half a second, and starts small again after a rest", async () => {
+  const host = await start(LONG_DELAY, { max: 32, instances: 0, maxQueuedCalls: 200 });
+  const send = (count) => Array.from({ length: count }, () => host.send(1, { context: { bulk: true } }));
+  send(100);
+  const instance = host.addInstance();
+  for (const rowUs of [1000, 1000, 50_000, 2_000_000]) {
+    instance.batch[0].times = { inferUs: instance.batch.length * rowUs };
+    host.finish();
+  }
+  assert.deepEqual(
+    host.batches.map(({ length }) => length),
+    [4, 16, 32, 10, 1],
+  );
+  host.clock.advanceUs(2_000_000);
+  send(1);
+  host.finish();
+  assert.equal(host.batches.at(-1).length, 4);
+});
+
 test("calls that fit no batch together all pass between two bulk batches, and later ones wait", async () => {
   const host = await start("", { max: 2 });
   for (const x of [1, 2, 3, 4, 5]) host.send(x, { context: { bulk: true } });

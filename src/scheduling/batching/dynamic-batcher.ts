@@ -3,7 +3,7 @@ import type { QueueNode } from "../../base/queue.ts";
 import { unavailable } from "../../base/status.ts";
 import type { Padding } from "../../config/padding.ts";
 import type { Call, CallHolder } from "../../contract/call.ts";
-import type { SchedulerHost } from "../../contract/scheduler.ts";
+import type { InstanceKey, SchedulerHost } from "../../contract/scheduler.ts";
 import type { ModelConfig, ModelDynamicBatching } from "../../generated/model_config_pb.ts";
 import type { BatchMeter } from "../../metrics/batch-meter.ts";
 import { queueIsFull } from "../errors.ts";
@@ -12,6 +12,7 @@ import { Padder } from "../padding/padder.ts";
 import { ResponseOrder } from "../response-order.ts";
 import { StatelessScheduler } from "../stateless.ts";
 import { BatchFormer } from "./batch-former.ts";
+import { BulkLimit } from "./bulk-limit.ts";
 import { PriorityQueue, type Ranked } from "./priority-queue.ts";
 import { QueuePolicies } from "./queue-policy.ts";
 
@@ -48,6 +49,7 @@ class QueuedCall implements RankedCandidate, Ranked<QueuedCall>, CallHolder {
 export class DynamicBatcher extends StatelessScheduler {
   readonly sendsAhead = false;
   readonly #queue = new PriorityQueue<QueuedCall>();
+  readonly #bulkLimit = new BulkLimit();
   readonly #policies: QueuePolicies;
   readonly #former: BatchFormer<QueuedCall>;
   readonly #order: ResponseOrder | undefined;
@@ -89,6 +91,7 @@ export class DynamicBatcher extends StatelessScheduler {
 
   protected pushBack(call: Call): void {
     const queued = this.#hold(call);
+    if (queued.bulk) this.#limitBulk();
     if (this.#queue.push(queued)) this.#former.appended(queued);
     else this.#former.reset();
   }
@@ -109,6 +112,13 @@ export class DynamicBatcher extends StatelessScheduler {
     return batch;
   }
 
+  override executed(_: InstanceKey, batch: readonly Call[]): void {
+    const [first] = batch;
+    if (!first?.context.bulk || !first.times) return;
+    this.#bulkLimit.record(batch.length, first.times.inferUs, this.host.clock.nowUs());
+    this.#limitBulk();
+  }
+
   protected pushFront(call: Call): void {
     this.#queue.unshift(this.#hold(call));
     this.#former.reset();
@@ -116,6 +126,11 @@ export class DynamicBatcher extends StatelessScheduler {
 
   protected takeAll(): Call[] {
     return [...this.#queue].map(this.#release);
+  }
+
+  #limitBulk(): void {
+    this.#queue.maxBulk = this.#bulkLimit.rowsAt(this.host.clock.nowUs());
+    this.#former.reset();
   }
 
   #hold(call: Call): QueuedCall {

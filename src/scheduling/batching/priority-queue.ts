@@ -33,6 +33,8 @@ class Level<T extends Ranked<T>> {
 
 /** Orders by level, then by arrival. A model may declare 2^64 levels, so only those in use exist. */
 export class PriorityQueue<T extends Ranked<T>> {
+  /** The most bulk items that `inTurn` gives. */
+  maxBulk = Number.POSITIVE_INFINITY;
   readonly #levels: Level<T>[] = [];
   #size = 0;
   /** How many other items go before the next bulk ones. They are counted when their turn begins. */
@@ -44,7 +46,7 @@ export class PriorityQueue<T extends Ranked<T>> {
 
   /** Whether `inTurn` leaves out items that wait for their turn. */
   get takesTurns(): boolean {
-    return this.#levels.some((level) => level.hasBothKinds);
+    return this.#levels.some((level) => level.hasBothKinds || level.bulk.size > this.maxBulk);
   }
 
   sizeAt(level: number): number {
@@ -91,8 +93,9 @@ export class PriorityQueue<T extends Ranked<T>> {
   *inTurn(): Generator<T, void, undefined> {
     for (const { punctual, bulk, delayed, hasBothKinds } of this.#levels) {
       const lane = bulk.size > 0 && (this.#leftInTurn === 0 || punctual.size === 0) ? bulk : punctual;
-      for (let node = lane.first; node; node = node.next) yield node.item;
-      if (hasBothKinds) return;
+      let left = lane === bulk ? this.maxBulk : lane.size;
+      for (let node = lane.first; node && left-- > 0; node = node.next) yield node.item;
+      if (hasBothKinds || left < 0) return;
       for (let node = delayed.first; node; node = node.next) yield node.item;
     }
   }
