@@ -53,6 +53,9 @@ export function createRouter(
     const others = compiled.filter(({ pattern }) => pattern.test(url)).map(({ route }) => route);
     if (others.length === 0) return exchange.refuse(404, "Not Found");
     if (isPreflight(request)) return cors.answerPreflight(exchange, others);
+    // With the console off there is no page here, though Hugging Face's clients post to this path.
+    if (others.every((route) => route.path === "/" && route.method === "POST"))
+      return exchange.refuse(404, "Not Found");
     const methods = new Set(others.map((route) => route.method));
     exchange.refuse(405, "Method Not Allowed", ["Allow", [...methods].join(", ")]);
   };
