@@ -7,25 +7,13 @@ import shutil
 import threading
 
 import pytest
-from mock_hub import WEIGHTS, Hub, Puller, model_files, network, pausing, sentence_files
+from mock_hub import WEIGHTS, model_files, network, pausing, sentence_files
 
 from kit.command import finish, serving, start
 from kit.waiting import until
 
 FILES = {**model_files(network()), **sentence_files(mean_tokens=True)}
 UPDATED = {**FILES, WEIGHTS: network(seed=1).SerializeToString()}
-
-
-@pytest.fixture
-def hub():
-    with Hub() as hub:
-        hub.commit = hub.publish("acme/tiny", FILES)
-        yield hub
-
-
-@pytest.fixture
-def pull(hub, tmp_path):
-    return Puller(hub, tmp_path)
 
 
 def cache(pull, *arguments, status=0):

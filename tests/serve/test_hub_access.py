@@ -6,26 +6,13 @@ import signal
 import socketserver
 import threading
 
-import pytest
-from mock_hub import WEIGHTS, Hub, Puller, model_files, network, sentence_files
+from mock_hub import WEIGHTS, Hub, model_files, network, sentence_files
 
 from kit.command import finish
 from kit.server import HOST
 from kit.waiting import PATIENCE
 
 FILES = {**model_files(network()), **sentence_files(mean_tokens=True)}
-
-
-@pytest.fixture
-def hub():
-    with Hub() as hub:
-        hub.commit = hub.publish("acme/tiny", FILES)
-        yield hub
-
-
-@pytest.fixture
-def pull(hub, tmp_path):
-    return Puller(hub, tmp_path)
 
 
 def test_a_rate_limit_is_waited_out_unless_the_cache_will_do(hub, pull):

@@ -14,18 +14,6 @@ PART = 10_000
 
 
 @pytest.fixture
-def hub():
-    with Hub() as hub:
-        hub.commit = hub.publish("acme/tiny", FILES)
-        yield hub
-
-
-@pytest.fixture
-def pull(hub, tmp_path):
-    return Puller(hub, tmp_path)
-
-
-@pytest.fixture
 def resume():
     event = threading.Event()
     yield event

@@ -3,8 +3,7 @@
 import shutil
 import threading
 
-import pytest
-from mock_hub import WEIGHTS, Hub, Puller, model_files, network, pausing
+from mock_hub import WEIGHTS, model_files, network, pausing
 
 from kit.command import finish
 from kit.waiting import until
@@ -12,19 +11,8 @@ from kit.waiting import until
 SOURCE = "hf:acme/Tiny-GGUF"
 Q4, Q8 = "Tiny-Q4_K_M.gguf", "Tiny-Q8_0.gguf"
 PARTS = [f"BF16/Tiny-BF16-0000{part}-of-00002.gguf" for part in (1, 2)]
+MODEL = "acme/Tiny-GGUF"
 FILES = {path: path.encode() * 2000 for path in (Q4, Q8, *PARTS, "mmproj-F16.gguf", "README.md")}
-
-
-@pytest.fixture
-def hub():
-    with Hub() as hub:
-        hub.commit = hub.publish("acme/Tiny-GGUF", FILES)
-        yield hub
-
-
-@pytest.fixture
-def pull(hub, tmp_path):
-    return Puller(hub, tmp_path)
 
 
 def pulled(pull, source, **env):
