@@ -2,7 +2,7 @@ import { invalid, quote, StatusError } from "../base/status.ts";
 import { readJson } from "./files.ts";
 import type { Models } from "./folder.ts";
 import { architectureOf } from "./model-config.ts";
-import { findBeside, findGraph, hasOnnx } from "./onnx/weights.ts";
+import { chooseGraph, findBeside, findGraph, graphsOf, hasOnnx } from "./onnx/weights.ts";
 import type { Source } from "./source.ts";
 import { TASKS } from "./tasks/table.ts";
 import type { Task } from "./tasks/task.ts";
@@ -18,7 +18,8 @@ export async function planModels(unread: Unread): Promise<Models> {
   const { files, choices } = unread;
   if (choices.onnxFile && choices.format === "safetensors")
     throw invalid("--onnx-file and --weights=safetensors contradict each other. Give one of them.");
-  const graph = files.paths.find((path) => path.endsWith(choices.onnxFile ?? ".onnx"));
+  // An export in several graphs has no usual one, but its task can still be told.
+  const graph = chooseGraph(files, choices.onnxFile) ?? graphsOf(files)[0];
   const config = await readJson(files, findBeside(files, graph, "config.json"));
   const source = { ...unread, config, findOriginal: () => unread.findOriginal(config) };
   const task = TASKS.find(({ name }) => name === choices.task) ?? detect(source);

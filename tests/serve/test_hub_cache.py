@@ -146,6 +146,21 @@ def test_safetensors_stand_in_for_onnx_weights_that_cannot_be_used_unless_those_
     assert (pull.into / "tiny-transformers/1/pretrained/model.safetensors").read_bytes() == b"x"
 
 
+@pytest.mark.parametrize("flags", [(), ("--onnx-file=model.onnx",)])
+def test_of_several_exports_the_chosen_one_says_what_the_model_is(hub, pull, flags):
+    scoring = {"architectures": ["BertForSequenceClassification"], "id2label": {0: "rock", 1: "ice"}}
+    exports = {"encoder": FILES, "onnx": model_files(network(2), **scoring)}
+    files = {
+        f"{folder}/{path.removeprefix('onnx/')}": content
+        for folder, export in exports.items()
+        for path, content in export.items()
+        if path in (WEIGHTS, "config.json", "tokenizer.json")
+    }
+    hub.publish("acme/tiny", files)
+    finish(pull.start("hf:acme/tiny", *flags))
+    assert (pull.into / "tiny-scoring/labels.txt").read_text().split() == ["rock", "ice"]
+
+
 def test_other_weights_can_be_chosen_and_edits_are_never_overwritten(hub, pull):
     hub.publish("acme/tiny", {**FILES, "onnx/small.onnx": UPDATED[WEIGHTS]})
     assert "onnx/model.onnx, onnx/small.onnx" in pull.refusal("hf:acme/tiny", "--onnx-file=large.onnx")

@@ -16,19 +16,27 @@ const MAX_NAMED = 12;
 export const OTHER_WEIGHTS =
   "Serve its safetensors weights with --weights=safetensors, or those of its original.";
 
-export function hasOnnx({ paths }: HubFiles): boolean {
-  return paths.some((path) => path.endsWith(".onnx"));
+export function graphsOf({ paths }: HubFiles): string[] {
+  return paths.filter((path) => path.endsWith(".onnx"));
 }
 
-export function findGraph(files: HubFiles, chosen: string | undefined): string {
-  const all = files.paths.filter((path) => path.endsWith(".onnx"));
-  if (all.length === 0)
-    throw invalid(`${files.label} has no ONNX weights. Leave out --weights and --onnx-file.`);
+export function hasOnnx(files: HubFiles): boolean {
+  return graphsOf(files).length > 0;
+}
+
+export function chooseGraph(files: HubFiles, chosen: string | undefined): string | undefined {
+  const all = graphsOf(files);
   const candidates = chosen
     ? [chosen, `onnx/${chosen}`]
     : [...USUAL_PLACES, ...(all.length === 1 ? all : [])];
-  const graph = candidates.find((path) => all.includes(path));
-  if (!graph) throw noSuchFile(files, chosen ?? "model.onnx", all);
+  return candidates.find((path) => all.includes(path));
+}
+
+export function findGraph(files: HubFiles, chosen: string | undefined): string {
+  if (!hasOnnx(files))
+    throw invalid(`${files.label} has no ONNX weights. Leave out --weights and --onnx-file.`);
+  const graph = chooseGraph(files, chosen);
+  if (!graph) throw noSuchFile(files, chosen ?? "model.onnx", graphsOf(files));
   return graph;
 }
 
