@@ -14,6 +14,8 @@ import { type CheckRow, RowGatherer, Rows, type UseRows } from "./rows.ts";
 
 /** OpenAI's limit for embeddings, which holds on all these routes. */
 export const MAX_ROWS = 2048;
+/** The most that a field such as `top_k` may say. */
+export const MAX_COUNT = 2n ** 31n;
 /** Up to this many, the rows for an ensemble that does not split them travel alone. */
 const MAX_LONE_ROWS = 64;
 

@@ -6,11 +6,10 @@ import type { Payload } from "../../tensor/payload.ts";
 import type { Served } from "../openai/served-model.ts";
 import { activationOf } from "./activation.ts";
 import { sendList } from "./answer.ts";
-import { callForRows, MAX_ROWS, type RowRequest } from "./calls.ts";
+import { callForRows, MAX_COUNT, MAX_ROWS, type RowRequest } from "./calls.ts";
 import type { Rows } from "./rows.ts";
 import { truncation } from "./text-settings.ts";
 
-const MAX_COUNT = 2n ** 31n;
 /** An image classifier gives fewer only if it has no more. */
 const USUAL_TOP_LABELS = 5;
 

@@ -9,14 +9,13 @@ import type { JsonValue } from "../../tensor/json/reader.ts";
 import type { Served, ServedModels } from "../openai/served-model.ts";
 import { activationOf } from "./activation.ts";
 import { sendList } from "./answer.ts";
-import { callForRows, MAX_ROWS, type Setting } from "./calls.ts";
+import { callForRows, MAX_COUNT, MAX_ROWS, type Setting } from "./calls.ts";
 import { TOKENIZES } from "./conventions.ts";
 import { type Rows, shortest, TOKEN_COUNT } from "./rows.ts";
 import { truncation } from "./text-settings.ts";
 import { tokensIn } from "./tokenize.ts";
 
 const OUTPUTS = ["score", TOKEN_COUNT];
-const MAX_COUNT = 2n ** 31n;
 /** About how much longer a text is as a list of tokens. */
 const TOKEN_JSON_GROWTH = 16;
 /** The nearest that an FP32 comes to 0 and to 1. */

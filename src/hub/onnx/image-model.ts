@@ -6,7 +6,7 @@ import { input, lines, output, parameterLines } from "../folder.ts";
 import { DECODING, IMAGE, isTimm, PROCESSOR_FILES } from "../image.ts";
 import type { Source } from "../source.ts";
 import { followProcessor, followTimm, type Processing } from "./image-processor.ts";
-import { dimsOf, graphStep, specFile } from "./steps.ts";
+import { dimsOf, graphStep, specFile, templates } from "./steps.ts";
 import { findBeside, OTHER_WEIGHTS, openGraph, type Weights } from "./weights.ts";
 
 /** An ONNX graph that takes pixels, with how to make them. */
@@ -17,7 +17,6 @@ export interface ImageModel {
   readonly processing: Processing;
 }
 
-const TEMPLATES = ["model.ts", "decoder.ts", "resize.ts", "settings.ts", "upload.ts"];
 /** The network's memory grows with the pixels in a batch. */
 const MAX_PIXELS_IN_BATCH = 16 * 224 * 224;
 const MAX_BATCH_SIZE = 32;
@@ -40,7 +39,7 @@ export function imageSteps({ weights, pixels, processing }: ImageModel, gives: G
       "dynamic_batching { }",
       ...parameterLines({ ...DECODING, ...parameters }),
     ),
-    ...Object.fromEntries(TEMPLATES.map((name) => [`1/${name}`, { template: `image/${name}` }])),
+    ...templates("image", ["model", "decoder", "resize", "settings", "upload"]),
     "1/graph.ts": specFile("takes", "PIXELS", pixels),
   };
   const takesBatches = size && pixels.shape?.[0] !== 1;

@@ -1,10 +1,11 @@
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
-import { input, OPTIONAL, output } from "../folder.ts";
-import { givesOneScore, tokenWidthOf } from "../model-config.ts";
+import { input, OPTIONAL, output, type Parameters } from "../folder.ts";
+import { givesOneScore, isDecoder, tokenWidthOf } from "../model-config.ts";
 import { poolingStep } from "../onnx/pooling.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
-import { embeddingWidthOf, MODULES_FILE, type SentenceSettings } from "../sentence-settings.ts";
+import { embeddingWidthOf, guessPooling, MODULES_FILE, type SentenceSettings } from "../sentence-settings.ts";
+import type { Source } from "../source.ts";
 import { hasCheckpoint } from "../transformers/checkpoint.ts";
 import { readTextCheckpoint, textStep } from "../transformers/text-step.ts";
 import type { Task } from "./task.ts";
@@ -12,6 +13,8 @@ import { textInterface } from "./text.ts";
 
 const TEXTS = same("text", "prompt_name", "truncate");
 const TAGS = ["feature-extraction", "sentence-similarity"];
+/** Earlier releases import what a local folder's modules.json names, without asking. */
+const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
 
 export const EMBEDDING: Task = {
   name: "embedding",
@@ -36,6 +39,8 @@ export const EMBEDDING: Task = {
     const model = await readTextCheckpoint(source);
     const step = textStep(model, {
       script: "embedding.py",
+      requirements: [SENTENCE_TRANSFORMERS],
+      parameters: poolingOf(source),
       declarations: [output("embedding", "FP32", [-1])],
       inputs: TEXTS,
       outputs: same("embedding"),
@@ -44,6 +49,12 @@ export const EMBEDDING: Task = {
     return ensembleOf(source, interfaceOf(width, model), [step]);
   },
 };
+
+/** A model of sentence-transformers pools by its own files. */
+function poolingOf({ files, config, report }: Source): Parameters {
+  if (files.paths.includes(MODULES_FILE)) return {};
+  return { pooling: guessPooling(files, isDecoder(config), report), normalize: true };
+}
 
 function interfaceOf(
   width: number,

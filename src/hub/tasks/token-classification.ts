@@ -1,5 +1,6 @@
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
 import { input, output } from "../folder.ts";
+import { MAX_TEXT_TOKENS } from "../model-config.ts";
 import { entitiesStep } from "../onnx/entities.ts";
 import { readLogits } from "../onnx/scoring.ts";
 import { readTextModel, textSteps } from "../onnx/text-model.ts";
@@ -30,6 +31,7 @@ export const TOKEN_CLASSIFICATION: Task = {
     const step = textStep(model, {
       script: "token_classification.py",
       declarations: [ENTITIES],
+      parameters: { max_text_tokens: Math.max(MAX_TEXT_TOKENS, model.maxTokens) },
       inputs: TEXTS,
       outputs: same("entities"),
     });

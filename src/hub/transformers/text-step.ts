@@ -1,14 +1,9 @@
 import { join } from "node:path";
 import { type Step, same } from "../ensemble.ts";
 import { fieldsOf, type JsonFields, readJson } from "../files.ts";
-import { input, OPTIONAL, output, type Parameters } from "../folder.ts";
-import { isDecoder, MAX_TEXT_TOKENS, maxTokensOf } from "../model-config.ts";
-import {
-  guessPooling,
-  MODULES_FILE,
-  readSentenceSettings,
-  type SentenceSettings,
-} from "../sentence-settings.ts";
+import { input, OPTIONAL, output } from "../folder.ts";
+import { maxTokensOf } from "../model-config.ts";
+import { MODULES_FILE, readSentenceSettings, type SentenceSettings } from "../sentence-settings.ts";
 import type { Source } from "../source.ts";
 import { refuseForeignStages } from "./stages.ts";
 import { type Checkpoint, readCheckpoint, type Script, transformersStep } from "./step.ts";
@@ -19,8 +14,6 @@ export interface TextCheckpoint extends Checkpoint {
 }
 
 const SHARED_SCRIPTS = ["text_model.py", "tokenizing.py", "grouping.py"];
-/** Earlier releases import what a local folder's modules.json names, without asking. */
-const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
 
 export async function readTextCheckpoint(source: Source): Promise<TextCheckpoint> {
   const { files } = source;
@@ -36,11 +29,9 @@ export async function readTextCheckpoint(source: Source): Promise<TextCheckpoint
 
 /** Adds what all text models take and give. */
 export function textStep(model: TextCheckpoint, use: Script & Pick<Step, "inputs" | "outputs">): Step {
-  const { requirements = [], parameters } = needsOf(use.script, model);
   return transformersStep(model, {
     ...use,
     imports: SHARED_SCRIPTS,
-    requirements,
     declarations: [
       input("text", "STRING"),
       ...["text_pair", "prompt_name", "truncate"].map((name) => input(name, "STRING", [1], OPTIONAL)),
@@ -48,20 +39,7 @@ export function textStep(model: TextCheckpoint, use: Script & Pick<Step, "inputs
       output("token_count", "INT32"),
       output("tokens", "STRING"),
     ],
-    parameters: { max_tokens: model.maxTokens, ...parameters, ...use.parameters },
+    parameters: { max_tokens: model.maxTokens, ...use.parameters },
     outputs: { ...use.outputs, ...same("token_count") },
   });
-}
-
-function needsOf(script: string, model: TextCheckpoint): Pick<Script, "requirements" | "parameters"> {
-  if (script === "embedding.py")
-    return { requirements: [SENTENCE_TRANSFORMERS], parameters: poolingOf(model) };
-  if (script !== "token_classification.py") return {};
-  return { parameters: { max_text_tokens: Math.max(MAX_TEXT_TOKENS, model.maxTokens) } };
-}
-
-/** A model of sentence-transformers pools by its own files. */
-function poolingOf({ source: { files, config, report } }: TextCheckpoint): Parameters {
-  if (files.paths.includes(MODULES_FILE)) return {};
-  return { pooling: guessPooling(files, isDecoder(config), report), normalize: true };
 }
