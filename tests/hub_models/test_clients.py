@@ -2,7 +2,6 @@
 
 import io
 import os
-import socket
 import wave
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 import requests
 
 from kit.command import finish, start
-from kit.server import HOST, Server, running
+from kit.server import Server, running
 from kit.task_models import classifiers, viewer
 
 # Set before the libraries are imported: none may fetch tables, read a .env file, or report on its use.
@@ -33,8 +32,11 @@ QUERY = "Which planet does Despina circle?"
 DOCUMENTS = ["Bread needs yeast.", "Despina is a small moon that circles Neptune.", "Mars is a planet."]
 KEY = "none"
 
-# Pydantic says these of LiteLLM's own types.
-pytestmark = pytest.mark.filterwarnings("ignore:.*ReadOnly", "ignore:Pydantic serializer warnings")
+pytestmark = [
+    pytest.mark.usefixtures("only_loopback"),
+    # Pydantic says these of LiteLLM's own types.
+    pytest.mark.filterwarnings("ignore:.*ReadOnly", "ignore:Pydantic serializer warnings"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -44,22 +46,6 @@ def server(tmp_path_factory):
         finish(start("pull", f"hf:{source}", repository), timeout=240)
     with Server(repository) as started:
         yield started.wait(timeout=240)
-
-
-@pytest.fixture(autouse=True)
-def only_loopback(monkeypatch):
-    """A release of a library that starts to call home is stopped, and fails the test."""
-    others, resolve = [], socket.getaddrinfo
-
-    def resolve_loopback(host, *args, **kwargs):
-        if host in (HOST, HOST.encode()):
-            return resolve(host, *args, **kwargs)
-        others.append(host)
-        raise socket.gaierror(f"the tests do not reach {host}")
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
-    yield
-    assert others == []
 
 
 def generate(server, source, **request):

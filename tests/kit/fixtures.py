@@ -1,12 +1,14 @@
 """The fixtures that test files share, and what the marks mean on the reference."""
 
+import socket
+
 import pytest
 import tritonclient.grpc as grpcclient
 
 from kit.flags import IS_REFERENCE
 from kit.lab import Lab
 from kit.rpc import grpc_stub
-from kit.server import Server
+from kit.server import HOST, Server
 
 
 def pytest_collection_modifyitems(items):
@@ -38,6 +40,22 @@ def serve(repository):
     yield start
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """A release of a library that starts to call home is stopped, and fails the test."""
+    others, resolve = [], socket.getaddrinfo
+
+    def resolve_loopback(host, *args, **kwargs):
+        if host in (HOST, HOST.encode()):
+            return resolve(host, *args, **kwargs)
+        others.append(host)
+        raise socket.gaierror(f"the tests do not reach {host}")
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
+    yield
+    assert others == []
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Client libraries with their default settings, on SmolLM2-135M-Instruct and on scripted models."""
 
 import json
-import socket
 
 import pytest
 import requests
@@ -15,7 +14,7 @@ from clients.with_pydantic_ai import PydanticAI, PydanticAIChat
 from llama_index.llms.openai_like import OpenAILike
 from scripted_models import CALLS, GREETING, REASONING, caller, least, thinker
 
-from kit.server import HOST, running
+from kit.server import running
 
 CLIENTS = [
     OpenAIChat,
@@ -32,8 +31,11 @@ CLIENTS = [
 QUESTION = "What is the capital of France?"
 WEATHER = "What is the weather in Rome for 2 days?"
 
-# Pydantic says these of LiteLLM's own types.
-pytestmark = pytest.mark.filterwarnings("ignore:.*ReadOnly", "ignore:Pydantic serializer warnings")
+pytestmark = [
+    pytest.mark.usefixtures("only_loopback"),
+    # Pydantic says these of LiteLLM's own types.
+    pytest.mark.filterwarnings("ignore:.*ReadOnly", "ignore:Pydantic serializer warnings"),
+]
 every_client = pytest.mark.parametrize("library", CLIENTS)
 whole_and_streamed = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -42,22 +44,6 @@ whole_and_streamed = pytest.mark.parametrize("stream", [False, True], ids=["whol
 def scripted(tmp_path_factory):
     with running(tmp_path_factory, [least, thinker, caller]) as server:
         yield server
-
-
-@pytest.fixture(autouse=True)
-def only_loopback(monkeypatch):
-    """A release of a library that starts to call home is stopped, and fails the test."""
-    others, resolve = [], socket.getaddrinfo
-
-    def resolve_loopback(host, *args, **kwargs):
-        if host in (HOST, HOST.encode()):
-            return resolve(host, *args, **kwargs)
-        others.append(host)
-        raise socket.gaierror(f"the tests do not reach {host}")
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
-    yield
-    assert others == []
 
 
 @every_client

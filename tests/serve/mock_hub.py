@@ -167,6 +167,10 @@ class Hub(ThreadingHTTPServer):
         self.variables.undo()
         self.stop()
 
+    def env(self, cache):
+        """Sends a command here, with no login and a cache of its own."""
+        return {"HF_ENDPOINT": self.url, "XDG_CACHE_HOME": str(cache), "HF_TOKEN": "", "HF_HUB_OFFLINE": ""}
+
     def stop(self):
         self.shutdown()
         self.server_close()
@@ -244,12 +248,12 @@ class Puller:
     def __init__(self, hub, folder):
         self.folder = folder
         self.count = 0
-        self.env = {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": str(folder / "cache"), "HF_TOKEN": ""}
+        self.env = hub.env(folder / "cache")
 
     def start(self, source="hf:acme/tiny", *flags, **env):
         self.count += 1
         self.into = self.folder / f"pulled{self.count}"
-        return start("pull", source, self.into, *flags, env={**self.env, "HF_HUB_OFFLINE": "", **env})
+        return start("pull", source, self.into, *flags, env={**self.env, **env})
 
     def weights(self, *arguments, **env):
         self.output = finish(self.start(*arguments, **env))

@@ -61,8 +61,7 @@ def ask(server, model, *pictures):
 def env(tmp_path_factory):
     with Hub() as hub:
         publish(hub)
-        cache = str(tmp_path_factory.mktemp("cache"))
-        yield {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": cache, "HF_TOKEN": "", "HF_HUB_OFFLINE": ""}
+        yield hub.env(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="module")

@@ -72,8 +72,7 @@ def test_pulled_models_classify_and_rerank(follow, tmp_path, monkeypatch):
         hub.publish("distilbert/distilbert-base-uncased-finetuned-sst-2-english", files)
         files = model_files(reranker, id2label={0: "LABEL_0"}, **scoring)
         hub.publish("cross-encoder/ms-marco-MiniLM-L6-v2", files)
-        env = {"HF_ENDPOINT": hub.url, "XDG_CACHE_HOME": str(tmp_path), "HF_TOKEN": "", "HF_HUB_OFFLINE": ""}
-        for name, value in env.items():
+        for name, value in hub.env(tmp_path).items():
             monkeypatch.setenv(name, value)
         sentiment, ranking = map(json.loads, follow("despina pull"))
     assert sentiment["label"] == labels[run(classifier, "[UNK] [UNK] moon").argmax()]
