@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from importlib import import_module, metadata
+from importlib import import_module, metadata, util
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -72,7 +72,7 @@ def _unmet(
     try:
         found = metadata.distribution(requirement.name)
     except metadata.PackageNotFoundError:
-        if not is_constraint:
+        if not is_constraint and not _has_module(requirement.name):
             yield wanted
         return
     if requirement.url and not found.read_text("direct_url.json"):
@@ -85,6 +85,12 @@ def _unmet(
             for line in found.requires or []:
                 if "extra" in line:
                     yield from _unmet(packaging, packaging.Requirement(line), name, False, seen)
+
+
+def _has_module(name: str) -> bool:
+    """A build under another name, as tensorflow-cpu is, or from source, does as well."""
+    spec = util.find_spec(name) if name.isidentifier() else None
+    return spec is not None and spec.origin is not None
 
 
 if __name__ == "__main__":

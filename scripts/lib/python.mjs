@@ -25,6 +25,7 @@ const ENVIRONMENTS = {
     minor: 10,
     withPytorch: true,
   },
+  runtimes: { folder: ".cache/venv/runtimes", files: [TESTS, "tests/runtimes/requirements.txt"], minor: 11 },
   rivals: { folder: ".cache/venv/rivals", files: ["bench/rivals/requirements.txt"], minor: 10 },
   lint: { folder: ".cache/venv/lint", files: ["scripts/requirements-lint.txt"], minor: 10 },
 };

@@ -19,7 +19,10 @@ export interface CompletedConfig {
  * because Node.js never retries an import that has failed, as one does in a moment without descriptors.
  */
 export interface BackendDescriptor extends BackendTraits {
-  /** Without it, a Python-based backend of this name runs the models, from python/backends or the user's. */
+  /**
+   * Without it, a Python-based backend of this name runs the models, from python/backends or the user's. The packages
+   * of one of ours are the row of its name in `config/environments.ts`.
+   */
   create?(parts: BackendParts): Backend;
   /** For `despina check`. It runs none of the model's code. Every backend that Despina has, has one. */
   check?(source: VersionFiles, findings: Findings): Promise<CompletedConfig>;

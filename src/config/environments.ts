@@ -1,4 +1,7 @@
-/** A set of Python packages that Despina can install. Its pins are in python/environments/NAME.txt. */
+/**
+ * A set of Python packages that Despina can install. Its pins are in python/environments/NAME.txt. One with the name of
+ * a backend in python/backends runs that backend's models where the python3 on PATH lacks the backend's requirements.txt.
+ */
 export interface PinnedEnvironment {
   readonly name: string;
   /** The oldest Python 3 that can run its models, if that has the packages already. */

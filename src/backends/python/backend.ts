@@ -25,8 +25,10 @@ export class PythonBackend implements Backend {
   }
 
   async install(source: ModelSource, abort: AbortSignal): Promise<void> {
-    if (!this.#parts.installEnvironments || !environmentOf(source.config)) return;
+    const { config } = source;
+    if (!this.#parts.installEnvironments || (config.backend === "python" && !environmentOf(config))) return;
     const code = await findCode(source, this.#parts.backendDirectory);
+    if (!code.environment && !environmentOf(config)) return;
     await using _made = await this.#environments.open(source, code, abort);
   }
 

@@ -2,11 +2,16 @@ import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { invalid, quote } from "../../base/status.ts";
 import { PYTHON_FILE } from "../../config/backend-traits.ts";
+import { ENVIRONMENTS, type PinnedEnvironment } from "../../config/environments.ts";
 import type { ModelSource } from "../../contract/backend.ts";
 import { isFile } from "../model-file.ts";
 
 /** The package's python/ folder, which is as far from dist/ as from src/. */
 export const PYTHON_FOLDER: string = fileURLToPath(new URL("../../../python", import.meta.url));
+
+const OUR_BACKENDS = join(PYTHON_FOLDER, "backends");
+/** Modules that several of our backends import. */
+const SHARED = join(OUR_BACKENDS, "shared");
 
 /** The Python code that runs a model. */
 export interface ModelCode {
@@ -16,6 +21,8 @@ export interface ModelCode {
   readonly folders: readonly string[];
   /** For the configuration's field of that name. */
   readonly runtime: string;
+  /** For one of our backends: what has the packages that it imports. */
+  readonly environment?: PinnedEnvironment;
 }
 
 export function versionFolder({ directory, version }: ModelSource): string {
@@ -32,7 +39,7 @@ export async function findBackendFile(
   runtime = "",
 ): Promise<string | undefined> {
   if (backend !== basename(backend) || /^\.*$/.test(backend)) return undefined;
-  const ours = join(PYTHON_FOLDER, "backends", backend, PYTHON_FILE);
+  const ours = join(OUR_BACKENDS, backend, PYTHON_FILE);
   if (!directory) return firstFile(ours);
   const theirs = resolve(directory, backend, PYTHON_FILE);
   const isLibrary =
@@ -51,7 +58,10 @@ export async function findCode(
       throw invalid(
         `unable to find backend ${quote(backend)}. Put its ${PYTHON_FILE} under --backend-directory.`,
       );
-    return { file, module: "model", folders: [dirname(file)], runtime: PYTHON_FILE };
+    const code = { file, module: "model", folders: [dirname(file)], runtime: PYTHON_FILE };
+    if (dirname(file) !== join(OUR_BACKENDS, backend)) return code;
+    const environment = ENVIRONMENTS.find(({ name }) => name === backend);
+    return { ...code, folders: [...code.folders, SHARED], environment };
   }
 
   const folder = versionFolder(source);

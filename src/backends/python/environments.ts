@@ -1,5 +1,5 @@
-import { stat } from "node:fs/promises";
-import { delimiter, join, resolve } from "node:path";
+import { realpath, stat } from "node:fs/promises";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { Scope } from "../../base/scope.ts";
 import { invalid, messageOf, quote } from "../../base/status.ts";
 import type { PinnedEnvironment } from "../../config/environments.ts";
@@ -37,6 +37,9 @@ export PATH=$despina_root/bin:$PATH LD_LIBRARY_PATH=$despina_root/lib\${LD_LIBRA
 exec "\${despina_command[@]}"
 `;
 
+const BEYOND_BACKEND =
+  "List all of the model's packages in a requirements.txt beside it, and start with --python-install-requirements.";
+
 const NOTHING_TO_RELEASE: AsyncDisposable = { [Symbol.asyncDispose]: () => Promise.resolve() };
 
 /** Finds each model's Python: that of its EXECUTION_ENV_PATH, a pinned one, one of its own, or the one on PATH. */
@@ -59,6 +62,11 @@ export class Environments {
     const load = { label: `model ${quote(source.name)}`, workers: this.#parts.workers, abort };
     const pinned = environmentOf(source.config);
     if (pinned) return this.#openPinned(pinned, requirements, load);
+    if (code.environment) {
+      const ofBackend = join(dirname(code.file), "requirements.txt");
+      const installsOwn = this.#parts.installRequirements && requirements !== (await realpath(ofBackend));
+      if (!installsOwn) return this.#openPinned(code.environment, ofBackend, load, BEYOND_BACKEND);
+    }
     if (requirements && this.#parts.installRequirements) {
       await using opening = new Scope();
       const { root } = opening.use(await installRequirements(requirements, load));
@@ -77,8 +85,8 @@ export class Environments {
     pinned: PinnedEnvironment,
     requirements: string | undefined,
     load: Load,
+    remedy = `Add its package to ${requirements ? `'${requirements}'` : "a requirements.txt beside the model"}.`,
   ): Promise<Interpreter> {
-    const remedy = `Add its package to ${requirements ? `'${requirements}'` : "a requirements.txt beside the model"}.`;
     const lacking = async (python: Command): Promise<string> =>
       requirements
         ? (await unmetRequirements(requirements, python, pinned.leastPythonMinor, load)).join(", ")
