@@ -14,6 +14,26 @@ export interface CompletedConfig {
   readonly isOpen: boolean;
 }
 
+/** How `despina serve` takes a model that has no repository around it. Its file is `default_model_filename`. */
+export interface LoneFileRules {
+  /** Each with its dot. By default those of the backend's formats, or none if there is a `refusal`. */
+  readonly extensions?: readonly string[];
+  /** Whether a regular file with one of those is a model, where it might be anything. It runs no code. */
+  recognizes?(path: string): Promise<boolean>;
+  /** For a file that it does not recognize, such as "an XGBoost or LightGBM model". */
+  readonly expected?: string;
+  /** The answer to a file of one of the backend's formats that is not among the `extensions`. */
+  readonly refusal?: string;
+  /** The name of a file that makes its folder one model. It is the lone file, and that folder is version 1. */
+  readonly marker?: string;
+  /** `--watch` follows the files of such names in the file's folder and below. */
+  readonly sources?: RegExp;
+  /** Otherwise it follows those whose names add one of these to the file's own, */
+  readonly suffixes?: readonly string[];
+  /** and those that have one of these in place of its extension. */
+  readonly companions?: readonly string[];
+}
+
 /**
  * All that the rest of the server knows of a backend. What a server needs of it is imported at the start,
  * because Node.js never retries an import that has failed, as one does in a moment without descriptors.
@@ -39,13 +59,5 @@ export interface BackendDescriptor extends BackendTraits {
   readonly givesWay?: boolean;
   /** For one of Triton's backends that Despina lacks: what to do instead. */
   readonly alternative?: string;
-  /**
-   * How `despina serve` takes a lone file with the extension of one of its formats. `--watch` follows the
-   * `sources` in the file's folder and below, or the files whose names add one of the `suffixes` to its own.
-   */
-  readonly loneFile?: {
-    readonly sources?: RegExp;
-    readonly suffixes?: readonly string[];
-    readonly refusal?: string;
-  };
+  readonly loneFile?: LoneFileRules;
 }

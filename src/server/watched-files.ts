@@ -1,5 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, extname, join } from "node:path";
 import { ggufModelOf, isGguf } from "../backends/llama/gguf-models.ts";
 import { backendNamed } from "../backends/table.ts";
 import { isClutter, isEnvironment } from "../repository/clutter.ts";
@@ -13,8 +13,9 @@ export async function watchedFiles(file: string, backend: string): Promise<strin
   const root = dirname(file);
   const own = basename(file);
   if (isGguf(own)) return [...ggufModelOf(own).parts];
-  const { sources, suffixes = [] } = backendNamed(backend).loneFile ?? {};
-  if (!sources) return [own, ...suffixes.map((suffix) => own + suffix)];
+  const { sources, suffixes = [], companions = [] } = backendNamed(backend).loneFile ?? {};
+  const stem = basename(own, extname(own));
+  if (!sources) return [own, ...suffixes.map((end) => own + end), ...companions.map((end) => stem + end)];
 
   const files = new Set([own]);
   const folders = [""];

@@ -1,7 +1,6 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, dirname, extname, join, resolve } from "node:path";
 import { ggufName, isGguf } from "../../backends/llama/gguf-models.ts";
-import { BACKENDS } from "../../backends/table.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
 import { localFiles } from "../../hub/files.ts";
@@ -13,18 +12,19 @@ import type { LoneModel } from "../../server/options.ts";
 import { didYouMean } from "../suggest.ts";
 import { UsageError } from "../usage-error.ts";
 import { firstPart, onlyGguf, refuseUnnamedGguf } from "./gguf-target.ts";
+import {
+  backendOfFile,
+  EXTENSIONS,
+  firstModelFile,
+  isMarker,
+  namesModel,
+  ownModelFile,
+  whyNotServed,
+} from "./lone-files.ts";
 
 export type ServeTarget = LoneModel | { readonly kind: "repository" } | { readonly kind: "hub" };
 
-const BY_EXTENSION = new Map(
-  BACKENDS.filter(({ loneFile }) => loneFile).flatMap((backend) =>
-    backend.formats.map(({ filename }) => [extname(filename), backend] as const),
-  ),
-);
-const SERVABLE = [...BY_EXTENSION].flatMap(([extension, { loneFile }]) =>
-  loneFile?.refusal ? [] : extension,
-);
-const KINDS = "a repository, a model's folder, a .gguf, .onnx, .py, .ts or .js file, or hf:OWNER/NAME";
+const KINDS = `a repository, a model's folder or file (${EXTENSIONS.join(", ")}), or hf:OWNER/NAME`;
 const HUB_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt", "model.safetensors"];
 const NAMES_SHOWN = 8;
 const LISTING_TIMEOUT_MS = 120_000;
@@ -55,21 +55,21 @@ export async function findTarget(text: string): Promise<ServeTarget> {
 }
 
 /** `named` is what the user pointed at: the file, or its folder. */
-async function fileTarget(
-  path: string,
-  text: string,
-  named = isGguf(path) ? ggufName(path) : basename(path, extname(path)),
-): Promise<ServeTarget> {
+async function fileTarget(path: string, text: string, named = nameOf(path)): Promise<ServeTarget> {
   if (basename(path) === "config.pbtxt") return folderTarget(dirname(path), dirname(text));
-  const backend = BY_EXTENSION.get(extname(path));
-  if (backend?.loneFile?.refusal) throw new UsageError(backend.loneFile.refusal);
+  const backend = await backendOfFile(path);
   if (!backend) {
     await refuseUnnamedGguf(path, text);
-    throw new UsageError(`${quote(text)} is no kind of model that serve knows. Give ${KINDS}.`);
+    throw new UsageError(whyNotServed(text, KINDS));
   }
   const inVersionFolder = homeOf(path) !== dirname(path);
   const name = (inVersionFolder && basename(homeOf(path))) || named;
   return { kind: "file", name, path: isGguf(path) ? await firstPart(path) : path, backend: backend.name };
+}
+
+function nameOf(file: string): string {
+  if (isMarker(basename(file))) return basename(dirname(file)) || "model";
+  return isGguf(file) ? ggufName(file) : basename(file, extname(file));
 }
 
 async function folderTarget(path: string, text: string): Promise<ServeTarget> {
@@ -84,11 +84,11 @@ async function folderTarget(path: string, text: string): Promise<ServeTarget> {
   }
   const hasModels = await anyMayBeModel(path, folders);
   const file =
-    SERVABLE.map((end) => `model${end}`).find((name) => entries.includes(name)) ??
+    (await ownModelFile(path, entries, hasModels)) ??
     (hasModels || entries.some((name) => name.endsWith(".onnx")) ? undefined : onlyGguf(entries, text));
   if (file) return fileTarget(join(path, file), join(text, file), lone.name || "model");
   if (isConfigured) return lone; // An ensemble needs no version folder.
-  const model = folders.length === 0 && entries.find((name) => SERVABLE.includes(extname(name)));
+  const model = folders.length === 0 && (await firstModelFile(path, entries));
   if (model) {
     throw new UsageError(
       `${quote(text)} holds no model folders. Did you mean despina serve ${shellQuoted(join(text, model))}?`,
@@ -126,10 +126,7 @@ async function hasVersions(
   isConfigured: boolean,
 ): Promise<boolean> {
   for (const folder of folders.filter((name) => VERSION.test(name))) {
-    if (
-      isConfigured ||
-      (await readdir(join(path, folder))).some((name) => name.startsWith("model.") || isGguf(name))
-    )
+    if (isConfigured || (await readdir(join(path, folder))).some((name) => namesModel(name) || isGguf(name)))
       return true;
   }
   return false;
