@@ -161,6 +161,12 @@ def test_of_several_exports_the_chosen_one_says_what_the_model_is(hub, pull, fla
     assert (pull.into / "tiny-scoring/labels.txt").read_text().split() == ["rock", "ice"]
 
 
+def test_an_export_of_clips_side_of_texts_embeds_texts(hub, pull):
+    hub.publish("acme/tiny", model_files(network(), model_type="clip", architectures=["CLIPModel"]))
+    finish(pull.start("hf:acme/tiny"))
+    assert (pull.into / "tiny-tokenizer").is_dir()
+
+
 def test_other_weights_can_be_chosen_and_edits_are_never_overwritten(hub, pull):
     hub.publish("acme/tiny", {**FILES, "onnx/small.onnx": UPDATED[WEIGHTS]})
     assert "onnx/model.onnx, onnx/small.onnx" in pull.refusal("hf:acme/tiny", "--onnx-file=large.onnx")

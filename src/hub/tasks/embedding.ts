@@ -16,7 +16,7 @@ const TAGS = ["feature-extraction", "sentence-similarity"];
 /** Earlier releases import what a local folder's modules.json names, without asking. */
 const SENTENCE_TRANSFORMERS = "sentence-transformers>=6.3,<7";
 
-export const EMBEDDING: Task = {
+export const EMBEDDING: Required<Task> = {
   name: "embedding",
 
   detect({ paths, tag, architecture, config }) {

@@ -1,10 +1,14 @@
 import { ensembleOf, type Interface, same } from "../ensemble.ts";
+import type { HubFiles } from "../files.ts";
 import { output } from "../folder.ts";
 import { IMAGE, isTimm } from "../image.ts";
 import { imageSteps, readImageModel } from "../onnx/image-model.ts";
 import { imagePoolingStep } from "../onnx/image-pooling.ts";
+import { TOKEN_INPUTS } from "../onnx/token-inputs.ts";
+import { findBeside, openGraph } from "../onnx/weights.ts";
 import { MODULES_FILE } from "../sentence-settings.ts";
 import { imageStep } from "../transformers/image-step.ts";
+import { EMBEDDING } from "./embedding.ts";
 import type { Task } from "./task.ts";
 
 const TAGS = ["image-feature-extraction", "zero-shot-image-classification"];
@@ -32,6 +36,8 @@ export const IMAGE_EMBEDDING: Task = {
   async fromOnnx(source, graph) {
     const { files, choices } = source;
     const hasSides = !choices.onnxFile && files.paths.includes(VISION_GRAPH);
+    if (!choices.task && !hasSides && (await takesOnlyTokens(files, graph)))
+      return EMBEDDING.fromOnnx(source, graph);
     const model = await readImageModel(source, hasSides ? VISION_GRAPH : graph);
     const { step, reads, width } = imagePoolingStep(source, model.graph);
     return ensembleOf(source, interfaceOf(width), [...imageSteps(model, reads), step]);
@@ -47,6 +53,13 @@ export const IMAGE_EMBEDDING: Task = {
     return ensembleOf(source, interfaceOf(-1), [step]);
   },
 };
+
+/** An export of the side of texts keeps the whole model's config.json. */
+async function takesOnlyTokens(files: HubFiles, path: string): Promise<boolean> {
+  if (!files.paths.includes(findBeside(files, path, "tokenizer.json"))) return false;
+  const { graph } = await openGraph(files, path);
+  return graph.inputs.every(({ name, optional }) => optional || TOKEN_INPUTS.includes(name));
+}
 
 function interfaceOf(width: number): Interface {
   return { declarations: [IMAGE, output("embedding", "FP32", [width])] };
