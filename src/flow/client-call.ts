@@ -54,6 +54,7 @@ export class ClientCall implements ClientMember {
   streamsInOrder = true;
   /** It got in before the server began to stop. */
   accepted = false;
+  #callsAgain = false;
   readonly #node: QueueNode<ClientMember>;
   #orderNode: QueueNode<ClientMember> | undefined;
   /** Most requests make one call. It may be no more than a wait for a load. */
@@ -160,10 +161,15 @@ export class ClientCall implements ClientMember {
     call.setPaused(this.#mustPause(call));
   }
 
+  /** For a request whose calls under way lead to more. A shutdown lets those in, and waits for its answer. */
+  expectMoreCalls(): void {
+    this.accepted = this.#callsAgain = true;
+  }
+
   /** After a wait for a load, the request goes on being accepted. */
   ended(wasWait = false): void {
     this.#running -= 1;
-    if (this.#running > 0 || (wasWait && !this.#closed)) return;
+    if (this.#running > 0 || ((wasWait || this.#callsAgain) && !this.#closed)) return;
     this.#calls.length = 0;
     this.#endAcceptance();
     if (this.#closed) this.releaseInput();

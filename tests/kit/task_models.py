@@ -36,8 +36,11 @@ def write(repository, name, ports, body):
     write_model(repository, name, f'backend: "python" max_batch_size: 4 {ports}', model_source(READ + body))
 
 
-def ranker(repository):
-    """A pipeline like the hub's, with no `truncate`. The logit is how often the query is in the text."""
+def ranker(repository, gate=None):
+    """A pipeline like the hub's, with no `truncate`. The logit is how often the query is in the text.
+
+    With a `gate`, it makes the file GATE.reached, and waits for the file GATE.
+    """
     ports = inputs("text", "query") + outputs("tokens", "score") + parameter("activation", "none")
     body = """
     texts = given("text")
@@ -47,7 +50,13 @@ def ranker(repository):
     scores = [text.count(query) for text, query in zip(texts, given("query") or texts)]
     return reply(tokens=strings(tokens), score=floats(scores))
     """
-    write(repository, "ranker-step", ports, body)
+    wait = f"""
+    import os
+    open("{gate}.reached", "w").close()
+    while not os.path.exists("{gate}"):
+        time.sleep(0.01)
+    """
+    write(repository, "ranker-step", ports, wait + body if gate else body)
     wiring = scheduling(step("ranker-step", {"text": "text", "query": "query"}, {"score": "score"}))
     ports = inputs("query text") + outputs(floats="score") + parameter("despina.split_batches", "true")
     write_model(repository, "ranker", f'platform: "ensemble" max_batch_size: 4096 {ports} {wiring}')

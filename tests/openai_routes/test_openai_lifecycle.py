@@ -5,6 +5,7 @@ import signal
 
 import openai
 import pytest
+import requests
 from openai_models import EMBEDDING_PORTS, TEXT_PORTS, client_of, parrot
 
 from kit.flags import EXPLICIT
@@ -12,6 +13,7 @@ from kit.metrics import metric
 from kit.models import model_source
 from kit.repository import scheduling, step, write_model
 from kit.rest import load, unload
+from kit.task_models import ranker
 from kit.waiting import PATIENCE, later, until
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
@@ -86,4 +88,18 @@ def test_a_shutdown_finishes_every_text_of_an_accepted_request(repository, serve
     until(lambda: len(server.log()) > lines, what="the shutdown to begin")
     (tmp_path / "go").touch()
     assert [item.embedding for item in answer.result(PATIENCE).data] == [[size] for size in range(200)]
+    assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_shutdown_between_cutting_documents_and_ranking_them_loses_nothing(repository, serve, tmp_path):
+    ranker(repository, gate=tmp_path / "go")
+    server = serve()
+    body = {"query": "moon", "documents": ["moon moon moon"], "max_tokens_per_doc": 2}
+    answer = later(requests.post, f"{server.url}/v2/rerank", json=body, timeout=PATIENCE)
+    until((tmp_path / "go.reached").exists)
+    lines = len(server.log())
+    server.process.send_signal(signal.SIGTERM)
+    until(lambda: len(server.log()) > lines, what="the shutdown to begin")
+    (tmp_path / "go").touch()
+    assert answer.result(PATIENCE).json().get("results") == [{"index": 0, "relevance_score": 2}]
     assert server.process.wait(PATIENCE) == 0

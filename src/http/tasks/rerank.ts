@@ -159,4 +159,6 @@ function cut(
     }
     use(shortened);
   });
+  // Not sooner: a server that is stopping refuses the first calls.
+  served.exchange.call.expectMoreCalls();
 }
