@@ -19,6 +19,9 @@ RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir $PYTHO
 COPY --from=build /opt/despina /opt/despina
 COPY deploy/launch.sh /opt/bin/despina
 COPY deploy/launch.sh /opt/bin/tritonserver
+COPY deploy/sagemaker.sh /opt/bin/serve
+LABEL com.amazonaws.sagemaker.capabilities.accept-bind-to-port=true \
+      com.amazonaws.sagemaker.capabilities.multi-models=true
 # Only /tmp is written to. HOME and USER also serve a user id that the image does not know.
 ENV PATH=/opt/bin:/opt/venv/bin:$PATH HOME=/tmp USER=despina
 # A number, so that Kubernetes can verify runAsNonRoot.

@@ -8,6 +8,7 @@ import { PULL, type PullCommand } from "./commands/pull-flags.ts";
 import { SERVE, type ServeCommand } from "./commands/serve-flags.ts";
 import type { Help, Subcommand } from "./commands/syntax.ts";
 import { topic, works } from "./flag.ts";
+import { vertexAiDefaults } from "./flags/cloud.ts";
 import { SERVER_TOPICS, serverOptions } from "./flags/table.ts";
 import { helpText } from "./help.ts";
 import { readFlags } from "./read.ts";
@@ -62,9 +63,11 @@ export function parseCommandLine(argv: readonly string[]): CliCommand {
   if (first === "help" || argv.includes("--help") || argv.includes("-h")) return help();
   if (!first.startsWith("-")) throw unknownCommand(first);
   const flags = TOPICS.flatMap((each) => each.flags);
-  const given = readFlags(argv, flags);
-  if (given.has(COMMAND.help)) return help();
-  if (given.has(COMMAND.version)) return { action: "version" };
+  const typed = readFlags(argv, flags);
+  if (typed.has(COMMAND.help)) return help();
+  if (typed.has(COMMAND.version)) return { action: "version" };
+  const implied = vertexAiDefaults(typed);
+  const given = readFlags([...implied, ...argv], flags);
   const options = serverOptions(given);
   if (options.repositories.length === 0) {
     throw new UsageError(
@@ -72,7 +75,7 @@ export function parseCommandLine(argv: readonly string[]): CliCommand {
         "run despina serve TARGET, or see --help.",
     );
   }
-  return { action: "serve", options, notices: given.notices };
+  return { action: "serve", options, notices: [...typed.notices, ...given.notices] };
 }
 
 function unknownCommand(word: string): UsageError {

@@ -1,5 +1,6 @@
 import type { QueueNode } from "../base/queue.ts";
 import { cancellation, type StatusError } from "../base/status.ts";
+import type { Tensor } from "../tensor/tensor.ts";
 import {
   discard,
   errorResponse,
@@ -23,12 +24,16 @@ export interface Caller {
   readonly instance: object;
 }
 
+export type TensorActivity = "TENSOR_QUEUE_INPUT" | "TENSOR_BACKEND_OUTPUT";
+
 /** The trace of a sampled request. */
 export interface Trace {
   /** Records a moment on the clock under one of Triton's timestamp names. */
   mark(name: string, atUs: number): void;
   /** The trace of a step or a BLS call. Its creator ends it. */
   child(model: string, version: number): Trace;
+  /** At the level TENSORS. It copies what it keeps. */
+  tensors?(activity: TensorActivity, tensors: readonly Tensor[]): void;
   /** With OpenTelemetry: the headers that continue the trace elsewhere, as a JSON object. */
   context?(): string;
   /** With OpenTelemetry: marks the span as failed. It comes before `end`. */

@@ -5,7 +5,7 @@ import { type Cors, isPreflight } from "./cors.ts";
 import { openAiError } from "./openai/errors.ts";
 import type { PathParams, Route } from "./routes/route.ts";
 import { readBody } from "./transport/body.ts";
-import type { Handler } from "./transport/connection.ts";
+import type { Exchange } from "./transport/exchange.ts";
 
 const CHALLENGE = ["WWW-Authenticate", "Bearer"];
 const PROXY_ORIGIN = "(?:https?://[^/]*)?";
@@ -21,27 +21,31 @@ export interface RouterOptions {
   readonly maxInputBytes: number;
 }
 
+/** Given a `url`, it routes the request as if that were its own. */
+export type Router = (exchange: Exchange, url?: string) => void;
+
 /** Finds the route, and checks the client's right to it before any of the body is kept. */
 export function createRouter(
   routes: readonly Route[],
   access: Access,
   cors: Cors,
   { address, maxInputBytes }: RouterOptions,
-): Handler {
+): Router {
   const compiled: readonly CompiledRoute[] = routes.map((route) => ({
     route,
     pattern: patternOf(route.path),
   }));
 
-  return (exchange) => {
+  return (exchange, url = exchange.request.url ?? "") => {
     const { request } = exchange;
-    const { method, url = "", headers } = request;
+    const { method, headers } = request;
     const arrival = (): Arrival => ({ listenAddress: address, localAddress: request.socket.localAddress });
     for (const { route, pattern } of compiled) {
       const match = route.method === method && pattern.exec(url);
       if (!match) continue;
       if (exchange.record) exchange.record.route = route.path;
       if (route.errorFormat) exchange.errorFormat = route.errorFormat;
+      exchange.errorStatus = route.errorStatus;
       const refusal = access.refusal(route, headers, arrival);
       if (refusal?.code === "UNAUTHENTICATED") return exchange.refuse(401, refusal.message, CHALLENGE);
       if (refusal) return exchange.refuse(403, refusal.message);

@@ -10,6 +10,7 @@ import { Catalog } from "./catalog.ts";
 import { ModelControl } from "./control.ts";
 import { EnsembleLinker } from "./ensembles.ts";
 import type { ModelEntry, VersionState } from "./entry.ts";
+import { Mounts } from "./mounts.ts";
 import { OnDemandLoader } from "./on-demand/on-demand-loader.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { Poller } from "./poller.ts";
@@ -27,6 +28,7 @@ export class Lifecycle implements Models {
   readonly #parts: LifecycleParts;
   readonly #options: LifecycleOptions;
   readonly #control: ModelControl;
+  readonly #mounts: Mounts;
   readonly #closing = new AbortController();
   readonly #abandoning = new AbortController();
   #poller: Poller | undefined;
@@ -45,6 +47,7 @@ export class Lifecycle implements Models {
       modelsFor: (entry: ModelEntry): Models => this.#modelsFor(entry),
     };
     this.#control = new ModelControl(host, parts, options);
+    this.#mounts = new Mounts(parts.store, this.catalog, this.#control, options.namespacing);
     this.onDemand =
       options.controlMode === "on-demand"
         ? new OnDemandLoader({ ...host, control: this.#control }, parts, options)
@@ -117,6 +120,16 @@ export class Lifecycle implements Models {
   async unload(name: string, dependents: boolean, chain: readonly string[] = []): Promise<void> {
     this.#checkExplicit();
     await this.#control.unload(name, dependents, chain);
+  }
+
+  /** See `Mounts`. */
+  async mount(name: string, path: string): Promise<string> {
+    this.#checkExplicit();
+    return await this.#mounts.mount(name, path).finally(() => this.onDemand?.review());
+  }
+
+  unmount(name: string): Promise<void> {
+    return this.#mounts.unmount(name);
   }
 
   /** Every model of the repositories, and every other that has been loaded. */

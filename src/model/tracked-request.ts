@@ -62,6 +62,7 @@ export class TrackedRequest implements Responder {
     const call = this.#call;
     const { runner, modelCache, meter, sample } = this.#parts;
     call.context.trace?.mark("REQUEST_START", call.queuedUs);
+    call.context.trace?.tensors?.("TENSOR_QUEUE_INPUT", sent.inputs);
     if (modelCache && this.#answerFrom(modelCache)) return;
     this.#recorder = sample?.recorderFor(sent);
     call.responder = this;
@@ -102,10 +103,11 @@ export class TrackedRequest implements Responder {
   /** Returns the response as its sender is to see it. */
   #record(given: InferResponse | undefined, final: boolean, nowUs: number): InferResponse | undefined {
     const parts = this.#parts;
-    const { cancelled } = this.#call;
+    const { cancelled, context } = this.#call;
     const response =
       given && parts.outputCheck.apply(parts.signature.present(given, this.#wanted), this.#wanted);
     this.#error ??= response?.error;
+    if (response) context.trace?.tensors?.("TENSOR_BACKEND_OUTPUT", response.outputs);
     this.#recorder?.(response, final, cancelled);
     if (parts.decoupled) this.#countResponse(response, nowUs);
     if (!final) return response;
@@ -128,6 +130,7 @@ export class TrackedRequest implements Responder {
     }
     this.#parts.meter.cacheHit(call.queuedUs, nowUs - call.queuedUs, nowUs);
     this.#parts.recentFailures.watcher?.succeeded(nowUs - call.queuedUs, nowUs, this.#responder);
+    call.context.trace?.tensors?.("TENSOR_BACKEND_OUTPUT", cached.outputs);
     call.context.trace?.mark("REQUEST_END", nowUs);
     this.#parts.usage.lastUseUs = nowUs;
     call.respond(cached, true);

@@ -3,6 +3,8 @@ export interface ListenOptions {
   /** 0 lets the system choose. */
   readonly port: number;
   readonly reusePort: boolean;
+  /** The flag that sets the port, if it is not the protocol's own. */
+  readonly portFlag?: string;
 }
 
 export interface TlsOptions {
@@ -18,6 +20,8 @@ export interface TlsOptions {
 export interface Frontend extends AsyncDisposable {
   /** `host:port`, as bound. */
   readonly address: string;
+  /** Called once the first models have loaded. Throws if it cannot serve with them. */
+  checkModels?(): void;
   /** Takes no new connection, and goes on serving those that it has. */
   stopListening(): void;
   /** Asks clients to leave the connections that they keep open, without failing a request. */

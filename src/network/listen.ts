@@ -10,7 +10,7 @@ const BACKLOG = 4096;
 export async function listen(
   server: Server,
   protocol: "http" | "grpc" | "metrics",
-  { address, port, reusePort }: ListenOptions,
+  { address, port, reusePort, portFlag = `${protocol}-port` }: ListenOptions,
 ): Promise<string> {
   const host = address.replace(/^\[(.*)\]$/, "$1");
   try {
@@ -23,7 +23,7 @@ export async function listen(
   } catch (error) {
     throw unavailable(
       `cannot listen for ${protocol} on ${address}:${port}: ${messageOf(error)}. ` +
-        `Choose another place with --${protocol}-port or --${protocol}-address.`,
+        `Choose another place with --${portFlag} or --${protocol}-address.`,
     );
   }
   const bound = server.address() as AddressInfo;

@@ -8,6 +8,8 @@ import { ModelFolder } from "./folder.ts";
 export interface Repository {
   /** As the user gave it. */
   readonly location: string;
+  /** The model, if any, whose name here overrules the one in its configuration. */
+  readonly renamed?: string;
   /** The names of its models. Throws if it cannot be read: that is not the same as being empty. */
   list(): Promise<string[]>;
   has(name: string): Promise<boolean>;

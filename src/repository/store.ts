@@ -2,7 +2,8 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { BACKENDS } from "../backends/table.ts";
-import { invalid, messageOf, quote } from "../base/status.ts";
+import { once } from "../base/scope.ts";
+import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { configFromJson } from "../config/json.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
@@ -37,6 +38,8 @@ export interface Store {
   locate(name: string): Promise<string[]>;
   /** `repository` is of no account if the overrides have files. */
   read(repository: string, name: string, overrides: LoadOverrides, abort?: AbortSignal): Promise<Snapshot>;
+  /** One more repository, until the result is disposed. Throws if its location is taken. */
+  add?(repository: Repository): Disposable;
   /** Ends the listings and downloads under way, and refuses further ones. Open folders stay. */
   close?(reason: Error): void;
 }
@@ -54,13 +57,24 @@ export interface StoreOptions {
 const VERSION = /^(0|[1-9]\d{0,14})$/;
 
 export class RepositoryStore implements Store {
-  readonly #repositories: ReadonlyMap<string, Repository>;
+  readonly #repositories: Map<string, Repository>;
   readonly #options: StoreOptions;
   readonly #fingerprints = new Fingerprints();
 
   constructor(repositories: readonly Repository[], options: StoreOptions) {
     this.#repositories = new Map(repositories.map((each) => [each.location, each]));
     this.#options = options;
+  }
+
+  add(repository: Repository): Disposable {
+    const { location } = repository;
+    if (this.#repositories.has(location))
+      throw new StatusError(
+        "ALREADY_EXISTS",
+        `${quote(location)} is served already. Unload its model first.`,
+      );
+    this.#repositories.set(location, repository);
+    return once(() => void this.#repositories.delete(location));
   }
 
   async list(): Promise<Map<string, string[]>> {
@@ -85,9 +99,11 @@ export class RepositoryStore implements Store {
     overrides: LoadOverrides,
     abort?: AbortSignal,
   ): Promise<Snapshot> {
+    const source = this.#repositories.get(repository);
+    if (!source && !overrides.files) throw invalid(`${quote(repository)} is no longer served.`);
     const folder = overrides.files
       ? await folderOfSentFiles(name, overrides.files, await this.#options.scratchFolder())
-      : await (this.#repositories.get(repository) as Repository).open(name);
+      : await (source as Repository).open(name);
     let configFile: ConfigFile | undefined;
     try {
       const { directory } = folder;
@@ -96,6 +112,7 @@ export class RepositoryStore implements Store {
       const given = overrides.config
         ? configFromJson(overrides.config)
         : (configFile?.config ?? create(ModelConfigSchema));
+      if (source?.renamed === name) given.name = name;
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);

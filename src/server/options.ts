@@ -2,6 +2,7 @@ import type { ApiGroup, Restriction } from "../access/access.ts";
 import type { Role } from "../access/keys.ts";
 import { DEFAULT_LOG_OPTIONS, type LogOptions } from "../base/server-log.ts";
 import { DEFAULT_KEEPALIVE_OPTIONS, type GrpcOptions } from "../grpc/options.ts";
+import type { SageMakerOptions, VertexAiOptions } from "../http/cloud/options.ts";
 import type { HttpOptions } from "../http/frontend.ts";
 import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
@@ -81,6 +82,8 @@ export interface ServerOptions {
   readonly metricsListener: ListenOptions | undefined;
   readonly http: (HttpOptions & Restricted) | undefined;
   readonly grpc: (GrpcOptions & Restricted) | undefined;
+  readonly sageMaker: (SageMakerOptions & Restricted) | undefined;
+  readonly vertexAi: (VertexAiOptions & Restricted) | undefined;
 }
 
 export function takesLoadRequests({ controlMode }: ServerOptions): boolean {
@@ -89,7 +92,7 @@ export function takesLoadRequests({ controlMode }: ServerOptions): boolean {
 
 type EndpointName = "metricsListener" | "http" | "grpc";
 
-/** Every endpoint is on by default. */
+/** The endpoints that are on by default. */
 export type DefaultOptions = ServerOptions & {
   readonly [Name in EndpointName]: NonNullable<ServerOptions[Name]>;
 };
@@ -134,6 +137,8 @@ export function defaultOptions(): DefaultOptions {
     log: DEFAULT_LOG_OPTIONS,
     trace: DEFAULT_TRACE_OPTIONS,
     metrics: DEFAULT_METRICS_OPTIONS,
+    sageMaker: undefined,
+    vertexAi: undefined,
     metricsListener: { address: EVERY_ADDRESS, port: 8002, reusePort: false },
     http: {
       address: EVERY_ADDRESS,

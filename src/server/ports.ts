@@ -36,11 +36,22 @@ export class Ports implements AsyncDisposable {
   readonly #ports: Port[] = [];
 
   constructor(options: ServerOptions, parts: PortsParts) {
-    const { http, grpc, metricsListener } = options;
+    const { http, grpc, sageMaker, vertexAi, metricsListener } = options;
     this.#options = options;
     this.#parts = parts;
     if (http) this.#add("HTTP", http, (given, endpoint) => startHttp(given, endpoint, parts.consoleSource));
     if (grpc) this.#add("gRPC", grpc, startGrpc);
+    if (sageMaker) {
+      this.#add("SageMaker", sageMaker, async (given, endpoint) =>
+        (await import("../http/sagemaker/frontend.ts")).startSageMaker(given, endpoint),
+      );
+    }
+    if (vertexAi) {
+      const renderMetrics = metricsListener && parts.renderMetrics;
+      this.#add("Vertex AI", vertexAi, async (given, endpoint) =>
+        (await import("../http/vertex-ai/frontend.ts")).startVertexAi(given, endpoint, renderMetrics),
+      );
+    }
     if (metricsListener) {
       const start = (): Promise<Frontend> => startMetrics(parts.renderMetrics, metricsListener, parts.log);
       this.#ports.push({ protocol: "Metrics", shared: false, opensLate: false, start });
@@ -58,6 +69,7 @@ export class Ports implements AsyncDisposable {
     for (const port of this.#ports) {
       if (port.opensLate === (when === "after load")) port.frontend = await port.start();
     }
+    if (when === "after load") for (const { frontend } of this.#ports) frontend?.checkModels?.();
   }
 
   leaveShared(): void {
@@ -84,7 +96,8 @@ export class Ports implements AsyncDisposable {
     const access = new Access(endpoint.restrictions, this.#parts.keys, this.#options.allowedHosts);
     const start = async (): Promise<Frontend> => {
       const frontend = await startFrontend({ ...this.#parts, access }, endpoint);
-      this.#warnIfOpen(protocol, endpoint, frontend.address);
+      // No client can send a model through the port of a cloud.
+      if (protocol === "HTTP" || protocol === "gRPC") this.#warnIfOpen(protocol, endpoint, frontend.address);
       return frontend;
     };
     const shared = endpoint.reusePort;

@@ -67,6 +67,13 @@ export interface Service {
   loadModel(name: string, parameters: ControlParameters): Promise<void>;
   /** Takes `unload_dependents`. */
   unloadModel(name: string, parameters: ControlParameters): Promise<void>;
+  /**
+   * Loads, under this name, a folder that is in no repository: one model, or an ensemble with its steps. Returns
+   * the folder that the model lies in.
+   */
+  mountModel(name: string, path: string): Promise<string>;
+  /** Resolves once the model and its steps have been torn down. */
+  unmountModel(name: string): Promise<void>;
 
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;

@@ -174,6 +174,16 @@ export class ModelService implements Service {
     await this.#lifecycle.unload(name, unloadsDependents(parameters));
   }
 
+  async mountModel(name: string, path: string): Promise<string> {
+    if (this.admission.closed) throw shuttingDown();
+    return await this.#lifecycle.mount(name, path);
+  }
+
+  async unmountModel(name: string): Promise<void> {
+    if (this.admission.closed) throw shuttingDown();
+    await this.#lifecycle.unmount(name);
+  }
+
   /** All that serve, if the version is "". */
   #versions(name: string, version: string): Generation[] {
     const wanted = versionOf(version);

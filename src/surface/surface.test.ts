@@ -11,6 +11,7 @@ import { SUBCOMMANDS, TOPICS } from "../cli/parse.ts";
 import { OWN_PARAMETERS } from "../config/own-parameters.ts";
 import { RPCS } from "../grpc/rpcs/table.ts";
 import { httpRoutes } from "../http/frontend.ts";
+import { sageMakerRoutes } from "../http/sagemaker/frontend.ts";
 import { FAMILIES } from "../metrics/families.ts";
 import { GPU_FAMILIES } from "../metrics/gpus.ts";
 import { DEFAULT_METRICS_OPTIONS } from "../metrics/options.ts";
@@ -56,7 +57,7 @@ test("commands and flags", () => {
 
 test("environment variables", () => {
   const names = sources.matchAll(
-    /(?:\benv\.|")((?:DESPINA|TRITON|HF|XDG|AWS|OTEL|CUDA)_[A-Z_]+)(?![\w ]*\?\?=)\b/g,
+    /(?:\benv\.|")((?:DESPINA|TRITON|HF|XDG|AWS|OTEL|CUDA|AIP|SAGEMAKER)_[A-Z_]+)(?![\w ]*\?\?=)\b/g,
   );
   assertPinned(
     "environment.txt",
@@ -68,6 +69,7 @@ test("HTTP routes and RPCs, each with the group that restricts it", () => {
   const routes = httpRoutes({}, {}, {}).filter(({ path }) => !path.startsWith("/console/"));
   assertPinned("routes.txt", [
     ...routes.map(({ method, path, group }) => `${method} ${path} ${group}`),
+    ...sageMakerRoutes({}, { modelsDirectory: "" }).map(({ method, path, group }) => `SageMaker ${method} ${path} ${group}`),
     ...RPCS.map(({ path, group }) => `RPC ${path} ${group}`),
   ]);
 });

@@ -1,7 +1,10 @@
+import type { Log } from "../base/log.ts";
 import type { Trace } from "../contract/call.ts";
 import type { TraceOptions } from "./options.ts";
-import { type FinishedTrace, Recording } from "./recording.ts";
+import { type Detail, type FinishedTrace, Recording } from "./recording.ts";
 import type { TraceChannel, TracedRequest, TraceSink } from "./sink.ts";
+import { TensorAllowance } from "./tensor-allowance.ts";
+import { tensorRecord } from "./tensor-records.ts";
 import type { TraceFiles } from "./trace-files.ts";
 
 /** A numbered file is cut short at this size, whatever the settings ask for. */
@@ -10,15 +13,24 @@ export const MAX_HELD_CHARACTERS = 16 * 1024 * 1024;
 /** Triton's trace files. It owns `files`. */
 export class FileSink implements TraceSink {
   readonly #files: TraceFiles;
+  readonly #log: Log;
   readonly #channels = new Set<FileChannel>();
   #lastId = 0;
 
-  constructor(files: TraceFiles) {
+  constructor(files: TraceFiles, log: Log) {
+    this.#log = log;
     this.#files = files;
   }
 
   open(settings: TraceOptions): TraceChannel {
-    const channel: FileChannel = new FileChannel(settings, this.#files, this.#nextId, () =>
+    const { levels } = settings;
+    const detail = {
+      timestamps: levels.includes("TIMESTAMPS"),
+      tensors: levels.includes("TENSORS")
+        ? new TensorAllowance((message) => this.#log.warn(message))
+        : undefined,
+    };
+    const channel: FileChannel = new FileChannel(settings, detail, this.#files, this.#nextId, () =>
       this.#channels.delete(channel),
     );
     this.#channels.add(channel);
@@ -36,6 +48,7 @@ export class FileSink implements TraceSink {
 /** Holds back the traces that may end up in a numbered file. */
 class FileChannel implements TraceChannel {
   readonly #settings: TraceOptions;
+  readonly #detail: Detail;
   readonly #files: TraceFiles;
   readonly #nextId: () => number;
   readonly #finished: () => void;
@@ -44,8 +57,15 @@ class FileChannel implements TraceChannel {
   #held: string[] = [];
   #heldCharacters = 0;
 
-  constructor(settings: TraceOptions, files: TraceFiles, nextId: () => number, finished: () => void) {
+  constructor(
+    settings: TraceOptions,
+    detail: Detail,
+    files: TraceFiles,
+    nextId: () => number,
+    finished: () => void,
+  ) {
     this.#settings = settings;
+    this.#detail = detail;
     this.#files = files;
     this.#nextId = nextId;
     this.#finished = finished;
@@ -57,7 +77,7 @@ class FileChannel implements TraceChannel {
 
   begin({ model, version, id }: TracedRequest): Trace {
     this.#unfinished += 1;
-    const recording = new Recording(id, this.#nextId, (trace) => {
+    const recording = new Recording(id, this.#detail, this.#nextId, (trace) => {
       this.#unfinished -= 1;
       this.#add(trace);
       if (this.#closing) this.close(this.#closing.countReached);
@@ -99,7 +119,7 @@ class FileChannel implements TraceChannel {
 }
 
 function recordsOf({ requestId, spans }: FinishedTrace): string {
-  const records = spans.flatMap(({ id, parentId, model, version, marks }) => [
+  const records = spans.flatMap(({ id, parentId, model, version, marks, tensors }) => [
     {
       id,
       model_name: model,
@@ -108,6 +128,7 @@ function recordsOf({ requestId, spans }: FinishedTrace): string {
       parent_id: parentId,
     },
     ...marks.map(({ name, atUs }) => ({ id, timestamps: [{ name, ns: Math.round(atUs * 1000) }] })),
+    ...tensors.map((tensor) => tensorRecord(id, tensor)),
   ]);
   return JSON.stringify(records).slice(1, -1);
 }

@@ -1,5 +1,8 @@
 export type TraceLevel = "OFF" | "TIMESTAMPS" | "TENSORS";
 
+/** They combine, and are shown in this order. */
+export const RECORDING_LEVELS: readonly TraceLevel[] = ["TIMESTAMPS", "TENSORS"];
+
 const MAX_INT32 = 2 ** 31 - 1;
 
 /** Of OpenTelemetry's batch span processor. */

@@ -1,5 +1,5 @@
 import { invalid, quote, StatusError } from "../base/status.ts";
-import type { TraceLevel, TraceOptions } from "./options.ts";
+import { RECORDING_LEVELS, type TraceLevel, type TraceOptions } from "./options.ts";
 
 /** `trace_level` is a list; every other value is one string. */
 export type TraceSettings = Readonly<Record<string, string | readonly string[]>>;
@@ -23,29 +23,22 @@ const NUMBERS = {
 } as const;
 
 export function isOn(options: TraceOptions): boolean {
-  return options.levels.includes("TIMESTAMPS");
+  return options.levels.some((level) => level !== "OFF");
 }
 
 /** Why settings that ask for traces would give none. */
 export function obstacle(options: TraceOptions): string | undefined {
+  if (options.openTelemetry && options.levels.includes("TENSORS"))
+    return "tensors go only to files, not to OpenTelemetry. Use the level TIMESTAMPS.";
   if (!isOn(options) || options.openTelemetry) return undefined;
   if (options.rate === 0) return "sample rate must be non-zero. A rate of 1 traces every request.";
   if (options.file !== "") return undefined;
   return "trace file name is not given. Start the server with --trace-config triton,file=PATH.";
 }
 
-export function refuseTensors(levels: readonly unknown[]): void {
-  if (levels.includes("TENSORS")) {
-    throw new StatusError(
-      "UNSUPPORTED",
-      "the trace level TENSORS is not supported: Despina writes no tensors to traces. Use TIMESTAMPS.",
-    );
-  }
-}
-
 export function showSettings(options: TraceOptions): TraceSettings {
   return {
-    trace_level: [isOn(options) ? "TIMESTAMPS" : "OFF"],
+    trace_level: isOn(options) ? [...options.levels] : ["OFF"],
     trace_rate: String(options.rate),
     trace_count: String(options.count),
     ...(!options.openTelemetry && { log_frequency: String(options.logFrequency), trace_file: options.file }),
@@ -92,9 +85,9 @@ function parseLevels(values: readonly unknown[]): TraceLevel[] {
     if (values.length > 1) throw invalid("Expect only one trace level 'OFF' is specified");
     return ["OFF"];
   }
-  refuseTensors(values);
-  if (values.every((value) => value === "TIMESTAMPS")) return ["TIMESTAMPS"];
-  throw invalid("Unable to parse 'trace_level'. The levels are OFF and TIMESTAMPS.");
+  if (values.every((value) => RECORDING_LEVELS.some((level) => level === value)))
+    return RECORDING_LEVELS.filter((level) => values.includes(level));
+  throw invalid("Unable to parse 'trace_level'. The levels are OFF, TIMESTAMPS and TENSORS.");
 }
 
 function parseNumber(name: keyof typeof NUMBERS, values: readonly unknown[]): number {

@@ -8,6 +8,7 @@ import { MemoryLog } from "../base/testing/memory-log.ts";
 import { MAX_HELD_CHARACTERS } from "./file-sink.ts";
 import { DEFAULT_TRACE_OPTIONS } from "./options.ts";
 import { MAX_ENTRIES } from "./recording.ts";
+import { MAX_HELD_TENSOR_BYTES, MAX_TRACE_TENSOR_BYTES, MAX_WRITTEN_TENSOR_BYTES, TensorAllowance } from "./tensor-allowance.ts";
 import { MAX_UNWRITTEN_CHARACTERS } from "./trace-files.ts";
 import { Tracer } from "./tracer.ts";
 
@@ -115,7 +116,6 @@ test("a bad change is refused whole, with its reason", (t) => {
     [{ trace_level: ["OFF", "TIMESTAMPS"] }, "INVALID_ARG", /OFF/],
     [{ trace_level: ["ALL"] }, "INVALID_ARG", /trace_level/],
     [{ constructor: "1" }, "INVALID_ARG", /no trace setting/],
-    [{ trace_level: ["TENSORS"] }, "UNSUPPORTED", /Use TIMESTAMPS/],
     [{ trace_file: "chosen" }, "UNSUPPORTED", /file/],
   ]) {
     for (const model of ["", "m"])
@@ -124,7 +124,6 @@ test("a bad change is refused whole, with its reason", (t) => {
   assert.deepEqual(tracer.get("m"), before);
   assert.deepEqual(tracer.update("", before), before);
   assert.throws(() => tracer.get("absent"), { code: "INVALID_ARG", message: /absent/ });
-  assert.throws(() => start(t, { levels: ["TIMESTAMPS", "TENSORS"] }), { code: "UNSUPPORTED" });
 });
 
 test("a file that is missing from the flags, or cannot be written, is reported once", async (t) => {
@@ -157,4 +156,51 @@ test("traces that outrun the disk are cut into bounded files, then dropped", asy
   send("abcdef", "m".repeat(MAX_HELD_CHARACTERS));
   assert.equal(Object.keys(await files()).length, MAX_UNWRITTEN_CHARACTERS / MAX_HELD_CHARACTERS);
   assert.match(log.lines.join(), /faster than the disk/);
+});
+
+const bytes = (name, data) => ({ name, datatype: "UINT8", shape: [data.length], data });
+
+test("each level records only its own, and a tensor is written as it was when it was seen", async (t) => {
+  const { tracer, files } = start(t);
+  for (const level of ["TIMESTAMPS", "TENSORS"]) {
+    assert.deepEqual(tracer.update("", { trace_level: [level] }).trace_level, [level]);
+    const data = Buffer.from([1, 2]);
+    const trace = tracer.sample("m", 1, "");
+    trace.mark("REQUEST_START", 1);
+    trace.tensors("TENSOR_QUEUE_INPUT", [bytes("X", data)]);
+    data.fill(0);
+    trace.end();
+  }
+  assert.deepEqual(await files((records) => records.filter((record) => !record.model_name)), {
+    t: [
+      { id: 1, timestamps: [{ name: "REQUEST_START", ns: 1000 }] },
+      { id: 2, activity: "TENSOR_QUEUE_INPUT", tensor: { name: "X", data: "1,2", shape: "2", dtype: "UINT8" } },
+    ],
+  });
+});
+
+test("a request and its steps share one bound, past which a tensor is listed without its data", async (t) => {
+  const { tracer, files } = start(t, { levels: ["TENSORS"] });
+  const root = tracer.sample("m", 1, "");
+  const step = root.child("step", 1);
+  root.tensors("TENSOR_QUEUE_INPUT", [bytes("A", Buffer.alloc(1))]);
+  step.tensors("TENSOR_QUEUE_INPUT", [bytes("B", Buffer.alloc(MAX_TRACE_TENSOR_BYTES)), bytes("C", Buffer.alloc(1))]);
+  step.end();
+  root.end();
+  const shown = (records) => records.flatMap(({ tensor }) => (tensor ? [[tensor.data, tensor.data_omitted]] : []));
+  assert.deepEqual(await files(shown), { t: [["0", undefined], ["", true], ["0", undefined]] });
+});
+
+test("what traces hold comes back when they end, and what they have written does not", () => {
+  const warnings = [];
+  const allowance = new TensorAllowance((message) => warnings.push(message));
+  const takeAll = () => {
+    let taken = 0;
+    while (allowance.take(MAX_TRACE_TENSOR_BYTES, 0)) taken += MAX_TRACE_TENSOR_BYTES;
+    allowance.release(taken);
+    return taken;
+  };
+  for (let written = 0; written < MAX_WRITTEN_TENSOR_BYTES; written += MAX_HELD_TENSOR_BYTES)
+    assert.equal(takeAll(), MAX_HELD_TENSOR_BYTES);
+  assert.deepEqual([takeAll(), takeAll(), warnings.length], [0, 0, 1]);
 });

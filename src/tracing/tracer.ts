@@ -6,7 +6,7 @@ import { FileSink } from "./file-sink.ts";
 import type { TraceOptions } from "./options.ts";
 import { Sampler } from "./sampler.ts";
 import type { TraceSettings, TraceSettingsService } from "./settings.ts";
-import { applyChanges, type Overrides, obstacle, refuseTensors, showSettings } from "./settings.ts";
+import { applyChanges, type Overrides, obstacle, showSettings } from "./settings.ts";
 import type { TraceOrigin, TraceSink } from "./sink.ts";
 import { TraceFiles } from "./trace-files.ts";
 
@@ -39,13 +39,12 @@ export class Tracer implements TraceSettingsService, AsyncDisposable {
     return new Tracer(options, parts, new OpenTelemetrySink(options.openTelemetry, parts.clock, parts.log));
   }
 
-  /** It owns the sink. Throws a StatusError for the level TENSORS. */
+  /** It owns the sink. */
   constructor(
     options: TraceOptions,
     parts: TracerParts,
-    sink: TraceSink = new FileSink(new TraceFiles(options.file, parts.clock, parts.log)),
+    sink: TraceSink = new FileSink(new TraceFiles(options.file, parts.clock, parts.log), parts.log),
   ) {
-    refuseTensors(options.levels);
     const reason = obstacle(options);
     if (reason) parts.log.warn(`no request will be traced: ${reason}`);
     this.#options = options;

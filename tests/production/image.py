@@ -129,4 +129,4 @@ class Builder:
             case "ENTRYPOINT", _:
                 stage.command = json.loads(rest)
             case _:
-                assert instruction in ("EXPOSE", "CMD"), f"{instruction} {rest} is not followed here"
+                assert instruction in ("EXPOSE", "CMD", "LABEL"), f"{instruction} {rest} is not followed here"

@@ -45,7 +45,13 @@ export const HTTP_FLAGS = {
 };
 
 export function httpOptions(given: Given): ServerOptions["http"] {
-  const options = {
+  const options = httpSettings(given);
+  return given.get(HTTP_FLAGS.allow) ? options : undefined;
+}
+
+/** The ports of the clouds have them too, even if HTTP's own is off. */
+export function httpSettings(given: Given): NonNullable<ServerOptions["http"]> {
+  return {
     address: given.get(HTTP_FLAGS.address),
     port: given.get(HTTP_FLAGS.port),
     reusePort: given.get(HTTP_FLAGS.reusePort),
@@ -56,5 +62,4 @@ export function httpOptions(given: Given): ServerOptions["http"] {
     allowedOrigins: given.all(ACCESS_FLAGS.origins).flat(),
     restrictions: restrictionsOf(given.uses(HTTP_FLAGS.restricted)),
   };
-  return given.get(HTTP_FLAGS.allow) ? options : undefined;
 }

@@ -34,6 +34,9 @@ const HTTPS = ["--http-server-cert=cert", "--http-server-key=key"];
 const backend = (name: string, key: string) => new Map([[name, new Map([[key, "3"]])]]);
 const restricted = (header: string) => new Map([["health", { header, value: "S=x" }]]);
 
+const CLOUD = { ...defaultOptions().http, port: 8080, defaultModel: undefined };
+Object.assign(process.env, { AIP_PREDICT_ROUTE: "/p", AIP_HEALTH_ROUTE: "/h" });
+
 /** A flag, the option that it changes, that option's new value, and the flags that it needs. */
 const WORKING: [string, string, unknown, string[]?][] = [
   ["--model-repository=more", "repositories", ["models", "more"]],
@@ -234,10 +237,21 @@ const WORKING: [string, string, unknown, string[]?][] = [
     ["--trace-config=mode=opentelemetry", "--trace-level=on"],
   ],
   ["--trace-level=max", "trace.levels", ["TIMESTAMPS"], ["--trace-file=t"]],
+  ["--trace-level=tensors", "trace.levels", ["TIMESTAMPS", "TENSORS"], ["--trace-file=t", "--trace-level=on"]],
   ["--trace-rate=3", "trace.rate", 3],
   ["--trace-count=3", "trace.count", 3],
   ["--trace-file=t", "trace.file", "t"],
   ["--trace-log-frequency=3", "trace.logFrequency", 3],
+  [
+    "--allow-sagemaker=true",
+    "sageMaker",
+    { ...CLOUD, portFlag: "sagemaker-port", pingMode: "ready", inferenceType: "infer", modelsDirectory: "/opt/ml/models" },
+  ],
+  ["--sagemaker-port=3", "sageMaker.port", 3, ["--allow-sagemaker", "--sagemaker-safe-port-range=8000-8002"]],
+  ["--sagemaker-models-directory=d", "sageMaker.modelsDirectory", "d", ["--allow-sagemaker"]],
+  ["--allow-vertex-ai=true", "vertexAi", { ...CLOUD, portFlag: "vertex-ai-port", predictRoute: "/p", healthRoute: "/h" }],
+  ["--vertex-ai-port=3", "vertexAi.port", 3, ["--allow-vertex-ai"]],
+  ["--vertex-ai-default-model=m", "vertexAi.defaultModel", "m", ["--allow-vertex-ai"]],
 ];
 
 const IGNORED = `
@@ -250,22 +264,16 @@ const IGNORED = `
   --pinned-memory-pool-byte-size=8 --cuda-memory-pool-byte-size=0:8 --cuda-virtual-address-size=0:8
   --enable-peer-access=false --min-supported-compute-capability=7.5 --buffer-manager-thread-count=8
   --host-policy=gpu_0,cpu-cores=0-3,8 --metrics-interval-ms=500
-  --sagemaker-port=8080 --sagemaker-thread-count=8
-  --sagemaker-safe-port-range=9000-9100 --vertex-ai-port=8080 --vertex-ai-thread-count=8
-  --vertex-ai-default-model=a`
+  --sagemaker-thread-count=8 --vertex-ai-thread-count=8`
   .trim()
   .split(/\s+/);
 
 const REFUSED: [string, RegExp][] = [
-  ["--allow-sagemaker=true", /no SageMaker endpoint.*--http-port/],
-  ["--allow-vertex-ai=true", /no Vertex AI endpoint.*--http-port/],
   ["--model-load-gpu-limit=0:0.8", /does not measure GPU memory.*Remove/],
   ["--model-repository=s3://host:port/bucket", /s3:\/\/HOST:PORT\/BUCKET/],
   ["--model-store=gs://bucket/models", /cannot read gs:\/\/.*gcloud storage/],
   ["--model-store=as://account/models", /cannot read as:\/\/.*azcopy/],
   ["--cache-config=redis,host=cache", /no Redis cache.*local,size/],
-  ["--trace-config=level=TENSORS", /TENSORS.*TIMESTAMPS/],
-  ["--trace-level=tensors", /TENSORS.*TIMESTAMPS/],
 ];
 
 /** `--a=b` and `--a b`. */
@@ -286,7 +294,7 @@ test("the table holds each flag of Triton 2.73 once, and marks the others as our
 });
 
 test("every flag and setting has a case here", () => {
-  const cases = [...WORKING.map(([flag]) => flag), ...IGNORED, ...REFUSED.map(([flag]) => flag)];
+  const cases = [...WORKING.flatMap(([flag, , , needs = []]) => [flag, ...needs]), ...IGNORED, ...REFUSED.map(([flag]) => flag)];
   const untested = TOPICS.flatMap(rowsOf)
     .map(({ usage }) => usage.replace(/(=[^=]*)?$/, ""))
     .map((label) => label.replace(/=(\[?[A-Z]).*/, ""))

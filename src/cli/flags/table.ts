@@ -5,7 +5,7 @@ import { UsageError } from "../usage-error.ts";
 import { ACCESS_FLAGS, accessOptions } from "./access.ts";
 import { BACKEND_FLAGS, backendOptions } from "./backends.ts";
 import { CACHE_FLAGS, cacheBytes } from "./cache.ts";
-import { CLOUD_FLAGS } from "./cloud.ts";
+import { CLOUD_FLAGS, checkSafePorts, sageMakerOptions, vertexAiOptions } from "./cloud.ts";
 import { DEVICE_FLAGS, gpuFallback } from "./devices.ts";
 import { GRPC_FLAGS, grpcOptions } from "./grpc.ts";
 import { KEEPALIVE_FLAGS } from "./grpc-keepalive.ts";
@@ -40,10 +40,13 @@ export function serverOptions(given: Given): ServerOptions {
   given.checkSupport();
   const http = httpOptions(given);
   const grpc = grpcOptions(given);
+  const sageMaker = sageMakerOptions(given);
+  const vertexAi = vertexAiOptions(given);
+  const httpBytes = (http ?? sageMaker ?? vertexAi)?.maxInputBytes ?? 0;
   const cache = cacheBytes(given);
   const options: ServerOptions = {
     ...modelOptions(given),
-    ...generalOptions(given, Math.max(http?.maxInputBytes ?? 0, grpc?.maxMessageBytes ?? 0)),
+    ...generalOptions(given, Math.max(httpBytes, grpc?.maxMessageBytes ?? 0)),
     ...backendOptions(given),
     ...accessOptions(given),
     loneModel: undefined,
@@ -57,14 +60,18 @@ export function serverOptions(given: Given): ServerOptions {
     metricsListener: metricsListener(given),
     http,
     grpc,
+    sageMaker,
+    vertexAi,
   };
   checkPorts(options);
+  checkSafePorts(given, options);
   return options;
 }
 
-function checkPorts({ http, grpc, metricsListener: metrics }: ServerOptions): void {
+function checkPorts({ http, grpc, metricsListener: metrics, sageMaker, vertexAi }: ServerOptions): void {
   const owners = new Map<string, string>();
-  for (const [protocol, listener] of Object.entries({ http, grpc, metrics })) {
+  const listeners = { http, grpc, metrics, sagemaker: sageMaker, "vertex-ai": vertexAi };
+  for (const [protocol, listener] of Object.entries(listeners)) {
     if (!listener || listener.port === 0) continue;
     const place = `${listener.address}:${listener.port}`;
     const owner = owners.get(place);

@@ -1,11 +1,15 @@
-import { DEFAULT_TRACE_OPTIONS as DEFAULTS, type TraceOptions } from "../../tracing/options.ts";
+import {
+  DEFAULT_TRACE_OPTIONS as DEFAULTS,
+  RECORDING_LEVELS,
+  type TraceOptions,
+} from "../../tracing/options.ts";
 import { type Flag, works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { withSettings } from "../settings.ts";
 import { choice, integer, optionalText, spellings } from "../values.ts";
 import { OPENTELEMETRY_SETTINGS, openTelemetryOptions } from "./opentelemetry.ts";
 
-const level = spellings("OFF|TIMESTAMPS", {
+const level = spellings("OFF|TIMESTAMPS|TENSORS", {
   OFF: "OFF",
   TIMESTAMPS: "TIMESTAMPS",
   TENSORS: "TENSORS",
@@ -16,19 +20,13 @@ const level = spellings("OFF|TIMESTAMPS", {
   max: "TIMESTAMPS",
 });
 
-const LEVEL_TRAITS = {
-  repeatable: true,
-  refusal: (value: string): string | undefined =>
-    value === "TENSORS" ? "Despina does not trace TENSORS. Use the level TIMESTAMPS." : undefined,
-} as const;
-
 const SETTINGS = {
   level: works(
     "level",
     level,
     undefined,
-    "What to trace; OFF unless set, and OFF wins. TENSORS is refused.",
-    LEVEL_TRAITS,
+    "What to trace; OFF unless set, and OFF wins. The other two combine.",
+    { repeatable: true },
   ),
   rate: works("rate", integer(0), DEFAULTS.rate, "Trace one request in this many."),
   count: works("count", integer(-1), DEFAULTS.count, "Stop after this many traces; -1 is never."),
@@ -61,7 +59,10 @@ export function traceOptions(given: Given): TraceOptions {
   const tracing = levels.length > 0 && !levels.includes("OFF");
   const file = newerOf(given, SETTINGS.file, TRACE_FLAGS.file) ?? DEFAULTS.file;
   const exports = given.get(SETTINGS.mode) === "opentelemetry";
+  const asked = tracing ? RECORDING_LEVELS.filter((each) => levels.some((one) => one === each)) : [];
+  const recorded = asked.filter((each) => !exports || each !== "TENSORS");
   if (exports) {
+    if (asked.includes("TENSORS")) given.note("The level TENSORS has no effect with OpenTelemetry.");
     const forFiles = [SETTINGS.file, SETTINGS.logFrequency, TRACE_FLAGS.file, TRACE_FLAGS.logFrequency];
     given.noteUnused(forFiles, "with --trace-config=mode=opentelemetry");
     if (levels.length === 0) given.note("Nothing is traced without --trace-config=level=TIMESTAMPS.");
@@ -70,7 +71,7 @@ export function traceOptions(given: Given): TraceOptions {
     if (tracing && !file) given.note("Nothing is traced without --trace-config=triton,file=FILE.");
   }
   return {
-    levels: tracing ? ["TIMESTAMPS"] : DEFAULTS.levels,
+    levels: recorded.length > 0 ? recorded : DEFAULTS.levels,
     rate: newerOf(given, SETTINGS.rate, TRACE_FLAGS.rate) ?? DEFAULTS.rate,
     count: newerOf(given, SETTINGS.count, TRACE_FLAGS.count) ?? DEFAULTS.count,
     file,

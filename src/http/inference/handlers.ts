@@ -12,15 +12,11 @@ import type { Exchange } from "../transport/exchange.ts";
 import { readForm } from "../transport/form.ts";
 import { tooLarge } from "../transport/status.ts";
 import { EventStream } from "./event-stream.ts";
+import { type Framing, HEADER_FRAMING } from "./framing.ts";
 import { readGenerateRequest } from "./generate-request.ts";
 import { BinaryData, type InferBody, type ParsedBody, readInferRequest } from "./infer-request.ts";
 import { rawRequest } from "./raw-request.ts";
-import {
-  type DeliveredResponse,
-  JSON_LENGTH_HEADER,
-  sendGenerateResponse,
-  sendInferResponse,
-} from "./responses.ts";
+import { type DeliveredResponse, sendGenerateResponse, sendInferResponse } from "./responses.ts";
 import { fileRequest, formRequest, takesFile } from "./upload-request.ts";
 
 export interface InferenceOptions {
@@ -34,7 +30,6 @@ export interface InferenceOptions {
 
 type ModelPath = Pick<PathParams, "name" | "version">;
 
-const JSON_LENGTH_KEY = JSON_LENGTH_HEADER.toLowerCase();
 /** A smaller response is encoded before anything else happens, and counted then. */
 const COUNTED_FROM_BYTES = 16 * 1024;
 /** About how much larger a tensor is as JSON. */
@@ -47,10 +42,12 @@ const NOT_ONE =
 export class InferenceRoutes {
   readonly #service: Service;
   readonly #options: InferenceOptions;
+  readonly #framing: Framing;
 
-  constructor(service: Service, options: InferenceOptions) {
+  constructor(service: Service, options: InferenceOptions, framing: Framing = HEADER_FRAMING) {
     this.#service = service;
     this.#options = options;
+    this.#framing = framing;
   }
 
   readonly infer: RouteHandler = (exchange, params, body) =>
@@ -85,7 +82,7 @@ export class InferenceRoutes {
   *#infer(exchange: Exchange, params: PathParams, body: Payload): Steps<void> {
     let parsed: InferBody;
     try {
-      const jsonBytes = declaredJsonBytes(exchange, body);
+      const jsonBytes = this.#framing.jsonBytes(exchange.headers, body.length);
       if (jsonBytes === 0) {
         this.withModel(exchange, params, (model) =>
           this.#submitInfer(exchange, params, rawRequest(model, body)),
@@ -106,7 +103,7 @@ export class InferenceRoutes {
   #submitInfer(exchange: Exchange, params: PathParams, parsed: InferBody): void {
     const { id, binaryOutputs } = parsed;
     const send = (response: DeliveredResponse): Steps<void> =>
-      sendInferResponse(exchange, id, response, binaryOutputs);
+      sendInferResponse(exchange, id, response, binaryOutputs, this.#framing);
     this.submit(
       exchange,
       params,
@@ -173,16 +170,6 @@ function oneResponse(
       exchange.run(send(kept));
     },
   };
-}
-
-function declaredJsonBytes({ headers }: Exchange, body: Payload): number | undefined {
-  const declared = headers[JSON_LENGTH_KEY]?.toString();
-  if (declared === undefined) return undefined;
-  if (/^\d+$/.test(declared) && Number(declared) <= body.length) return Number(declared);
-  throw invalid(
-    `inference header size should be in range (0, ${body.length}), got: ${quote(declared)}. ` +
-      `Set ${JSON_LENGTH_HEADER} to the length of the JSON in bytes.`,
-  );
 }
 
 /** Names keep the case in which they were sent. */

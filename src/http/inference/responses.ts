@@ -9,9 +9,8 @@ import { payloadOf, piecesOf } from "../../tensor/payload.ts";
 import { elementCount } from "../../tensor/tensor.ts";
 import { sendNegotiated } from "../transport/compression.ts";
 import { type Exchange, JSON_TYPE } from "../transport/exchange.ts";
+import type { Framing } from "./framing.ts";
 import type { InferBody } from "./infer-request.ts";
-
-export const JSON_LENGTH_HEADER = "Inference-Header-Content-Length";
 
 export type DeliveredResponse = InferResponse<DeliveredOutput>;
 
@@ -20,6 +19,7 @@ export function* sendInferResponse(
   id: string,
   response: DeliveredResponse,
   binaryOutputs: InferBody["binaryOutputs"],
+  framing: Framing,
 ): Steps<void> {
   const { outputs, parameters } = response;
   const writer = new JsonWriter();
@@ -49,8 +49,7 @@ export function* sendInferResponse(
 
   const json = writer.take();
   if (binary) {
-    const headers = ["Content-Type", "application/octet-stream", JSON_LENGTH_HEADER, `${json.length}`];
-    sendNegotiated(exchange, headers, payloadOf(piecesOf(json).concat(binary)));
+    sendNegotiated(exchange, framing.headers(json.length), payloadOf(piecesOf(json).concat(binary)));
   } else {
     exchange.releaseLease();
     sendNegotiated(exchange, ["Content-Type", JSON_TYPE], json);

@@ -1,5 +1,5 @@
 import { DATATYPES } from "../../tensor/datatype.ts";
-import { JSON_LENGTH_HEADER } from "../inference/responses.ts";
+import { JSON_LENGTH_HEADER } from "../inference/framing.ts";
 import {
   BOOLEAN,
   type Chapter,

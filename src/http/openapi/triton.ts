@@ -111,7 +111,7 @@ export const TRITON: Chapter = {
     Region: object({ name: STRING, offset: COUNT, ...REGION }),
     TraceSettings: object(
       {
-        trace_level: list(oneOf("OFF", "TIMESTAMPS")),
+        trace_level: list(oneOf("OFF", "TIMESTAMPS", "TENSORS")),
         ...each(["trace_rate", "trace_count", "trace_mode"], STRING),
       },
       each(["log_frequency", "trace_file"], STRING),

@@ -3,7 +3,7 @@ import type { Steps } from "../../base/steps.ts";
 import { type JsonObject, JsonReader } from "../../tensor/json/reader.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
 import type { Payload } from "../../tensor/payload.ts";
-import type { ErrorFormat, Exchange } from "../transport/exchange.ts";
+import type { ErrorFormat, ErrorStatus, Exchange } from "../transport/exchange.ts";
 
 /** The variable parts of a path, decoded. One that is absent is "". */
 export interface PathParams {
@@ -17,12 +17,13 @@ export interface PathParams {
 export type RouteHandler = (exchange: Exchange, params: PathParams, body: Payload) => void;
 
 export interface Route extends Rule {
-  readonly method: "GET" | "POST";
+  readonly method: "GET" | "POST" | "DELETE";
   /** `{field}` is a field of Place, and `[...]` may be left out. */
   readonly path: string;
   readonly handle: RouteHandler;
   /** In place of Triton's. */
   readonly errorFormat?: ErrorFormat;
+  readonly errorStatus?: ErrorStatus;
 }
 
 /**

@@ -18,9 +18,12 @@ const REGION = "/region/{name}";
 type Row = readonly [method: Route["method"], path: string, handle: RouteHandler];
 
 /** KServe v2, Triton's extensions, and the routes of OpenAI and others. The first match wins, so the busiest come first. */
-export function protocolRoutes(service: Service, options: InferenceOptions): Route[] {
+export function protocolRoutes(
+  service: Service,
+  options: InferenceOptions,
+  inference: InferenceRoutes = new InferenceRoutes(service, options),
+): Route[] {
   const { sharedMemory: memory, tracing, logging } = service;
-  const inference = new InferenceRoutes(service, options);
   const models = new ServedModels(service, inference, new ModelIds(service, options.loraSeparator));
   const statistics = operation(({ name, version }) => ({ model_stats: service.statistics(name, version) }));
 

@@ -41,6 +41,9 @@ export type HeaderList = string[];
 /** Writes the body of an error. */
 export type ErrorFormat = (message: string, status: number, cause?: StatusError) => string;
 
+/** Chooses the status of an error, in place of the table. */
+export type ErrorStatus = (error: StatusError) => number;
+
 export const JSON_TYPE = "application/json";
 
 /** For the access log, of a client that left before any answer. The number is nginx's. */
@@ -65,6 +68,7 @@ export class Exchange implements Origin {
   dropBody: (() => void) | undefined;
   lease: Disposable | undefined;
   errorFormat: ErrorFormat = errorJson;
+  errorStatus: ErrorStatus | undefined;
   readonly #response: ServerResponse;
   readonly #parts: ExchangeParts;
   #state: "UNANSWERED" | "STREAMING" | "ANSWERED" | "CLOSED" = "UNANSWERED";
@@ -197,7 +201,7 @@ export class Exchange implements Origin {
   fail(thrown: unknown): void {
     this.logFault(thrown);
     const error = toStatus(thrown);
-    const status = HTTP_STATUS[error.code];
+    const status = this.errorStatus?.(error) ?? HTTP_STATUS[error.code];
     // A stream that is cut off cannot pass for a complete one.
     if (this.#state === "STREAMING") this.request.socket.destroy();
     else this.sendJson(this.errorFormat(error.message, status, error), status);

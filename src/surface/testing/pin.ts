@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 /** A flag that has gained choices still does what its older line promises. */
 function covers(item: string, line: string): boolean {
   const [[flag, ...choices], [pinnedFlag, ...promised]] = [item.split(/[=|]/), line.split(/[=|]/)];
-  const hasChoices = /^despina .*--[\w-]+=[\w-]+(\|[\w-]+)+$/.test(line);
+  const hasChoices = /^despina .*--[\w-]+(=[\w-]+)+(\|[\w-]+)+$/.test(line);
   return (
     item === line || (hasChoices && flag === pinnedFlag && promised.every((each) => choices.includes(each)))
   );

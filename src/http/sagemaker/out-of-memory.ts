@@ -1,0 +1,32 @@
+import type { StatusError } from "../../base/status.ts";
+import { HTTP_STATUS } from "../transport/status.ts";
+
+/** SageMaker then unloads other models, and tries again. */
+const INSUFFICIENT_STORAGE = 507;
+
+/** Runtimes say it only in words. The kernel says it with SIGKILL. */
+const SHORTAGE = new RegExp(
+  [
+    "out[ _]?of[ _]?memory",
+    "MemoryError",
+    "bad_alloc",
+    "(?:failed to|cannot|can't) allocate memory",
+    "(?:Dst|Src) tensor is not initialized",
+    "CU(?:BLAS|DNN)_STATUS_(?:ALLOC_FAILED|NOT_INITIALIZED)",
+    "No space left on device",
+    "\\bOOM\\b(?!')",
+    "\\bSIGKILL\\b",
+  ].join("|"),
+  "i",
+);
+
+export function loadStatus({ code, message }: StatusError): number {
+  if (code === "ALREADY_EXISTS") return 409;
+  return SHORTAGE.test(message) ? INSUFFICIENT_STORAGE : HTTP_STATUS[code];
+}
+
+/** The refusal of a bad request repeats the client's words, which must not get models unloaded. */
+export function invokeStatus({ code, message }: StatusError): number {
+  const isClients = code === "INVALID_ARG" || code === "NOT_FOUND";
+  return !isClients && SHORTAGE.test(message) ? INSUFFICIENT_STORAGE : HTTP_STATUS[code];
+}
