@@ -69,7 +69,9 @@ test("HTTP routes and RPCs, each with the group that restricts it", () => {
   const routes = httpRoutes({}, {}, {}).filter(({ path }) => !path.startsWith("/console/"));
   assertPinned("routes.txt", [
     ...routes.map(({ method, path, group }) => `${method} ${path} ${group}`),
-    ...sageMakerRoutes({}, { modelsDirectory: "" }).map(({ method, path, group }) => `SageMaker ${method} ${path} ${group}`),
+    ...sageMakerRoutes({}, { modelsDirectory: "" }).map(
+      ({ method, path, group }) => `SageMaker ${method} ${path} ${group}`,
+    ),
     ...RPCS.map(({ path, group }) => `RPC ${path} ${group}`),
   ]);
 });

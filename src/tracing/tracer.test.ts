@@ -8,7 +8,12 @@ import { MemoryLog } from "../base/testing/memory-log.ts";
 import { MAX_HELD_CHARACTERS } from "./file-sink.ts";
 import { DEFAULT_TRACE_OPTIONS } from "./options.ts";
 import { MAX_ENTRIES } from "./recording.ts";
-import { MAX_HELD_TENSOR_BYTES, MAX_TRACE_TENSOR_BYTES, MAX_WRITTEN_TENSOR_BYTES, TensorAllowance } from "./tensor-allowance.ts";
+import {
+  MAX_HELD_TENSOR_BYTES,
+  MAX_TRACE_TENSOR_BYTES,
+  MAX_WRITTEN_TENSOR_BYTES,
+  TensorAllowance,
+} from "./tensor-allowance.ts";
 import { MAX_UNWRITTEN_CHARACTERS } from "./trace-files.ts";
 import { Tracer } from "./tracer.ts";
 
@@ -174,7 +179,11 @@ test("each level records only its own, and a tensor is written as it was when it
   assert.deepEqual(await files((records) => records.filter((record) => !record.model_name)), {
     t: [
       { id: 1, timestamps: [{ name: "REQUEST_START", ns: 1000 }] },
-      { id: 2, activity: "TENSOR_QUEUE_INPUT", tensor: { name: "X", data: "1,2", shape: "2", dtype: "UINT8" } },
+      {
+        id: 2,
+        activity: "TENSOR_QUEUE_INPUT",
+        tensor: { name: "X", data: "1,2", shape: "2", dtype: "UINT8" },
+      },
     ],
   });
 });
@@ -184,11 +193,21 @@ test("a request and its steps share one bound, past which a tensor is listed wit
   const root = tracer.sample("m", 1, "");
   const step = root.child("step", 1);
   root.tensors("TENSOR_QUEUE_INPUT", [bytes("A", Buffer.alloc(1))]);
-  step.tensors("TENSOR_QUEUE_INPUT", [bytes("B", Buffer.alloc(MAX_TRACE_TENSOR_BYTES)), bytes("C", Buffer.alloc(1))]);
+  step.tensors("TENSOR_QUEUE_INPUT", [
+    bytes("B", Buffer.alloc(MAX_TRACE_TENSOR_BYTES)),
+    bytes("C", Buffer.alloc(1)),
+  ]);
   step.end();
   root.end();
-  const shown = (records) => records.flatMap(({ tensor }) => (tensor ? [[tensor.data, tensor.data_omitted]] : []));
-  assert.deepEqual(await files(shown), { t: [["0", undefined], ["", true], ["0", undefined]] });
+  const shown = (records) =>
+    records.flatMap(({ tensor }) => (tensor ? [[tensor.data, tensor.data_omitted]] : []));
+  assert.deepEqual(await files(shown), {
+    t: [
+      ["0", undefined],
+      ["", true],
+      ["0", undefined],
+    ],
+  });
 });
 
 test("what traces hold comes back when they end, and what they have written does not", () => {

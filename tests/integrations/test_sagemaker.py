@@ -18,7 +18,7 @@ from kit.waiting import PATIENCE, until
 
 BINARY = "application/vnd.sagemaker-triton.binary+json;json-header-size="
 REQUEST = {"inputs": [X]}
-PID = model_source('import os; return reply(Y=np.array([os.getpid()], np.int32))')
+PID = model_source("import os; return reply(Y=np.array([os.getpid()], np.int32))")
 ADMIN = {"Authorization": "Bearer the-admin-key-of-this-test"}
 USER = {"Authorization": "Bearer the-user-key-of-this-test"}
 
@@ -89,7 +89,10 @@ def test_the_only_model_answers_in_json_and_binary_and_a_stop_waits_for_it(tmp_p
 def test_the_named_model_streams(tmp_path):
     for name in "ab":
         write_model(tmp_path / "model", name, COPY_CONFIG, COPY)
-    chosen = {"SAGEMAKER_TRITON_DEFAULT_MODEL_NAME": "b", "SAGEMAKER_TRITON_INFERENCE_TYPE": "generate_stream"}
+    chosen = {
+        "SAGEMAKER_TRITON_DEFAULT_MODEL_NAME": "b",
+        "SAGEMAKER_TRITON_INFERENCE_TYPE": "generate_stream",
+    }
     with endpoint(tmp_path, **chosen) as server:
         (event,) = events(post(server, "/invocations", {"X": [1, 2]}))
         assert (event["model_name"], event["Y"]) == ("b", [1, 2])
@@ -218,7 +221,15 @@ def test_a_load_outside_the_models_directory_or_in_doubt_is_refused(multi, tmp_p
 
 
 @pytest.mark.parametrize(
-    "route", ["POST /invocations", "POST /models/x/invoke", "POST /models", "GET /models", "GET /models/x", "DELETE /models/x"]
+    "route",
+    [
+        "POST /invocations",
+        "POST /models/x/invoke",
+        "POST /models",
+        "GET /models",
+        "GET /models/x",
+        "DELETE /models/x",
+    ],
 )
 def test_keys_and_restrictions_hold(multi, route):
     method, path = route.split()

@@ -19,7 +19,13 @@ def test_inputs_outputs_and_steps_are_written_while_the_level_is_on(tmp_path):
     write_model(repository, "double", COPY_CONFIG, model_source('return reply(Y=value(request, "X") * 2)'))
     write_model(repository, "twice", ensemble(step("double", "X", "T"), step("double", "T", "Y"), batch=0))
     settings = ["level=TIMESTAMPS", "level=TENSORS", "rate=1", f"triton,file={file}"]
-    values = {"BOOL": [True, False], "UINT8": [65], "FP32": [0.1], "INT64": [2**63 - 1], "BYTES": ['é"', "a,b"]}
+    values = {
+        "BOOL": [True, False],
+        "UINT8": [65],
+        "FP32": [0.1],
+        "INT64": [2**63 - 1],
+        "BYTES": ['é"', "a,b"],
+    }
 
     with Server(repository, *(f"--trace-config={each}" for each in settings)) as server:
         ok(infer(server.wait(), "twice", X, id="ensemble"))
@@ -30,7 +36,14 @@ def test_inputs_outputs_and_steps_are_written_while_the_level_is_on(tmp_path):
             assert list(answer.settings["trace_level"].value) == ["TIMESTAMPS", "TENSORS"]
             x = grpcclient.InferInput("X", [1], "INT32").set_data_from_numpy(np.array([5], np.int32))
             client.infer("double", [x], request_id="grpc")
-        ok(infer(server, "echo", *(tensor(f"IN_{kind}", kind, data) for kind, data in values.items()), id="types"))
+        ok(
+            infer(
+                server,
+                "echo",
+                *(tensor(f"IN_{kind}", kind, data) for kind, data in values.items()),
+                id="types",
+            )
+        )
         assert server.stop() == 0
 
     records = json.loads(file.read_text())

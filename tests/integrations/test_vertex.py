@@ -61,7 +61,9 @@ def test_the_only_model_predicts_in_json_and_binary(tmp_path):
         data = np.array([3, 4], "<i4").tobytes()
         inputs = [binary_tensor("X", "INT32", [2], 8)]
         head = json.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}}).encode()
-        binary = {"Content-Type": f"application/vnd.vertex-ai-triton.binary+json;json-header-size={len(head)}"}
+        binary = {
+            "Content-Type": f"application/vnd.vertex-ai-triton.binary+json;json-header-size={len(head)}"
+        }
         assert split_binary(post(server, PREDICT, data=head + data, headers=binary))[1] == data
         for path in ("/predict", "/v2/models/a/infer"):
             assert_error(post(server, path, REQUEST), 404)
@@ -84,7 +86,9 @@ def test_the_redirect_reaches_other_models_and_reads(server):
     assert events(redirect(server, "v2/models/a/generate_stream", {"X": [1, 2]}))[0]["Y"] == [1, 2]
     assert ok(redirect(server, "v2/models/a/config"))["name"] == "a"
     assert [row["name"] for row in ok(redirect(server, "v2/repository/index"))] == ["a", "b"]
-    assert "nv_inference_request_success" in redirect(server, "metrics", headers={**USER, "team": "ours"}).text
+    assert (
+        "nv_inference_request_success" in redirect(server, "metrics", headers={**USER, "team": "ours"}).text
+    )
     for path in ("v1/models", "", "console/overview"):
         assert redirect(server, path).status_code == 404
 

@@ -21,7 +21,12 @@ function ports({ options }) {
 
 test("Vertex AI's variables alone start its endpoint and no other, and flags win over them", () => {
   assert.deepEqual(ports(parse(VERTEX)), [["stored"], 9, undefined, undefined]);
-  assert.deepEqual(ports(parse(VERTEX, "--allow-grpc", "--vertex-ai-port=7")), [["stored"], 7, undefined, 8001]);
+  assert.deepEqual(ports(parse(VERTEX, "--allow-grpc", "--vertex-ai-port=7")), [
+    ["stored"],
+    7,
+    undefined,
+    8001,
+  ]);
   assert.deepEqual(ports(parse(VERTEX, OWN, "--allow-vertex-ai")), [["own"], 9, undefined, undefined]);
   assert.deepEqual(ports(parse(VERTEX, "--allow-vertex-ai=false")), [["stored"], undefined, 8000, 8001]);
 });
@@ -39,7 +44,11 @@ test("a bad variable or a port that is not free to take is named", () => {
     [{ ...ROUTES, AIP_HEALTH_ROUTE: "h" }, ["--allow-vertex-ai"], /AIP_HEALTH_ROUTE is no path/],
     [{ ...ROUTES, AIP_HTTP_PORT: "x" }, ["--allow-vertex-ai"], /Invalid AIP_HTTP_PORT/],
     [ROUTES, ["--allow-vertex-ai", "--allow-sagemaker"], /--sagemaker-port or --vertex-ai-port/],
-    [{ SAGEMAKER_TRITON_INFERENCE_TYPE: "x" }, ["--allow-sagemaker"], /Invalid SAGEMAKER_TRITON_INFERENCE_TYPE/],
+    [
+      { SAGEMAKER_TRITON_INFERENCE_TYPE: "x" },
+      ["--allow-sagemaker"],
+      /Invalid SAGEMAKER_TRITON_INFERENCE_TYPE/,
+    ],
     [{}, ["--allow-sagemaker", "--sagemaker-safe-port-range=8001-9000"], /HTTP requests at port 8000/],
   ])
     assert.throws(() => parse(variables, OWN, ...flags), message);

@@ -237,7 +237,12 @@ const WORKING: [string, string, unknown, string[]?][] = [
     ["--trace-config=mode=opentelemetry", "--trace-level=on"],
   ],
   ["--trace-level=max", "trace.levels", ["TIMESTAMPS"], ["--trace-file=t"]],
-  ["--trace-level=tensors", "trace.levels", ["TIMESTAMPS", "TENSORS"], ["--trace-file=t", "--trace-level=on"]],
+  [
+    "--trace-level=tensors",
+    "trace.levels",
+    ["TIMESTAMPS", "TENSORS"],
+    ["--trace-file=t", "--trace-level=on"],
+  ],
   ["--trace-rate=3", "trace.rate", 3],
   ["--trace-count=3", "trace.count", 3],
   ["--trace-file=t", "trace.file", "t"],
@@ -245,11 +250,21 @@ const WORKING: [string, string, unknown, string[]?][] = [
   [
     "--allow-sagemaker=true",
     "sageMaker",
-    { ...CLOUD, portFlag: "sagemaker-port", pingMode: "ready", inferenceType: "infer", modelsDirectory: "/opt/ml/models" },
+    {
+      ...CLOUD,
+      portFlag: "sagemaker-port",
+      pingMode: "ready",
+      inferenceType: "infer",
+      modelsDirectory: "/opt/ml/models",
+    },
   ],
   ["--sagemaker-port=3", "sageMaker.port", 3, ["--allow-sagemaker", "--sagemaker-safe-port-range=8000-8002"]],
   ["--sagemaker-models-directory=d", "sageMaker.modelsDirectory", "d", ["--allow-sagemaker"]],
-  ["--allow-vertex-ai=true", "vertexAi", { ...CLOUD, portFlag: "vertex-ai-port", predictRoute: "/p", healthRoute: "/h" }],
+  [
+    "--allow-vertex-ai=true",
+    "vertexAi",
+    { ...CLOUD, portFlag: "vertex-ai-port", predictRoute: "/p", healthRoute: "/h" },
+  ],
   ["--vertex-ai-port=3", "vertexAi.port", 3, ["--allow-vertex-ai"]],
   ["--vertex-ai-default-model=m", "vertexAi.defaultModel", "m", ["--allow-vertex-ai"]],
 ];
@@ -294,7 +309,11 @@ test("the table holds each flag of Triton 2.73 once, and marks the others as our
 });
 
 test("every flag and setting has a case here", () => {
-  const cases = [...WORKING.flatMap(([flag, , , needs = []]) => [flag, ...needs]), ...IGNORED, ...REFUSED.map(([flag]) => flag)];
+  const cases = [
+    ...WORKING.flatMap(([flag, , , needs = []]) => [flag, ...needs]),
+    ...IGNORED,
+    ...REFUSED.map(([flag]) => flag),
+  ];
   const untested = TOPICS.flatMap(rowsOf)
     .map(({ usage }) => usage.replace(/(=[^=]*)?$/, ""))
     .map((label) => label.replace(/=(\[?[A-Z]).*/, ""))
