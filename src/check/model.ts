@@ -3,6 +3,7 @@ import { basename, join, resolve } from "node:path";
 import type { CompletedConfig } from "../backends/descriptor.ts";
 import { BACKENDS, backendNamed } from "../backends/table.ts";
 import { messageOf, quote } from "../base/status.ts";
+import { agentsOf, isProgram } from "../config/agents.ts";
 import { sourceProblems } from "../config/checks/source.ts";
 import { nameProblems, withDefaultsUnchecked } from "../config/defaults.ts";
 import { Findings } from "../config/findings.ts";
@@ -16,11 +17,13 @@ import { selectVersions } from "../config/versions.ts";
 import { CONFIG_FILE, configChoices, readIfThere } from "../repository/config-file.ts";
 import { entriesOf, versionsIn } from "../repository/store.ts";
 import { ImplicitState } from "../scheduling/sequence/state.ts";
+import { checkAgents } from "./agents.ts";
 import { checkBackend } from "./backends.ts";
 import { checkDataFiles, checkVersions } from "./files.ts";
 
 export interface ModelCheckOptions {
   readonly backendDirectory: string | undefined;
+  readonly agentDirectory?: string | undefined;
   readonly configName: string | undefined;
 }
 
@@ -65,17 +68,25 @@ export async function checkModel(directory: string, options: ModelCheckOptions):
     findings.add([...nameProblems(config, folder), ...unusable]);
     findings.add(ignoredSettings(config, backend), "warning");
     await findings.attempt("instance_group", () => withInstanceGroups(config, backend, ANY_DEVICES));
+    if (!unusable.some(({ path }) => path.startsWith("model_repository_agents")))
+      await checkAgents(directory, config, options.agentDirectory, findings);
+    // What the files hold is known only once the program has run.
+    const isRewritten = agentsOf(config).some(isProgram);
     // A name that leads out of the folder is not followed.
-    const readsFiles = !unusable.some(({ path }) => /file|^backend$/.test(path));
+    const readsFiles = !isRewritten && !unusable.some(({ path }) => /file|^backend$/.test(path));
     if (readsFiles) await checkDataFiles(directory, config, findings);
 
     const completions = readsFiles
       ? await checkBackend({ directory, config, versions: served }, options.backendDirectory, findings)
       : new Map<number, CompletedConfig>();
     for (const version of served.length > 0 ? served : [1]) {
-      const found = completions.get(version) ?? { config, isOpen: false };
+      const found = completions.get(version) ?? { config, isOpen: isRewritten };
       const completion = { ...found, config: withDefaultsUnchecked(found.config, folder, BACKENDS) };
-      await checkCompleted(completion, unusable.length === 0 ? directory : undefined, findings);
+      await checkCompleted(
+        completion,
+        unusable.length === 0 && !isRewritten ? directory : undefined,
+        findings,
+      );
       if (served.length > 0) versions.set(version, completion);
     }
   });

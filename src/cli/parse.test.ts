@@ -135,6 +135,8 @@ test("no message repeats a secret", () => {
     refusal("--grpc-restricted-protocol=helth:key=secret"),
     refusal("--http-restricted-apis=health:key=secret"),
     refusal("--cache-config=redis,password=secret"),
+    refusal("--cache-config=redis,port=6379,password=secret"),
+    refusal("--cache-config=redis,port=6379", "--cache-config=redis,host=redis://:secret@cache"),
     refusal("--model-repository=s3://user:secret@host/bucket"),
     ...serve("--backend-config=vllm,token=secret").notices,
   ];
@@ -158,6 +160,10 @@ test("the cache is sized by one flag, and brings its metrics", () => {
   assert.equal(serve("--cache-config=local,size=1024").options.metrics.cache, true);
   assert.equal(serve("--cache-config=local,size=0").options.metrics.cache, false);
   assert.match(refusal("--cache-config=local,size=1", "--response-cache-byte-size=1"), /Keep only one/);
+  const redis = ["--cache-config=redis,host=cache", "--cache-config=redis,port=6379"];
+  assert.equal(serve(...redis).options.metrics.cache, true);
+  assert.equal(serve(...redis, "--cache-config=redis,socket_timeout=0").options.redis.lookupTimeoutMs, 250);
+  assert.match(refusal(...redis, "--cache-config=local,size=1"), /Keep only one/);
 });
 
 test("a backend's setting that nothing reads is named, with the likely meaning", () => {

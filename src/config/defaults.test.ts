@@ -4,6 +4,9 @@ import { BACKENDS } from "../backends/table.ts";
 import { withDefaults } from "./defaults.ts";
 import { ensemble, filled, parse, step } from "./testing/configs.ts";
 
+const checksum = (key) =>
+  `model_repository_agents { agents { name: "checksum" parameters { key: "${key}" value: "0" } } }`;
+
 test("the backend, platform and file name follow from whichever of them, or of the files, is there", () => {
   const onnx = ["onnxruntime", "onnxruntime_onnx", "model.onnx"];
   for (const [text, files, expected, name] of [
@@ -67,7 +70,10 @@ test("what a backend must never open is refused first", () => {
     ['platform: "abacus"', /unexpected platform type 'abacus'/],
     ['platform: "ensemble"', /must list its steps/],
     ["ensemble_scheduling {}", /needs platform: "ensemble"/],
-    ['model_repository_agents { agents { name: "checksum" } }', /no repository agents.*'checksum'/],
+    ['model_repository_agents { agents { name: "../sh" } }', /cannot be the name of an agent/],
+    [checksum("1/model.py"), /failed to parse key: 1.model.py/],
+    [checksum("CRC:1/model.py"), /Unsupported checksum algorithm: CRC/],
+    [checksum("MD5:../other/1/model.py"), /outside model directory/],
   ]) {
     assert.throws(() => filled(text), { code: "INVALID_ARG", message });
   }

@@ -1,4 +1,5 @@
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import { agentPath, agentsOf, isProgram } from "./agents.ts";
 import type { BackendTraits } from "./backend-traits.ts";
 import { LLAMA_PARAMETERS, OWN_PARAMETERS } from "./own-parameters.ts";
 import { keyPath } from "./paths.ts";
@@ -9,7 +10,12 @@ type IgnoredSetting = readonly [path: string, isSet: unknown, reason: string];
 
 /** Settings that a valid configuration has, and that do nothing here. Each is worth a warning. */
 export function ignoredSettings(config: ModelConfig, backend: BackendTraits): Problem[] {
-  return [...ignoredByBackend(config, backend), ...ignoredForDevices(config), ...ignoredParameters(config)]
+  return [
+    ...ignoredByBackend(config, backend),
+    ...ignoredForDevices(config),
+    ...ignoredParameters(config),
+    ...ignoredAgents(config),
+  ]
     .filter(([, isSet]) => isSet)
     .map(([path, , reason]) => ({ path, message: `'${path}' has no effect: ${reason}` }));
 }
@@ -51,7 +57,20 @@ function ignoredParameters(config: ModelConfig): IgnoredSetting[] {
     ...[OWN_PARAMETERS.executeTimeoutSecs, OWN_PARAMETERS.copyFiles].map((key) =>
       parameter(key, !hasSteps, "set it on the models of the ensemble's steps."),
     ),
+    parameter(
+      OWN_PARAMETERS.copyFiles,
+      hasSteps || agentsOf(config).length === 0,
+      "a model with repository agents is always served from a copy.",
+    ),
   ];
+}
+
+function ignoredAgents(config: ModelConfig): IgnoredSetting[] {
+  return agentsOf(config).map((agent, index) => [
+    agentPath(index),
+    !isProgram(agent) && Object.keys(agent.parameters).length === 0,
+    'it names no file. Add parameters such as { key: "SHA256:1/model.onnx" value: "..." }.',
+  ]);
 }
 
 function ignoredForDevices(config: ModelConfig): IgnoredSetting[] {

@@ -2,6 +2,7 @@ import { backendNamed } from "../backends/table.ts";
 import { US_PER_SECOND } from "../base/clock.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
+import { agentsOf } from "../config/agents.ts";
 import { ignoredSettings } from "../config/ignored.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
 import { validateConfig } from "../config/validate.ts";
@@ -9,6 +10,7 @@ import type { LoadOverrides, Models } from "../contract/models.ts";
 import { readChatTemplate } from "../model/chat-template.ts";
 import { GateRefusal } from "../model/gate/trial.ts";
 import { readLabels } from "../model/labels.ts";
+import { withinLoadLimit } from "../model/load-limit.ts";
 import type { Snapshot } from "../repository/store.ts";
 import type { Catalog } from "./catalog.ts";
 import type { EnsembleLinker } from "./ensembles.ts";
@@ -69,16 +71,22 @@ export class Loader {
     let versions: number[] = [];
     try {
       this.#host.closed.throwIfAborted();
-      const snapshot = await this.#read(request);
-      await using _folder = snapshot.folder;
-      const { configFile } = snapshot;
+      const found = await this.#read(request);
+      await using _found = found.folder;
+      const { configFile } = found;
       if (configFile?.isEmpty && entry.hasSettings) throw emptied(configFile.path);
-      versions = [...snapshot.versions.keys()];
+      versions = [...found.versions.keys()];
       // Instances that were restarted from changed files are a change too, even if the files are back.
       const isMixed = [...entry.serving.values()].some(({ generation }) => generation.runner.caveat);
-      const isNew = entry.attempt(`${snapshotKey(snapshot)} ${isMixed}`);
+      const isNew = entry.attempt(`${snapshotKey(found)} ${isMixed}`);
+      const hasAgents = agentsOf(found.config).length > 0;
+      // Each poll installs an ensemble anew, but does not run its agents again unless it has failed.
+      const isRepeated = isEnsemble(found.config) && (!hasAgents || entry.failure !== undefined);
+      if (request.cause === "poll" && !isNew && !isRepeated) return undefined;
+      const snapshot = hasAgents ? await this.#runAgents(found, request) : found;
+      await using _folder = hasAgents ? snapshot.folder : undefined;
+      versions = [...snapshot.versions.keys()];
       if (isEnsemble(snapshot.config)) return await readDefinition(snapshot);
-      if (request.cause === "poll" && !isNew) return undefined;
       entry.beginVersions(versions);
       await this.#serve(entry, snapshot, request);
       return undefined;
@@ -118,13 +126,25 @@ export class Loader {
     return this.#parts.store.read(repositories[0] ?? "", name, overrides, this.#host.closed);
   }
 
+  #runAgents(found: Snapshot, request: LoadRequest): Promise<Snapshot> {
+    const { closed } = this.#host;
+    return this.#withPermit(request, () =>
+      withinLoadLimit(`model ${quote(request.name)}`, this.#parts, closed, (abort) =>
+        this.#parts.runAgents(found, abort),
+      ),
+    );
+  }
+
+  /** A model that loads another from its `initialize` has a permit already, and must not wait for a second. */
+  #withPermit<T>({ chain }: LoadRequest, job: () => Promise<T>): Promise<T> {
+    return chain.length > 0 ? job() : this.#permits.run(job);
+  }
+
   async #serve(entry: ModelEntry, snapshot: Snapshot, request: LoadRequest): Promise<void> {
     const { ensembles, abandoned } = this.#host;
     const { clock, log } = this.#parts;
     const startUs = clock.nowUs();
-    const stage = (): Promise<StagedVersion[]> => this.#stageWithRetries(entry, snapshot);
-    // A model that loads another from its `initialize` has a permit already, and must not wait for a second.
-    const staged = await (request.chain.length > 0 ? stage() : this.#permits.run(stage));
+    const staged = await this.#withPermit(request, () => this.#stageWithRetries(entry, snapshot));
     if (abandoned.aborted) {
       await Promise.all(staged.map((version) => version[Symbol.asyncDispose]()));
       throw abandoned.reason;

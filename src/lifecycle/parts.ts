@@ -2,7 +2,7 @@ import type { VersionFiles } from "../backends/descriptor.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { ModelParts } from "../model/parts.ts";
 import type { ModelFolder } from "../repository/folder.ts";
-import type { Store } from "../repository/store.ts";
+import type { Snapshot, Store } from "../repository/store.ts";
 import type { DeviceChooser } from "./devices.ts";
 
 export interface LifecycleOptions {
@@ -25,6 +25,8 @@ export interface LifecycleParts extends ModelParts {
   backend(name: string): Promise<Backend>;
   /** See `privateCopy`. */
   copyFiles(source: VersionFiles, abort: AbortSignal): Promise<ModelFolder | undefined>;
+  /** See `runAgents`. */
+  runAgents(found: Snapshot, abort: AbortSignal): Promise<Snapshot>;
   /** The bytes of a worker, in place of what the operating system says. */
   readonly memoryOf?: (pid: number) => Promise<number>;
   /** Ends every worker at once. For a shutdown that has run out of time. */

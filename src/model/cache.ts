@@ -12,15 +12,33 @@ interface CachedResponse {
   readonly bytes: number;
 }
 
-/** One generation's part of the cache. Disposing it empties it. */
+/** What a generation's answers come from, for a cache that outlives it. */
+export interface ModelIdentity {
+  /** The same on every replica that has the same files and configuration. */
+  readonly digest: string;
+  /** False once the generation may answer from something else. */
+  holds(): boolean;
+}
+
+export interface Cache {
+  /** Whether other servers use it too. Only then are identities worked out. */
+  readonly isShared: boolean;
+  /** Waits, within a bound, for the first attempt to reach it. */
+  opened?(abort: AbortSignal): Promise<void>;
+  openModelCache(model: ModelIdentity): ModelCache;
+}
+
+/** One generation's part of the cache. */
 export interface ModelCache extends Disposable {
-  get(key: string): InferResponse | undefined;
+  /** A remote cache always gives a promise, which settles within a bound and never rejects. */
+  get(key: string): InferResponse | undefined | Promise<InferResponse | undefined>;
   /** Keeps a copy, unless the response is a failure. */
   put(key: string, response: InferResponse): void;
 }
 
-/** Responses of all models, within one bound. The least recently used goes first. */
-export class ResponseCache {
+/** Responses in memory, within one bound. The least recently used goes first, and all go with their generation. */
+export class ResponseCache implements Cache {
+  readonly isShared = false;
   readonly #limitBytes: number;
   /** Oldest first. */
   readonly #entries = new Set<CachedResponse>();

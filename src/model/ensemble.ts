@@ -6,6 +6,7 @@ import { isDecoupled } from "../config/tensor-specs.ts";
 import type { Call } from "../contract/call.ts";
 import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/inference.ts";
 import { type Ensemble, linkEnsemble } from "../scheduling/ensemble/link.ts";
+import { ensembleIdentity } from "./cache-identity.ts";
 import { type Assembly, Borrowers, Generation, openMeter, openModelCache } from "./generation.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 import type { Runner } from "./runner.ts";
@@ -125,7 +126,12 @@ export function startEnsemble(
   }
   const owned = new Scope();
   const meter = owned.use(openMeter(id, config, parts));
-  const modelCache = openModelCache(config, parts, owned);
+  const identity = ensembleIdentity(
+    id,
+    config,
+    runner.members.map((member) => member.identity),
+  );
+  const modelCache = openModelCache(config, identity, parts, owned);
   for (const member of runner.members) owned.use(member.borrowers.all.take());
   owned.use(runner);
   meter.loaded(0);
@@ -135,7 +141,7 @@ export function startEnsemble(
     if (inherited && !labels.has(name)) labels.set(name, inherited);
   }
   return new Generation(
-    { id, config, labels, chatTemplate, meter, modelCache, runner, borrowers, owned },
+    { id, config, labels, chatTemplate, meter, identity, modelCache, runner, borrowers, owned },
     parts,
   );
 }

@@ -8,7 +8,8 @@ import type { SequenceId } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ModelMeter } from "../metrics/model-meter.ts";
-import type { ModelCache } from "./cache.ts";
+import type { ModelCache, ModelIdentity } from "./cache.ts";
+import { CacheLookups } from "./cache-lookups.ts";
 import type { ChatTemplate } from "./chat-template.ts";
 import type { ModelDescription } from "./description.ts";
 import type { MutedMeter } from "./gate/muted-meter.ts";
@@ -50,6 +51,7 @@ export interface Assembly<R extends Runner> {
   readonly loras?: readonly string[] | undefined;
   readonly meter: ModelMeter;
   readonly gating?: Gating | undefined;
+  readonly identity: ModelIdentity;
   readonly modelCache: ModelCache | undefined;
   readonly runner: R;
   readonly borrowers: Borrowers;
@@ -61,6 +63,7 @@ export interface Assembly<R extends Runner> {
 export class Generation<R extends Runner = Runner> implements Target, AsyncDisposable {
   readonly name: string;
   readonly version: number;
+  readonly identity: ModelIdentity;
   readonly signature: Signature;
   readonly meter: ModelMeter;
   readonly runner: R;
@@ -83,6 +86,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       loras,
       meter,
       gating,
+      identity,
       modelCache,
       runner,
       borrowers,
@@ -92,6 +96,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   ) {
     this.name = id.name;
     this.version = id.version;
+    this.identity = identity;
     this.signature = new Signature(config);
     this.meter = meter;
     this.gating = gating;
@@ -115,6 +120,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       recentFailures: this.recentFailures,
       runner,
       modelCache,
+      lookups: new CacheLookups(),
       usage: borrowers,
       sample: gating?.sample,
       decoupled,
@@ -154,6 +160,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   /** Refuses whatever comes, and ends what has been accepted. */
   cutShort(cause: StatusError): void {
     this.#refusal ??= cause;
+    this.#tracking.lookups.cutShort(cause);
     this.runner.cutShort(cause);
   }
 
@@ -198,11 +205,12 @@ export function openMeter(id: ModelId, config: ModelConfig, parts: ModelParts): 
 /** The generation's part of the response cache, if it asks for one and the server has one. */
 export function openModelCache(
   config: ModelConfig,
+  identity: ModelIdentity,
   { cache, log }: ModelParts,
   owner: Scope,
 ): ModelCache | undefined {
   if (!config.responseCache?.enable) return undefined;
-  if (cache) return owner.use(cache.openModelCache());
+  if (cache) return owner.use(cache.openModelCache(identity));
   log.warn(
     `model ${quote(config.name)} asks for the response cache, which is off. Turn it on with --cache-config.`,
   );

@@ -2,7 +2,7 @@ import type { Clock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import type { RateLimiter } from "../limiter/limiter.ts";
 import type { MeterOptions, ModelMeter } from "../metrics/model-meter.ts";
-import type { ResponseCache } from "./cache.ts";
+import type { Cache } from "./cache.ts";
 import type { CallCycles } from "./call-cycles.ts";
 
 /** What all the models of a server share. */
@@ -11,7 +11,7 @@ export interface ModelParts {
   readonly log: Log;
   /** Undefined when it is turned off. So is the cache. */
   readonly limiter: RateLimiter | undefined;
-  readonly cache: ResponseCache | undefined;
+  readonly cache: Cache | undefined;
   readonly cycles: CallCycles;
   readonly maxQueuedCalls: number;
   /** Whether an output that contradicts the configuration fails its request. */

@@ -10,6 +10,7 @@ import type { Backend, ModelSource } from "../contract/backend.ts";
 import type { SchedulerHost } from "../contract/scheduler.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import { createScheduler } from "../scheduling/create.ts";
+import { beginIdentity } from "./cache-identity.ts";
 import { readChatTemplate } from "./chat-template.ts";
 import { MutedMeter } from "./gate/muted-meter.ts";
 import { Sample } from "./gate/sample.ts";
@@ -49,6 +50,7 @@ export async function startModel(
   starting.use(served.hold());
   const source = { name, version, directory: served.directory, original: directory, config: given, models };
   if (backend.install) await backend.install(source, abort);
+  const identify = await beginIdentity(id, source, filesChanged, parts, abort);
   const prepared = starting.use(
     await withinLoadLimit(`model ${quote(name)}`, parts, abort, (signal) => backend.prepare(source, signal)),
   );
@@ -61,7 +63,6 @@ export async function startModel(
 
   // Before the instances, because they report until their last moment.
   const meter = starting.use(openMeter(id, config, parts));
-  const modelCache = openModelCache(config, parts, starting);
   const gate = gateOf(config);
   const gating = gate && { sample: new Sample(gate, parts.clock), meter: new MutedMeter(meter) };
   const workMeter = gating?.meter ?? meter;
@@ -87,6 +88,9 @@ export async function startModel(
     }),
   );
 
+  const identity = await identify(config, () => pool.mayBeMixed);
+  const modelCache = openModelCache(config, identity, parts, starting);
+
   const language =
     config.backend === VLLM.name ? await describeVllm(config, directory, version) : { chatTemplate };
 
@@ -99,6 +103,7 @@ export async function startModel(
       ...language,
       meter,
       gating,
+      identity,
       modelCache,
       runner: pool,
       borrowers,

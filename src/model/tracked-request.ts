@@ -11,6 +11,7 @@ import {
 } from "../contract/inference.ts";
 import type { FailureReason, ModelMeter, ResponseOutcome } from "../metrics/model-meter.ts";
 import { cacheKey, type ModelCache } from "./cache.ts";
+import type { CacheLookups } from "./cache-lookups.ts";
 import type { Recorder, Sample } from "./gate/sample.ts";
 import type { OutputCheck } from "./output-check.ts";
 import type { RecentFailures } from "./recent-failures.ts";
@@ -30,6 +31,7 @@ export interface TrackingParts {
   readonly recentFailures: RecentFailures;
   readonly runner: Runner;
   readonly modelCache: ModelCache | undefined;
+  readonly lookups: CacheLookups;
   readonly usage: { lastUseUs: number };
   readonly decoupled: boolean;
   readonly isEnsemble: boolean;
@@ -63,7 +65,7 @@ export class TrackedRequest implements Responder {
     const { runner, modelCache, meter, sample } = this.#parts;
     call.context.trace?.mark("REQUEST_START", call.queuedUs);
     call.context.trace?.tensors?.("TENSOR_QUEUE_INPUT", sent.inputs);
-    if (modelCache && this.#answerFrom(modelCache)) return;
+    if (modelCache && this.#lookUp(modelCache, sent)) return;
     this.#recorder = sample?.recorderFor(sent);
     call.responder = this;
     try {
@@ -119,10 +121,30 @@ export class TrackedRequest implements Responder {
     return response;
   }
 
-  #answerFrom(modelCache: ModelCache): boolean {
+  /** True if the call has been answered, or waits for the cache. */
+  #lookUp(modelCache: ModelCache, sent: InferRequest): boolean {
     const call = this.#call;
+    const { lookups, runner, sample } = this.#parts;
     const key = cacheKey(call.request);
-    const cached = modelCache.get(key);
+    const found = modelCache.get(key);
+    if (!(found instanceof Promise)) return this.#answerWith(found, key);
+    call.responder = this; // It may be cancelled or cut short while it waits.
+    lookups.wait(call, found, (cached) => {
+      call.responder = this.#responder;
+      if (this.#answerWith(cached, key)) return;
+      this.#recorder = sample?.recorderFor(sent);
+      call.responder = this;
+      try {
+        runner.run(call);
+      } catch (refusal) {
+        call.fail(toStatus(refusal));
+      }
+    });
+    return true;
+  }
+
+  #answerWith(cached: InferResponse | undefined, key: string): boolean {
+    const call = this.#call;
     const nowUs = this.#parts.clock.nowUs();
     if (!cached) {
       this.#miss = { key, lookupUs: nowUs - call.queuedUs };

@@ -7,8 +7,9 @@ import { Lifecycle } from "../lifecycle/lifecycle.ts";
 import type { LifecycleParts } from "../lifecycle/parts.ts";
 import { RateLimiter } from "../limiter/limiter.ts";
 import type { Registry } from "../metrics/registry.ts";
-import { ResponseCache } from "../model/cache.ts";
+import type { Cache } from "../model/cache.ts";
 import { CallCycles } from "../model/call-cycles.ts";
+import { runAgents } from "../repository/agents/run.ts";
 import { privateCopy } from "../repository/private-copy.ts";
 import type { Reaper } from "../worker/reaper.ts";
 import type { WorkerParts } from "../worker/worker.ts";
@@ -20,6 +21,7 @@ export interface ServerParts {
   readonly log: Log;
   readonly registry: Registry;
   readonly reaper: Reaper;
+  readonly cache: Cache | undefined;
   /** Their ids. */
   readonly gpus: readonly number[];
 }
@@ -29,7 +31,7 @@ const LEAST_FINALIZE_TIMEOUT_SECS = 30;
 /** Wires repositories, backends and the lifecycle. It holds nothing until it is started. */
 export async function createLifecycle(options: ServerOptions, server: ServerParts): Promise<Lifecycle> {
   const { clock, registry, reaper, gpus } = server;
-  const { autoComplete, backendDirectory, backendConfig, rateLimit, cacheBytes } = options;
+  const { autoComplete, backendDirectory, backendConfig, rateLimit } = options;
   const { store, log } = await openStore(options, reaper, server.log);
   const workers = workerParts(options, { ...server, log });
   const { installRequirements } = options;
@@ -44,13 +46,15 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
   };
   const scratchFolder = () => reaper.scratchFolder();
   const copyOptions = { copyByDefault: options.copyModelFiles, backendDirectory, log, scratchFolder };
+  const { agentDirectory, configName, controlMode } = options;
+  const agentOptions = { agentDirectory, configName, tracksChanges: controlMode !== "none", workers };
   const parts: LifecycleParts = {
     clock,
     log,
     store,
     devices: new DeviceChooser({ gpus, gpuFallback: options.gpuFallback }, log),
     limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,
-    cache: cacheBytes > 0 ? new ResponseCache(cacheBytes) : undefined,
+    cache: server.cache,
     cycles: new CallCycles(clock),
     maxQueuedCalls: options.maxQueuedRequests,
     strictOutputs: options.strictOutputs,
@@ -59,6 +63,7 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
     openMeter: registry.openModel.bind(registry),
     backend: createBackends(backendParts),
     copyFiles: (source, abort) => privateCopy(source, copyOptions, abort),
+    runAgents: (found, abort) => runAgents(found, agentOptions, abort),
     killWorkers: (): void => void reaper[Symbol.asyncDispose](),
   };
   return new Lifecycle(parts, options);

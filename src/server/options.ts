@@ -6,6 +6,7 @@ import type { SageMakerOptions, VertexAiOptions } from "../http/cloud/options.ts
 import type { HttpOptions } from "../http/frontend.ts";
 import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
+import type { RedisOptions } from "../model/redis/options.ts";
 import type { ListenOptions } from "../network/frontend.ts";
 import { DEFAULT_TRACE_OPTIONS, type TraceOptions } from "../tracing/options.ts";
 
@@ -70,6 +71,10 @@ export interface ServerOptions {
   readonly copyModelFiles: boolean;
   /** 0 turns the response cache off. */
   readonly cacheBytes: number;
+  /** The cache that takes the place of the one in memory. */
+  readonly redis: RedisOptions | undefined;
+  /** Holds the programs of repository agents. */
+  readonly agentDirectory: string | undefined;
   readonly allowClientShm: boolean;
   readonly allowConsole: boolean;
   readonly keyFiles: Readonly<Record<Role, string | undefined>>;
@@ -130,6 +135,8 @@ export function defaultOptions(): DefaultOptions {
     installEnvironments: false,
     copyModelFiles: true,
     cacheBytes: 0,
+    redis: undefined,
+    agentDirectory: undefined,
     allowClientShm: false,
     allowConsole: true,
     keyFiles: { inference: undefined, admin: undefined },

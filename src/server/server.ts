@@ -16,6 +16,7 @@ import { ModelService } from "../service/service.ts";
 import { Tracer } from "../tracing/tracer.ts";
 import { GcPacer } from "../v8/gc-pacer.ts";
 import { Reaper } from "../worker/reaper.ts";
+import { openCache } from "./cache.ts";
 import { createLifecycle } from "./models.ts";
 import { type ServerOptions, takesLoadRequests } from "./options.ts";
 import { Ports } from "./ports.ts";
@@ -66,7 +67,8 @@ export class Server {
     const gpus = found.map(({ id }) => id);
     const isMeasured = gpus.length > 0 && options.metrics.gpu;
     const monitor = isMeasured ? starting.use(new GpuMonitor(found, { clock, log, reaper })) : undefined;
-    const lifecycle = await createLifecycle(options, { clock, log, registry, reaper, gpus });
+    const cache = await openCache(options, { clock, log }, starting);
+    const lifecycle = await createLifecycle(options, { clock, log, registry, reaper, cache, gpus });
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));

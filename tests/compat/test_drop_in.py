@@ -53,9 +53,9 @@ def server(tmp_path_factory):
         ('backend: "dali"', "", "--backend-directory"),
         (None, "model.pt2", "Save the model as TorchScript"),
         (
-            config('model_repository_agents { agents { name: "checksum" } }'),
+            config('model_repository_agents { agents { name: "decrypt" } }'),
             "model.py",
-            "cannot run 'checksum'",
+            "unable to find repo agent 'decrypt'",
         ),
         (config('runtime: "libpatched.so"'), "model.py", "Remove 'runtime'"),
         (config('instance_group { profile: "0" }'), "model.py", "Remove 'profile'"),

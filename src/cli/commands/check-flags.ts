@@ -9,12 +9,14 @@ export interface CheckCommand {
   readonly directories: string[];
   readonly json: boolean;
   readonly backendDirectory: string | undefined;
+  readonly agentDirectory: string | undefined;
   readonly configName: string | undefined;
 }
 
 const FLAGS = {
   json: works("json", presence, false, "Print the problems as JSON.", { ours: true }),
   backendDirectory: BACKEND_FLAGS.directory,
+  agentDirectory: MODEL_FLAGS.agentDirectory,
   configName: MODEL_FLAGS.configName,
 };
 
@@ -34,6 +36,7 @@ function parseCheck(argv: readonly string[]): CheckCommand | Help {
     directories: [...given.operands],
     json: given.get(FLAGS.json),
     backendDirectory: given.get(FLAGS.backendDirectory),
+    agentDirectory: given.get(FLAGS.agentDirectory),
     configName: given.get(FLAGS.configName),
   }));
 }

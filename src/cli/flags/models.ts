@@ -2,16 +2,16 @@ import { resolve } from "node:path";
 import { messageOf } from "../../base/status.ts";
 import { isS3, parseS3Location } from "../../repository/s3/location.ts";
 import { defaultOptions, type ServerOptions } from "../../server/options.ts";
-import { ignored, works } from "../flag.ts";
+import { works } from "../flag.ts";
 import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";
 import {
-  anyText,
   bool,
   choice,
   expected,
   integer,
   nonEmpty,
+  optionalText,
   presence,
   raisedTo,
   type ValueType,
@@ -149,10 +149,11 @@ export const MODEL_FLAGS = {
     "How long an unloaded or replaced model may finish accepted requests and open sequences.",
     { ours: true },
   ),
-  agentDirectory: ignored(
+  agentDirectory: works(
     "repoagent-directory",
-    anyText("DIR"),
-    "Despina runs no repository agents. Do an agent's work before the server starts.",
+    optionalText("DIR"),
+    undefined,
+    "Where the repository agent NAME has its program, as DIR/NAME/agent. The checksum agent is built in.",
   ),
 };
 
@@ -169,6 +170,7 @@ type ModelControlOptions = Pick<
   | "strictOutputs"
   | "autoComplete"
   | "configName"
+  | "agentDirectory"
   | "namespacing"
   | "loadConcurrency"
   | "loadRetries"
@@ -187,6 +189,7 @@ export function modelOptions(given: Given): ModelControlOptions {
     strictOutputs: given.get(MODEL_FLAGS.strictOutputs),
     autoComplete: autoComplete(given),
     configName: given.get(MODEL_FLAGS.configName),
+    agentDirectory: given.get(MODEL_FLAGS.agentDirectory),
     namespacing: given.get(MODEL_FLAGS.namespacing),
     loadConcurrency: given.get(MODEL_FLAGS.loadConcurrency),
     loadRetries: given.get(MODEL_FLAGS.loadRetries),

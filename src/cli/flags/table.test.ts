@@ -31,6 +31,9 @@ const TRITON_2_73 = `
 const CERTS = ["--grpc-server-cert=cert", "--grpc-server-key=key"];
 const TLS = [...CERTS, "--grpc-use-ssl=true"];
 const HTTPS = ["--http-server-cert=cert", "--http-server-key=key"];
+const REDIS = ["--cache-config=redis,host=cache", "--cache-config=redis,port=6379"];
+const REDIS_TLS = [...REDIS, "--cache-config=redis,tls_enabled=true"];
+const REDIS_CERTS = [...REDIS_TLS, "--cache-config=redis,cert=cert", "--cache-config=redis,key=key"];
 const backend = (name: string, key: string) => new Map([[name, new Map([[key, "3"]])]]);
 const restricted = (header: string) => new Map([["health", { header, value: "S=x" }]]);
 
@@ -127,6 +130,21 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--grpc-http2-max-ping-strikes=3", "grpc.keepalive.maxPingStrikes", 3],
   ["--grpc-max-connection-age=3", "grpc.keepalive.maxConnectionAgeMs", 3],
   ["--grpc-max-connection-age-grace=3", "grpc.keepalive.maxConnectionAgeGraceMs", 3],
+  ["--repoagent-directory=agents", "agentDirectory", "agents"],
+  ["--cache-config=redis,host=::1", "redis.host", "::1", REDIS],
+  ["--cache-config=redis,port=3", "redis.port", 3, REDIS],
+  ["--cache-config=redis,user=u", "redis.user", "u", REDIS],
+  ["--cache-config=redis,password=a,b=c@d", "redis.password", "a,b=c@d", REDIS],
+  ["--cache-config=redis,db=3", "redis.db", 3, REDIS],
+  ["--cache-config=redis,connect_timeout=3", "redis.connectTimeoutMs", 3, REDIS],
+  ["--cache-config=redis,socket_timeout=3", "redis.lookupTimeoutMs", 3, REDIS],
+  ["--cache-config=redis,ttl_secs=3", "redis.ttlSecs", 3, REDIS],
+  ["--cache-config=redis,tls_enabled=false", "redis.tls", undefined, REDIS_TLS],
+  ["--cache-config=redis,cert=other", "redis.tls.certFile", "other", REDIS_CERTS],
+  ["--cache-config=redis,key=other", "redis.tls.keyFile", "other", REDIS_CERTS],
+  ["--cache-config=redis,cacert=root", "redis.tls.caFile", "root", REDIS_TLS],
+  ["--cache-config=redis,cacert_dir=roots", "redis.tls.caDirectory", "roots", REDIS_TLS],
+  ["--cache-config=redis,sni=name", "redis.tls.serverName", "name", REDIS_TLS],
   ["--backend-directory=backends", "backendDirectory", "backends"],
   ["--backend-config=default-max-batch-size=3", "backendConfig", backend("", "default-max-batch-size")],
   [
@@ -270,13 +288,14 @@ const WORKING: [string, string, unknown, string[]?][] = [
 ];
 
 const IGNORED = `
-  --repoagent-directory=agents --http-thread-count=8 --grpc-infer-thread-count=2
+  --http-thread-count=8 --grpc-infer-thread-count=2
   --grpc-infer-allocation-pool-size=8 --grpc-max-response-pool-size=8 --cache-directory=caches
   --backend-config=onnxruntime,enable-global-threadpool=1 --backend-config=python,shm-default-byte-size=8
   --backend-config=python,shm-growth-byte-size=8 --backend-config=python,shm-region-prefix-name=a
   --backend-config=python,shm_message_queue_size=8 --backend-config=python,stub-timeout-seconds=8
   --backend-config=python,thread-pool-size=8 --backend-config=tensorflow,version=2
   --pinned-memory-pool-byte-size=8 --cuda-memory-pool-byte-size=0:8 --cuda-virtual-address-size=0:8
+  --cache-config=redis,pool_size=8 --cache-config=redis,wait_timeout=8
   --enable-peer-access=false --min-supported-compute-capability=7.5 --buffer-manager-thread-count=8
   --host-policy=gpu_0,cpu-cores=0-3,8 --metrics-interval-ms=500
   --sagemaker-thread-count=8 --vertex-ai-thread-count=8`
@@ -288,7 +307,8 @@ const REFUSED: [string, RegExp][] = [
   ["--model-repository=s3://host:port/bucket", /s3:\/\/HOST:PORT\/BUCKET/],
   ["--model-store=gs://bucket/models", /cannot read gs:\/\/.*gcloud storage/],
   ["--model-store=as://account/models", /cannot read as:\/\/.*azcopy/],
-  ["--cache-config=redis,host=cache", /no Redis cache.*local,size/],
+  ["--cache-config=redis,tls=true", /no such setting/],
+  ["--cache-config=redis,host=cache", /specify 'host' and 'port'/],
 ];
 
 /** `--a=b` and `--a b`. */

@@ -4,7 +4,7 @@ import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";
 import { ACCESS_FLAGS, accessOptions } from "./access.ts";
 import { BACKEND_FLAGS, backendOptions } from "./backends.ts";
-import { CACHE_FLAGS, cacheBytes } from "./cache.ts";
+import { CACHE_FLAGS, cacheOptions } from "./cache.ts";
 import { CLOUD_FLAGS, checkSafePorts, sageMakerOptions, vertexAiOptions } from "./cloud.ts";
 import { DEVICE_FLAGS, gpuFallback } from "./devices.ts";
 import { GRPC_FLAGS, grpcOptions } from "./grpc.ts";
@@ -43,7 +43,7 @@ export function serverOptions(given: Given): ServerOptions {
   const sageMaker = sageMakerOptions(given);
   const vertexAi = vertexAiOptions(given);
   const httpBytes = (http ?? sageMaker ?? vertexAi)?.maxInputBytes ?? 0;
-  const cache = cacheBytes(given);
+  const cache = cacheOptions(given);
   const options: ServerOptions = {
     ...modelOptions(given),
     ...generalOptions(given, Math.max(httpBytes, grpc?.maxMessageBytes ?? 0)),
@@ -52,11 +52,11 @@ export function serverOptions(given: Given): ServerOptions {
     loneModel: undefined,
     gpuFallback: gpuFallback(given),
     rateLimit: rateLimitOptions(given),
-    cacheBytes: cache,
+    ...cache,
     allowConsole: given.get(HTTP_FLAGS.console),
     log: logOptions(given),
     trace: traceOptions(given),
-    metrics: metricsOptions(given, cache > 0),
+    metrics: metricsOptions(given, cache.cacheBytes > 0 || cache.redis !== undefined),
     metricsListener: metricsListener(given),
     http,
     grpc,

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { quote } from "../../base/status.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import { agentProblems } from "../agents.ts";
 import { type BackendTraits, ENSEMBLE_PLATFORM, PYTHON_FILE } from "../backend-traits.ts";
 import { keyPath } from "../paths.ts";
 import type { Problems } from "../problems.ts";
@@ -10,14 +11,7 @@ import { isEnsemble } from "../tensor-specs.ts";
 export function* sourceProblems(config: ModelConfig, traits: BackendTraits | undefined): Problems {
   yield* backendProblems(config, traits);
   yield* fileProblems(config);
-  const agents = config.modelRepositoryAgents?.agents ?? [];
-  if (agents.length > 0) {
-    const message =
-      `Despina has no repository agents, so it cannot run ${quote(agents.map(({ name }) => name).join(", "))}. ` +
-      "Do that work (checking, decrypting, converting) before the files enter the repository, and remove " +
-      "'model_repository_agents'.";
-    yield { path: "model_repository_agents", message };
-  }
+  yield* agentProblems(config, (path, file) => inside(path, ".", file));
 }
 
 function* backendProblems(config: ModelConfig, traits: BackendTraits | undefined): Problems {

@@ -75,6 +75,7 @@ export class Rig {
         backend: async () => ({ prepare: (source, abort) => this.#prepare(source, abort) }),
         memoryOf: async () => INSTANCE_BYTES,
         copyFiles: async () => undefined,
+        runAgents: async (found) => ({ ...found, folder: found.folder.share() }),
         killWorkers: () => {
           for (const instance of this.instances) instance.kill(unavailable("killed at shutdown"));
         },

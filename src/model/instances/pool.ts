@@ -20,6 +20,8 @@ export class InstancePool implements Runner, AsyncDisposable {
   readonly dispatcher: Dispatcher;
   /** Set once a replacement may run other code than was loaded. The next load then keeps nothing of the pool. */
   caveat: string | undefined;
+  /** Those under way. */
+  #fileChecks = 0;
   readonly #name: string;
   readonly #launcher: Launcher;
   readonly #scheduler: Scheduler;
@@ -90,6 +92,11 @@ export class InstancePool implements Runner, AsyncDisposable {
         await Promise.all(started.splice(0).map((supervisor) => supervisor[Symbol.asyncDispose]()));
       },
     };
+  }
+
+  /** True also while a replacement serves whose files are still being compared. */
+  get mayBeMixed(): boolean {
+    return this.caveat !== undefined || this.#fileChecks > 0;
   }
 
   run(call: Call): void {
@@ -199,7 +206,11 @@ export class InstancePool implements Runner, AsyncDisposable {
 
   /** The replacement serves all the same: many models write to their own folder, and they must heal too. */
   async #checkFiles(instance: string): Promise<void> {
-    if (this.caveat || !(await this.#launcher.files.filesChanged())) return;
+    if (this.caveat) return;
+    this.#fileChecks += 1;
+    const hasChanged = await this.#launcher.files.filesChanged();
+    this.#fileChecks -= 1;
+    if (!hasChanged) return;
     this.caveat =
       `${instance} was restarted from files that have changed since the load, so it may run other code or ` +
       "weights than were loaded. Load the model again, or restart the server.";
