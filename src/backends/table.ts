@@ -2,6 +2,7 @@ import { quote, StatusError } from "../base/status.ts";
 import { TENSORRT_PLATFORM } from "../config/backend-traits.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
+import { FIL } from "./fil/descriptor.ts";
 import { LLAMA } from "./llama/descriptor.ts";
 import { ONNX } from "./onnx/descriptor.ts";
 import type { BackendParts } from "./parts.ts";
@@ -34,11 +35,11 @@ export const BACKENDS: readonly BackendDescriptor[] = [
   },
   ONNX,
   { name: "openvino", formats: [{ filename: "model.xml" }], alternative: TO_ONNX },
-  { name: "fil", formats: [], alternative: TO_ONNX },
   PYTORCH,
   PYTHON,
   TYPESCRIPT,
   LLAMA,
+  FIL, // After those whose models may have a model.txt as their data.
   VLLM,
 ];
 

@@ -1,4 +1,5 @@
 import type { ModelConfig } from "../generated/model_config_pb.ts";
+import type { Problems } from "./problems.ts";
 
 /** A kind of model file, and the names that go with it in a configuration. */
 export interface ModelFormat {
@@ -24,6 +25,12 @@ export interface BackendTraits {
   readonly cpuInstances?: number;
   /** Whether a group of KIND_AUTO is one of KIND_MODEL: the runtime places the model itself. */
   readonly placesItself?: boolean;
+  /** Whether a group of KIND_AUTO is one of KIND_CPU, whatever the machine has. */
+  readonly cpuOnly?: boolean;
+  /** Whether its outputs may lack the dimensions of 1 that they declare, as those of Triton's do. */
+  readonly squeezesOutputs?: boolean;
+  /** Its own rules, for a load and for `despina check`. They hold before auto-complete as well as after. */
+  configProblems?(config: ModelConfig): Problems;
   /** Whether it joins a batch's tensors. Otherwise its model gets the requests one by one. */
   readonly joinsBatches?: boolean;
   /** Whether it reads `optimization.graph` and `optimization.execution_accelerators`. */

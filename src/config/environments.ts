@@ -15,6 +15,7 @@ export interface PinnedEnvironment {
 }
 
 export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
+  { name: "fil", leastPythonMinor: 9, leastPinnedPythonMinor: 11, megabytes: 200 },
   {
     name: "transformers",
     leastPythonMinor: 10,

@@ -52,12 +52,12 @@ export function withInstanceGroups(
 
 function fillGroup(
   group: ModelInstanceGroup,
-  { cpuInstances = 1, placesItself }: BackendTraits,
+  { cpuInstances = 1, placesItself, cpuOnly }: BackendTraits,
   { gpus, gpuFallback }: Devices,
 ): void {
   if (group.kind === Kind.AUTO && placesItself && group.gpus.length === 0) group.kind = Kind.MODEL;
   if (group.kind === Kind.AUTO) {
-    if (gpus.length > 0 && group.gpus.every((id) => gpus.includes(id))) group.kind = Kind.GPU;
+    if (!cpuOnly && gpus.length > 0 && group.gpus.every((id) => gpus.includes(id))) group.kind = Kind.GPU;
     else moveToCpu(group);
   }
   if (group.count < 1) group.count = group.kind === Kind.CPU ? cpuInstances : 1;

@@ -1,3 +1,4 @@
+import { backendNamed } from "../backends/table.ts";
 import { US_PER_SECOND, within } from "../base/clock.ts";
 import { Leases } from "../base/lease.ts";
 import { once, type Scope } from "../base/scope.ts";
@@ -109,7 +110,12 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     const { inputs, outputs } = this.signature;
     const { name, version } = id;
     this.#description = { name, version, config, decoupled, inputs, outputs, labels, chatTemplate, loras };
-    const rules = { model: id.name, decoupled, strict: parts.strictOutputs };
+    const rules = {
+      model: id.name,
+      decoupled,
+      strict: parts.strictOutputs,
+      squeezes: backendNamed(config.backend).squeezesOutputs,
+    };
     this.#tracking = {
       name,
       clock: parts.clock,

@@ -9,6 +9,8 @@ export interface OutputRules {
   /** Its outputs may come in separate responses, so none counts as missing. */
   readonly decoupled: boolean;
   readonly strict: boolean;
+  /** Its outputs may lack the dimensions of 1 that they declare. */
+  readonly squeezes?: boolean;
 }
 
 /** Holds a generation's outputs against its configuration. Triton passes on whatever a model returns. */
@@ -54,6 +56,8 @@ export class OutputCheck {
     const declared = this.#signature.output(name);
     if (datatype !== declared.datatype) return `as ${datatype}, but declares ${declared.datatype}`;
     if (fits(shape, declared.shape)) return undefined;
+    const squeezed = declared.shape.filter((size) => size !== 1);
+    if (this.#rules.squeezes && fits(shape, squeezed)) return undefined;
     return `with shape ${showShape(shape)}, but declares ${showShape(declared.shape)}`;
   }
 }

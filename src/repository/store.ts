@@ -205,7 +205,9 @@ export async function entriesOf(directory: string): Promise<{ name: string; isDi
   const names = (await readdir(directory)).filter(
     (name) =>
       name.startsWith("model.") ||
-      BACKENDS.some(({ formats }) => formats.some(({ pattern }) => pattern?.test(name))),
+      BACKENDS.some(({ formats }) =>
+        formats.some(({ filename, pattern }) => filename === name || pattern?.test(name)),
+      ),
   );
   return Promise.all(
     names.map(async (name) => ({ name, isDirectory: await isFolder(join(directory, name)) })),

@@ -12,6 +12,7 @@ export function* sourceProblems(config: ModelConfig, traits: BackendTraits | und
   yield* backendProblems(config, traits);
   yield* fileProblems(config);
   yield* agentProblems(config, (path, file) => inside(path, ".", file));
+  yield* traits?.configProblems?.(config) ?? [];
 }
 
 function* backendProblems(config: ModelConfig, traits: BackendTraits | undefined): Problems {

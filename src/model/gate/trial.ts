@@ -1,3 +1,4 @@
+import { backendNamed } from "../../backends/table.ts";
 import { onAbort } from "../../base/abort.ts";
 import { US_PER_SECOND, within } from "../../base/clock.ts";
 import { messageOf, quote, StatusError, toStatus } from "../../base/status.ts";
@@ -77,6 +78,7 @@ class Trial {
       model: candidate.name,
       decoupled: isDecoupled(candidate.config),
       strict: parts.strictOutputs,
+      squeezes: backendNamed(candidate.config.backend).squeezesOutputs,
     };
     this.#outputCheck = new OutputCheck(candidate.signature, rules, parts.log);
   }
