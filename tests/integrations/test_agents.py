@@ -138,7 +138,11 @@ def test_programs_decrypt_and_configure_a_copy_which_goes_with_the_model(shared)
 @pytest.mark.parametrize(
     ("agent", "words", "status_of_check"),
     [
-        (("checksum", {"MD5:gone": "0"}), "failed to open text file for read gone: No such file or directory", 1),
+        (
+            ("checksum", {"MD5:gone": "0"}),
+            "failed to open text file for read gone: No such file or directory",
+            1,
+        ),
         ("absent", "unable to find 'agent' for repo agent 'absent', searched: ", 1),
         ("refuse", r"repo agent 'refuse' exited with status 3\. It said:\nx{3000,4000} not signed$", 0),
         ("broken", "repo agent 'broken' could not start: .*#! line", 0),
@@ -164,7 +168,10 @@ def test_files_that_come_with_the_request_are_checked(shared):
     }
 
     def sent(add):
-        return {"config": json.dumps(config), "file:1/model.py": base64.b64encode(lab.source(add).encode()).decode()}
+        return {
+            "config": json.dumps(config),
+            "file:1/model.py": base64.b64encode(lab.source(add).encode()).decode(),
+        }
 
     load(server, "sent", sent(1))
     assert "Mismatched SHA256" in control(server, "load", "sent", sent(2)).text

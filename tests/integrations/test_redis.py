@@ -34,7 +34,9 @@ class Redis:
 
     def start(self, *options):
         argv = ["redis-server", "--bind", HOST, "--port", self.port, "--save", "", "--requirepass", PASSWORD]
-        self.process = subprocess.Popen([*map(str, [*argv, *options])], cwd=self.folder, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            [*map(str, [*argv, *options])], cwd=self.folder, stdout=subprocess.DEVNULL
+        )
         until(lambda: self.run("PING") == "PONG", what="Redis to start")
         return self
 
@@ -44,7 +46,7 @@ class Redis:
         done = subprocess.run([*map(str, argv)], env=env, capture_output=True, text=True, timeout=PATIENCE)
         return done.stdout.strip()
 
-    def keys(self):
+    def entries(self):
         return self.run("KEYS", "*").split()
 
     def serve(self, repository, *flags, password=PASSWORD):
@@ -122,7 +124,7 @@ def test_replicas_share_answers_but_a_changed_model_gets_none_of_them(shared, tm
     assert all(is_hit(lab, first, name) for name in names)
     assert statistics(first, "same")["inference_stats"]["cache_hit"]["count"] == 1
     assert metric(first, "nv_cache_num_misses_per_model", model="same") == [1]
-    assert [0 < int(redis.run("TTL", key)) <= 86400 for key in redis.keys()] == [True] * 4
+    assert [0 < int(redis.run("TTL", key)) <= 86400 for key in redis.entries()] == [True] * 4
 
     # Another place, other dates, another count of instances, and a server that tracks no changes.
     other = shutil.copytree(lab.repository, tmp_path / "other", copy_function=shutil.copy)
@@ -155,7 +157,7 @@ def test_an_instance_that_restarts_from_changed_files_writes_nothing(shared):
     lab.program("mixed", add=1)
     load(server, "mixed")
     assert ask(server, "mixed") == 1
-    eventually(lambda: len(redis.keys()), 1)
+    eventually(lambda: len(redis.entries()), 1)
 
 
 def test_a_damaged_or_foreign_entry_is_a_miss_and_is_replaced(shared):
@@ -163,9 +165,9 @@ def test_a_damaged_or_foreign_entry_is_a_miss_and_is_replaced(shared):
     lab.model("damaged", config=CACHED)
     load(server, "damaged")
     ask(server, "damaged", 7)
-    [other] = until(redis.keys)
+    [other] = until(redis.entries)
     ask(server, "damaged")
-    [key] = until(lambda: set(redis.keys()) - {other})
+    [key] = until(lambda: set(redis.entries()) - {other})
     last = int(redis.run("STRLEN", key)) - 1
     for commands in (
         [("SETRANGE", key, last, "x")],
@@ -185,7 +187,7 @@ def test_a_full_redis_gives_one_warning_and_still_gives_hits(shared):
     lab.model("full", config=CACHED)
     load(server, "full")
     ask(server, "full")
-    until(redis.keys)
+    until(redis.entries)
     redis.run("CONFIG", "SET", "maxmemory", 1)
     assert [ask(server, "full", x) for x in (1, 2, 3)] == [2, 3, 4]
     assert is_hit(lab, server, "full")
@@ -206,13 +208,15 @@ def test_order_cancellation_and_unload_hold_during_a_look_up(shared):
     lab.model("held", config=CACHED)
     load(server, "held")
     ask(server, "held", 2)
-    until(redis.keys)
+    until(redis.entries)
     with grpc_stub(server) as stub:
         with redis.stalled():
             cancelled = Call(stub.ModelInfer.future(message("held", {"X": row(9)})))
             size = until(lambda: unread_bytes(redis))
             cancelled.cancel()
-            eventually(lambda: metric(server, "nv_inference_request_failure", model="held", reason="CANCELED"), [1])
+            eventually(
+                lambda: metric(server, "nv_inference_request_failure", model="held", reason="CANCELED"), [1]
+            )
             stream = Stream(stub)
             for x in (1, 2, 3):
                 stream.send("held", {"X": row(x)})
@@ -266,7 +270,9 @@ def test_a_redis_that_is_stalled_at_the_start_delays_neither_the_start_nor_the_e
 
 
 def test_writes_that_redis_does_not_take_are_bounded(redis, lab):
-    large = "def on_execute(self, requests, inputs):\n    return [self.reply(np.zeros(2**20)) for _ in inputs]"
+    large = (
+        "def on_execute(self, requests, inputs):\n    return [self.reply(np.zeros(2**20)) for _ in inputs]"
+    )
     lab.model("m", hooks=large, config=CACHED)
     with redis.start().serve(lab.repository, PATIENT) as server, grpc_stub(server.wait()) as stub:
         lab.hold("m", "execute")
@@ -277,7 +283,7 @@ def test_writes_that_redis_does_not_take_are_bounded(redis, lab):
             assert {len(call.result(PATIENCE).raw_output_contents[0]) for call in calls} == {2**22}
         assert server.stop() == 0
     # Seven of 4 MiB fit in 32 MiB, and the kernel may have taken one or two more.
-    assert 7 <= len(redis.keys()) <= 9
+    assert 7 <= len(redis.entries()) <= 9
 
 
 def test_a_refused_password_is_not_logged_even_if_redis_repeats_it(redis, lab):
@@ -294,10 +300,21 @@ def test_mutual_tls_a_database_and_a_user_who_may_only_get_and_set(redis, lab, t
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=t -addext subjectAltName=DNS:cache"
     subprocess.run([*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     [port] = free_ports(1)
-    redis.start("--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
+    redis.start(
+        "--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert
+    )
     redis.run("ACL", "SETUSER", "narrow", "on", ">own", "~despina:*", "+get", "+set", "+select")
     lab.model("m", config=CACHED)
-    settings = dict(port=port, tls_enabled="true", cert=cert, key=key, cacert=cert, user="narrow", password="own", db=3)
+    settings = {
+        "port": port,
+        "tls_enabled": "true",
+        "cert": cert,
+        "key": key,
+        "cacert": cert,
+        "user": "narrow",
+        "password": "own",
+        "db": 3,
+    }
     flags = [f"--cache-config=redis,{name}={value}" for name, value in settings.items()]
     with redis.serve(lab.repository, PATIENT, *flags, "--cache-config=redis,sni=cache") as server:
         assert [is_hit(lab, server.wait(), "m") for _ in range(2)] == [False, True]
