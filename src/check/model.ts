@@ -1,6 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import type { CompletedConfig } from "../backends/descriptor.ts";
+import { isFile } from "../backends/model-file.ts";
 import { BACKENDS, backendNamed } from "../backends/table.ts";
 import { messageOf, quote } from "../base/status.ts";
 import { agentsOf, isProgram } from "../config/agents.ts";
@@ -116,6 +117,11 @@ async function readModel(
   const entries = await readdir(directory).catch(() => []);
   const meant = entries.find((entry) => entry.includes(".pbtxt") || closest(entry, [CONFIG_FILE]));
   if (meant) bare.findings.warn("", `${quote(meant)} is not read. Rename it to ${CONFIG_FILE}.`);
+  for (const version of await versionsIn(directory).catch(() => [])) {
+    const misplaced = join(directory, String(version), CONFIG_FILE);
+    if (await isFile(misplaced))
+      bare.findings.warn("", `${quote(misplaced)} is not read. Move it up, into ${quote(directory)}.`);
+  }
   return bare;
 }
 

@@ -60,14 +60,15 @@ export async function checkAll(
   return models;
 }
 
-async function locationsIn(directory: string): Promise<ModelLocation[]> {
+async function locationsIn(given: string): Promise<ModelLocation[]> {
   // The rest of an address may hold credentials.
-  if (/^[a-z][a-z\d]+:\/\//i.test(directory))
+  if (/^[a-z][a-z\d]+:\/\//i.test(given))
     throw invalid("check reads local folders only. Copy the repository to one.");
-  const isModel = await isModelFolder(directory).catch((error: unknown) => {
+  const isModel = await isModelFolder(given).catch((error: unknown) => {
     const cause = (error as NodeJS.ErrnoException).code === "ENOTDIR" ? "it is no folder" : messageOf(error);
-    throw invalid(`cannot read ${quote(directory)}: ${cause}. Name a model repository, or a model's folder.`);
+    throw invalid(`cannot read ${quote(given)}: ${cause}. Name a model repository, or a model's folder.`);
   });
+  const directory = isModel && (await isVersionFolder(given)) ? join(given, "..") : given;
   const root = isModel ? join(directory, "..") : directory;
   const own = isModel ? [basename(resolve(directory))] : [];
   const listing = new LocalRepository(root).list();
@@ -79,6 +80,12 @@ async function locationsIn(directory: string): Promise<ModelLocation[]> {
     repository: resolve(root),
     isTarget: !isModel || own.includes(name),
   }));
+}
+
+/** Not a model that has a number for a name: that has versions of its own, or is an ensemble and has no files. */
+async function isVersionFolder(directory: string): Promise<boolean> {
+  if (!/^\d+$/.test(basename(resolve(directory)))) return false;
+  return (await versionsIn(directory)).length === 0 && (await entriesOf(directory)).length > 0;
 }
 
 async function isModelFolder(directory: string): Promise<boolean> {

@@ -220,6 +220,14 @@ def test_several_repositories_a_named_configuration_and_a_backend_directory(tmp_
     assert "no backend 'homemade'" in check("b", flags[0], cwd=tmp_path).stdout
 
 
+@pytest.mark.parametrize("named", [".", "m", "m/1", "m/1/config.pbtxt"])
+def test_a_configuration_in_a_version_folder_is_to_be_moved_up(repository, named):
+    files(_1__config_pbtxt=config(), _1__model_py=COPY)(repository, "m")
+    said = check(named, cwd=repository).stdout
+    assert "'m/1/config.pbtxt' is not read" in said and "Move it up, into 'm'." in said
+    assert "no version folder" not in said
+
+
 def test_a_name_cannot_forge_a_line(repository):
     write_model(repository, "m", config('name: "a\\n\\033[2Jb"'), COPY)
     assert "'a\\x0a\\x1b[2Jb'" in check(repository).stdout
