@@ -49,6 +49,7 @@ export interface Scheduler extends Disposable {
   addInstance(instance: InstanceKey): void;
   /** Gives the instance no new sequences. Resolves when it has none, or has been removed. */
   drainInstance(instance: InstanceKey): Promise<void>;
+  hasSequencesOn?(instance: InstanceKey): boolean;
   /** Sequences that are still on the instance end with the error. */
   removeInstance(instance: InstanceKey, error: StatusError): void;
   /** Whether the sequence has started here and has not been sent its last request. */

@@ -12,6 +12,8 @@ export interface Runner {
   run(call: Call): void;
   /** The call has had its final response. */
   ended(call: Call): void;
+  /** Resolves once the instances that a load has dropped while they were idle have finalized. */
+  idleInstancesGone?(): Promise<void>;
   hasOpenSequence(id: SequenceId): boolean;
   /** With the model's own opinion. */
   isReady(): Promise<boolean>;

@@ -167,6 +167,9 @@ export class ModelService implements Service {
   async loadModel(name: string, parameters: ControlParameters): Promise<void> {
     if (this.admission.closed) throw shuttingDown();
     await this.#lifecycle.load(name, overridesOf(parameters));
+    // Here no lock is held and the caller is no model, so a `finalize` that loads or unloads cannot wait for itself.
+    const serving = this.#lifecycle.catalog.named(name).flatMap((entry) => [...entry.serving.values()]);
+    await Promise.all(serving.map(({ generation }) => generation.runner.idleInstancesGone?.()));
   }
 
   async unloadModel(name: string, parameters: ControlParameters): Promise<void> {

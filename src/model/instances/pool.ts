@@ -30,6 +30,8 @@ export class InstancePool implements Runner, AsyncDisposable {
   readonly #supervisors = new Set<InstanceSupervisor>();
   /** Those that a resize has dropped, until they are gone. */
   readonly #leaving = new Map<InstanceSupervisor, Promise<void>>();
+  /** Those of them that had no work and no sequence when they were dropped. */
+  readonly #leavingIdle = new Set<InstanceSupervisor>();
   #cutShortFor: StatusError | undefined;
 
   constructor(name: string, launcher: Launcher, scheduler: Scheduler, meter: WorkMeter, parts: ModelParts) {
@@ -92,6 +94,10 @@ export class InstancePool implements Runner, AsyncDisposable {
         await Promise.all(started.splice(0).map((supervisor) => supervisor[Symbol.asyncDispose]()));
       },
     };
+  }
+
+  async idleInstancesGone(): Promise<void> {
+    await Promise.all(Array.from(this.#leavingIdle, (supervisor) => this.#leaving.get(supervisor)));
   }
 
   /** True also while a replacement serves whose files are still being compared. */
@@ -242,6 +248,7 @@ export class InstancePool implements Runner, AsyncDisposable {
     const { running } = supervisor;
     supervisor.stopRestarting();
     if (running) {
+      if (!running.isBusy && !this.#scheduler.hasSequencesOn?.(running)) this.#leavingIdle.add(supervisor);
       const cause = unavailable(
         `instance ${quote(supervisor.plan.name)} was removed before its work had ended. Retry.`,
       );
@@ -259,6 +266,7 @@ export class InstancePool implements Runner, AsyncDisposable {
     this.#failQueueOnOutage(); // It may have been the last that could serve.
     await supervisor[Symbol.asyncDispose]();
     this.#leaving.delete(supervisor);
+    this.#leavingIdle.delete(supervisor);
   }
 }
 

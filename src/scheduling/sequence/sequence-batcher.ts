@@ -151,6 +151,10 @@ export class SequenceBatcher implements Scheduler {
     if (strategy) await this.#slots.drain(strategy);
   }
 
+  hasSequencesOn(instance: InstanceKey): boolean {
+    return (this.#slots.strategyAt(instance)?.sequences.size ?? 0) > 0;
+  }
+
   removeInstance(instance: InstanceKey, error: StatusError): void {
     const strategy = this.#slots.strategyAt(instance);
     if (!strategy) return;
