@@ -45,6 +45,8 @@ export interface Refusal {
   readonly code: "UNAUTHENTICATED" | "PERMISSION_DENIED" | "RESTRICTED";
   /** Never holds a key, right or wrong. */
   readonly message: string;
+  /** The header that a restriction asks for. */
+  readonly header?: string;
 }
 
 const BEARER = /^bearer +(\S+)$/i;
@@ -116,6 +118,7 @@ export class Access {
     }
     return {
       code: "RESTRICTED",
+      header: restriction.header,
       message: `This API is restricted, expecting header '${restriction.header}'`,
     };
   }

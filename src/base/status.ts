@@ -65,6 +65,10 @@ export function stackOfFault(thrown: unknown): string | undefined {
 const QUOTED_CHARACTERS = 200;
 
 /** A client's text for an error message, cut so that a huge name cannot make a huge answer. */
+export function shorten(text: string): string {
+  return text.length > QUOTED_CHARACTERS ? `${text.slice(0, QUOTED_CHARACTERS)}...` : text;
+}
+
 export function quote(text: string): string {
-  return `'${text.length > QUOTED_CHARACTERS ? `${text.slice(0, QUOTED_CHARACTERS)}...` : text}'`;
+  return `'${shorten(text)}'`;
 }

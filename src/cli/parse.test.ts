@@ -122,7 +122,12 @@ test("restrictions add up, with one key for each group", () => {
   );
   assert.match(
     refusal("--http-restricted-api=infer:a=b"),
-    /unknown restricted group 'infer'. The groups are health/,
+    /unknown restricted api 'infer'. The groups are health/,
+  );
+  assert.match(refusal("--grpc-restricted-protocol=infer:a=b"), /unknown restricted protocol 'infer'/);
+  assert.match(
+    refusal("--grpc-restricted-protocol=trace,trace:a=b"),
+    /protocol 'trace' can not be specified/,
   );
 });
 

@@ -4,7 +4,11 @@ import type { FlagUse } from "./given.ts";
 import { UsageError } from "./usage-error.ts";
 import { cut, type ValueType } from "./values.ts";
 
+/** What Triton's errors call a group, for HTTP and for gRPC. */
+type Feature = "api" | "protocol";
+
 export interface RestrictionArgument {
+  readonly feature: Feature;
   readonly groups: readonly ApiGroup[];
   readonly restriction: Restriction;
 }
@@ -12,7 +16,7 @@ export interface RestrictionArgument {
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** No message repeats the value, which is a secret. */
-export function restrictionRule(headerPrefix: string): ValueType<RestrictionArgument> {
+export function restrictionRule(feature: Feature, headerPrefix: string): ValueType<RestrictionArgument> {
   const placeholder = "GROUPS:KEY=VALUE";
   return {
     placeholder,
@@ -27,17 +31,20 @@ export function restrictionRule(headerPrefix: string): ValueType<RestrictionArgu
         throw new UsageError("no client could send VALUE. Remove line breaks, and spaces at its ends.");
       }
       return {
-        groups: groups.split(",").map(apiGroup),
+        feature,
+        groups: groups.split(",").map((name) => apiGroup(feature, name)),
         restriction: { header: `${headerPrefix}${key.toLowerCase()}`, value },
       };
     },
   };
 }
 
-function apiGroup(name: string): ApiGroup {
+function apiGroup(feature: Feature, name: string): ApiGroup {
   const group = API_GROUPS.find((known) => known === name);
   if (group) return group;
-  throw new UsageError(`unknown restricted group ${quote(name)}. The groups are ${API_GROUPS.join(", ")}.`);
+  throw new UsageError(
+    `unknown restricted ${feature} ${quote(name)}. The groups are ${API_GROUPS.join(", ")}.`,
+  );
 }
 
 export function restrictionsOf(uses: readonly FlagUse<RestrictionArgument>[]): Map<ApiGroup, Restriction> {
@@ -46,7 +53,7 @@ export function restrictionsOf(uses: readonly FlagUse<RestrictionArgument>[]): M
     for (const group of value.groups) {
       if (restrictions.has(group)) {
         throw new UsageError(
-          `${label}: '${group}' can not be specified in multiple config groups. Give each group one key.`,
+          `${label}: restricted ${value.feature} '${group}' can not be specified in multiple config groups. Give each group one key.`,
         );
       }
       restrictions.set(group, value.restriction);

@@ -36,8 +36,9 @@ export function createRouter(context: RpcContext): (headers: Headers) => Exchang
     const route = routes.get(path);
     if (!route) throw new RpcError("UNSUPPORTED", `there is no method ${quote(path)}.`);
     const refusal = access.refusal(route, headers);
-    if (refusal)
-      throw new RpcError(refusal.code === "RESTRICTED" ? "UNAVAILABLE" : refusal.code, refusal.message);
+    if (refusal?.code === "RESTRICTED")
+      throw new RpcError("UNAVAILABLE", `This protocol is restricted, expecting header '${refusal.header}'`);
+    if (refusal) throw new RpcError(refusal.code, refusal.message);
     if (route.group !== "inference") return route.setup;
     const compression = chooseCompression(options.responseCompression, headers["grpc-accept-encoding"]);
     return compression ? { ...route.setup, compression } : route.setup;

@@ -23,15 +23,10 @@ export function asByteCount(value: JsonValue | undefined, field: string): number
   throw unparsable(field, `a whole number from 0 to ${Number.MAX_SAFE_INTEGER}`);
 }
 
-export function asParameter(
-  value: NonNullable<JsonValue>,
-  name: string,
-  hint?: () => string,
-): ParameterValue {
-  if (typeof value !== "object") return value;
-  throw invalid(
+export function invalidParameter(name: string): string {
+  return (
     `parameter ${quote(name)} has invalid type. It should be a number, a boolean or a string; ` +
-      `send a list or an object as a string of JSON.${hint?.() ?? ""}`,
+    "send a list or an object as a string of JSON."
   );
 }
 
@@ -47,7 +42,7 @@ export function asTensorParameters(members: JsonObject): Map<string, ParameterVa
 export function asParameters(members: JsonObject): Map<string, ParameterValue> {
   for (const [name, value] of members) {
     if (value === null) members.delete(name);
-    else asParameter(value, name);
+    else if (typeof value === "object") throw invalid(invalidParameter(name));
   }
   return members as Map<string, ParameterValue>;
 }

@@ -11,6 +11,7 @@ import { readChatTemplate } from "../model/chat-template.ts";
 import { GateRefusal } from "../model/gate/trial.ts";
 import { readLabels } from "../model/labels.ts";
 import { withinLoadLimit } from "../model/load-limit.ts";
+import { UnwritableFile } from "../repository/sent-files.ts";
 import type { Snapshot } from "../repository/store.ts";
 import type { Catalog } from "./catalog.ts";
 import type { EnsembleLinker } from "./ensembles.ts";
@@ -193,7 +194,9 @@ export class Loader {
       );
     }
     entry.loadFailed(invalid(reason), versions, request.cause === "start" || request.cause === "poll");
-    return new StatusError("INVALID_ARG", message, { cause: error });
+    return new StatusError(error instanceof UnwritableFile ? error.code : "INVALID_ARG", message, {
+      cause: error,
+    });
   }
 }
 

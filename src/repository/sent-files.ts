@@ -1,8 +1,11 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { invalid, messageOf, quote } from "../base/status.ts";
+import { invalid, messageOf, quote, StatusError, shorten } from "../base/status.ts";
 import type { ScratchFolder } from "../worker/reaper.ts";
 import { ModelFolder } from "./folder.ts";
+
+/** Its status is the load's too: Triton's clients expect INTERNAL. */
+export class UnwritableFile extends StatusError {}
 
 /** Writes the files that came with a load request, as a model's folder. Takes the scratch folder over. */
 export async function folderOfSentFiles(
@@ -32,6 +35,10 @@ async function write(directory: string, path: string, content: Uint8Array): Prom
     await mkdir(dirname(target), { recursive: true });
     await writeFile(target, content);
   } catch (error) {
-    throw invalid(`cannot write the file parameter ${quote(`file:${path}`)}: ${messageOf(error)}`);
+    throw new UnwritableFile(
+      "INTERNAL",
+      `failed to poll from model repository: cannot write the file parameter ${quote(`file:${path}`)}: ` +
+        shorten(messageOf(error)),
+    );
   }
 }

@@ -7,6 +7,7 @@ import { ClientRegion, refusal } from "./client-region.ts";
 /** Each holds a descriptor. */
 export const MAX_REGIONS = 4096;
 const MAX_NAME_CHARACTERS = 1024;
+const UINT64_MAX = 2n ** 64n - 1n;
 
 /** Where one tensor lies. Each method throws a StatusError if the region has gone or been truncated. */
 export interface RegionSlice {
@@ -37,17 +38,17 @@ export class ClientMemory implements SharedMemoryService, Disposable {
     this.#checkAllowed();
     if (typeof name !== "string")
       throw invalid(`'shared_memory_region' of ${quote(tensorName)} must be a string`);
-    const offset = bytesIn(parameters, "shared_memory_offset", tensorName, 0);
+    const offset = bytesIn(parameters, "shared_memory_offset", tensorName, 0n);
     const byteSize = bytesIn(parameters, "shared_memory_byte_size", tensorName, undefined);
     const region = this.#regions.get(name);
     if (!region) throw notFound("", name);
     if (offset + byteSize > region.status.byte_size) {
       throw invalid(
-        `Invalid offset + byte size for shared memory region: ${quote(name)}. It has ` +
-          `${region.status.byte_size} bytes, and ${quote(tensorName)} asks for ${byteSize} from offset ${offset}.`,
+        `${outOfBounds(region.status, offset, byteSize)}. It has ${region.status.byte_size} bytes, and ` +
+          `${quote(tensorName)} asks for ${byteSize} from offset ${offset}.`,
       );
     }
-    return new Slice(region, offset, byteSize, tensorName);
+    return new Slice(region, Number(offset), Number(byteSize), tensorName);
   }
 
   systemStatus(name: string): RegionStatus[] {
@@ -93,10 +94,7 @@ export class ClientMemory implements SharedMemoryService, Disposable {
 
   registerCuda(name: string): never {
     this.#checkAllowed();
-    throw invalid(
-      `failed to register CUDA shared memory region: ${quote(name)}. ` +
-        "Despina has no CUDA shared memory; use system shared memory.",
-    );
+    throw refusal(name, "Despina has no CUDA shared memory. Use system shared memory.");
   }
 
   unregisterCuda(_name: string): void {
@@ -165,13 +163,23 @@ function bytesIn(
   parameters: Parameters,
   key: string,
   tensorName: string,
-  fallback: number | undefined,
-): number {
+  fallback: bigint | undefined,
+): bigint {
   const given = parameters.get(key) ?? fallback;
-  const bytes = typeof given === "bigint" ? Number(given) : given;
-  if (isByteCount(bytes)) return bytes;
+  if ((typeof given === "bigint" && given >= 0n) || isByteCount(given)) return BigInt(given);
   throw invalid(
     `${quote(tensorName)} is in shared memory, so its '${key}' must be a whole number, 0 or more`,
+  );
+}
+
+/** Triton's three phrases for a slice that leaves its region. */
+function outOfBounds({ name, byte_size }: RegionStatus, offset: bigint, byteSize: bigint): string {
+  if (offset >= byte_size) return `Invalid offset for shared memory region: ${quote(name)}`;
+  if (offset + byteSize <= UINT64_MAX)
+    return `Invalid offset + byte size for shared memory region: ${quote(name)}`;
+  return (
+    `Integer overflow detected: byte_size (${byteSize}) + offset (${offset}) exceeds maximum value ` +
+    `(${UINT64_MAX}) for region ${quote(name)}`
   );
 }
 

@@ -6,6 +6,9 @@ import type { RegionStatus } from "./api.ts";
 /** Node.js takes less than 2 GiB in one call. */
 const MAX_TRANSFER_BYTES = 2 ** 30;
 
+/** Of the objects through which a Triton on the same machine talks to its Python models. */
+const RESERVED_PREFIX = "triton_python_backend_shm_region_";
+
 /** Without O_NONBLOCK, opening a pipe or a device could hang the server. */
 const OPEN_FLAGS = constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
 
@@ -106,21 +109,28 @@ export class ClientRegion implements Disposable {
 }
 
 export function refusal(name: string, reason: string): StatusError {
-  return invalid(`failed to register shared memory region ${quote(name)}: ${reason}`);
+  return invalid(`failed to register shared memory region ${quote(name)}: invalid args: ${reason}`);
 }
 
 function openObject({ name, key }: RegionStatus, directory: string): number {
   const file = /^\/{0,8}([^/\0]{1,255})$/.exec(key)?.[1];
   if (file === undefined || file === "." || file === "..") {
-    throw refusal(
-      name,
-      `invalid shm key ${quote(key)}. A key is a name such as '/input', with no other slash.`,
+    throw invalid(
+      `cannot register shared memory region ${quote(name)} - invalid shm key ${quote(key)}. ` +
+        "A key is a name such as '/input', with no other slash.",
+    );
+  }
+  if (file.startsWith(RESERVED_PREFIX)) {
+    throw invalid(
+      `cannot register shared memory region ${quote(name)} with key ${quote(key)} as the key contains the ` +
+        `reserved prefix '${RESERVED_PREFIX}'. Choose another key.`,
     );
   }
   try {
     return openSync(`${directory}/${file}`, OPEN_FLAGS);
   } catch (failure) {
-    throw invalid(
+    throw new StatusError(
+      "INTERNAL", // As in Triton, whose clients match on it.
       `Unable to open shared memory region: ${quote(key)} (${(failure as NodeJS.ErrnoException).code}). ` +
         `It must be a file in the server's ${directory}, not a link, that the server may read and write.`,
     );

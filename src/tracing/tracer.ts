@@ -1,6 +1,6 @@
 import type { Clock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
-import { invalid, quote } from "../base/status.ts";
+import { invalid, shorten } from "../base/status.ts";
 import type { Trace } from "../contract/call.ts";
 import { FileSink } from "./file-sink.ts";
 import type { TraceOptions } from "./options.ts";
@@ -62,7 +62,7 @@ export class Tracer implements TraceSettingsService, AsyncDisposable {
   get(model: string): TraceSettings {
     if (model !== "" && !this.#parts.modelExists(model)) {
       throw invalid(
-        `Request for unknown model : ${quote(model)}. Load it first, or use the global settings.`,
+        `Request for unknown model : ${shorten(model)}. Load it first, or use the global settings.`,
       );
     }
     return showSettings((this.#models.get(model) ?? this.#global).sampler.settings);

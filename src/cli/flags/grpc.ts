@@ -31,7 +31,7 @@ export const GRPC_FLAGS = {
   ),
   restricted: works(
     "grpc-restricted-protocol",
-    restrictionRule(RESTRICTED_PREFIX),
+    restrictionRule("protocol", RESTRICTED_PREFIX),
     undefined,
     `As --http-restricted-api; the header is ${RESTRICTED_PREFIX}KEY.`,
     { repeatable: true },

@@ -29,7 +29,7 @@ export const HTTP_FLAGS = {
   ),
   restricted: works(
     "http-restricted-api",
-    restrictionRule(""),
+    restrictionRule("api", ""),
     undefined,
     `Require the header KEY: VALUE for a comma-separated list of: ${API_GROUPS.join(", ")}.`,
     { repeatable: true },

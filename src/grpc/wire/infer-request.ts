@@ -149,9 +149,9 @@ export class InferRequestMessage implements ClientRequest {
     let used = 0;
     for (const input of this.#inputs) {
       if (input.parameters?.has("shared_memory_region")) {
-        if (input.contents) throw twoSources("shared memory", input);
+        if (input.contents) throw twoSources("shared memory", input, this.model);
       } else if (input.contents) {
-        if (raw.length > 0) throw twoSources("raw_input_contents", input);
+        if (raw.length > 0) throw twoSources("raw_input_contents", input, this.model);
         this.hasTypedContents = true;
       } else {
         const data = raw[used++];
@@ -170,8 +170,11 @@ export class InferRequestMessage implements ClientRequest {
   }
 }
 
-function twoSources(source: string, input: Input): Error {
-  return invalid(`contents field must not be specified when using ${source} for ${quote(input.name)}.`);
+function twoSources(source: string, input: Input, model: string): Error {
+  return invalid(
+    `contents field must not be specified when using ${source} for ${quote(input.name)} ` +
+      `for model ${quote(model)}. Give its data in one way only.`,
+  );
 }
 
 /** Returns the server's own string, which compares and looks up faster than one from the wire. */

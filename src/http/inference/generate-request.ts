@@ -2,11 +2,12 @@ import { invalid, quote } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import type { ParameterValue } from "../../contract/inference.ts";
 import type { ClientInput, TensorMetadata } from "../../service/api.ts";
+import { OPEN_BRACE } from "../../tensor/json/characters.ts";
 import { measure } from "../../tensor/json/measure.ts";
 import { type Allocator, readTensorData } from "../../tensor/json/read-tensor.ts";
 import type { JsonReader } from "../../tensor/json/reader.ts";
 import { showShape } from "../../tensor/tensor.ts";
-import { asParameter, asString } from "../fields.ts";
+import { asString, invalidParameter } from "../fields.ts";
 import { ALL_OUTPUTS, type ParsedBody } from "./infer-request.ts";
 import { fitShape, variableAxes } from "./shapes.ts";
 
@@ -21,18 +22,24 @@ export function* readGenerateRequest(
   const parameters = new Map<string, ParameterValue>();
 
   function* readMembers(top: boolean): Steps<void> {
-    const what = top ? "the request" : "'parameters'";
-    for (let key = reader.firstKey(what); key !== undefined; key = reader.nextKey()) {
+    for (let key = reader.firstKey("the request"); key !== undefined; key = reader.nextKey()) {
       if (reader.takeNull()) continue;
       const input = declared.get(key);
       if (input) inputs.push(yield* readTensor(reader, input, allocator));
-      else if (top && key === "parameters") yield* readMembers(false);
-      else {
-        const value = asParameter(
-          reader.value() ?? "",
-          key,
-          () => ` As an input it is unknown: the model takes ${namesOf(declared)}.`,
-        );
+      else if (top && key === "parameters") {
+        if (reader.peek() !== OPEN_BRACE)
+          throw invalid(
+            `Expected JSON object for keyword: 'parameters', but found ${reader.excerpt(reader.at)}`,
+          );
+        yield* readMembers(false);
+      } else {
+        const value = reader.value() ?? "";
+        if (typeof value === "object") {
+          throw invalid(
+            `${top ? "" : "Converting keyword: 'parameters': "}${invalidParameter(key)} ` +
+              `As an input it is unknown: the model takes ${namesOf(declared)}.`,
+          );
+        }
         parameters.set(key, value);
         if (top && key === "id") id = asString(value, "id");
       }

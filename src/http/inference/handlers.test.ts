@@ -91,7 +91,7 @@ test("a malformed request gets 400 and the cause", async (t) => {
     [input({ datatype: "toString" }), /'toString'.*'X'.*FP32/],
     [input({ shape: undefined }), /'shape'.*'X'/],
     ...[[-1], [1.5], ["2"], [2 ** 53], Array(33).fill(1)].map((shape) => [input({ shape }), /'shape'.*'X'/]),
-    [input({ shape: [2 ** 32, 2 ** 32] }), /'X'.*data has 2/],
+    [input({ shape: [2 ** 31, 2 ** 29] }), /'X'.*data has 2/],
     [input({ data: undefined }), /'X' sets none/],
     [input({ parameters: { binary_data_size: 0 } }), /'X' sets 2/],
     [{ inputs: [binary("X", -1)] }, /'binary_data_size'/],
@@ -142,7 +142,7 @@ test("a raw body takes the shape of the only input", async (t) => {
   assert.match(await raw(one([2], "BYTES"), 0, "hi"), /^400 .*shape \[1\]/);
   const extra = { ...one([1])[0], name: "W", optional: true };
   assert.deepEqual((await raw([extra, ...one([-1])], 0, ints(1, 2))).shape, [2]);
-  assert.match(await raw([...one([1]), { ...one([1])[0], name: "W" }], 0, ints(1)), /^400 .*has 2/);
+  assert.match(await raw([...one([1]), { ...one([1])[0], name: "W" }], 0, ints(1)), /^400 .*got 2 inputs/);
 });
 
 test("headers that match are forwarded under the names they were sent with", async (t) => {

@@ -2,12 +2,12 @@ import { invalid, quote, type StatusError } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import { NO_PARAMETERS, type Parameters, type ParameterValue } from "../../contract/inference.ts";
 import type { ClientInput, ClientOutput, ClientRequest } from "../../service/api.ts";
-import { DATATYPES, isDatatype } from "../../tensor/datatype.ts";
+import { DATATYPES, type Datatype, ELEMENT_BYTES, isDatatype } from "../../tensor/datatype.ts";
 import { type Extent, measure } from "../../tensor/json/measure.ts";
 import { type Allocator, readTensorData, type TensorHead } from "../../tensor/json/read-tensor.ts";
 import type { JsonReader } from "../../tensor/json/reader.ts";
 import { EMPTY, type Payload, slice } from "../../tensor/payload.ts";
-import { MAX_RANK, type Shape } from "../../tensor/tensor.ts";
+import { elementCount, MAX_RANK, type Shape, showShape } from "../../tensor/tensor.ts";
 import { asBoolean, asByteCount, asParameters, asString, asTensorParameters, unparsable } from "../fields.ts";
 
 /** The part of a request that its body holds. */
@@ -17,6 +17,8 @@ export interface InferBody extends ParsedBody {
   /** The outputs to send as bytes after the JSON: all, none, or those named. */
   readonly binaryOutputs: boolean | ReadonlySet<string>;
 }
+
+const INT64_MAX = 2n ** 63n - 1n;
 
 export const ALL_OUTPUTS: readonly ClientOutput[] = [];
 
@@ -180,20 +182,50 @@ function headOf(
       `invalid datatype ${quote(datatype)} for input ${quote(name)}. Use one of: ${DATATYPES.join(", ")}.`,
     );
   }
+  checkSize(name, datatype, shape);
   return { name, datatype, shape };
 }
 
 function readShape(reader: JsonReader, input: string | undefined): Shape {
   const shape: number[] = [];
   for (let more = reader.firstItem("'shape'"); more; more = reader.nextItem()) {
-    const size = reader.size();
-    if (size === undefined || shape.push(size) > MAX_RANK) {
-      const owner = input === undefined ? "an input" : `input ${quote(input)}`;
-      throw invalid(
-        `Unable to parse 'shape' of ${owner}: it must be at most ${MAX_RANK} whole numbers, ` +
-          `each from 0 to ${Number.MAX_SAFE_INTEGER}`,
-      );
-    }
+    const start = reader.at;
+    const size = reader.size() ?? hugeSize(reader, start, input);
+    if (shape.push(size) > MAX_RANK) throw badShape(input);
   }
   return shape;
+}
+
+/** One that a double cannot hold exactly. `checkSize` refuses it, once the datatype is known. */
+function hugeSize(reader: JsonReader, start: number, input: string | undefined): number {
+  reader.at = start;
+  const size = reader.value();
+  if (typeof size === "bigint" && size > 0n) return Number(size);
+  throw badShape(input, "attempt to access JSON non-unsigned-integer as unsigned-integer: ");
+}
+
+function checkSize(name: string, datatype: Datatype, shape: Shape): void {
+  const count = elementCount(shape);
+  if (count > 0 && count <= Number.MAX_SAFE_INTEGER) return;
+  if (count > INT64_MAX) {
+    throw invalid(
+      `invalid shape for input ${quote(name)}: shape ${showShape(shape)} causes total element count to ` +
+        `exceed maximum size of ${INT64_MAX}. Give the shape that the data has.`,
+    );
+  }
+  if (datatype !== "BYTES" && count * ELEMENT_BYTES[datatype] > INT64_MAX) {
+    throw invalid(
+      `byte size overflow for input ${quote(name)}: shape ${showShape(shape)} of ${datatype} takes more ` +
+        `than ${INT64_MAX} bytes. Give the shape that the data has.`,
+    );
+  }
+  if (!shape.every(Number.isSafeInteger)) throw badShape(name);
+}
+
+function badShape(input: string | undefined, phrase = ""): StatusError {
+  const owner = input === undefined ? "an input" : `input ${quote(input)}`;
+  return invalid(
+    `Unable to parse 'shape': ${phrase}the shape of ${owner} must be at most ${MAX_RANK} whole numbers, ` +
+      `each from 0 to ${Number.MAX_SAFE_INTEGER}`,
+  );
 }

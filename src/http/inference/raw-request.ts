@@ -13,8 +13,8 @@ export function rawRequest(model: ModelDescription, body: Payload): InferBody {
   const [input, other] = all.length > 1 ? all.filter(({ optional }) => !optional) : all;
   if (!input || other) {
     throw invalid(
-      `Raw request must only have 1 input, but model ${quote(model.name)} has ${model.inputs.size}. ` +
-        "Describe the inputs in JSON.",
+      `Raw request must only have 1 input (found 1) to be deduced but got ${all.length} inputs in ` +
+        `${quote(model.name)} model configuration. Describe the inputs in JSON.`,
     );
   }
   const { name, datatype } = input;

@@ -59,7 +59,7 @@ test("a form's `parameters` is an object, as in JSON", async (t) => {
   const { inputs, parameters } = await reached(send('{"k": 3, "zip": "1234", "note": "a"}'));
   assert.deepEqual(Object.fromEntries(parameters), { k: 3n, zip: "1234" });
   assert.deepEqual(inputs.map(({ name }) => name).sort(), ["image", "note"]);
-  assert.match(await refusal(send("fast")), /^400 .*'parameters' as an object/);
+  assert.match(await refusal(send("fast")), /^400 .*object for keyword: 'parameters'/);
   assert.match(await refusal(form([["image", JPEG]], "/")), /^400 .*--data-binary.*generate/);
 });
 

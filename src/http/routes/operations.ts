@@ -1,7 +1,7 @@
 import { invalid, quote, StatusError } from "../../base/status.ts";
 import type { ControlParameters, IndexEntry, RegionStatus, Service } from "../../service/api.ts";
 import type { JsonObject, JsonValue } from "../../tensor/json/reader.ts";
-import { asBoolean, asByteCount, asParameters, asString, unparsable } from "../fields.ts";
+import { asByteCount, asParameters, asString, unparsable } from "../fields.ts";
 import type { PathParams } from "./route.ts";
 
 // The operations whose documents need more than a line to translate.
@@ -11,7 +11,10 @@ export async function requireReady(service: Service, { name, version }: PathPara
 }
 
 export function repositoryIndex(service: Service, request: JsonObject): Promise<IndexEntry[]> {
-  return service.repositoryIndex(asBoolean(request.get("ready") ?? false, "ready"));
+  const ready = request.get("ready") ?? false;
+  if (typeof ready !== "boolean")
+    throw invalid("Invalid value for 'ready': expected a boolean, true or false");
+  return service.repositoryIndex(ready);
 }
 
 export function loadModel(service: Service, params: PathParams, request: JsonObject): Promise<void> {

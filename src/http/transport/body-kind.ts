@@ -12,6 +12,13 @@ const HEAD_BYTES = 1024;
 const UNTELLING_TYPE = /^(application\/x-www-form-urlencoded|text\/plain|)\s*(;|$)/i;
 const JSON_MEDIA_TYPE = /^[^;]*\bjson\b/i;
 
+/** By the headers alone, for a body that is refused unread. */
+export function looksLikeJson({ headers }: Exchange): boolean {
+  const type = headers["content-type"] ?? "";
+  const hasBinaryData = "inference-header-content-length" in headers;
+  return JSON_MEDIA_TYPE.test(type) || (UNTELLING_TYPE.test(type) && !hasBinaryData);
+}
+
 /**
  * What starts as a JSON object is JSON, whatever its Content-Type. So is other text that has no telling
  * type: it is more likely a slip in JSON than a file, and should be told so.

@@ -1,8 +1,9 @@
 import { quote } from "../../base/status.ts";
 import { EMPTY, type Payload, payloadOf } from "../../tensor/payload.ts";
+import { looksLikeJson } from "./body-kind.ts";
 import { ENCODINGS, inflate, isEncoding } from "./compression.ts";
 import type { Exchange } from "./exchange.ts";
-import { tooLarge } from "./status.ts";
+import { jsonTooLarge, tooLarge } from "./status.ts";
 
 /** A piece costs some hundred bytes to keep, so a run of tiny ones is joined. */
 const TINY_PIECE_BYTES = 1024;
@@ -26,7 +27,11 @@ export function readBody(exchange: Exchange, limitBytes: number, use: (body: Pay
     return;
   }
   const declaredBytes = Number(request.headers["content-length"]);
-  if (declaredBytes > limitBytes) throw tooLarge(`Request size of ${declaredBytes} bytes`, limitBytes);
+  if (declaredBytes > limitBytes) {
+    throw looksLikeJson(exchange)
+      ? jsonTooLarge(declaredBytes, limitBytes)
+      : tooLarge(`Request size of ${declaredBytes} bytes`, limitBytes);
+  }
 
   let pieces: Buffer[] = [];
   let bytes = 0;

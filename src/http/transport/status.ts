@@ -17,10 +17,15 @@ export function errorJson(message: string): string {
   return JSON.stringify({ error: message });
 }
 
+const RAISE_LIMIT = "Use --http-max-input-size to increase the limit.";
+
 /** Triton answers 400 here, not 413. */
 export function tooLarge(what: string, limitBytes: number): StatusError {
+  return invalid(`${what} exceeds the maximum allowed value of ${limitBytes} bytes. ${RAISE_LIMIT}`);
+}
+
+export function jsonTooLarge(bytes: number, limitBytes: number): StatusError {
   return invalid(
-    `${what} exceeds the maximum allowed value of ${limitBytes} bytes. ` +
-      "Use --http-max-input-size to increase the limit.",
+    `request JSON size of ${bytes} bytes exceeds the maximum allowed input size of ${limitBytes} bytes. ${RAISE_LIMIT}`,
   );
 }

@@ -1,5 +1,4 @@
 import { SLICE_BYTES, type Steps } from "../../base/steps.ts";
-import { MAX_RANK } from "../tensor.ts";
 import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACKET, QUOTE, SPACE } from "./characters.ts";
 import type { JsonReader } from "./reader.ts";
 
@@ -15,7 +14,9 @@ export interface Extent {
   readonly stringBytes: number;
 }
 
-export const TOO_DEEP = `tensor data is nested more than ${MAX_RANK} levels deep`;
+/** Of tensor data. It is Triton's, and has nothing to do with the shape. */
+export const MAX_NESTING = 100;
+export const TOO_DEEP = `JSON nesting depth exceeds maximum allowed limit (${MAX_NESTING}). Send the data flat.`;
 
 /** Passes over tensor data whose type or size is not yet known. It leaves checking to the reading. */
 export function* measure(reader: JsonReader): Steps<Extent> {
@@ -60,7 +61,7 @@ class Survey implements Extent {
         inElement = false;
       } else if (byte === OPEN_BRACKET) {
         this.depth = Math.max(this.depth, ++this.#open);
-        if (this.depth > MAX_RANK) throw reader.malformed(TOO_DEEP, at);
+        if (this.depth > MAX_NESTING) throw reader.malformed(TOO_DEEP, at);
       } else if (!inElement && byte > SPACE) {
         inElement = true;
         this.count += 1;

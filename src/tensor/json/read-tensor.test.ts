@@ -71,7 +71,7 @@ test("an integer must be whole and within its type, however it is written", () =
       "true",
     ]) {
       assert.throws(() => decode(datatype, 2, `[0,${text}]`), {
-        message: new RegExp(`'X': element 1 is .* from ${least} to ${greatest}$`),
+        message: new RegExp(`element 1 of input 'X' is .* from ${least} to ${greatest}$`),
       });
     }
   }
@@ -127,8 +127,8 @@ test("a shape that the text cannot fill reserves nothing, and nesting has a boun
   assert.throws(() => decode("FP32", 1e9, "[1,2]", { allocate: assert.fail }), /1000000000 elements.* has 2/);
   assert.throws(() => decode("FP32", 1, "[1,2]"), /1 elements.* has more/);
   const nest = (depth) => `${"[".repeat(depth)}1${"]".repeat(depth)}`;
-  assert.deepEqual([...decode("INT8", 1, nest(32))], [1]);
-  assert.throws(() => decode("INT8", 1, nest(33)), /nested more than 32/);
+  assert.deepEqual([...decode("INT8", 1, nest(100))], [1]);
+  assert.throws(() => decode("INT8", 1, nest(101)), /nesting depth exceeds/);
 });
 
 test("long data is read in slices, wherever they cut it", () => {

@@ -1,10 +1,10 @@
 import { invalid, quote, type StatusError } from "../../base/status.ts";
 import { SLICE_BYTES, type Steps } from "../../base/steps.ts";
-import { ELEMENT_BYTES } from "../datatype.ts";
-import { elementCount, MAX_RANK, showShape, type Tensor } from "../tensor.ts";
-import { CLOSE_BRACKET, COMMA, OPEN_BRACKET, skipSpace } from "./characters.ts";
+import { type Datatype, ELEMENT_BYTES } from "../datatype.ts";
+import { elementCount, showShape, type Tensor } from "../tensor.ts";
+import { CLOSE_BRACKET, COMMA, OPEN_BRACKET, QUOTE, skipSpace } from "./characters.ts";
 import { type Elements, fixedElements, REFUSED } from "./elements.ts";
-import { type Extent, measure, TOO_DEEP } from "./measure.ts";
+import { type Extent, MAX_NESTING, measure, TOO_DEEP } from "./measure.ts";
 import type { Cursor } from "./plain-floats.ts";
 import type { JsonReader } from "./reader.ts";
 import { LENGTH_BYTES, Strings } from "./string-elements.ts";
@@ -53,10 +53,22 @@ export function* readTensorData(
 }
 
 function wrongCount(head: TensorHead, found: number | "more"): StatusError {
+  const count = elementCount(head.shape);
+  const phrase =
+    found !== "more" && found < count
+      ? "Failed to parse 'data' field: shape does not match true shape"
+      : "Unable to parse 'data': Shape does not match true shape of 'data' field";
   return invalid(
-    `Unable to parse 'data' of input ${quote(head.name)}: its shape ${showShape(head.shape)} ` +
-      `has ${elementCount(head.shape)} elements, but its data has ${found}`,
+    `${phrase}. Input ${quote(head.name)} of shape ${showShape(head.shape)} has ${count} elements, ` +
+      `but its data has ${found}`,
   );
+}
+
+/** Triton's phrase for an element that starts with `first`, if it is of another kind than the datatype takes. */
+function wrongKind(datatype: Datatype, first: number): string {
+  const phrase = (kind: string): string => `attempt to access JSON non-${kind} as ${kind}: `;
+  if (datatype === "BOOL") return phrase("boolean");
+  return datatype === "BYTES" && first !== QUOTE ? phrase("string") : "";
 }
 
 /** Follows the brackets and commas, and hands over each element. */
@@ -91,7 +103,7 @@ class Walk implements Cursor {
       }
       if (!midway) at = skipSpace(bytes, at);
       if (!midway && bytes[at] === OPEN_BRACKET) {
-        if (++this.#open > MAX_RANK) throw reader.malformed(TOO_DEEP, at);
+        if (++this.#open > MAX_NESTING) throw reader.malformed(TOO_DEEP, at);
         at = skipSpace(bytes, at + 1);
         if (bytes[at] !== CLOSE_BRACKET) continue;
       } else {
@@ -132,9 +144,10 @@ class Walk implements Cursor {
     const { bytes } = this.#reader;
     if (at >= bytes.length || bytes[at] === CLOSE_BRACKET) return this.#expected("an element", at);
     if (this.index >= this.#count) return wrongCount(this.#head, "more");
+    const { name, datatype } = this.#head;
     return invalid(
-      `Unable to parse 'data' of input ${quote(this.#head.name)}: element ${this.index} is ` +
-        `${this.#reader.excerpt(at)}, but ${this.#head.datatype} takes ${this.#elements.wanted}`,
+      `Unable to parse 'data': ${wrongKind(datatype, bytes[at] as number)}element ${this.index} of input ` +
+        `${quote(name)} is ${this.#reader.excerpt(at)}, but ${datatype} takes ${this.#elements.wanted}`,
     );
   }
 
