@@ -74,6 +74,13 @@ export class Catalog {
       .find((each) => (version < 0 || each.version === version) && each.hasOpenSequence(sequenceId));
   }
 
+  /** For a model whose folder will not come back. One that is not dormant stays. */
+  forget(entry: ModelEntry): void {
+    const kept = this.named(entry.name).filter((each) => each !== entry || !entry.isDormant);
+    if (kept.length > 0) this.#entries.set(entry.name, kept);
+    else this.#entries.delete(entry.name);
+  }
+
   #forgetDormant(): void {
     if (this.#entries.size <= REMEMBERED_DORMANT) return;
     const dormant = [...this.#entries].filter(([, entries]) => entries.every((entry) => entry.isDormant));

@@ -56,6 +56,8 @@ export class Mounts {
     try {
       for (const entry of entries) await this.#control.remove(entry);
       await Promise.all(entries.flatMap(({ retiring }) => [...retiring.values()]));
+      // A step of a common name would otherwise gather an entry for every folder that was ever mounted.
+      for (const entry of entries) this.#catalog.forget(entry);
     } finally {
       this.#mounts.delete(name);
     }

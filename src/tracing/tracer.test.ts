@@ -223,3 +223,13 @@ test("what traces hold comes back when they end, and what they have written does
     assert.equal(takeAll(), MAX_HELD_TENSOR_BYTES);
   assert.deepEqual([takeAll(), takeAll(), warnings.length], [0, 0, 1]);
 });
+
+test("an output that ends within an element is listed without its data", async (t) => {
+  const { tracer, files } = start(t, { levels: ["TENSORS"] });
+  const trace = tracer.sample("m", 1, "");
+  for (const datatype of ["BYTES", "INT32"])
+    trace.tensors("TENSOR_BACKEND_OUTPUT", [{ ...bytes("Y", Buffer.from([9, 0, 0, 0, 1])), datatype }]);
+  trace.end();
+  const omitted = (records) => records.flatMap(({ tensor }) => tensor?.data_omitted ?? []);
+  assert.deepEqual(await files(omitted), { t: [true, true] });
+});

@@ -123,7 +123,11 @@ def multi(tmp_path_factory):
     root = tmp_path_factory.mktemp("ml")
     keys = {"DESPINA_ADMIN_KEY": ADMIN["Authorization"][7:], "DESPINA_API_KEY": USER["Authorization"][7:]}
     restricted = "--http-restricted-api=inference,model-repository:team=ours"
-    with endpoint(root, restricted, SAGEMAKER_MULTI_MODEL="true", **keys) as server:
+    (port,) = free_ports(1)
+    with endpoint(
+        root, restricted, "--allow-http=true", f"--http-port={port}", SAGEMAKER_MULTI_MODEL="true", **keys
+    ) as server:
+        server.index_url = f"http://{HOST}:{port}/v2/repository/index"
         server.archive = lambda name: root / "models" / name / "model"
         yield server
 
@@ -177,6 +181,8 @@ def test_two_ensembles_keep_their_own_steps_of_one_name(multi):
     assert call(multi, "DELETE", "/models/e1").status_code == 200
     assert not is_alive(pids["e1"])
     assert outputs(invoke(multi, "e2"))["Y"] == [pids["e2"]]
+    index = ok(requests.post(multi.index_url, headers={**ADMIN, "team": "ours"}, timeout=PATIENCE))
+    assert [row["name"] for row in index if row["name"] in ("e1", "e2", "step")] == ["e2", "step"]
 
 
 def test_a_load_that_runs_out_of_memory_gets_507_leaves_no_step_and_can_be_repeated(multi, tmp_path):
