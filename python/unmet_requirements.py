@@ -22,11 +22,14 @@ def unmet(file: Path, least_minor: int) -> Iterator[str]:
         yield f"Python 3.{least_minor} or later"
         return
     packaging = _packaging()
-    if not packaging:
-        yield "packaging"
-        return
     # The worker itself needs NumPy.
-    for line, is_constraint in [*_requirements(file, False, set()), ("numpy", False)]:
+    lines = [*_requirements(file, False, set()), ("numpy", False)]
+    if not packaging:
+        # Bare names need no parser, so a Python that has PyTorch but not pip still runs the pytorch backend.
+        if not all(_has_module(line) for line, _ in lines):
+            yield "packaging"
+        return
+    for line, is_constraint in lines:
         try:
             requirement = packaging.Requirement(line)
         except ValueError:

@@ -43,11 +43,13 @@ def load_model_class(
     return module.TritonPythonModel
 
 
-def complete_config(model_class: Any, config: str) -> str | None:
-    """Both are JSON. None if the model has nothing to add."""
+def complete_config(model_class: Any, config: str, default_max_batch_size: int) -> str | None:
+    """Configurations are JSON. None if the model has nothing to add."""
     if not hasattr(model_class, "auto_complete_config"):
         return None
-    completed = model_class.auto_complete_config(ModelConfig(config))
+    given = ModelConfig(config)
+    given._default_max_batch_size = default_max_batch_size
+    completed = model_class.auto_complete_config(given)
     if not isinstance(completed, ModelConfig):
         raise ModelFault("auto_complete_config function must return a valid pb.ModelConfig object.")
     return json.dumps(completed.as_dict(), default=_plain)

@@ -22,6 +22,7 @@ class Load(TypedDict):
 class Complete(TypedDict):
     op: Literal["complete"]
     config: str
+    defaultMaxBatchSize: int
 
 
 class Settings(TypedDict):

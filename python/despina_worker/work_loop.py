@@ -107,7 +107,7 @@ class WorkLoop:
     def _handle(self, message: WorkMessage) -> object:
         try:
             if message["op"] == "complete":
-                return complete_config(self._model_class, message["config"])
+                return complete_config(self._model_class, message["config"], message["defaultMaxBatchSize"])
             if message["op"] == "initialize":
                 return self._initialize(message["settings"])
             if message["op"] == "finalize":

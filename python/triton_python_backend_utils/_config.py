@@ -28,6 +28,9 @@ def _find(config: Mapping[str, Any], side: str, name: str) -> dict[str, Any] | N
 class ModelConfig:
     """What `auto_complete_config` fills in. Whatever contradicts config.pbtxt raises ValueError."""
 
+    # From --backend-config, for Despina's own backends.
+    _default_max_batch_size = 0
+
     def __init__(self, model_config: str) -> None:
         self._model_config: dict[str, Any] = json.loads(model_config)
         self._model = f"model '{self._model_config.get('name', '')}'"

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { ROOT, run } from "./shell.mjs";
 
 /**
- * The folder of an environment with PyTorch and torchvision: PYTORCH_ENV, or one that micromamba makes (2 GB).
+ * The folder of an environment with PyTorch and torchvision: PYTORCH_ENV, or one that micromamba makes (2 GB)
+ * with the newest pair that conda-forge has.
  * @returns {string}
  */
 export function pytorchEnvironment() {
@@ -20,5 +21,17 @@ export function pytorchEnvironment() {
       ...packages,
     ]);
   }
+  return folder;
+}
+
+/**
+ * The same with PyPI's newest release, which conda-forge follows by months. It brings CUDA, and takes over 5 GB.
+ * @returns {string}
+ */
+export function newestPytorchEnvironment() {
+  const folder = join(ROOT, ".cache/pytorch-newest");
+  run("python3", ["-m", "venv", folder]);
+  const install = ["-m", "pip", "install", "--quiet", "--no-compile", "--upgrade"];
+  run(join(folder, "bin/python3"), [...install, "torch", "torchvision", "numpy"]);
   return folder;
 }

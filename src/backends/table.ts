@@ -5,36 +5,28 @@ import type { BackendDescriptor } from "./descriptor.ts";
 import { FIL } from "./fil/descriptor.ts";
 import { LLAMA } from "./llama/descriptor.ts";
 import { ONNX } from "./onnx/descriptor.ts";
+import { OPENVINO } from "./openvino.ts";
 import type { BackendParts } from "./parts.ts";
 import { findBackendFile } from "./python/code.ts";
 import { PYTHON } from "./python/descriptor.ts";
 import { PYTORCH } from "./pytorch.ts";
+import { TENSORFLOW } from "./tensorflow.ts";
 import { TYPESCRIPT } from "./typescript/descriptor.ts";
 import { VLLM } from "./vllm/descriptor.ts";
-
-const TO_ONNX = "Export the model to ONNX, or call it from a Python model.";
 
 /**
  * In the order in which Triton prefers their files. Those that Despina lacks are here too, so that their
  * models are refused under their own names.
  */
 export const BACKENDS: readonly BackendDescriptor[] = [
-  {
-    name: "tensorflow",
-    formats: [
-      { filename: "model.graphdef", platform: "tensorflow_graphdef", isDirectory: false },
-      { filename: "model.savedmodel", platform: "tensorflow_savedmodel", isDirectory: true },
-    ],
-    cpuInstances: 2,
-    alternative: TO_ONNX,
-  },
+  TENSORFLOW,
   {
     name: "tensorrt",
     formats: [{ filename: "model.plan", platform: TENSORRT_PLATFORM, isDirectory: false }],
     alternative: "Serve the ONNX file that the plan was built from, or call TensorRT from a Python model.",
   },
   ONNX,
-  { name: "openvino", formats: [{ filename: "model.xml" }], alternative: TO_ONNX },
+  OPENVINO,
   PYTORCH,
   PYTHON,
   TYPESCRIPT,

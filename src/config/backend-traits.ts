@@ -10,8 +10,6 @@ export interface ModelFormat {
   readonly platform?: string;
   /** Absent where it may be either. */
   readonly isDirectory?: boolean;
-  /** Why the backend does not run this one of its formats. */
-  readonly refusal?: string;
 }
 
 /** What a configuration's defaults and checks need to know of a backend. `backends/table.ts` lists them. */

@@ -14,6 +14,8 @@ export interface PinnedEnvironment {
   readonly pytorch?: { readonly torch: string; readonly torchvision: string };
 }
 
+const PYTORCH = { torch: "2.13", torchvision: "0.28" };
+
 export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
   { name: "fil", leastPythonMinor: 9, leastPinnedPythonMinor: 11, megabytes: 200 },
   {
@@ -21,6 +23,9 @@ export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
     leastPythonMinor: 10,
     leastPinnedPythonMinor: 11,
     megabytes: 500,
-    pytorch: { torch: "2.13", torchvision: "0.28" },
+    pytorch: PYTORCH,
   },
+  { name: "pytorch", leastPythonMinor: 9, leastPinnedPythonMinor: 10, megabytes: 0, pytorch: PYTORCH },
+  { name: "openvino", leastPythonMinor: 9, leastPinnedPythonMinor: 11, megabytes: 300 },
+  { name: "tensorflow", leastPythonMinor: 9, leastPinnedPythonMinor: 10, megabytes: 1500 },
 ];

@@ -16,7 +16,7 @@ type PythonSetup =
       readonly directory: string;
       readonly keptSources: string | null;
     }
-  | { readonly op: "complete"; readonly config: string };
+  | { readonly op: "complete"; readonly config: string; readonly defaultMaxBatchSize: number };
 
 /** To a TypeScript worker, before it is initialized. */
 type TypeScriptSetup =

@@ -8,7 +8,7 @@ import pytest
 
 from kit.calls import Call, message
 from kit.flags import EXPLICIT
-from kit.repository import port, sequences, write_model
+from kit.repository import parameters, port, sequences, write_model
 from kit.rest import assert_error, config_of, control, infer, load, outputs, statistics, tensor, unload
 from kit.rpc import grpc_request, raw_outputs
 from kit.samples import SAMPLES
@@ -23,10 +23,6 @@ BATCHED = "max_batch_size: 3 dynamic_batching { max_queue_delay_microseconds: 60
 def ports(inputs, outputs, **options):
     sides = {"input": inputs, "output": outputs}
     return "".join(port(side, name, **options) for side, names in sides.items() for name in names.split())
-
-
-def parameters(**values):
-    return "".join(f"parameters {{ key: '{k}' value {{ string_value: '{v}' }} }}" for k, v in values.items())
 
 
 @pytest.fixture(scope="module")
@@ -238,9 +234,8 @@ def test_a_class_in_model_py_takes_its_weights_and_parameters(loaded, send, scri
         ("Words", ports("words", "Y"), "is of type List[str]"),
         ("Words", None, "at least one input"),
         ("Words", parameters(INFERENCE_MODE="maybe"), "'INFERENCE_MODE' of model 'm' is 'maybe'"),
-        ("Words", 'platform: "torch_aoti"', "Save the model as TorchScript"),
     ],
-    ids=["weights alone", "too few inputs", "wrong type", "no configuration", "bad parameter", "aoti"],
+    ids=["weights alone", "too few inputs", "wrong type", "no configuration", "bad parameter"],
 )
 def test_a_load_that_fails_says_why(try_load, script, config, words):
     assert_error(try_load(script, config and PYTORCH + config), 400, words)
@@ -249,10 +244,14 @@ def test_a_load_that_fails_says_why(try_load, script, config, words):
 def test_a_missing_pytorch_is_named_and_execution_env_path_supplies_it(
     serve, repository, scripts, torch_path
 ):
-    server = serve(EXPLICIT)
+    server = serve(EXPLICIT, env={"XDG_CACHE_HOME": str(repository.parent / "cache")})
     config = PYTORCH + ports("left right", "sum")
     shutil.copyfile(scripts / "Arithmetic.pt", write_model(repository, "m", config) / "model.pt")
-    assert_error(control(server, "load", "m"), 400, "pip install torch")
+    assert_error(
+        control(server, "load", "m"),
+        400,
+        "python3 lacks torch. To install it, start with --python-install-requirements",
+    )
 
     write_model(
         repository, "m", config + parameters(EXECUTION_ENV_PATH=Path(torch_path.split(":")[0]).parent)

@@ -3,11 +3,18 @@
 import shutil
 from pathlib import Path
 
-from test_pytorch import PYTORCH, parameters, ports
+from test_pytorch import PYTORCH, ports
 
-from kit.repository import write_model
+from kit.repository import parameters, write_model
 from kit.rest import infer, outputs, tensor
 from kit.waiting import until
+
+WITHOUT_JIT_LOAD = """
+import contextlib
+with contextlib.suppress(ImportError, AttributeError):
+    import torch
+    del torch.jit.load
+"""
 
 
 def test_a_replacement_runs_the_file_that_was_loaded(repository, serve, scripts, torch_path):
@@ -16,7 +23,9 @@ def test_a_replacement_runs_the_file_that_was_loaded(repository, serve, scripts,
     environment = parameters(EXECUTION_ENV_PATH="$$TRITON_MODEL_DIRECTORY/../../environment")
     file = write_model(repository, "m", PYTORCH + ports("left right", "sum") + environment) / "model.pt"
     shutil.copyfile(scripts / "Arithmetic.pt", file)
-    server = serve()
+    # As in PyTorch 2.16, whichever release this is.
+    (repository.parent / "sitecustomize.py").write_text(WITHOUT_JIT_LOAD)
+    server = serve(env={"PYTHONPATH": str(repository.parent)})
     file.write_bytes(b"")
     (worker,) = (process for process in server.processes() if "run_worker.py" in process.cmdline()[-1])
     worker.kill()

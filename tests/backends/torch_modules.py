@@ -8,6 +8,8 @@ import numpy as np
 import torch
 import torchvision
 from torch import Tensor, nn
+from torch.jit._script import script  # PyTorch 2.16 has dropped their public names.
+from torch.jit._trace import trace
 
 
 class Arithmetic(nn.Module):
@@ -49,7 +51,7 @@ class Suppression(nn.Module):
 warnings.simplefilter("ignore")
 folder = Path(sys.argv[1])
 for module in (Arithmetic, Keyed, Words, Accumulator, Ragged, Suppression):
-    torch.jit.script(module()).save(folder / f"{module.__name__}.pt")
+    script(module()).save(folder / f"{module.__name__}.pt")
 
 torch.manual_seed(0)
 torch.save(nn.Sequential(nn.Linear(4, 3), nn.Dropout(0.5)).state_dict(), folder / "weights.pt")
@@ -57,6 +59,6 @@ linear = nn.Sequential(nn.Linear(4, 3))
 linear.load_state_dict(torch.load(folder / "weights.pt"))
 resnet = torchvision.models.resnet18().eval()
 rows, images = torch.rand(2, 4), torch.rand(3, 3, 64, 64)
-torch.jit.trace(resnet, images).save(folder / "resnet.pt")
+trace(resnet, images).save(folder / "resnet.pt")
 with torch.no_grad():
     np.savez(folder / "expected.npz", rows=rows, linear=linear(rows), images=images, resnet=resnet(images))

@@ -48,10 +48,8 @@ def server(tmp_path_factory):
     ("text", "file", "words"),
     [
         (None, "model.plan", "no backend 'tensorrt'. Serve the ONNX file"),
-        (None, "model.xml", "no backend 'openvino'. Export the model to ONNX"),
-        ('platform: "tensorflow_savedmodel"', "", "no backend 'tensorflow'. Export the model to ONNX"),
+        ('platform: "tensorrt_plan"', "", "no backend 'tensorrt'. Serve the ONNX file"),
         ('backend: "dali"', "", "--backend-directory"),
-        (None, "model.pt2", "Save the model as TorchScript"),
         (
             config('model_repository_agents { agents { name: "decrypt" } }'),
             "model.py",
@@ -61,7 +59,7 @@ def server(tmp_path_factory):
         (config('instance_group { profile: "0" }'), "model.py", "Remove 'profile'"),
         (config(x="is_shape_tensor: true"), "model.py", "only TensorRT"),
     ],
-    ids=["plan", "openvino", "tensorflow", "library", "aoti", "agent", "runtime", "profile", "shape tensor"],
+    ids=["plan", "platform", "library", "agent", "runtime", "profile", "shape tensor"],
 )
 def test_what_is_lacking_fails_the_load_and_names_the_way_out(server, request, text, file, words):
     name = request.node.callspec.id.replace(" ", "_")

@@ -26,6 +26,10 @@ def port(kind: str, name: str, extra: str = "", data_type: str = "INT32", dims: 
     return f'{kind} {{ name: "{name}" data_type: TYPE_{data_type} dims: [{dims}] {extra} }}\n'
 
 
+def parameters(**values: object) -> str:
+    return "".join(f"parameters {{ key: '{k}' value {{ string_value: '{v}' }} }}" for k, v in values.items())
+
+
 def config(*extra: str, batch: int = 8, x: str = "", **parameters: object) -> str:
     """A Python model from X to Y. Both are matrices, with or without a batch dimension."""
     dims = "-1" if batch else "-1, -1"

@@ -1,57 +1,56 @@
-"""The `pytorch` backend: runs each batch through a TorchScript file, or a class in the model's model.py."""
+"""The `pytorch` backend: runs each batch through TorchScript, a model.pt2, or a class in the model's model.py."""
 
 from __future__ import annotations
 
 import json
-import os
+
+import torch
+from backend_files import model_path
+from pytorch_archive import ExportedProgram, Program, exported_program, kind_of
+from pytorch_batch import TorchBatcher
+from pytorch_binding import Binding
+from pytorch_loading import load_module, load_operators
+from pytorch_program_binding import ProgramBinding, complete
+from pytorch_settings import Settings
 
 import triton_python_backend_utils as pb_utils
 
-try:
-    import torch
-except ModuleNotFoundError as missing:
-    raise pb_utils.TritonModelException(
-        f"the pytorch backend needs PyTorch ({missing}). Run 'python3 -m pip install torch', or set "
-        "EXECUTION_ENV_PATH in the model's config.pbtxt to an environment that has it."
-    ) from None
-
-from pytorch_batch import Batcher
-from pytorch_binding import Binding
-from pytorch_loading import load_module
-from pytorch_settings import Settings
-
 
 class TritonPythonModel:
+    @staticmethod
+    def auto_complete_config(model_config: pb_utils.ModelConfig) -> pb_utils.ModelConfig:
+        config = model_config.as_dict()
+        path = model_path(config)
+        if kind_of(path) is ExportedProgram:
+            load_operators(config)
+            complete(config, exported_program(path), model_config._default_max_batch_size)
+        return model_config
+
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
-        if pb_utils.using_decoupled_model_transaction_policy(config):
-            raise pb_utils.TritonModelException(
-                "a PyTorch model answers each request once. Remove 'decoupled'."
-            )
         self._settings = Settings(config)
         self._settings.apply()
-        folder = os.path.join(args["model_repository"], args["model_version"])
-        self._module, device = load_module(config, folder, _device(args), self._settings)
-        self._binding = Binding(config, self._module)
-        self._batcher = Batcher(config, device)
+        self._module, device = load_module(config, _device(args), self._settings)
+        module = self._module
+        self._binding = (
+            ProgramBinding(config, module) if isinstance(module, Program) else Binding(config, module)
+        )
+        self._batcher = TorchBatcher(config, device)
 
     def execute(self, requests: list[pb_utils.InferenceRequest]) -> list[pb_utils.InferenceResponse]:
-        """A module may keep state, so a batch that fails is not run again in parts."""
-        try:
-            with self._settings.running():
-                inputs = self._batcher.merge(requests)
-                outputs = self._binding.name_results(self._forward(inputs))
-                return self._batcher.split(outputs, requests)
-        except pb_utils.TritonModelException as fault:
-            error = pb_utils.TritonError(str(fault))
-            return [pb_utils.InferenceResponse(error=error) for _ in requests]
+        with self._settings.running():
+            return self._batcher.execute(requests, self._forward)
 
-    def _forward(self, inputs: dict[str, object]) -> object:
+    def finalize(self) -> None:
+        del self._module  # A compiled package then removes the folder that it was unpacked into.
+
+    def _forward(self, inputs: dict[str, object]) -> dict[str, object]:
         positional, named = self._binding.arguments(inputs)
         try:
-            return self._module(*positional, **named)
+            returned = self._module(*positional, **named)
         except Exception as raised:
             raise pb_utils.TritonModelException(f"PyTorch execute failure: {raised}") from None
+        return self._binding.name_results(returned)
 
 
 def _device(args: dict[str, str]) -> torch.device | None:

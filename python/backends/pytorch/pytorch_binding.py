@@ -18,8 +18,8 @@ class Binding:
         for side in ("input", "output"):
             if not config[side]:
                 raise TritonModelException(
-                    f"model configuration must contain at least one {side}, none were specified. A PyTorch "
-                    "file does not describe its tensors: list them in config.pbtxt."
+                    f"model configuration must contain at least one {side}, none were specified. A TorchScript "
+                    "file or a class does not describe its tensors: list them in config.pbtxt."
                 )
         sequences = config.get("sequence_batching", {})
         states = sequences.get("state", ())

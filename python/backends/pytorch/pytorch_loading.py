@@ -6,11 +6,14 @@ import contextlib
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import torch
+from backend_files import model_path
+from pytorch_archive import CompiledPackage, ExportedProgram, exported_program, kind_of
 from pytorch_settings import Settings
 
 from triton_python_backend_utils import TritonModelException
@@ -18,18 +21,24 @@ from triton_python_backend_utils import TritonModelException
 Module = Callable[..., object]
 
 
-def load_module(
-    config: dict[str, Any], folder: str, device: torch.device | None, settings: Settings
-) -> tuple[Module, torch.device]:
-    """Also returns the device for its inputs. With no `device`, the module stays where it puts itself."""
-    path = os.path.join(folder, config["default_model_filename"])
-    if not os.path.isfile(path):
-        raise TritonModelException(
-            f"unable to find '{path}' for model '{config['name']}'. Put the TorchScript file there, or name "
-            "it in 'default_model_filename'."
-        )
+def load_operators(config: dict[str, Any]) -> None:
     for library in config.get("model_operations", {}).get("op_library_filename", ()):
         torch.ops.load_library(library)
+
+
+def load_module(
+    config: dict[str, Any], device: torch.device | None, settings: Settings
+) -> tuple[Module, torch.device]:
+    """Also returns the device for its inputs. With no `device`, the module stays where it puts itself."""
+    path = model_path(config)
+    load_operators(config)
+    kind = kind_of(path)
+    if kind is CompiledPackage:
+        package = CompiledPackage(path, device)
+        return package, package.device
+    if kind is ExportedProgram:
+        program = exported_program(path)
+        return program, program.place(device)
     if not path.endswith(".py"):
         return _load_script(path, device).eval(), device or torch.device("cpu")
 
@@ -44,11 +53,22 @@ def load_module(
 
 
 def _load_script(path: str, device: torch.device | None) -> Any:
+    # PyTorch 2.16 has dropped the name torch.jit.load, but not the function. Its warning is for authors.
+    from torch.jit._serialization import load
+
     try:
-        return torch.jit.load(path, map_location=device)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`torch.jit.load`")
+            return load(path, map_location=device)
     except (RuntimeError, ValueError) as raised:
         cause = str(raised).strip()
-    if "torchvision::" not in cause:
+    if path.endswith(".pt2"):
+        cause = "it holds no exported program."
+        remedy = (
+            "Write it with torch.export.save or torch._inductor.aoti_compile_and_package. If it comes from "
+            "Git, run 'git lfs pull'."
+        )
+    elif "torchvision::" not in cause:
         remedy = (
             "It must be TorchScript, as torch.jit.script(model).save(path) writes it. If it holds weights "
             'alone, put the class beside it in model.py and set runtime: "model.py". If it comes from Git, '

@@ -1,4 +1,5 @@
 import { invalid, quote } from "../../base/status.ts";
+import { DEFAULT_MAX_BATCH_SIZE } from "../default-batch-size.ts";
 import type { BackendParts } from "../parts.ts";
 
 /** From `--backend-config`. A thread count of 0 leaves the choice to the server. */
@@ -9,8 +10,6 @@ export interface BackendSettings {
   readonly intra_op_thread_count: number;
   readonly inter_op_thread_count: number;
 }
-
-const DEFAULT_MAX_BATCH_SIZE = 4;
 
 export function backendSettings(backendConfig: BackendParts["backendConfig"]): BackendSettings {
   const text = (key: string): string | undefined =>

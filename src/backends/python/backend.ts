@@ -8,6 +8,7 @@ import type { Backend, InstanceSpec, ModelSource, PreparedModel } from "../../co
 import { type ModelConfig, ModelConfigSchema } from "../../generated/model_config_pb.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
 import type { Worker } from "../../worker/worker.ts";
+import { defaultMaxBatchSize } from "../default-batch-size.ts";
 import type { BackendParts } from "../parts.ts";
 import { Spares } from "../spares.ts";
 import { findCode } from "./code.ts";
@@ -33,7 +34,7 @@ export class PythonBackend implements Backend {
   }
 
   async prepare(source: ModelSource, abort: AbortSignal): Promise<PreparedModel> {
-    const { workers, backendDirectory, autoComplete } = this.#parts;
+    const { workers, backendDirectory, autoComplete, backendConfig } = this.#parts;
     const code = await findCode(source, backendDirectory);
     await using preparing = new Scope();
     const interpreter = preparing.use(await this.#environments.open(source, code, abort));
@@ -48,7 +49,7 @@ export class PythonBackend implements Backend {
     let config = clone(ModelConfigSchema, source.config);
     config.runtime ||= code.runtime;
     const first = await spares.peek(abort);
-    if (autoComplete) config = await complete(first, config, abort);
+    if (autoComplete) config = await complete(first, config, backendConfig, abort);
     spares.expireLater();
 
     const owned = preparing.move();
@@ -81,8 +82,20 @@ export class PythonBackend implements Backend {
   }
 }
 
-async function complete(worker: Worker, config: ModelConfig, abort: AbortSignal): Promise<ModelConfig> {
-  const completed = await worker.invoke({ op: "complete", config: configToJson(config) }, abort);
+async function complete(
+  worker: Worker,
+  config: ModelConfig,
+  settings: BackendParts["backendConfig"],
+  abort: AbortSignal,
+): Promise<ModelConfig> {
+  const completed = await worker.invoke(
+    {
+      op: "complete",
+      config: configToJson(config),
+      defaultMaxBatchSize: defaultMaxBatchSize(config.backend, settings),
+    },
+    abort,
+  );
   return typeof completed === "string" ? configFromJson(completed) : config;
 }
 

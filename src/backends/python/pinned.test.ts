@@ -135,6 +135,6 @@ test("EXECUTION_ENV_PATH wins, and an unknown environment is refused", async (t)
     ECHO,
     `${PINNED} parameters { key: "EXECUTION_ENV_PATH" value { string_value: "${at("own")}" } }`,
   );
-  await assert.rejects(bench.prepare(ECHO, PINNED.replace("transformers", "tf")), /must be "transformers"/);
+  await assert.rejects(bench.prepare(ECHO, PINNED.replace("transformers", "tf")), /must be .*"transformers"/);
   assert.equal(existsSync(at("cache")), false);
 });

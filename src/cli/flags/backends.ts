@@ -52,7 +52,7 @@ export const BACKEND_FLAGS = {
     "copy-model-files",
     bool,
     defaultOptions().copyModelFiles,
-    "Serve ONNX, GGUF and TorchScript models from a copy in TMPDIR, so that no write to the repository reaches them.",
+    "Serve models that are files, not code, from a copy in TMPDIR, so that no write to the repository reaches them.",
     { ours: true },
   ),
   config: withSettings("backend-config", "[BACKEND,]KEY=VALUE", "A setting for one backend, or for all.", [

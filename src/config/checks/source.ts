@@ -19,7 +19,6 @@ function* backendProblems(config: ModelConfig, traits: BackendTraits | undefined
   const { backend, platform } = config;
   const formats = traits?.formats ?? [];
   const platforms = formats.flatMap((format) => format.platform ?? []);
-  const refusal = formats.find((format) => format.platform === platform)?.refusal;
   if (isEnsemble(config)) {
     if (platform !== ENSEMBLE_PLATFORM) {
       yield {
@@ -43,7 +42,7 @@ function* backendProblems(config: ModelConfig, traits: BackendTraits | undefined
       `unexpected 'platform' and 'backend' pair: ${quote(backend)} goes with ` +
       `${platforms.map(quote).join(" or ")}, not ${quote(platform)}`;
     yield { path: "platform", message };
-  } else if (refusal) yield { path: "platform", message: refusal };
+  }
   for (const path of ["backend", "runtime"] as const) {
     if (/[/\\\0]|^\.\.?$/.test(config[path])) {
       yield { path, message: `${quote(config[path])} must be a plain name, not a path` };
