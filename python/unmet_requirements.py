@@ -26,8 +26,9 @@ def unmet(file: Path, least_minor: int) -> Iterator[str]:
     lines = [*_requirements(file, False, set()), ("numpy", False)]
     if not packaging:
         # Bare names need no parser, so a Python that has PyTorch but not pip still runs the pytorch backend.
-        if not all(_has_module(line) for line, _ in lines):
-            yield "packaging"
+        yield from (
+            line if line.isidentifier() else "packaging" for line, _ in lines if not _has_module(line)
+        )
         return
     for line, is_constraint in lines:
         try:
