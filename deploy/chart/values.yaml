@@ -7,7 +7,7 @@ image:
   pullSecrets: []
 
 models:
-  # Required. An s3:// address, or a folder in the image or in one of `volumes`.
+  # Required. An s3://, gs:// or as:// address, or a folder in the image or in one of `volumes`.
   repository: ""
   # With `explicit`, a load request reaches one replica only: name the models in `extraArgs` instead.
   controlMode: poll
@@ -18,6 +18,7 @@ extraArgs: []
 
 s3:
   # A Secret whose entries become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and so on.
+  # It serves the other stores too, as with AZURE_STORAGE_KEY.
   # Leave it empty to use the service account's role.
   secretName: ""
 
@@ -84,7 +85,7 @@ resources:
   requests: { cpu: "1", memory: 1Gi }
   limits: { memory: 2Gi }
 
-# /tmp, the only writable folder. It holds copies of S3 models and of ONNX and TorchScript weights, twice over
+# /tmp, the only writable folder. It holds copies of buckets' models and of ONNX and TorchScript weights, twice over
 # during an update. A pod that passes the limit is evicted.
 scratch:
   sizeLimit: 10Gi
@@ -102,6 +103,8 @@ env: []
 volumes: []
 volumeMounts: []
 podAnnotations: {}
+# Azure's workload identity needs azure.workload.identity/use: "true".
+podLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}

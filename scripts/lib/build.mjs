@@ -1,11 +1,12 @@
-import { chmodSync, existsSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, cpSync, existsSync, readFileSync, rmSync } from "node:fs";
+import { basename, join } from "node:path";
 import { fail, filesIn, ROOT, run } from "./shell.mjs";
 import { whenStale } from "./stamp.mjs";
 import { vendorOnnxRuntime } from "./vendor.mjs";
 
 export const SERVER = "dist/cli/main.js";
 const CONSOLE = "dist/console";
+const SDKS = "repository/cloud/sdks";
 
 /**
  * @param {string} path
@@ -77,6 +78,20 @@ function buildConsole() {
 }
 
 /**
+ * Bundles the cloud stores' SDKs, which are no dependencies of the package.
+ * @returns {string[]} The bundles and their licences.
+ */
+function bundleSdks() {
+  const [script, folder] = ["scripts/build-sdks.mjs", ".cache/sdks"];
+  const inputs = ["package-lock.json", script, ...filesIn(`src/${SDKS}`, ".ts")];
+  whenStale({ stamp: ".cache/sdks.stamp", inputs, products: [`${folder}/LICENSES.txt`] }, () => {
+    rmSync(join(ROOT, folder), { recursive: true, force: true });
+    run(process.execPath, [script, join(ROOT, folder)]);
+  });
+  return filesIn(folder, "");
+}
+
+/**
  * Brings dist/ up to date with src/.
  * @returns {void}
  */
@@ -84,10 +99,12 @@ export function build() {
   generate();
   vendorOnnxRuntime();
   buildConsole();
-  const inputs = ["package-lock.json", "tsconfig.json", ...filesIn("src", ".ts")];
+  const sdks = bundleSdks();
+  const inputs = ["package-lock.json", "tsconfig.json", ...sdks, ...filesIn("src", ".ts")];
   whenStale({ stamp: ".cache/build.stamp", inputs, products: [SERVER] }, () => {
     console.error("Building...");
     runTool("tsc", []);
+    for (const file of sdks) cpSync(join(ROOT, file), join(ROOT, "dist", SDKS, basename(file)));
     // Emptying dist/ first would pull the workers' code from under a server that is running.
     for (const built of [...filesIn("dist", ".js"), ...filesIn("dist", ".d.ts")]) {
       if (built.startsWith(CONSOLE)) continue;

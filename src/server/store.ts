@@ -1,7 +1,7 @@
 import { systemClock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
+import { cloudLocation, openBucket } from "../repository/cloud/table.ts";
 import { LocalRepository, type Repository } from "../repository/repository.ts";
-import { isS3, parseS3Location } from "../repository/s3/location.ts";
 import { RepositoryStore, type Store, type StoreOptions } from "../repository/store.ts";
 import type { Reaper } from "../worker/reaper.ts";
 import { LoneFileStore } from "./lone-file.ts";
@@ -32,17 +32,17 @@ export async function openStore(
   return { store: withFile, log: withFile.namingRealFiles(log) };
 }
 
-/** The place for temporary files that the user has chosen for models from S3, if any. */
+/** The place for temporary files that the user has chosen for models from cloud storage, if any. */
 export function scratchParent({ repositories }: ServerOptions): string | undefined {
-  return (repositories.some(isS3) && process.env.TRITON_AWS_MOUNT_DIRECTORY) || undefined;
+  const variables = repositories.flatMap((text) => cloudLocation(text)?.mountVariable ?? []);
+  return variables.map((variable) => process.env[variable]).find(Boolean);
 }
 
 async function repositoryAt(location: string, options: ServerOptions, reaper: Reaper): Promise<Repository> {
-  if (!isS3(location)) return new LocalRepository(location);
-  const url = parseS3Location(location);
-  const { SdkBucket } = await import("../repository/s3/bucket.ts");
-  const { S3Repository } = await import("../repository/s3/repository.ts");
-  return new S3Repository(url, new SdkBucket(url), {
+  const url = cloudLocation(location);
+  if (!url) return new LocalRepository(location);
+  const { CloudRepository } = await import("../repository/cloud/repository.ts");
+  return new CloudRepository(url, await openBucket(url), {
     clock: systemClock,
     downloadTimeoutSecs: options.loadTimeoutSecs,
     isPolled: options.controlMode === "poll",

@@ -57,7 +57,7 @@ test("commands and flags", () => {
 
 test("environment variables", () => {
   const names = sources.matchAll(
-    /(?:\benv\.|")((?:DESPINA|TRITON|TRITONCACHE|HF|XDG|AWS|OTEL|CUDA|AIP|SAGEMAKER)_[A-Z_]+)(?![\w ]*\?\?=)\b/g,
+    /(?:\benv\.|")((?:DESPINA|TRITON|TRITONCACHE|HF|XDG|AWS|AZURE|GOOGLE|CLOUD|OTEL|CUDA|AIP|SAGEMAKER)_[A-Z_]+)(?![\w ]*\?\?=)\b/g,
   );
   assertPinned(
     "environment.txt",

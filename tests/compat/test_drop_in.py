@@ -155,11 +155,10 @@ def test_with_namespacing_each_ensemble_finds_the_step_in_its_own_repository(tmp
         assert_error(infer(server, "add", ROW), 400, "ambiguity")
 
 
-@pytest.mark.parametrize("location", ["gs://bucket/models", "as://account/container/models"])
-def test_a_cloud_repository_that_is_not_read_stops_the_start(serve, location):
-    server = serve(f"--model-repository={location}", probe=None)
+def test_a_remote_repository_that_is_not_read_stops_the_start(serve):
+    server = serve("--model-repository=hdfs://host/models", probe=None)
     assert exit_status(server) == 1
-    assert location[:5] in server.log() and "mount" in server.log().lower()
+    assert "hdfs://" in server.log() and "mount" in server.log().lower()
 
 
 @pytest.mark.parametrize(("limit", "overlaps"), [(0, True), (1, False)])

@@ -30,6 +30,7 @@ EVERYTHING = {
     **SECRETS,
     **GPU,
     "s3": {"secretName": "s3"},
+    "podLabels": {"azure.workload.identity/use": "true"},
     "autoscaling": {"enabled": True},
     "disruptionBudget": {"maxUnavailable": "25%"},
     "service": {"sessionAffinity": "ClientIP", "annotations": {"note": "a: b # c"}},
@@ -90,6 +91,7 @@ def test_an_api_server_takes_an_install_and_an_upgrade_under_the_restricted_poli
         cluster("/api/v1/namespaces/serving/pods?dryRun=All", pod)
     assert pod["spec"]["containers"][0]["args"][-1] == EVERYTHING["extraArgs"][0]
     assert pod["spec"]["containers"][0]["envFrom"] == [{"secretRef": {"name": "s3"}}]
+    assert deployment["spec"]["template"]["metadata"]["labels"]["azure.workload.identity/use"] == "true"
     assert pod["spec"]["runtimeClassName"] == "nvidia"
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {"memory": "2Gi", "nvidia.com/gpu": "1"}
     assert deployment["spec"]["strategy"]["rollingUpdate"] == GPU["rollout"]

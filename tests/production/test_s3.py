@@ -1,7 +1,6 @@
 """Repositories in S3, against a real store."""
 
 import base64
-import glob
 import io
 import json
 import random
@@ -13,44 +12,18 @@ import tarfile
 import zlib
 
 import pytest
-from s3_proxy import Proxy
 from s3_store import KEY_ID, SECRET
 
 from kit.command import run_printed_curl, serving
-from kit.models import model_source
-from kit.repository import config, ensemble, step
-from kit.rest import assert_error, control, healthy, index, infer, is_ready, load, outputs, tensor, unload
+from kit.repository import ensemble, step
+from kit.rest import assert_error, control, healthy, index, infer, is_ready, load, tensor, unload
 from kit.server import exit_status, free_ports
+from kit.store_proxy import Proxy
+from kit.stored_models import added, adder, copies, weights
 from kit.waiting import PATIENCE, SOON, eventually, later, until
 
 EXPLICIT = "--model-control-mode=explicit"
 POLL = ("--model-control-mode=poll", "--repository-poll-secs=1")
-# Adds the number in its file `weights`. Like many models, it writes to its own folder.
-ADDER = model_source(
-    'return reply(Y=value(request, "X") + self.number)',
-    """
-    import pathlib
-    here = pathlib.Path(__file__).parent
-    self.number = int((here / "weights").read_text())
-    (here / "started").write_text(str(time.time()))
-    """,
-)
-
-
-def adder(name, number, *extra, **parameters):
-    return {
-        f"models/{name}/1/model.py": ADDER,
-        f"models/{name}/1/weights": weights(number),
-        f"models/{name}/config.pbtxt": config(*extra, **parameters),
-    }
-
-
-def weights(number):
-    return str(number).ljust(100_000)
-
-
-def added(server, name):
-    return outputs(infer(server, name, tensor("X", "INT32", [0], [1, 1])))["Y"][0]
 
 
 def checksum(each, content=None):
@@ -84,11 +57,6 @@ def start(serve, bucket, proxy, mount):
     yield start
     for server in servers:
         assert SECRET not in server.log() and "Warning" not in server.log()
-
-
-def copies(mount, name="*"):
-    """Unlike Path.glob, this passes over a folder that the server removes meanwhile."""
-    return [mount / path for path in glob.glob(f"despina-*/*/{name}/config.pbtxt", root_dir=mount)]
 
 
 def test_a_model_of_over_a_thousand_objects_arrives_whole_and_leaves_nothing(start, bucket, mount):

@@ -1,9 +1,10 @@
 """What a NAS syncs into a bucket, a bucket with no model, and an emptied configuration in one."""
 
-from test_s3 import EXPLICIT, added, adder
+from test_s3 import EXPLICIT
 
 from kit.command import ANY_PORTS, finish, start
 from kit.rest import assert_error, control, index, load
+from kit.stored_models import added, adder
 
 
 def test_clutter_is_no_model_and_an_emptied_config_replaces_none(bucket, serve):

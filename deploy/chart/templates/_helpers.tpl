@@ -34,7 +34,7 @@ tls: {{ quote . }}
 {{- end }}
 
 {{- define "despina.args" -}}
-{{- $repository := required "Set models.repository to an s3:// address or a folder." .Values.models.repository -}}
+{{- $repository := required "Set models.repository to an s3://, gs:// or as:// address or a folder." .Values.models.repository -}}
 - {{ printf "--model-repository=%s" $repository | quote }}
 - --model-control-mode={{ .Values.models.controlMode }}
 {{- if eq .Values.models.controlMode "poll" }}

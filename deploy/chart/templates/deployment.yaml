@@ -23,6 +23,9 @@ spec:
     metadata:
       labels:
         {{- include "despina.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "despina.name" . }}

@@ -1,5 +1,5 @@
 import type { Choices } from "../../hub/choices.ts";
-import { isS3 } from "../../repository/s3/location.ts";
+import { isCloud } from "../../repository/cloud/table.ts";
 import type { ServerOptions } from "../../server/options.ts";
 import { topic, works } from "../flag.ts";
 import { MODEL_FLAGS } from "../flags/models.ts";
@@ -62,6 +62,6 @@ function watching(given: Given): Pick<ServerOptions, "controlMode" | "pollSecs" 
   // A model that is broken at the start can be mended like any other.
   const exitOnError = given.all(MODEL_FLAGS.exitOnError).at(-1) ?? false;
   // Each look at a bucket is paid for.
-  const pollSecs = given.operands.some(isS3) ? MODEL_FLAGS.pollSecs.default : WATCH_POLL_SECS;
+  const pollSecs = given.operands.some(isCloud) ? MODEL_FLAGS.pollSecs.default : WATCH_POLL_SECS;
   return { controlMode: "poll", pollSecs, exitOnError };
 }

@@ -4,9 +4,9 @@ import { ggufName, isGguf } from "../../backends/llama/gguf-models.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
 import { messageOf, quote } from "../../base/status.ts";
 import { localFiles } from "../../hub/files.ts";
+import { CLOUD_SCHEMES, cloudLocation, openBucket } from "../../repository/cloud/table.ts";
 import { isClutter } from "../../repository/clutter.ts";
 import { foldersIn } from "../../repository/repository.ts";
-import { isS3, parseS3Location } from "../../repository/s3/location.ts";
 import { homeOf } from "../../server/lone-file.ts";
 import type { LoneModel } from "../../server/options.ts";
 import { didYouMean } from "../suggest.ts";
@@ -33,10 +33,9 @@ const VERSION = /^\d+$/;
 /** What the operand of `serve` names. Throws a `UsageError` if it is nothing that can be served. */
 export async function findTarget(text: string): Promise<ServeTarget> {
   if (text.startsWith("hf:")) return { kind: "hub" };
-  if (isS3(text)) {
-    const location = parseS3Location(text); // Before any message repeats it.
-    const { SdkBucket } = await import("../../repository/s3/bucket.ts");
-    using bucket = new SdkBucket(location);
+  const location = cloudLocation(text); // Before any message repeats it.
+  if (location) {
+    using bucket = await openBucket(location);
     const { objects, folders } = await bucket.list("", "shallow", AbortSignal.timeout(LISTING_TIMEOUT_MS));
     const files = objects.map(({ key }) => key).filter((key) => key !== "" && !isClutter(key));
     if (files.length > 0 && folders.every((folder) => isClutter(folder.slice(0, -1))))
@@ -137,7 +136,7 @@ async function notFound(text: string): Promise<UsageError> {
     // The rest of an address may hold credentials.
     const id = /^https:\/\/huggingface\.co\/([\w.-]+\/[\w.-]+)/.exec(text)?.[1];
     return new UsageError(
-      `serve takes no address but s3://. ${id ? `Did you mean hf:${id}?` : `Give ${KINDS}.`}`,
+      `serve takes no address but ${CLOUD_SCHEMES}. ${id ? `Did you mean hf:${id}?` : `Give ${KINDS}.`}`,
     );
   }
   const folder = dirname(text);

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { messageOf } from "../../base/status.ts";
-import { isS3, parseS3Location } from "../../repository/s3/location.ts";
+import { CLOUD_SCHEMES, cloudLocation } from "../../repository/cloud/table.ts";
 import { defaultOptions, type ServerOptions } from "../../server/options.ts";
 import { works } from "../flag.ts";
 import type { Given } from "../given.ts";
@@ -20,30 +20,19 @@ import { ON_DEMAND_FLAGS, onDemandOptions } from "./on-demand.ts";
 
 const DEFAULTS = defaultOptions();
 
-const COPY_COMMANDS = new Map([
-  ["gs://", "gcloud storage rsync"],
-  ["as://", "azcopy sync"],
-]);
-
 /** Names the scheme alone, since the rest of an address may hold credentials. */
 function remoteRefusal(path: string): string | undefined {
-  if (isS3(path)) return s3Refusal(path);
-  const scheme = /^[a-z][a-z\d]+:\/\//i.exec(path)?.[0].toLowerCase();
-  if (scheme === undefined) return undefined;
-  const command = COPY_COMMANDS.get(scheme);
-  return (
-    `Despina cannot read ${scheme} repositories. ` +
-    `Mount it, or copy it to a folder${command ? ` with ${command}` : ""}, and give that path.`
-  );
-}
-
-function s3Refusal(location: string): string | undefined {
   try {
-    parseS3Location(location);
-    return undefined;
+    if (cloudLocation(path)) return undefined;
   } catch (error) {
     return messageOf(error);
   }
+  const scheme = /^[a-z][a-z\d]+:\/\//i.exec(path)?.[0];
+  if (scheme === undefined) return undefined;
+  return (
+    `Despina cannot read ${scheme} repositories. ` +
+    `Mount it, or copy it to a folder, and give that path. An address starts with ${CLOUD_SCHEMES}.`
+  );
 }
 
 const configName: ValueType<string> = {
@@ -61,7 +50,7 @@ export const MODEL_FLAGS = {
     "model-repository",
     nonEmpty("DIR"),
     undefined,
-    "A folder of models, local or at s3://. Required, except with serve.",
+    `A folder of models, local or at ${CLOUD_SCHEMES}. Required, except with serve.`,
     REPOSITORY,
   ),
   store: works("model-store", nonEmpty("DIR"), undefined, "The same as --model-repository.", REPOSITORY),

@@ -305,10 +305,11 @@ const IGNORED = `
 const REFUSED: [string, RegExp][] = [
   ["--model-load-gpu-limit=0:0.8", /does not measure GPU memory.*Remove/],
   ["--model-repository=s3://host:port/bucket", /s3:\/\/HOST:PORT\/BUCKET/],
-  ["--model-store=gs://bucket/models", /cannot read gs:\/\/.*gcloud storage/],
-  ["--model-store=as://account/models", /cannot read as:\/\/.*azcopy/],
   ["--cache-config=redis,tls=true", /no such setting/],
   ["--cache-config=redis,host=cache", /specify 'host' and 'port'/],
+  ["--model-store=gs://host:80/bucket", /gs:\/\/BUCKET\/PATH/],
+  ["--model-store=as://account", /as:\/\/ACCOUNT\/CONTAINER/],
+  ["--model-store=hdfs://host/models", /cannot read hdfs:\/\/.*Mount it.*s3:\/\/, gs:\/\/ or as:\/\//],
 ];
 
 /** `--a=b` and `--a b`. */

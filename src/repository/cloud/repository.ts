@@ -9,13 +9,14 @@ import type { ScratchFolder } from "../../worker/reaper.ts";
 import { isClutter } from "../clutter.ts";
 import { ModelFolder } from "../folder.ts";
 import { isModelName, type Repository } from "../repository.ts";
-import type { Bucket, ObjectList } from "./bucket.ts";
+import type { Bucket, Depth } from "./bucket.ts";
 import { LocalCopy } from "./copy.ts";
+import type { ObjectList } from "./driver.ts";
 import { explained, ObjectChanged } from "./failures.ts";
-import { addressOf, type S3Location } from "./location.ts";
+import { addressOf, type CloudLocation } from "./location.ts";
 import { Manifest } from "./manifest.ts";
 
-export interface S3Options {
+export interface CloudOptions {
   readonly clock: Clock;
   readonly downloadTimeoutSecs: number;
   /**
@@ -37,12 +38,12 @@ const LISTING_TIMEOUT_SECS = 120;
 /** For a model whose objects change while they are downloaded. */
 const ROUNDS = 3;
 
-/** Models in an S3 bucket. Each load gets a local copy of what one listing showed. */
-export class S3Repository implements Repository {
+/** Models in a bucket. Each load gets a local copy of what one listing showed. */
+export class CloudRepository implements Repository {
   readonly location: string;
-  readonly #url: S3Location;
+  readonly #url: CloudLocation;
   readonly #bucket: Bucket;
-  readonly #options: S3Options;
+  readonly #options: CloudOptions;
   readonly #listings = new Semaphore(LISTINGS_AT_ONCE);
   readonly #downloads = new Semaphore(MODELS_AT_ONCE);
   readonly #closing = new AbortController();
@@ -51,7 +52,7 @@ export class S3Repository implements Repository {
   readonly #keptForPolls = new Map<string, AsyncDisposable>();
   #hasBeenFound = false;
 
-  constructor(url: S3Location, bucket: Bucket, options: S3Options) {
+  constructor(url: CloudLocation, bucket: Bucket, options: CloudOptions) {
     this.location = url.text;
     this.#url = url;
     this.#bucket = bucket;
@@ -61,7 +62,7 @@ export class S3Repository implements Repository {
 
   async list(): Promise<string[]> {
     const { objects, folders } = await this.#list("", "shallow");
-    // S3 has no folders, so a mistyped path looks like an empty one. Later on, it is one.
+    // A bucket has no folders, so a mistyped path looks like an empty one. Later on, it is one.
     this.#hasBeenFound ||= objects.length + folders.length > 0 || this.#url.prefix === "";
     if (!this.#hasBeenFound) {
       throw invalid(
@@ -111,11 +112,11 @@ export class S3Repository implements Repository {
     return this.#run(this.#downloads, seconds, late, (abort) =>
       this.#copyUntilSettled(name, manifest, abort),
     ).catch((error: unknown) => {
-      throw error instanceof StatusError ? error : explained(`copy ${address}`, error);
+      throw error instanceof StatusError ? error : explained(`copy ${address}`, this.#url, error);
     });
   }
 
-  /** S3 has no transactions. A copy counts only if the listings before and after it agree. */
+  /** A bucket has no transactions. A copy counts only if the listings before and after it agree. */
   async #copyUntilSettled(name: string, first: Manifest, abort: AbortSignal): Promise<ModelFolder> {
     await using borrowed = new Scope();
     const others: LocalCopy[] = [];
@@ -162,7 +163,7 @@ export class S3Repository implements Repository {
     else this.#keptForPolls.delete(name);
   }
 
-  #list(prefix: string, depth: Parameters<Bucket["list"]>[1]): Promise<ObjectList> {
+  #list(prefix: string, depth: Depth): Promise<ObjectList> {
     const late = `listing ${quote(addressOf(this.#url, prefix))} took over ${LISTING_TIMEOUT_SECS} s. Check the store.`;
     return this.#run(this.#listings, LISTING_TIMEOUT_SECS, late, (abort) =>
       this.#bucket.list(prefix, depth, abort),

@@ -33,11 +33,19 @@ class Exchange:
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, target: str, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        target: str,
+        tls: ssl.SSLContext | None = None,
+        target_tls: ssl.SSLContext | None = None,
+        slashes_before_key: int = 2,
+    ) -> None:
         super().__init__((HOST, 0), Forwarder)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.target = target
+        self.target, self.target_tls, self.slashes_before_key = target, target_tls, slashes_before_key
+        self.listing_query = ""  # Is added to each listing's. A signature would not cover it.
+        self.authorizations: set[str | None] = set()
         self.address = f"{HOST}:{self.server_port}"
         self.fault: Callable[[Exchange], object] = lambda _: None
         self.downloads: list[str] = []
@@ -64,11 +72,18 @@ class Forwarder(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         proxy = self.server
-        key = unquote(urlsplit(self.path).path).split("/", 2)[2]
-        with contextlib.closing(http.client.HTTPConnection(proxy.target, timeout=PATIENCE)) as store:
-            store.request("GET", self.path, headers=dict(self.headers))  # The signature covers Host.
+        key = "/".join(unquote(urlsplit(self.path).path).split("/")[proxy.slashes_before_key :])
+        path = self.path if key else self.path + proxy.listing_query
+        proxy.authorizations.add(self.headers["Authorization"])
+        if proxy.target_tls:
+            store = http.client.HTTPSConnection(proxy.target, timeout=PATIENCE, context=proxy.target_tls)
+        else:
+            store = http.client.HTTPConnection(proxy.target, timeout=PATIENCE)
+        with contextlib.closing(store):
+            store.request("GET", path, headers=dict(self.headers))  # The signature covers Host.
             answer = store.getresponse()
-            exchange = Exchange(key, answer.status, dict(answer.headers), answer.read())
+            headers = {name.lower(): value for name, value in answer.headers.items()}
+            exchange = Exchange(key, answer.status, headers, answer.read())
         if key:
             proxy.downloads.append(key)
         else:
@@ -76,8 +91,8 @@ class Forwarder(BaseHTTPRequestHandler):
         proxy.fault(exchange)
         with contextlib.suppress(OSError):
             self.send_response_only(exchange.status)
-            exchange.headers.pop("Transfer-Encoding", None)
-            own = {"Content-Length": str(len(exchange.body)), "Connection": "close"}
+            exchange.headers.pop("transfer-encoding", None)
+            own = {"content-length": str(len(exchange.body)), "connection": "close"}
             for name, value in {**exchange.headers, **own}.items():
                 self.send_header(name, value)
             self.end_headers()

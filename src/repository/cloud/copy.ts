@@ -3,12 +3,13 @@ import { link, lstat, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { onAbort } from "../../base/abort.ts";
 import type { Contents } from "../folder.ts";
-import type { Bucket, Part, StoredObject } from "./bucket.ts";
+import type { Bucket, Part } from "./bucket.ts";
+import type { StoredObject } from "./driver.ts";
 import type { Manifest } from "./manifest.ts";
 
 const REQUESTS_AT_ONCE = 8;
 const PART_BYTES = 16 * 1024 * 1024;
-/** S3 keeps no permissions, and an environment that was uploaded as a folder needs these. */
+/** Stores keep no permissions, and an environment that was uploaded as a folder needs these. */
 const PROGRAM = /(^|\/)bin\/[^/]+$/;
 
 /** The files of one manifest on a local disk. It is filled once: another manifest gets another copy. */
@@ -36,9 +37,10 @@ export class LocalCopy implements Contents {
       const file = join(this.directory, path);
       await writeFile(file, "", { flag: "wx", mode: PROGRAM.test(path) ? 0o755 : 0o644 });
       if (object.size === 0) await this.#complete(path);
-      partsLeft.set(path, Math.ceil(object.size / PART_BYTES));
-      for (let start = 0; start < object.size; start += PART_BYTES) {
-        parts.push([path, { object, file, start, end: Math.min(start + PART_BYTES, object.size) }]);
+      const partBytes = object.isCompressed ? object.size : PART_BYTES;
+      partsLeft.set(path, Math.ceil(object.size / partBytes));
+      for (let start = 0; start < object.size; start += partBytes) {
+        parts.push([path, { object, file, start, end: Math.min(start + partBytes, object.size) }]);
       }
     });
     await inParallel(parts, abort, async ([path, part], stop) => {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { dirname } from "node:path";
 import { invalid, quote } from "../../base/status.ts";
 import { isByproduct, isSystemFile } from "../clutter.ts";
-import type { StoredObject } from "./bucket.ts";
+import type { StoredObject } from "./driver.ts";
 
 /** A model's objects as files and folders, by their paths inside its folder. */
 export class Manifest {
