@@ -137,6 +137,7 @@ class Server:
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 process.kill()
+        self.process.kill()  # The search can miss it, and the wait would then never end.
         self.process.wait()
         for path in self.segments():
             if "acceptance_client" not in path:
