@@ -17,7 +17,7 @@ export interface PinnedEnvironment {
 const PYTORCH = { torch: "2.13", torchvision: "0.28" };
 
 export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
-  { name: "fil", leastPythonMinor: 9, leastPinnedPythonMinor: 11, megabytes: 200 },
+  { name: "fil", leastPythonMinor: 9, leastPinnedPythonMinor: 11, megabytes: 250 },
   {
     name: "transformers",
     leastPythonMinor: 10,

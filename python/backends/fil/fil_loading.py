@@ -24,12 +24,10 @@ _XGBOOST_BINARY = re.compile(rb"(binf)?.{137}\0{7}[a-z]+:[a-z]", re.DOTALL)
 def load_forest(file: str, settings: Settings) -> Forest:
     try:
         return _load(file, settings)
-    except FileNotFoundError:
-        problem = "there is no such file. Put the model there, or name it in 'default_model_filename'."
     except (ValueError, OSError, treelite.TreeliteError) as error:
         # Treelite starts with the time and a place in its source, and may end with a stack.
         problem = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error)).partition("\n")[0]
-    raise TritonModelException(f"cannot load '{file}': {problem}")
+        raise TritonModelException(f"cannot load '{file}': {problem}") from None
 
 
 def _load(file: str, settings: Settings) -> Forest:

@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from backend_parameters import Parameters
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -20,22 +22,19 @@ class Settings:
 
     @classmethod
     def of(cls, config: dict[str, Any]) -> Settings:
-        texts = {key: value["string_value"].strip() for key, value in config.get("parameters", {}).items()}
-        is_classifier = texts.get("output_class", texts.get("is_classifier"))
-        instances = sum(group["count"] for group in config["instance_group"])
+        parameters = Parameters(config)
+        texts = parameters.texts
+        is_classifier = parameters.boolean("output_class", parameters.boolean("is_classifier", False))
+        gives_probabilities = parameters.boolean("predict_proba", False)
         return cls(
-            model=config["name"],
-            as_triton=is_classifier is not None,
-            gives_class=_is_true(is_classifier) and not _is_true(texts.get("predict_proba")),
-            gives_probabilities=_is_true(texts.get("predict_proba")),
+            model=parameters.model,
+            as_triton="output_class" in texts or "is_classifier" in texts,
+            gives_class=is_classifier and not gives_probabilities,
+            gives_probabilities=gives_probabilities,
             threshold=float(texts.get("threshold", 0.5)),
-            allows_unknown_fields=_is_true(texts.get("xgboost_allow_unknown_field")),
-            threads=_threads(int(texts.get("cpu_nthread", -1)), instances),
+            allows_unknown_fields=parameters.boolean("xgboost_allow_unknown_field", False),
+            threads=_threads(int(texts.get("cpu_nthread", -1)), parameters.instances),
         )
-
-
-def _is_true(text: str | None) -> bool:
-    return text is not None and text.lower() in ("true", "yes", "on", "1")
 
 
 def _threads(wanted: int, instances: int) -> int:

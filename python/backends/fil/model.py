@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import json
-import os
 from typing import Any
 
 import numpy as np
+from backend_files import model_path
 from fil_forest import Forest, Table
 from fil_loading import load_forest
 from fil_outputs import INPUT, OUTPUT, SHAP_OUTPUT, Outputs, output_width
@@ -90,7 +90,7 @@ class TritonPythonModel:
 
 def _open(config: dict[str, Any]) -> tuple[Settings, Forest]:
     settings = Settings.of(config)
-    return settings, _load(os.path.join(pb_utils.get_model_dir(), config["default_model_filename"]), settings)
+    return settings, _load(model_path(config), settings)
 
 
 # The first instance starts in the process that has completed the configuration.

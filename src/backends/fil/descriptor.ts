@@ -1,6 +1,6 @@
-import { join } from "node:path";
 import { stringParameter } from "../../config/parameters.ts";
 import type { BackendDescriptor } from "../descriptor.ts";
+import { modelFiles, whenOurs } from "../python/own-files.ts";
 import { checkForest } from "./check.ts";
 import { configProblems, MODEL_FILES } from "./config.ts";
 import { readHeader, TREE_MODEL } from "./header.ts";
@@ -18,6 +18,6 @@ export const FIL: BackendDescriptor = {
     recognizes: async (path) => (await readHeader(path)) !== undefined,
     expected: `${TREE_MODEL}, as save_model writes one`,
   },
-  filesRead: async ({ version, config }) => [join(String(version), config.defaultModelFilename)],
+  filesRead: whenOurs(modelFiles),
   check: checkForest,
 };
