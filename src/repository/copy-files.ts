@@ -1,12 +1,38 @@
 import { constants } from "node:fs";
-import { copyFile, mkdir, open, stat, statfs } from "node:fs/promises";
+import { copyFile, mkdir, open, readdir, realpath, stat, statfs } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { quote, unavailable } from "../base/status.ts";
-import { stampOf } from "./fingerprints.ts";
+import { isByproduct } from "./clutter.ts";
+import { MAX_FILES_IN_MODEL, stampOf, tooManyFiles } from "./fingerprints.ts";
 
 /** Small, since an idle server keeps each chunk until its next full collection. */
 const CHUNK_BYTES = 256 * 1024;
 const TMPFS = 0x01021994;
+
+/**
+ * The paths of all that a model's folder holds, through links and without byproducts. Of the names in each
+ * folder, `wanted` gives those that count.
+ */
+export async function pathsIn(
+  directory: string,
+  abort: AbortSignal,
+  wanted: (names: string[], folder: string) => string[] = (names) => names,
+): Promise<string[]> {
+  const paths: string[] = [];
+  const walk = async (folder: string, ancestors: readonly string[]): Promise<void> => {
+    abort.throwIfAborted();
+    const names = wanted(await readdir(join(directory, folder)).catch(() => []), folder); // A file holds nothing.
+    if (names.length === 0) return;
+    const real = await realpath(join(directory, folder));
+    if (ancestors.includes(real)) return;
+    for (const name of names.filter((each) => !isByproduct(each))) {
+      if (paths.push(join(folder, name)) > MAX_FILES_IN_MODEL) throw tooManyFiles(directory);
+      await walk(join(folder, name), [...ancestors, real]);
+    }
+  };
+  await walk("", []);
+  return paths;
+}
 
 /**
  * Copies files and empty folders, by their paths from `from`, into `to`. Links are followed, and what is

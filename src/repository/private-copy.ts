@@ -1,4 +1,3 @@
-import { readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import type { VersionFiles } from "../backends/descriptor.ts";
 import { findBackend } from "../backends/table.ts";
@@ -8,9 +7,8 @@ import { invalid, messageOf, quote, unavailable } from "../base/status.ts";
 import { OWN_PARAMETERS } from "../config/own-parameters.ts";
 import { booleanParameter } from "../config/parameters.ts";
 import type { ScratchFolder } from "../worker/reaper.ts";
-import { isByproduct, isEnvironment } from "./clutter.ts";
-import { copyFiles } from "./copy-files.ts";
-import { MAX_FILES_IN_MODEL, tooManyFiles } from "./fingerprints.ts";
+import { isEnvironment } from "./clutter.ts";
+import { copyFiles, pathsIn } from "./copy-files.ts";
 import { ModelFolder } from "./folder.ts";
 import { versionsIn } from "./store.ts";
 
@@ -88,20 +86,8 @@ async function pathsToCopy(
 /** Without the other versions, and without Python environments, which run from where they are. */
 async function wholeFolder({ directory, version }: VersionFiles, abort: AbortSignal): Promise<string[]> {
   const others = (await versionsIn(directory)).filter((each) => each !== version).map(String);
-  const paths: string[] = [];
-  const walk = async (folder: string, ancestors: readonly string[]): Promise<void> => {
-    abort.throwIfAborted();
-    const names = await readdir(join(directory, folder)).catch(() => []); // A file holds nothing.
-    if (names.length === 0 || (!["", String(version)].includes(folder) && isEnvironment(names))) return;
-    const real = await realpath(join(directory, folder));
-    if (ancestors.includes(real)) return;
-    for (const name of names.filter((each) => !isByproduct(each))) {
-      const path = join(folder, name);
-      if (others.includes(path)) continue;
-      if (paths.push(path) > MAX_FILES_IN_MODEL) throw tooManyFiles(directory);
-      await walk(path, [...ancestors, real]);
-    }
-  };
-  await walk("", []);
-  return paths;
+  return pathsIn(directory, abort, (names, folder) => {
+    if (folder === "") return names.filter((name) => !others.includes(name));
+    return folder !== String(version) && isEnvironment(names) ? [] : names;
+  });
 }

@@ -25,6 +25,7 @@ PROGRAMS = {
     "hang": '#!/bin/sh\necho "asking the vault" >&2; sleep 600 & echo $! > "$NOTES/pid"; wait\n',
     "configure": """#!/bin/sh\necho 'parameters { key: "add" value { string_value: "10" } }' >> "$1/config.pbtxt"\n""",
     "swap": '#!/bin/sh\necho "raise SystemExit" > "$NOTES/../models/${1##*/}/1/model.py"\n',
+    "modes": '#!/bin/sh\n! find "$1" ! -perm -u+w | grep . >&2\n',
     "broken": "#!/no/such/interpreter\n",
 }
 
@@ -154,6 +155,17 @@ def test_a_failed_agent_says_why_and_leaves_nothing(shared, agent, words, status
     assert re.search(words, failure(server, "failed"))
     assert (lab.events(name="failed"), copies(lab, "failed")) == ([], [])
     assert bool(re.search(words, check(lab, "failed", status_of_check))) == bool(status_of_check)
+
+
+def test_a_folder_from_a_mac_with_read_only_files_loads_as_check_says(shared):
+    lab, server = shared
+    lab.put("mac/1/.DS_Store", "")
+    litter = "checksum", {"MD5:./1/.DS_Store": hashlib.md5().hexdigest()}
+    lab.model("mac", config=agents(litter, "modes"))
+    (lab.repository / "mac/1/model.py").chmod(0o444)
+    check(lab, "mac", 0)
+    load(server, "mac")
+    assert ask(server, "mac") == 1
 
 
 def test_files_that_come_with_the_request_are_checked(shared):

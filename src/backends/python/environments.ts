@@ -143,7 +143,9 @@ export class Environments {
       await folder?.[Symbol.asyncDispose]();
       abort.throwIfAborted();
       const isBeside = given.startsWith(MODEL_DIRECTORY) && !path.startsWith(`${directory}/`);
-      const hint = isBeside ? ". From a bucket, only the model's own folder is copied: put it there." : "";
+      const hint = isBeside
+        ? ". From a bucket, or for repository agents, only the model's own folder is copied: put it there, or give an absolute path."
+        : "";
       throw unusable(
         path,
         messageOf(error) + ((error as NodeJS.ErrnoException).code === "ENOENT" ? hint : ""),

@@ -25,11 +25,20 @@ export async function verifyChecksum(
       );
     },
   );
-  if (found === expected.toLowerCase()) return;
+  const digest = digestIn(expected, found.length);
+  if (digest === found) return;
   throw invalid(
     `Mismatched ${algorithm} hash for file ${file}, expect: ${expected}, got: ${found}. ` +
-      "Restore the file, or correct the checksum if the change is meant.",
+      (digest
+        ? "Restore the file, or correct the checksum if the change is meant."
+        : `Give one ${algorithm} digest, which has ${found.length} hexadecimal digits.`),
   );
+}
+
+/** People paste whole lines of sha256sum, openssl or a Git LFS pointer. Undefined if there is none, or a choice. */
+function digestIn(text: string, digits: number): string | undefined {
+  const [digest, another] = new Set(text.toLowerCase().match(new RegExp(`\\b[0-9a-f]{${digits}}\\b`, "g")));
+  return another ? undefined : digest;
 }
 
 async function hashOf(path: string, algorithm: string, signal: AbortSignal | undefined): Promise<string> {

@@ -60,7 +60,7 @@ async function copyOf(
 ): Promise<ModelFolder> {
   await using copying = new Scope();
   const path = join(copying.use(await workers.reaper.scratchFolder()).path, config.name);
-  let changed = await copyFolder(folder.directory, path, abort).catch((error: unknown) => {
+  let changed = await copyFolder(folder.directory, path, agentsOf(config), abort).catch((error: unknown) => {
     abort.throwIfAborted();
     throw unavailable(
       `its files cannot be copied for its repository agents: ${messageOf(error).replace(/\.$/, "")}. ` +
