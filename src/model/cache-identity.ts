@@ -11,6 +11,9 @@ import { versionsIn } from "../repository/store.ts";
 import type { ModelIdentity } from "./cache.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 
+/** Git's folder, and the dated ones of a Kubernetes volume, differ between replicas. Other hidden files may be read. */
+const BOOKKEEPING = /^\.git$|^\.\./;
+
 /** Of a model whose answers must not be shared. */
 export const NO_IDENTITY: ModelIdentity = { digest: "", holds: () => false };
 
@@ -58,7 +61,7 @@ export function ensembleIdentity(
 async function digestOfFiles({ directory, version }: ModelSource, abort: AbortSignal): Promise<string> {
   const others = (await versionsIn(directory)).filter((each) => each !== version).map(String);
   const names = (await readdir(directory)).filter(
-    (name) => !others.includes(name) && name !== CONFIG_FILE && !name.startsWith("."),
+    (name) => !others.includes(name) && name !== CONFIG_FILE && !BOOKKEEPING.test(name),
   );
   return new Fingerprints().of(directory, names, abort);
 }

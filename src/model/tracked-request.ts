@@ -130,9 +130,11 @@ export class TrackedRequest implements Responder {
     if (!(found instanceof Promise)) return this.#answerWith(found, key);
     call.responder = this; // It may be cancelled or cut short while it waits.
     lookups.wait(call, found, (cached) => {
+      this.#recorder = sample?.recorderFor(sent);
+      // Other replicas may have answered all that this one is asked, which would leave its gate no sample.
+      if (cached) this.#recorder?.(cached, true, false);
       call.responder = this.#responder;
       if (this.#answerWith(cached, key)) return;
-      this.#recorder = sample?.recorderFor(sent);
       call.responder = this;
       try {
         runner.run(call);

@@ -14,7 +14,7 @@ import pytest
 from kit.calls import Call, Stream, message
 from kit.lab import Lab, ask, post_x
 from kit.metrics import metric
-from kit.rest import load, states, statistics, unload
+from kit.rest import control, load, states, statistics, unload
 from kit.rpc import grpc_stub
 from kit.server import HOST, Server, exit_status, free_ports
 from kit.waiting import PATIENCE, eventually, later, until
@@ -143,6 +143,34 @@ def test_replicas_share_answers_but_a_changed_model_gets_none_of_them(shared, tm
     load(first, "step")
     assert is_hit(lab, first, "chain")
     assert ask(first, "chain") == 4
+
+
+def test_hidden_files_count_in_the_key_but_those_of_git_do_not(shared):
+    _, lab, server = shared
+    reads = (
+        "def on_initialize(self):\n    self.add = int(open(os.path.dirname(__file__) + '/../.env').read())"
+    )
+    lab.model("hidden", hooks=reads, config=CACHED)
+    for run, (add, was_asked) in enumerate([(1, False), (2, False), (2, True)]):
+        lab.put("hidden/.env", str(add))
+        lab.put("hidden/.git/index", str(run))
+        load(server, "hidden")
+        assert (is_hit(lab, server, "hidden"), ask(server, "hidden")) == (was_asked, add)
+        unload(server, "hidden")
+
+
+def test_a_gate_has_a_sample_even_if_every_request_was_a_hit(shared):
+    _, lab, server = shared
+    gate = 'parameters { key: "despina.gate.tolerance" value { string_value: "0" } }'
+    lab.model("gated", config=CACHED + gate)
+    load(server, "gated")
+    ask(server, "gated")
+    unload(server, "gated")
+    load(server, "gated")
+    assert is_hit(lab, server, "gated")
+    lab.program("gated", add=2)
+    assert "refused by its gate" in control(server, "load", "gated").text
+    assert ask(server, "gated") == 1
 
 
 def test_an_instance_that_restarts_from_changed_files_writes_nothing(shared):
