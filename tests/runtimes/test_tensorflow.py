@@ -1,4 +1,4 @@
-"""The tensorflow backend, beside TensorFlow itself. Each load imports it, so all share one server's start."""
+"""The tensorflow backend, beside TensorFlow itself."""
 
 import shutil
 import subprocess
@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from kit.calls import Call, message
-from kit.command import finish, start
+from kit.command import finish, serving, start
 from kit.repository import instances, parameters, port, write_model
-from kit.rest import config_of, index, statistics
+from kit.rest import config_of, index, infer, outputs, statistics, tensor
 from kit.server import Server
 from kit.waiting import PATIENCE, eventually
 
@@ -20,7 +20,7 @@ THREADS = parameters(TF_NUM_INTRA_THREADS=1, TF_NUM_INTER_THREADS=2, TF_USE_PER_
 GRAPH = 'platform: "tensorflow_graphdef" max_batch_size: 8 ' + port("input", "X", dims="2")
 MODELS = {
     "keras": ("keras", f'platform: "tensorflow_savedmodel" {BATCHED} {THREADS}'),
-    "look_up": ("words", parameters(TF_SIGNATURE_DEF="look_up")),
+    "look_up": ("words/model.savedmodel", parameters(TF_SIGNATURE_DEF="look_up")),
     "parse": ("words", parameters(TF_SIGNATURE_DEF="parse")),
     "tagged": ("tagged", parameters(TF_GRAPH_TAG="edge") + port("input", "X", dims="-1, 2")),
     "graph": ("graph", GRAPH + port("output", "Y", dims="2") + parameters(TF_INIT_OPS_FILE="init_ops.json")),
@@ -95,10 +95,17 @@ def test_a_load_that_fails_says_why(server, model, words):
     assert words in entry["reason"]
 
 
+def test_serve_takes_the_folder_of_a_saved_model(files, tmp_path):
+    expected = np.load(files / "expected.npz")
+    folder = shutil.copytree(files / "keras/model.savedmodel", tmp_path / "classifier")
+    with serving(folder, tmp_path) as server:
+        answer = infer(server.wait(timeout=200), "classifier", tensor("x", "FP32", expected["rows"].tolist()))
+    np.testing.assert_allclose(outputs(answer)["output_0"], expected["scores"].ravel(), atol=1e-6)
+
+
 def test_check_knows_both_formats(server, files, repository):
     finish(start("check", server.repository))
-    shutil.copytree(files / "keras/model.savedmodel", repository / "flat/1")
-    write_model(repository, "flat", 'backend: "tensorflow"')
+    write_model(repository, "empty", 'platform: "tensorflow_savedmodel"')
     shutil.copytree(files / "graph", repository / "bare/1")
     report = finish(start("check", repository), 1)
-    assert "Move saved_model.pb and its folders into it" in report and "Add each 'output'" in report
+    assert "unable to find a SavedModel" in report and "Add each 'output'" in report

@@ -67,7 +67,7 @@ class Session:
         for side, specs in self.signature.sides():
             check_names(config, side, specs)
         check_all_given(config, sorted(found.inputs.keys() - dict(claims(config, "input")).keys()))
-        path = model_path(config)
+        path = _saved_model_folder(config)
         try:
             SavedModelLoader(path).load(self._session, _tags(parameters), clear_devices=True)
         except (tf.errors.OpError, ValueError) as raised:
@@ -149,8 +149,12 @@ def _tags(parameters: Parameters) -> list[str]:
     return [tag.strip() for tag in (parameters.texts.get("TF_GRAPH_TAG") or "serve").split(",")]
 
 
+def _saved_model_folder(config: Config) -> str:
+    return model_path(config).removesuffix("/saved_model.pb")
+
+
 def _signature_def(config: Config, parameters: Parameters) -> Any:
-    path = model_path(config)
+    path = _saved_model_folder(config)
     try:
         graphs = parse_saved_model(path).meta_graphs
     except (OSError, tf.errors.OpError) as raised:

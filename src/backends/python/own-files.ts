@@ -13,9 +13,12 @@ export function whenOurs(
   };
 }
 
-/** The `default_model_filename` and, if that is a folder, all that it holds. They are from the model's folder. */
-export async function modelFiles({ directory, version, config }: VersionFiles): Promise<string[]> {
-  const path = join(String(version), config.defaultModelFilename);
+/** An entry of the version's folder and, if that is a folder, all that it holds. They are from the model's folder. */
+export async function modelFiles(
+  { directory, version, config }: VersionFiles,
+  entry: string = config.defaultModelFilename,
+): Promise<string[]> {
+  const path = join(String(version), entry);
   const below = await readdir(join(directory, path), { recursive: true }).catch(() => []);
   return [path, ...below.map((name) => join(path, name))];
 }
