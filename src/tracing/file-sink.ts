@@ -1,4 +1,7 @@
+import { Leases } from "../base/lease.ts";
 import type { Log } from "../base/log.ts";
+import { messageOf } from "../base/status.ts";
+import { Pace, runSteps, type Steps } from "../base/steps.ts";
 import type { Trace } from "../contract/call.ts";
 import type { TraceOptions } from "./options.ts";
 import { type Detail, type FinishedTrace, Recording } from "./recording.ts";
@@ -15,6 +18,8 @@ export class FileSink implements TraceSink {
   readonly #files: TraceFiles;
   readonly #log: Log;
   readonly #channels = new Set<FileChannel>();
+  /** One for each trace that has ended, and is being turned into text. */
+  readonly #formatting = new Leases();
   #lastId = 0;
 
   constructor(files: TraceFiles, log: Log) {
@@ -30,19 +35,38 @@ export class FileSink implements TraceSink {
         ? new TensorAllowance((message) => this.#log.warn(message))
         : undefined,
     };
-    const channel: FileChannel = new FileChannel(settings, detail, this.#files, this.#nextId, () =>
-      this.#channels.delete(channel),
+    const channel: FileChannel = new FileChannel(
+      settings,
+      detail,
+      this.#files,
+      this.#nextId,
+      this.#format,
+      () => this.#channels.delete(channel),
     );
     this.#channels.add(channel);
     return channel;
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (this.#formatting.count > 0) await this.#formatting.drained();
     for (const channel of this.#channels) channel.finish(false);
     return this.#files[Symbol.asyncDispose]();
   }
 
   readonly #nextId = (): number => ++this.#lastId;
+
+  readonly #format = (steps: Steps<void>): void => {
+    const lease = this.#formatting.take();
+    function* leased(): Steps<void> {
+      using _lease = lease;
+      yield* steps;
+    }
+    runSteps(
+      leased(),
+      () => true,
+      (thrown) => this.#log.error(`a trace is lost: ${messageOf(thrown)}`),
+    );
+  };
 }
 
 /** Holds back the traces that may end up in a numbered file. */
@@ -51,6 +75,7 @@ class FileChannel implements TraceChannel {
   readonly #detail: Detail;
   readonly #files: TraceFiles;
   readonly #nextId: () => number;
+  readonly #format: (steps: Steps<void>) => void;
   readonly #finished: () => void;
   #closing: { readonly countReached: boolean } | undefined;
   #unfinished = 0;
@@ -62,12 +87,14 @@ class FileChannel implements TraceChannel {
     detail: Detail,
     files: TraceFiles,
     nextId: () => number,
+    format: (steps: Steps<void>) => void,
     finished: () => void,
   ) {
     this.#settings = settings;
     this.#detail = detail;
     this.#files = files;
     this.#nextId = nextId;
+    this.#format = format;
     this.#finished = finished;
   }
 
@@ -77,11 +104,9 @@ class FileChannel implements TraceChannel {
 
   begin({ model, version, id }: TracedRequest): Trace {
     this.#unfinished += 1;
-    const recording = new Recording(id, this.#detail, this.#nextId, (trace) => {
-      this.#unfinished -= 1;
-      this.#add(trace);
-      if (this.#closing) this.close(this.#closing.countReached);
-    });
+    const recording = new Recording(id, this.#detail, this.#nextId, (trace) =>
+      this.#format(this.#end(trace)),
+    );
     return recording.begin(model, version, undefined);
   }
 
@@ -96,9 +121,18 @@ class FileChannel implements TraceChannel {
     this.#finished();
   }
 
-  #add(trace: FinishedTrace): void {
+  *#end(trace: FinishedTrace): Steps<void> {
+    try {
+      this.#add(yield* recordsOf(trace));
+    } finally {
+      this.#detail.tensors?.release(trace.tensorBytes);
+      this.#unfinished -= 1;
+      if (this.#closing) this.close(this.#closing.countReached);
+    }
+  }
+
+  #add(records: string): void {
     const { logFrequency, count } = this.#settings;
-    const records = recordsOf(trace);
     if (logFrequency === 0 && count < 0) {
       this.#files.appendToMain(records);
       return;
@@ -118,17 +152,22 @@ class FileChannel implements TraceChannel {
   }
 }
 
-function recordsOf({ requestId, spans }: FinishedTrace): string {
-  const records = spans.flatMap(({ id, parentId, model, version, marks, tensors }) => [
-    {
-      id,
-      model_name: model,
-      model_version: version,
-      request_id: requestId || undefined,
-      parent_id: parentId,
-    },
-    ...marks.map(({ name, atUs }) => ({ id, timestamps: [{ name, ns: Math.round(atUs * 1000) }] })),
-    ...tensors.map((tensor) => tensorRecord(id, tensor)),
-  ]);
-  return JSON.stringify(records).slice(1, -1);
+function* recordsOf({ requestId, spans }: FinishedTrace): Steps<string> {
+  const pace = new Pace();
+  let text = "";
+  for (const { id, parentId, model, version, marks, tensors } of spans) {
+    const records = [
+      {
+        id,
+        model_name: model,
+        model_version: version,
+        request_id: requestId || undefined,
+        parent_id: parentId,
+      },
+      ...marks.map(({ name, atUs }) => ({ id, timestamps: [{ name, ns: Math.round(atUs * 1000) }] })),
+    ];
+    text += (text && ",") + JSON.stringify(records).slice(1, -1);
+    for (const tensor of tensors) text += `,${yield* tensorRecord(id, tensor, pace)}`;
+  }
+  return text;
 }

@@ -25,6 +25,8 @@ interface Span {
 export interface FinishedTrace {
   readonly requestId: string;
   readonly spans: readonly Span[];
+  /** What it has taken from the allowance. Its receiver releases that. */
+  readonly tensorBytes: number;
 }
 
 /** Spans, marks and tensors of one request: a stream or a loop of BLS calls could make them without end. */
@@ -99,7 +101,6 @@ export class Recording {
     this.#openSpans -= 1;
     if (this.#openSpans > 0) return;
     this.#done = true;
-    this.#detail.tensors?.release(this.#tensorBytes);
-    this.#finished({ requestId: this.#requestId, spans: this.#spans });
+    this.#finished({ requestId: this.#requestId, spans: this.#spans, tensorBytes: this.#tensorBytes });
   }
 }

@@ -1,8 +1,8 @@
 const MIB = 1024 * 1024;
 
-/** Of one request, with its steps. They are turned into text in one go, which holds other requests up. */
+/** Of one request, with its steps. */
 export const MAX_TRACE_TENSOR_BYTES = 4 * MIB;
-/** Of the traces that have not ended. */
+/** Of the traces that are not yet text. */
 export const MAX_HELD_TENSOR_BYTES = 64 * MIB;
 /** So that a level that is left on does not fill the disk. */
 export const MAX_WRITTEN_TENSOR_BYTES = 256 * MIB;
@@ -37,7 +37,7 @@ export class TensorAllowance {
     return true;
   }
 
-  /** The trace that took them has ended. */
+  /** The trace that took them has been turned into text. */
   release(bytes: number): void {
     this.#heldBytes -= bytes;
   }

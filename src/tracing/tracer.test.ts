@@ -233,3 +233,16 @@ test("an output that ends within an element is listed without its data", async (
   const omitted = (records) => records.flatMap(({ tensor }) => tensor?.data_omitted ?? []);
   assert.deepEqual(await files(omitted), { t: [true, true] });
 });
+
+test("a large tensor is turned into text in later turns, which a shutdown waits for", async (t) => {
+  const { tracer, files, send } = start(t, { levels: ["TENSORS"] });
+  const text = 'é"😀'.repeat(100_000);
+  const data = Buffer.from(`....${text}`);
+  data.writeUInt32LE(data.length - 4);
+  const trace = tracer.sample("m", 1, "large");
+  trace.tensors("TENSOR_QUEUE_INPUT", [{ name: "X", datatype: "BYTES", shape: [1], data }]);
+  trace.end();
+  send(["s"]);
+  const shown = (records) => records.map((each) => each.request_id ?? JSON.parse(each.tensor.data) === text);
+  assert.deepEqual(await files(shown), { t: ["s", "large", true] });
+});

@@ -18,6 +18,11 @@ def test_inputs_outputs_and_steps_are_written_while_the_level_is_on(tmp_path):
     echo(repository)
     write_model(repository, "double", COPY_CONFIG, model_source('return reply(Y=value(request, "X") * 2)'))
     write_model(repository, "twice", ensemble(step("double", "X", "T"), step("double", "T", "Y"), batch=0))
+    calling = """
+        names = {"model_name": "double", "requested_output_names": ["Y"]}
+        return pb.InferenceRequest(inputs=request.inputs(), trace=request.trace(), **names).exec()
+    """
+    write_model(repository, "cached", COPY_CONFIG + "response_cache { enable: true }", model_source(calling))
     settings = ["level=TIMESTAMPS", "level=TENSORS", "rate=1", f"triton,file={file}"]
     values = {
         "BOOL": [True, False],
@@ -27,8 +32,12 @@ def test_inputs_outputs_and_steps_are_written_while_the_level_is_on(tmp_path):
         "BYTES": ['é"', "a,b"],
     }
 
-    with Server(repository, *(f"--trace-config={each}" for each in settings)) as server:
+    with Server(
+        repository, "--cache-config=local,size=1048576", *(f"--trace-config={each}" for each in settings)
+    ) as server:
         ok(infer(server.wait(), "twice", X, id="ensemble"))
+        for request_id in ("miss", "hit"):
+            ok(infer(server, "cached", X, id=request_id))
         assert ok(post(server, "/v2/trace/setting", {"trace_level": ["TIMESTAMPS"]}))
         ok(infer(server, "double", X, id="off"))
         with grpcclient.InferenceServerClient(server.grpc) as client:
@@ -61,6 +70,8 @@ def test_inputs_outputs_and_steps_are_written_while_the_level_is_on(tmp_path):
         *[("double", IN, "1,2"), ("double", OUT, "2,4")],
         *[("double", IN, "2,4"), ("double", OUT, "4,8")],
     ]
+    assert traced("hit") == [("cached", IN, "1,2"), ("cached", OUT, "2,4")]
+    assert traced("miss") == [*traced("hit"), ("double", IN, "1,2"), ("double", OUT, "2,4")]
     first = next(record["tensor"] for record in records if "tensor" in record)
     assert first == {"name": "X", "data": "1,2", "shape": "2", "dtype": "INT32"}
     assert traced("off") == []
