@@ -45,8 +45,7 @@ export class ModelControl {
 
   /** Whether a load or an unload concerns it, if only as the step of an ensemble that is not linked yet. */
   isWanted(entry: ModelEntry): boolean {
-    const id = idOf(entry);
-    return this.isBusy(entry.name) || [...this.#groups].some(({ loads }) => loads.has(id));
+    return this.isBusy(entry.name) || this.#isInGroup(entry);
   }
 
   /** Answers at the commit. What it replaces drains behind. */
@@ -54,7 +53,7 @@ export class ModelControl {
     name: string,
     overrides: LoadOverrides,
     chain: readonly string[],
-    cause: "request" | "on-demand" = "request",
+    cause: "request" | "mount" | "on-demand" = "request",
   ): Promise<void> {
     using _operation = this.#begin(name, chain);
     if (overrides.files && !overrides.config) {
@@ -88,7 +87,9 @@ export class ModelControl {
   /** For a model whose folder has gone. */
   async remove(entry: ModelEntry): Promise<void> {
     using _operation = this.operations.take();
-    await this.#unloadNamed(entry.name, false, [], (each) => each === entry);
+    // The lock is the name's, so a load in another namespace may hold it for long, or have filled its queue.
+    if (this.#isInGroup(entry)) await this.#unloadNamed(entry.name, false, [], (each) => each === entry);
+    else this.#unloadNow([entry], ++this.#lastChange);
   }
 
   /** Unloads at once, without taking its lock. Only a model that is not wanted. */
@@ -100,6 +101,11 @@ export class ModelControl {
   /** Only once no load can commit any more. */
   unloadEverything(): void {
     for (const entry of this.#host.catalog.all()) entry.unload();
+  }
+
+  #isInGroup(entry: ModelEntry): boolean {
+    const id = idOf(entry);
+    return [...this.#groups].some(({ loads }) => loads.has(id));
   }
 
   #begin(name: string, chain: readonly string[]): Disposable {
@@ -226,13 +232,7 @@ export class ModelControl {
     const members = await this.#locks.take(name, chain, async () => {
       const entries = catalog.named(name).filter(applies);
       const steps = entries.flatMap((entry) => ensembles.membersOf(entry));
-      for (const entry of entries) {
-        if (entry.isLoaded) this.#parts.log.info(`unloading model ${quote(name)}`);
-        entry.markChanged(change);
-        entry.unload();
-      }
-      this.unloads += 1;
-      ensembles.relinkAll();
+      this.#unloadNow(entries, change);
       return steps;
     });
     if (!dependents) return;
@@ -240,6 +240,16 @@ export class ModelControl {
       entry.isLoadedByName || catalog.all().some((other) => ensembles.membersOf(other).includes(entry));
     for (const member of members)
       await this.#unloadNamed(member.name, true, chain, (each) => each === member && !isNeeded(each));
+  }
+
+  #unloadNow(entries: readonly ModelEntry[], change: number): void {
+    for (const entry of entries) {
+      if (entry.isLoaded) this.#parts.log.info(`unloading model ${quote(entry.name)}`);
+      entry.markChanged(change);
+      entry.unload();
+    }
+    this.unloads += 1;
+    this.#host.ensembles.relinkAll();
   }
 }
 

@@ -28,7 +28,7 @@ export interface LoadRequest {
   readonly repositories: readonly string[];
   readonly overrides: LoadOverrides;
   /** A failure at start or in a poll makes a strict server unready. A load on demand reloads nothing that serves. */
-  readonly cause: "request" | "on-demand" | "start" | "poll";
+  readonly cause: "request" | "mount" | "on-demand" | "start" | "poll";
   /** The models whose `initialize` led to this load. */
   readonly chain: readonly string[];
 }
@@ -104,7 +104,8 @@ export class Loader {
     const before = entry.latest;
     try {
       this.#host.closed.throwIfAborted();
-      if (stepFailure && entry.serving.size > 0) throw stepFailure;
+      // Linking would fill the gap with a model of the same name from another mounted folder.
+      if (stepFailure && (entry.serving.size > 0 || request.cause === "mount")) throw stepFailure;
       this.#host.ensembles.install(entry, definition);
     } catch (error) {
       throw this.#failed(entry, request, definition.versions, stepFailure ?? error);

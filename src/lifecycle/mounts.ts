@@ -33,11 +33,9 @@ export class Mounts {
     const folder = await MountedFolder.open(path, name);
     const listed = await this.#store.list();
     for (const each of folder.folders.keys()) this.#checkFree(each, folder, listed.get(each) ?? []);
-    const added = this.#store.add?.(folder);
-    if (!added) throw invalid("a server of one lone file loads no other models. Give it a repository.");
-    this.#mounts.set(name, { folder, added });
+    this.#mounts.set(name, { folder, added: this.#store.add(folder) });
     try {
-      await this.#control.load(name, {}, []);
+      await this.#control.load(name, {}, [], "mount");
     } catch (error) {
       await this.unmount(name);
       throw error;
@@ -54,13 +52,19 @@ export class Mounts {
     const isOwn = ({ namespace }: ModelEntry): boolean => !this.#namespacing || namespace === folder.location;
     const entries = [...folder.folders.keys()].flatMap((each) => this.#catalog.named(each).filter(isOwn));
     try {
-      for (const entry of entries) await this.#control.remove(entry);
-      await Promise.all(entries.flatMap(({ retiring }) => [...retiring.values()]));
+      // The main model drains first, since its requests may still call the others by name.
+      await this.#tearDown(entries.filter((entry) => entry.name === name));
+      await this.#tearDown(entries.filter((entry) => entry.name !== name));
       // A step of a common name would otherwise gather an entry for every folder that was ever mounted.
       for (const entry of entries) this.#catalog.forget(entry);
     } finally {
       this.#mounts.delete(name);
     }
+  }
+
+  async #tearDown(entries: readonly ModelEntry[]): Promise<void> {
+    await Promise.all(entries.map((entry) => this.#control.remove(entry)));
+    await Promise.all(entries.flatMap(({ retiring }) => [...retiring.values()]));
   }
 
   /** Only steps may share a name, each in its namespace: nobody could tell two main models apart. */

@@ -6,6 +6,9 @@ import { ModelFolder } from "./folder.ts";
 import { isFolder, LocalRepository, type Repository } from "./repository.ts";
 import { versionsIn } from "./store.ts";
 
+/** The steps of each. */
+type Ensembles = ReadonlyMap<string, readonly string[]>;
+
 /** An unpacked archive as a repository, whose main model goes by a name that its loader chooses. */
 export class MountedFolder implements Repository {
   readonly location: string;
@@ -27,9 +30,13 @@ export class MountedFolder implements Repository {
     if (!(await isFolder(path))) throw invalid(`${quote(path)} is no folder. Unpack the model there first.`);
     const names = await new LocalRepository(path).list();
     const versions = await versionsIn(path);
-    if ((await configIn(path, undefined)) || (versions.length > 0 && versions.length === names.length))
+    if ((await configIn(path, undefined)) || (versions.length > 0 && versions.length === names.length)) {
+      checkSteps(await ensemblesIn(dirname(path), [basename(path)]), []);
       return new MountedFolder(dirname(path), name, basename(path), []);
-    const main = await mainModel(path, names);
+    }
+    const ensembles = await ensemblesIn(path, names);
+    checkSteps(ensembles, names);
+    const main = mainModel(path, names, ensembles);
     const others = names.filter((each) => each !== main);
     if (others.includes(name))
       throw invalid(`${quote(main)} cannot be loaded as ${quote(name)}, which lies beside it. Rename that.`);
@@ -49,12 +56,27 @@ export class MountedFolder implements Repository {
   }
 }
 
-async function mainModel(path: string, names: readonly string[]): Promise<string> {
+async function ensemblesIn(path: string, names: readonly string[]): Promise<Ensembles> {
   const ensembles = new Map<string, readonly string[]>();
   for (const name of names) {
     const file = await configIn(join(path, name), undefined);
     if (file && isEnsemble(file.config)) ensembles.set(name, stepModels(file.config));
   }
+  return ensembles;
+}
+
+/** A step that is missing would be looked for in the other archives, which may be anybody's. */
+function checkSteps(ensembles: Ensembles, names: readonly string[]): void {
+  for (const [ensemble, steps] of ensembles) {
+    const missing = steps.find((step) => !names.includes(step));
+    if (missing === undefined) continue;
+    throw invalid(
+      `ensemble ${quote(ensemble)} lacks its step ${quote(missing)}. Pack their folders side by side.`,
+    );
+  }
+}
+
+function mainModel(path: string, names: readonly string[], ensembles: Ensembles): string {
   const steps = [...ensembles.values()].flat();
   const [main, another] =
     ensembles.size > 0 ? [...ensembles.keys()].filter((name) => !steps.includes(name)) : names;

@@ -39,7 +39,7 @@ export interface Store {
   /** `repository` is of no account if the overrides have files. */
   read(repository: string, name: string, overrides: LoadOverrides, abort?: AbortSignal): Promise<Snapshot>;
   /** One more repository, until the result is disposed. Throws if its location is taken. */
-  add?(repository: Repository): Disposable;
+  add(repository: Repository): Disposable;
   /** Ends the listings and downloads under way, and refuses further ones. Open folders stay. */
   close?(reason: Error): void;
 }
@@ -109,10 +109,10 @@ export class RepositoryStore implements Store {
       const { directory } = folder;
       const available = await versionsIn(directory);
       configFile = overrides.config ? undefined : await this.#readConfig(folder);
-      const given = overrides.config
+      const written = overrides.config
         ? configFromJson(overrides.config)
         : (configFile?.config ?? create(ModelConfigSchema));
-      if (source?.renamed === name) given.name = name;
+      const given = source?.renamed === name ? { ...written, name } : written;
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);

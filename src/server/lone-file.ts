@@ -7,7 +7,7 @@ import type { LoadOverrides } from "../contract/models.ts";
 import { ModelConfigSchema } from "../generated/model_config_pb.ts";
 import { type ConfigFile, configIn } from "../repository/config-file.ts";
 import { Fingerprints, touchedSince } from "../repository/fingerprints.ts";
-import { LocalRepository } from "../repository/repository.ts";
+import { LocalRepository, type Repository } from "../repository/repository.ts";
 import { RepositoryStore, type Snapshot, type Store, type StoreOptions } from "../repository/store.ts";
 import type { LoneModel } from "./options.ts";
 import { watchedFiles } from "./watched-files.ts";
@@ -52,6 +52,10 @@ export class LoneFileStore implements Store {
 
   async locate(name: string): Promise<string[]> {
     return [...(name === this.#file.name ? [this.#file.path] : []), ...(await this.#others.locate(name))];
+  }
+
+  add(repository: Repository): Disposable {
+    return this.#others.add(repository);
   }
 
   close(reason: Error): void {

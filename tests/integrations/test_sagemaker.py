@@ -1,6 +1,7 @@
 """The image's `serve`, started and called as SageMaker does it."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shlex
@@ -198,6 +199,107 @@ def test_a_load_that_runs_out_of_memory_gets_507_leaves_no_step_and_can_be_repea
     assert outputs(invoke(multi, "big")) == {"Y": [1, 2]}
 
 
+def test_an_ensemble_never_gets_the_step_of_another_archive(multi):
+    for name in ("whole", "broken", "lacking"):
+        write_model(multi.archive(name), "outer", ensemble(step("common", "X", "Y"), batch=0))
+    write_model(multi.archive("whole"), "common", COPY_CONFIG, COPY)
+    write_model(multi.archive("broken"), "common", COPY_CONFIG, model_source("pass", "raise MemoryError"))
+    assert load(multi, "whole").status_code == 200
+    assert_error(load(multi, "broken"), 507, "MemoryError")
+    assert_error(load(multi, "lacking"), 400, "'common'")
+    assert_error(load(multi, "lacking", multi.archive("lacking") / "outer"), 400, "'common'")
+    assert outputs(invoke(multi, "whole")) == {"Y": [1, 2]}
+
+
+def pause(folder):
+    """A line of Python that makes the file `begun`, and waits for the file `released`."""
+    wait = f'[time.sleep(0.01) for _ in iter(lambda: os.path.exists("{folder}/released"), True)]'
+    return f'import os; open("{folder}/begun", "w").close(); {wait}'
+
+
+def test_an_unload_lets_a_request_finish_its_calls_and_a_load_of_that_name_waits(multi, tmp_path):
+    folder = multi.archive("calling")
+    body = f"""
+        {pause(tmp_path)}
+        names = dict(model_name="callee", requested_output_names=["Y"])
+        return pb.InferenceRequest(inputs=request.inputs(), **names).exec()
+    """
+    write_model(folder, "caller", COPY_CONFIG, model_source(body))
+    write_model(folder, "callee", COPY_CONFIG, COPY)
+    write_model(folder, "both", ensemble(step("caller", "X", "T"), step("callee", "T", "Y"), batch=0))
+    assert load(multi, "calling").status_code == 200
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(invoke, multi, "calling")
+        until((tmp_path / "begun").exists)
+        unload = pool.submit(call, multi, "DELETE", "/models/calling")
+        until(lambda: "unloading model 'calling'" in multi.log())
+        again = pool.submit(load, multi, "calling")
+        assert_error(invoke(multi, "calling"), 404)
+        (tmp_path / "released").touch()
+        assert outputs(answer.result()) == {"Y": [1, 2]}
+        assert unload.result().status_code == again.result().status_code == 200
+
+
+def test_an_unload_waits_for_the_load_of_its_own_archive_only(multi, tmp_path):
+    for name, setup in (("quick", "pass"), ("slow", pause(tmp_path))):
+        write_model(multi.archive(name), "alike", COPY_CONFIG, model_source("pass", setup))
+        write_model(multi.archive(name), "outer", ensemble(step("alike", "X", "Y"), batch=0))
+    assert load(multi, "quick").status_code == 200
+    with ThreadPoolExecutor() as pool:
+        loading = pool.submit(load, multi, "slow")
+        until((tmp_path / "begun").exists)
+        unload = pool.submit(call, multi, "DELETE", "/models/slow")
+        try:
+            assert call(multi, "DELETE", "/models/quick").status_code == 200
+        finally:
+            (tmp_path / "released").touch()
+        assert loading.result().status_code == unload.result().status_code == 200
+    assert_error(call(multi, "GET", "/models/slow"), 404)
+
+
+def test_a_stop_during_a_load_answers_it_and_leaves_nothing(tmp_path):
+    folder = tmp_path / "models/h/model"
+    write_model(folder, "m", COPY_CONFIG, model_source("pass", pause(tmp_path)))
+    with endpoint(tmp_path, SAGEMAKER_MULTI_MODEL="true") as server, ThreadPoolExecutor() as pool:
+        loading = pool.submit(load, server, "h", folder)
+        until((tmp_path / "begun").exists)
+        server.process.terminate()
+        until(
+            lambda: (
+                call(server, "POST", "/models", {"model_name": "x", "url": f"{folder}/x"}).status_code == 503
+            )
+        )
+        (tmp_path / "released").touch()
+        assert loading.result().status_code in (200, 503)
+        assert server.process.wait(PATIENCE) == 0
+        assert_nothing_left(server)
+
+
+def test_the_server_of_a_lone_file_loads_an_archive_beside_it(tmp_path):
+    (port,) = free_ports(1)
+    (tmp_path / "lone").mkdir()
+    (tmp_path / "lone/model.py").write_text(COPY)
+    (tmp_path / "lone/config.pbtxt").write_text(COPY_CONFIG)
+    write_model(tmp_path / "h/model", "m", COPY_CONFIG, COPY)
+    flags = f"--allow-sagemaker=true --sagemaker-port={port} --sagemaker-models-directory={tmp_path}"
+    flags += f" --model-control-mode=explicit --http-address={HOST} --allow-http=false --allow-grpc=false"
+    script = f"exec {SERVER_CMD} serve {tmp_path}/lone/model.py {flags} --allow-metrics=false"
+    with Server(tmp_path, command=shlex.join(["sh", "-c", script])) as server:
+        server.url = f"http://{HOST}:{port}"
+        until(lambda: "has started" in server.log() or server.process.poll() is not None)
+        assert load(server, "h", tmp_path / "h/model").status_code == 200
+        assert outputs(invoke(server, "h")) == {"Y": [1, 2]}
+
+
+def test_a_renamed_model_passes_its_agent(multi):
+    digest = hashlib.md5(COPY.encode()).hexdigest()
+    agent = f'agents {{ name: "checksum" parameters {{ key: "MD5:1/model.py" value: "{digest}" }} }}'
+    config = f'name: "m" {COPY_CONFIG} model_repository_agents {{ {agent} }}'
+    write_model(multi.archive("checked"), "m", config, COPY)
+    answer = load(multi, "checked")
+    assert answer.status_code == 200, answer.text
+
+
 def test_only_a_real_shortage_gets_507_from_an_invocation(multi):
     body = """
         import os
@@ -224,6 +326,7 @@ def test_a_load_outside_the_models_directory_or_in_doubt_is_refused(multi, tmp_p
     assert_error(load(multi, "x"), 400, "cannot tell which")
     write_model(multi.archive("BLOOM"), "m", "wrong", COPY)
     assert_error(load(multi, "BLOOM"), 400)
+    assert_error(load(multi, "BLOOM", headers={"X-Amzn-SageMaker-Target-Model": "oom-risk.tar.gz"}), 400)
 
 
 @pytest.mark.parametrize(

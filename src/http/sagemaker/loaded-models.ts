@@ -1,5 +1,6 @@
 import { isAbsolute, relative, resolve } from "node:path";
 import { invalid, quote, StatusError } from "../../base/status.ts";
+import { ModelLocks } from "../../lifecycle/model-locks.ts";
 import { isModelName } from "../../repository/repository.ts";
 import type { Service } from "../../service/api.ts";
 
@@ -17,8 +18,9 @@ interface LoadedModel extends ModelListing {
 export class LoadedModels {
   readonly #service: Service;
   readonly #directory: string;
-  /** Undefined while it loads or unloads. */
-  readonly #models = new Map<string, LoadedModel | undefined>();
+  readonly #models = new Map<string, LoadedModel>();
+  /** SageMaker takes 409 for "loaded" and 404 for "gone". Neither is sure while a change is under way. */
+  readonly #locks = new ModelLocks();
 
   constructor(service: Service, directory: string) {
     this.#service = service;
@@ -26,7 +28,7 @@ export class LoadedModels {
   }
 
   list(): ModelListing[] {
-    return [...this.#models.values()].flatMap((model) => (model ? [this.describe(model.modelName)] : []));
+    return [...this.#models.values()].map(({ modelName, modelUrl }) => ({ modelName, modelUrl }));
   }
 
   describe(name: string): ModelListing {
@@ -40,25 +42,22 @@ export class LoadedModels {
   /** SageMaker's `name` is a hash. `target` is the archive's key, which says more, but may have slashes. */
   async load(name: string, url: string, target: string | undefined): Promise<void> {
     const folder = this.#folderAt(url);
-    if (this.#models.has(name)) {
-      throw new StatusError("ALREADY_EXISTS", `model ${quote(name)} is loaded already. Unload it first.`);
-    }
     const servedAs = target !== undefined && isModelName(target) ? target : name;
-    this.#models.set(name, undefined);
-    try {
+    await this.#locks.take(name, [], async () => {
+      if (this.#models.has(name))
+        throw new StatusError("ALREADY_EXISTS", `model ${quote(name)} is loaded already. Unload it first.`);
       const modelUrl = await this.#service.mountModel(servedAs, folder);
       this.#models.set(name, { modelName: name, modelUrl, servedAs });
-    } catch (error) {
-      this.#models.delete(name);
-      throw error;
-    }
+    });
   }
 
   /** Resolves once the memory is free, since SageMaker then loads another model in its place. */
-  async unload(name: string): Promise<void> {
-    const { servedAs } = this.#loaded(name);
-    this.#models.set(name, undefined);
-    await this.#service.unmountModel(servedAs).finally(() => this.#models.delete(name));
+  unload(name: string): Promise<void> {
+    return this.#locks.take(name, [], async () => {
+      const { servedAs } = this.#loaded(name);
+      this.#models.delete(name);
+      await this.#service.unmountModel(servedAs);
+    });
   }
 
   #loaded(name: string): LoadedModel {
