@@ -4,7 +4,7 @@ import { stringParameter } from "../config/parameters.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile } from "./model-file.ts";
 import { firstFile } from "./python/code.ts";
-import { modelFiles, whenOurs } from "./python/own-files.ts";
+import { filesOf, modelFiles, whenOurs } from "./python/own-files.ts";
 
 const GRAPHDEF = "tensorflow_graphdef";
 const SAVED_MODEL = "model.savedmodel";
@@ -33,7 +33,7 @@ export const TENSORFLOW: BackendDescriptor = {
   filesRead: whenOurs(async (source) => {
     const { version, config } = source;
     const isFlat = config.defaultModelFilename === GRAPH_FILE;
-    const folders = isFlat ? ["variables", "assets"].map((name) => modelFiles(source, name)) : [];
+    const folders = isFlat ? ["variables", "assets"].map((name) => filesOf(source, name)) : [];
     const initOps = stringParameter(config, "TF_INIT_OPS_FILE");
     const places = initOps ? [join(String(version), initOps), initOps] : [];
     return [...(await Promise.all([modelFiles(source), ...folders])).flat(), ...places];

@@ -13,11 +13,13 @@ export function whenOurs(
   };
 }
 
+/** The `default_model_filename` and all that it holds. */
+export function modelFiles(source: VersionFiles): Promise<string[]> {
+  return filesOf(source, source.config.defaultModelFilename);
+}
+
 /** An entry of the version's folder and, if that is a folder, all that it holds. They are from the model's folder. */
-export async function modelFiles(
-  { directory, version, config }: VersionFiles,
-  entry: string = config.defaultModelFilename,
-): Promise<string[]> {
+export async function filesOf({ directory, version }: VersionFiles, entry: string): Promise<string[]> {
   const path = join(String(version), entry);
   const below = await readdir(join(directory, path), { recursive: true }).catch(() => []);
   return [path, ...below.map((name) => join(path, name))];
