@@ -1,6 +1,6 @@
 """Loads and unloads a model over and over under traffic, and reports what was lost or left behind.
 
-    npm run soak -- [--cycles 100] [--seconds 600] [--backend python|onnx]
+    npm run soak -- [--cycles 100] [--seconds 600] [--backend python|onnx|fil|openvino|tensorflow]
 
 Two models share one rate-limited resource. "steady" stays loaded; "cycled" is loaded, used and
 unloaded. Both are called over HTTP and gRPC the whole time. Python models keep custom metrics.
@@ -12,7 +12,7 @@ The footprint is sampled after each unload. The first fifth of the samples is wa
 the lowest sample of the last third of the rest, less the lowest of its first third, so that the
 sawtooth of a garbage collector does not count. BOUNDS says how much growth is allowed. Memory is
 judged only from 300 cycles up: before that, a JIT compiler and its heap are still warming up.
-Only Python models can report a clean exit; for ONNX the workers must simply be gone.
+Only Python models can report a clean exit; other workers must simply be gone.
 
 Prints one line of JSON. Exits 1 if its "failures" list is not empty.
 """
@@ -38,16 +38,16 @@ import numpy as np
 import psutil
 import requests
 import tritonclient.grpc as grpcclient
+from numpy.typing import NDArray
 from tritonclient.utils import InferenceServerException
 
 from kit.flags import EXPLICIT, RATE_LIMIT
-from kit.graphs import graph, write_onnx
 from kit.metrics import metrics_page
-from kit.repository import write_model
 from kit.rest import REFUSALS, control, load, states
 from kit.rpc import grpc_input
 from kit.server import Server, is_alive
 from kit.waiting import PATIENCE, until
+from soak_models import ADDERS, ADDS, Adder
 
 # Growth allowed between the two windows: (once, for each cycle between them).
 # pss_kib is reported but has no bound, because a process's share of the libraries it maps moves
@@ -66,65 +66,6 @@ MIN_CYCLES_FOR_MEMORY = 300
 LARGE = 1 << 18  # elements: enough to travel through shared memory
 ANSWERS_PER_CYCLE = 20
 SHUTDOWNS = 3
-ADDS = {"steady": 1, "cycled": 2}
-
-CONFIG = """
-backend: "{backend}"
-input {{ name: "X" data_type: TYPE_INT32 dims: -1 }}
-output {{ name: "Y" data_type: TYPE_INT32 dims: -1 }}
-instance_group {{ kind: KIND_CPU count: {count} rate_limiter {{ resources {{ name: "slot" count: 1 }} }} }}
-"""
-
-SOURCE = """
-import atexit, os, uuid
-import triton_python_backend_utils as pb_utils
-
-
-def note(event, number):
-    with open(JOURNAL, "a") as journal:
-        journal.write(f"{NAME} {event} {number}\\n")
-
-
-class TritonPythonModel:
-    def initialize(self, args):
-        kind = pb_utils.MetricFamily.COUNTER
-        self.family = pb_utils.MetricFamily(name="soak_calls", description="Calls", kind=kind)
-        self.calls = self.family.Metric(labels={"life": uuid.uuid4().hex})
-        self.ran = 0
-        atexit.register(note, "exited", os.getpid())
-        note("started", os.getpid())
-
-    def execute(self, requests):
-        self.ran += len(requests)
-        self.calls.increment(len(requests))
-        arrays = [pb_utils.get_input_tensor_by_name(r, "X").as_numpy() for r in requests]
-        return [pb_utils.InferenceResponse([pb_utils.Tensor("Y", a + ADD)]) for a in arrays]
-
-    def finalize(self):
-        note("ran", self.ran)
-"""
-
-
-def table_model(add: int):
-    """Y = X + table[X mod size], with 1 MiB of table so that a model which is never freed shows."""
-    size = 1 << 18
-    return graph(
-        [("Mod", ["X", "size"], "row"), ("Gather", ["table", "row"], "add"), ("Add", ["X", "add"], "Y")],
-        {"X": ("INT32", ["n"])},
-        {"Y": ("INT32", ["n"])},
-        table=np.full(size, add, np.int32),
-        size=np.array([size], np.int32),
-    )
-
-
-def write_repository(repository: Path, backend: str, journal: Path) -> None:
-    for name, add in ADDS.items():
-        count = 2 if name == "cycled" else 1
-        if backend == "python":
-            source = f"NAME, ADD, JOURNAL = {name!r}, {add}, {str(journal)!r}\n{SOURCE}"
-            write_model(repository, name, CONFIG.format(backend="python", count=count), source)
-        else:
-            write_onnx(repository, name, table_model(add), CONFIG.format(backend="onnxruntime", count=count))
 
 
 def noted(journal: Path, event: str) -> list[int]:
@@ -139,8 +80,9 @@ def wait(condition, what: str) -> None:
 class Traffic:
     """One HTTP and one gRPC caller for each model."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, adder: Adder) -> None:
         self.server = server
+        self.adder = adder
         self.phase = 0  # odd from the return of a load until the next unload is asked for
         self.counts: collections.Counter[str] = collections.Counter()
         self.errors: list[str] = []
@@ -153,8 +95,9 @@ class Traffic:
 
     @contextlib.contextmanager
     def _over_http(self, name: str):
-        def call(x: int) -> int | None:
-            body = {"inputs": [{"name": "X", "datatype": "INT32", "shape": [1], "data": [x]}]}
+        def call(x: NDArray) -> int | None:
+            tensor = {"name": self.adder.input, "datatype": self.adder.datatype, "shape": x.shape}
+            body = {"inputs": [{**tensor, "data": x.tolist()}]}
             response = connection.post(
                 f"{self.server.url}/v2/models/{name}/infer", json=body, timeout=PATIENCE
             )
@@ -168,10 +111,12 @@ class Traffic:
 
     @contextlib.contextmanager
     def _over_grpc(self, name: str):
-        def call(x: int) -> int | None:
-            tensor = grpc_input("X", np.array([x], np.int32))
+        def call(x: NDArray) -> int | None:
+            tensor = grpc_input(self.adder.input, x)
             try:
-                return int(client.infer(name, [tensor], client_timeout=PATIENCE).as_numpy("Y")[0])
+                return (
+                    client.infer(name, [tensor], client_timeout=PATIENCE).as_numpy(self.adder.output).item()
+                )
             except InferenceServerException as error:
                 if error.status() in ("StatusCode.NOT_FOUND", "StatusCode.UNAVAILABLE"):
                     return None
@@ -183,14 +128,17 @@ class Traffic:
     def _run(self, name: str, protocol) -> None:
         with protocol(name) as call:
             while not self._stop.wait(0.01):
-                x, phase = next(self._numbers), self.phase
+                x, phase = self.adder.tensor(np.array(next(self._numbers))), self.phase
                 try:
                     y = call(x)
                 except Exception as error:
                     outcome, detail = "lost", repr(error)
                 else:
                     if y is not None:
-                        outcome, detail = "answered" if y == x + ADDS[name] else "wrong", f"{x} gave {y}"
+                        outcome, detail = (
+                            "answered" if y == x.item() + ADDS[name] else "wrong",
+                            f"{x} gave {y}",
+                        )
                     elif name == "steady" or (phase % 2 and phase == self.phase):
                         outcome, detail = "lost", "refused while loaded"
                     else:
@@ -215,11 +163,11 @@ class Traffic:
 
 
 def send_large(server: Server, traffic: Traffic) -> None:
-    x = np.arange(LARGE, dtype=np.int32)
-    tensor = grpc_input("X", x)
+    x = traffic.adder.tensor(np.arange(LARGE))
+    tensor = grpc_input(traffic.adder.input, x)
     with grpcclient.InferenceServerClient(server.grpc) as client:
         for name, add in ADDS.items():
-            y = client.infer(name, [tensor], client_timeout=PATIENCE).as_numpy("Y")
+            y = client.infer(name, [tensor], client_timeout=PATIENCE).as_numpy(traffic.adder.output)
             traffic.record(name, "answered" if np.array_equal(y, x + add) else "wrong", "a large tensor")
 
 
@@ -316,12 +264,12 @@ def shut_down(server: Server, times: dict[str, list[float]]) -> list[str]:
 def soak(folder: Path, backend: str, cycles: int, seconds: float) -> dict:
     repository, journal = folder / "models", folder / "journal"
     journal.touch()
-    write_repository(repository, backend, journal)
+    ADDERS[backend].write(repository, journal)
     flags = (EXPLICIT, "--load-model=steady", *RATE_LIMIT)
     times: dict[str, list[float]] = {"load": [], "unload": [], "shutdown": []}
     samples, failures, finished = [], [], False
     with Server(repository, *flags) as server:
-        traffic = Traffic(server)
+        traffic = Traffic(server, ADDERS[backend])
         try:
             server.wait()
             deadline = time.monotonic() + seconds
@@ -382,7 +330,7 @@ def main() -> int:
         "--cycles", type=int, help="stop after this many cycles (100, if --seconds is not given)"
     )
     parser.add_argument("--seconds", type=float, help="start no cycle after this long")
-    parser.add_argument("--backend", choices=("python", "onnx"), default="python")
+    parser.add_argument("--backend", choices=ADDERS, default="python")
     args = parser.parse_args()
     cycles = args.cycles or (sys.maxsize if args.seconds else 100)
     with tempfile.TemporaryDirectory(prefix="soak-") as folder:
