@@ -4,12 +4,14 @@ import type { Backend } from "../contract/backend.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { FIL } from "./fil/descriptor.ts";
 import { LLAMA } from "./llama/descriptor.ts";
+import { MLFLOW } from "./mlflow.ts";
 import { ONNX } from "./onnx/descriptor.ts";
 import { OPENVINO } from "./openvino.ts";
 import type { BackendParts } from "./parts.ts";
 import { findBackendFile } from "./python/code.ts";
 import { PYTHON } from "./python/descriptor.ts";
 import { PYTORCH } from "./pytorch.ts";
+import { SKLEARN } from "./sklearn.ts";
 import { TENSORFLOW } from "./tensorflow.ts";
 import { TYPESCRIPT } from "./typescript/descriptor.ts";
 import { VLLM } from "./vllm/descriptor.ts";
@@ -31,6 +33,8 @@ export const BACKENDS: readonly BackendDescriptor[] = [
   PYTHON,
   TYPESCRIPT,
   LLAMA,
+  MLFLOW,
+  SKLEARN,
   FIL, // After those whose models may have a model.txt as their data.
   VLLM,
 ];
@@ -45,7 +49,8 @@ export function backendNamed(name: string): BackendDescriptor {
 /** The one that runs the models which name it. */
 export async function findBackend(name: string, directory: string | undefined): Promise<BackendDescriptor> {
   const backend = backendNamed(name);
-  return backend.givesWay && (await findBackendFile(name, directory)) ? { name, formats: [] } : backend;
+  const file = backend.givesWay && (await findBackendFile(name, directory));
+  return file && file !== (await findBackendFile(name, undefined)) ? { name, formats: [] } : backend;
 }
 
 export function missingBackend({ name, alternative }: BackendDescriptor): StatusError {

@@ -12,6 +12,8 @@ export interface PinnedEnvironment {
   readonly megabytes: number;
   /** PyTorch is not among the pins, because its build is chosen for the machine. */
   readonly pytorch?: { readonly torch: string; readonly torchvision: string };
+  /** Whether its models come with a requirements.txt, which then counts wherever environments may be installed. */
+  readonly yieldsToModel?: boolean;
 }
 
 const PYTORCH = { torch: "2.13", torchvision: "0.28" };
@@ -28,4 +30,6 @@ export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
   { name: "pytorch", leastPythonMinor: 9, leastPinnedPythonMinor: 10, megabytes: 0, pytorch: PYTORCH },
   { name: "openvino", leastPythonMinor: 9, leastPinnedPythonMinor: 11, megabytes: 300 },
   { name: "tensorflow", leastPythonMinor: 9, leastPinnedPythonMinor: 10, megabytes: 1500 },
+  { name: "sklearn", leastPythonMinor: 10, leastPinnedPythonMinor: 11, megabytes: 400 },
+  { name: "mlflow", leastPythonMinor: 10, leastPinnedPythonMinor: 11, megabytes: 550, yieldsToModel: true },
 ];

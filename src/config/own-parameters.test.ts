@@ -57,3 +57,10 @@ test("a parameter on the wrong kind of model is said to have no effect", () => {
     'parameters["despina.execute_timeout_secs"]',
   ]);
 });
+
+test("an example is a JSON object of values and flat lists", () => {
+  const problems = (json) => messages("despina.example", json.replaceAll('"', '\\"'));
+  assert.deepEqual(problems('{"X": [1, 2], "city": "Oslo"}'), []);
+  for (const json of ["Oslo", "[1]", "null", '{"X": []}', '{"X": null}', '{"X": [[1]]}'])
+    assert.match(problems(json)[0], /must be JSON with a value or a list for each input/, json);
+});

@@ -16,6 +16,7 @@ export const OWN_PARAMETERS = {
   maxTokens: "despina.max_tokens",
   promptNames: "despina.prompt_names",
   environment: "despina.environment",
+  example: "despina.example",
   engine: "despina.engine",
   contextLength: "despina.context_length",
   kvCacheTokens: "despina.kv_cache_tokens",
@@ -83,6 +84,23 @@ export function environmentOf(config: ModelConfig): PinnedEnvironment | undefine
   );
 }
 
+/** Values that the model accepts, by input: one element, or a flat list of them. */
+export function exampleOf(config: ModelConfig): ReadonlyMap<string, readonly unknown[]> {
+  const text = stringParameter(config, OWN_PARAMETERS.example) ?? "{}";
+  const fault = `parameter '${OWN_PARAMETERS.example}' must be JSON with a value or a list for each input, such as {"city": "Oslo"}`;
+  let example: unknown;
+  try {
+    example = JSON.parse(text);
+  } catch {
+    throw invalid(fault);
+  }
+  if (typeof example !== "object" || example === null || Array.isArray(example)) throw invalid(fault);
+  const lists = new Map(Object.entries(example).map(([name, value]) => [name, [value].flat()]));
+  for (const list of lists.values())
+    if (list.length === 0 || list.some((each) => typeof each === "object")) throw invalid(fault);
+  return lists;
+}
+
 /** Those of padding, of the llama backend and of the gate are checked where they are read. */
 const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
@@ -92,6 +110,7 @@ const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.matryoshka, booleanParameter],
   [OWN_PARAMETERS.engine, engineOf],
   [OWN_PARAMETERS.environment, environmentOf],
+  [OWN_PARAMETERS.example, exampleOf],
 ]);
 
 /** A slip would otherwise go unnoticed: as a slower model, a missing limit, or a bad update that went live. */

@@ -49,7 +49,11 @@ export class PythonBackend implements Backend {
     let config = clone(ModelConfigSchema, source.config);
     config.runtime ||= code.runtime;
     const first = await spares.peek(abort);
-    if (autoComplete) config = await complete(first, config, backendConfig, abort);
+    if (autoComplete) {
+      config = await complete(first, config, backendConfig, abort).catch((error: unknown) => {
+        throw withRemedy(error, interpreter);
+      });
+    }
     spares.expireLater();
 
     const owned = preparing.move();

@@ -64,14 +64,19 @@ export class Environments {
     if (pinned) return this.#openPinned(pinned, requirements, load);
     if (code.environment) {
       const ofBackend = join(dirname(code.file), "requirements.txt");
-      const installsOwn = this.#parts.installRequirements && requirements !== (await realpath(ofBackend));
-      if (!installsOwn) return this.#openPinned(code.environment, ofBackend, load, BEYOND_BACKEND);
+      const { yieldsToModel, leastPythonMinor } = code.environment;
+      const own = requirements !== (await realpath(ofBackend)) && requirements;
+      const installsOwn =
+        own &&
+        (this.#parts.installRequirements ||
+          (yieldsToModel &&
+            this.#parts.installEnvironments &&
+            (await unmetRequirements(own, pythonOnPath(), leastPythonMinor, load)).length > 0));
+      return installsOwn
+        ? openOwn(own, load)
+        : this.#openPinned(code.environment, ofBackend, load, BEYOND_BACKEND);
     }
-    if (requirements && this.#parts.installRequirements) {
-      await using opening = new Scope();
-      const { root } = opening.use(await installRequirements(requirements, load));
-      return interpreterOf(await commandIn(root), `Add its package to '${requirements}'.`, opening);
-    }
+    if (requirements && this.#parts.installRequirements) return openOwn(requirements, load);
     return {
       ...NOTHING_TO_RELEASE,
       command: pythonOnPath(),
@@ -152,6 +157,12 @@ export class Environments {
       );
     }
   }
+}
+
+async function openOwn(requirements: string, load: Load): Promise<Interpreter> {
+  await using opening = new Scope();
+  const { root } = opening.use(await installRequirements(requirements, load));
+  return interpreterOf(await commandIn(root), `Add its package to '${requirements}'.`, opening);
 }
 
 function interpreterOf(command: Command, remedy: string, opening: Scope): Interpreter {

@@ -1,5 +1,6 @@
 import { KEY_VARIABLES } from "../../base/key-variables.ts";
 import { shellQuoted } from "../../base/shell-quoted.ts";
+import { exampleOf } from "../../config/own-parameters.ts";
 import { isDecoupled, type TensorSpec } from "../../config/tensor-specs.ts";
 import { GENERATES } from "../../http/openai/prompt-inputs.ts";
 import { EMBEDS, follows, RERANKS, TRANSCRIBES } from "../../http/tasks/conventions.ts";
@@ -73,7 +74,14 @@ function taskSample(description: ModelDescription): Sample | undefined {
 
 function tensorSample({ config, inputs: declared }: ModelDescription): Sample {
   const all = [...declared.values()];
-  const required = all.filter(({ optional }) => !optional);
+  const example = exampleOf(config);
+  const required = all.filter(({ name, optional }) => !optional || example.has(name));
+  const listed = (spec: TensorSpec): unknown[] => {
+    const given = example.get(spec.name);
+    return given
+      ? Array.from({ length: countOf(spec) }, (_, at) => given[at % given.length])
+      : elements(spec);
+  };
   const inputs = required.length > 0 ? required : all.slice(0, 1);
   const model = `/v2/models/${encodeURIComponent(config.name)}`;
   const generate = `${model}/${isDecoupled(config) ? "generate_stream" : "generate"}`;
@@ -81,17 +89,17 @@ function tensorSample({ config, inputs: declared }: ModelDescription): Sample {
     parameters: { sequence_id: 1, sequence_start: true, sequence_end: true },
   };
   const [first] = inputs;
-  if (first && inputs.length === 1 && isFile(first) && !sequence)
+  if (first && inputs.length === 1 && isFile(first) && !sequence && !example.has(first.name))
     return { path: generate, form: [`-F ${first.name}=@FILE`] };
   if (isDecoupled(config) || inputs.every((spec) => countOf(spec) === 1)) {
-    const values = inputs.map((spec) => [spec.name, countOf(spec) === 1 ? sample(spec) : elements(spec)]);
+    const values = inputs.map((spec) => [spec.name, countOf(spec) === 1 ? listed(spec)[0] : listed(spec)]);
     return { path: generate, body: { ...Object.fromEntries(values), ...sequence } };
   }
   const tensors = inputs.map((spec) => ({
     name: spec.name,
     datatype: spec.datatype,
     shape: shapeOf(spec),
-    data: elements(spec),
+    data: listed(spec),
   }));
   return { path: `${model}/infer`, body: { inputs: tensors, ...sequence } };
 }

@@ -1,8 +1,10 @@
+import { readFile } from "node:fs/promises";
 import { basename, extname, join } from "node:path";
 import type { BackendDescriptor } from "../../backends/descriptor.ts";
 import { isFile } from "../../backends/model-file.ts";
 import { BACKENDS } from "../../backends/table.ts";
 import { quote } from "../../base/status.ts";
+import { PYTHON_FILE } from "../../config/backend-traits.ts";
 
 /** The files that `despina serve` takes on their own. */
 export const EXTENSIONS: readonly string[] = [...new Set(BACKENDS.flatMap(extensionsOf))];
@@ -33,24 +35,23 @@ export function whyNotServed(file: string, kinds: string): string {
   return `${quote(file)} is no kind of model that serve knows${reason}. Give ${kinds}.`;
 }
 
-/**
- * The entry that makes a folder one model. A `model.py` comes before the weights that it opens, but not before a
- * marker, whose model may have one of its own.
- */
+/** The entry that makes a folder one model. A `model.py` comes before the weights that it opens. */
 export async function ownModelFile(
   folder: string,
   entries: readonly string[],
   mayBeRepository: boolean,
 ): Promise<string | undefined> {
-  const marker = entries.includes("model.onnx") ? undefined : entries.find(isMarker);
-  const names = [...NATIVE_EXTENSIONS, ...(mayBeRepository ? [] : EXTENSIONS)].map((end) => `model${end}`);
-  return (
-    marker ??
-    (await firstModelFile(
+  const named = (extensions: readonly string[]): Promise<string | undefined> =>
+    firstModelFile(
       folder,
-      names.filter((name) => entries.includes(name)),
-    ))
-  );
+      extensions.map((end) => `model${end}`).filter((name) => entries.includes(name)),
+    );
+  const native = await named(NATIVE_EXTENSIONS);
+  const marker = entries.find(isMarker);
+  // MLflow keeps a model's code, which often has this name.
+  if (marker && native === PYTHON_FILE)
+    return (await readFile(join(folder, native), "utf8")).includes("TritonPythonModel") ? native : marker;
+  return native ?? marker ?? (mayBeRepository ? undefined : await named(EXTENSIONS));
 }
 
 export async function firstModelFile(folder: string, names: readonly string[]): Promise<string | undefined> {

@@ -36,9 +36,9 @@ const LOOPBACK = ["--http-address=127.0.0.1", "--grpc-address=127.0.0.1"];
 
 const SYNTAX: Syntax = {
   usage: "despina serve TARGET [flags]",
-  description: `TARGET is a repository, one model's folder, a lone .gguf, .onnx, .py, .ts or .js file,
-hf:OWNER/NAME[:QUANT][@REVISION], or a folder in the hub's layout. Every flag of the server applies, but the
-addresses are 127.0.0.1 unless given.`,
+  description: `TARGET is a repository, one model's folder, a lone file such as a .gguf, .onnx, .joblib, .py or .ts,
+hf:OWNER/NAME[:QUANT][@REVISION], or a folder in the hub's or MLflow's layout. Every flag of the server applies,
+but the addresses are 127.0.0.1 unless given.`,
   operands: ["TARGET"],
   topics: [topic("Target", { watch: WATCH, ...CHOICE_FLAGS }), ...SERVER_TOPICS],
 };
