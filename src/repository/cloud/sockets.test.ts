@@ -13,6 +13,7 @@ test("a store's silence ends a request, before its answer or in the middle of it
   for (const path of ["/nothing", "/half"]) {
     const url = `http://127.0.0.1:${server.address().port}${path}`;
     const request = get(url, { agent: sockets.agentFor(url) }, (body) => text(body).catch(() => {}));
+    request.on("response", () => request.setTimeout(0)); // As Google's SDK does.
     const [error] = await once(request, "error");
     assert.deepEqual([error.code, error.message], ["ETIMEDOUT", NO_ANSWER], path);
   }

@@ -42,6 +42,9 @@ function limitWaits(agent: AgentHooks, connectMs: number, silenceMs: number): vo
       void socket.destroy(Object.assign(new Error(NO_ANSWER), { code: "ETIMEDOUT" }));
     const connecting = setTimeout(giveUp, connectMs);
     for (const event of ["connect", "close"]) socket.once(event, () => clearTimeout(connecting));
+    // Google's SDK lifts the limit when an answer begins, and a body that stalls would then never end.
+    const setLimit = socket.setTimeout.bind(socket);
+    socket.setTimeout = (ms, listener) => setLimit(ms || silenceMs, listener);
     return socket.on("timeout", giveUp);
   };
   agent.reuseSocket = (socket, request) => {
