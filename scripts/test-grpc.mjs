@@ -1,10 +1,10 @@
 // Tests the gRPC port with other people's programs: h2spec, grpcurl (which is grpc-go) and grpc-js.
 // They are installed in .cache/interop. Arguments go to pytest.
-import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "./lib/build.mjs";
 import { installFromCondaForge } from "./lib/conda.mjs";
+import { installFromGo } from "./lib/go.mjs";
 import { pytest, pythonEnvironment } from "./lib/python.mjs";
 import { ROOT, run } from "./lib/shell.mjs";
 
@@ -14,13 +14,8 @@ const GRPC_JS = ["@grpc/grpc-js@1", "@grpc/proto-loader@0.8"];
 const folder = join(ROOT, ".cache/interop");
 const bin = join(folder, "bin");
 
-const lacksGo = spawnSync("go", ["version"]).status !== 0;
-installFromCondaForge(folder, { grpcurl: "grpcurl", ...(lacksGo ? { go: "go-nocgo" } : {}) });
-if (!existsSync(join(bin, "h2spec"))) {
-  run(lacksGo ? join(bin, "go") : "go", ["install", H2SPEC], {
-    env: { ...process.env, GOBIN: bin, CGO_ENABLED: "0" },
-  });
-}
+installFromCondaForge(folder, { grpcurl: "grpcurl" });
+installFromGo(folder, "h2spec", H2SPEC);
 if (!existsSync(join(folder, "node_modules/@grpc"))) {
   run("npm", ["install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", ...GRPC_JS]);
 }

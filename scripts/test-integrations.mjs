@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "./lib/build.mjs";
 import { installFromCondaForge } from "./lib/conda.mjs";
+import { installFromGo } from "./lib/go.mjs";
 import { pytest, pythonEnvironment } from "./lib/python.mjs";
 import { ROOT, run } from "./lib/shell.mjs";
 
@@ -16,16 +17,7 @@ const azurite = join(folder, "azurite/node_modules/.bin");
  * @returns {void}
  */
 function installEmulators() {
-  if (!existsSync(join(folder, "bin/fake-gcs-server"))) {
-    // Without optimisation, it compiles sooner.
-    run(
-      "go",
-      ["install", "-gcflags=all=-N -l", "-ldflags=-s -w", "github.com/fsouza/fake-gcs-server@v1.56.1"],
-      {
-        env: { ...process.env, GOBIN: join(folder, "bin"), CGO_ENABLED: "0" },
-      },
-    );
-  }
+  installFromGo(folder, "fake-gcs-server", "github.com/fsouza/fake-gcs-server@v1.56.1");
   if (!existsSync(join(azurite, "azurite-blob"))) {
     const options = ["--prefix", join(folder, "azurite"), "--ignore-scripts", "--no-audit", "--no-fund"];
     run("npm", ["install", ...options, "azurite@3.35.0"]); // The last for Node.js 20.
