@@ -6,9 +6,6 @@ import type { RegionStatus } from "./api.ts";
 /** Node.js takes less than 2 GiB in one call. */
 const MAX_TRANSFER_BYTES = 2 ** 30;
 
-/** Of the objects through which a Triton on the same machine talks to its Python models. */
-const RESERVED_PREFIX = "triton_python_backend_shm_region_";
-
 /** Without O_NONBLOCK, opening a pipe or a device could hang the server. */
 const OPEN_FLAGS = constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
 
@@ -118,12 +115,6 @@ function openObject({ name, key }: RegionStatus, directory: string): number {
     throw invalid(
       `cannot register shared memory region ${quote(name)} - invalid shm key ${quote(key)}. ` +
         "A key is a name such as '/input', with no other slash.",
-    );
-  }
-  if (file.startsWith(RESERVED_PREFIX)) {
-    throw invalid(
-      `cannot register shared memory region ${quote(name)} with key ${quote(key)} as the key contains the ` +
-        `reserved prefix '${RESERVED_PREFIX}'. Choose another key.`,
     );
   }
   try {

@@ -105,8 +105,8 @@ def test_a_region_that_cannot_be_registered(server, stub):
     assert_error(
         register(server, "r", "//", 8), 400, "register shared memory region 'r' - invalid shm key '//'"
     )
-    prefix = "triton_python_backend_shm_region_"
-    assert_error(register(server, "r", f"/{prefix}1", 8), 400, f"contains the reserved prefix '{prefix}'")
+    unreserved = f"/triton_python_backend_shm_region_{key.strip('/')}"
+    assert_error(register(server, "r", unreserved, 8), 500, "Unable to open shared memory region")
     request = service_pb2.CudaSharedMemoryRegisterRequest(name="r")
     assert_rpc_error(stub.CudaSharedMemoryRegister, request, "INVALID_ARGUMENT", "region 'r': invalid args")
 

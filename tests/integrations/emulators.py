@@ -48,7 +48,12 @@ class Emulator:
 
     @contextlib.contextmanager
     def running(self):
-        env = {**SEALED, "PATH": os.environ["PATH"], "HOME": str(self.folder), "AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}"}
+        env = {
+            **SEALED,
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}",
+        }
         with Daemon(self.argv(), self.folder / "log", self.url, env=env, cwd=self.folder) as daemon:
 
             def listens():
@@ -95,7 +100,11 @@ class Gcs(Emulator):
     def env(self, url):
         # Over TLS, the SDK would search for credentials if no key were named.
         absent_key = str(self.folder / "absent.json")
-        return {**SEALED, "CLOUD_STORAGE_EMULATOR_ENDPOINT": url, "GOOGLE_APPLICATION_CREDENTIALS": absent_key}
+        return {
+            **SEALED,
+            "CLOUD_STORAGE_EMULATOR_ENDPOINT": url,
+            "GOOGLE_APPLICATION_CREDENTIALS": absent_key,
+        }
 
     def create(self, bucket, public):
         self.session.post(f"{self.url}/storage/v1/b", json={"name": bucket}).raise_for_status()
@@ -116,7 +125,13 @@ class Azurite(Emulator):
 
     def argv(self):
         return [
-            *["azurite-blob", "--disableTelemetry", "--inMemoryPersistence", "--skipApiVersionCheck", "--silent"],
+            *[
+                "azurite-blob",
+                "--disableTelemetry",
+                "--inMemoryPersistence",
+                "--skipApiVersionCheck",
+                "--silent",
+            ],
             *("--oauth", "basic", "--cert", self.certificate, "--key", self.key),
             *("--blobHost", HOST, "--blobPort", self.port),
         ]
@@ -159,7 +174,10 @@ class TokenIssuer(ThreadingHTTPServer):
         self.refuses = False
         now = int(time.time())
         claims = {"iss": "https://sts.windows.net/test/", "aud": "https://storage.azure.com"}
-        parts = [{"alg": "none", "typ": "JWT"}, {**claims, "nbf": now - 60, "iat": now - 60, "exp": now + 3600}]
+        parts = [
+            {"alg": "none", "typ": "JWT"},
+            {**claims, "nbf": now - 60, "iat": now - 60, "exp": now + 3600},
+        ]
         encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode().strip("=") for part in parts]
         self.token = ".".join([*encoded, "signature"])
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

@@ -123,7 +123,9 @@ def test_broken_downloads_change_nothing_and_a_signal_ends_a_stalled_one(start, 
         proxy.downloads.clear()
         proxy.fault = lambda each, fault=fault: each.key and fault(each)
         answer = control(server, "load", "m")
-        assert f"cannot download '{store.address(bucket)}/m/1/weights'" in answer.text and words in answer.text
+        assert (
+            f"cannot download '{store.address(bucket)}/m/1/weights'" in answer.text and words in answer.text
+        )
         assert proxy.downloads == ["models/m/1/weights"] * 3 and added(server, "m") == 1
 
     def replace_after_the_listing(each):
@@ -207,7 +209,11 @@ def test_azure_reads_tritons_file_again_and_takes_a_managed_identity(start, azur
 
     write(account_str=ACCOUNT, account_key=f"{KEY}\n")
     # With these two, the SDK asks the issuer in place of the machine's metadata server.
-    env = {"IDENTITY_ENDPOINT": issuer.url, "IDENTITY_HEADER": "test", "TRITON_CLOUD_CREDENTIAL_PATH": str(file)}
+    env = {
+        "IDENTITY_ENDPOINT": issuer.url,
+        "IDENTITY_HEADER": "test",
+        "TRITON_CLOUD_CREDENTIAL_PATH": str(file),
+    }
     server = start(azure, bucket, EXPLICIT, "--load-model=m", env=env, tls=True)
     write(account_key="AAAA")
     server.proxy.fault = lambda each: each.fail(403, "AuthenticationFailed")
