@@ -49,8 +49,13 @@ export function backendNamed(name: string): BackendDescriptor {
 /** The one that runs the models which name it. */
 export async function findBackend(name: string, directory: string | undefined): Promise<BackendDescriptor> {
   const backend = backendNamed(name);
-  const file = backend.givesWay && (await findBackendFile(name, directory));
+  const file = directory && backend.givesWay && (await findBackendFile(name, directory));
   return file && file !== (await findBackendFile(name, undefined)) ? { name, formats: [] } : backend;
+}
+
+/** `BACKENDS`, without the defaults and rules of those that a user's backends replace. */
+export function findBackends(directory: string | undefined): Promise<BackendDescriptor[]> {
+  return Promise.all(BACKENDS.map(({ name }) => findBackend(name, directory)));
 }
 
 export function missingBackend({ name, alternative }: BackendDescriptor): StatusError {

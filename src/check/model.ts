@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import type { CompletedConfig } from "../backends/descriptor.ts";
 import { isFile } from "../backends/model-file.ts";
-import { BACKENDS, backendNamed } from "../backends/table.ts";
+import { findBackend, findBackends } from "../backends/table.ts";
 import { messageOf, quote } from "../base/status.ts";
 import { agentsOf, isProgram } from "../config/agents.ts";
 import { sourceProblems } from "../config/checks/source.ts";
@@ -63,8 +63,9 @@ export async function checkModel(directory: string, options: ModelCheckOptions):
       newest === undefined ? directory : join(directory, String(newest)),
     );
     const folder = { name, versionEntries };
-    const config = withDefaultsUnchecked(parsed.config, folder, BACKENDS);
-    const backend = backendNamed(config.backend);
+    const backends = await findBackends(options.backendDirectory);
+    const config = withDefaultsUnchecked(parsed.config, folder, backends);
+    const backend = await findBackend(config.backend, options.backendDirectory);
     const unusable = [...sourceProblems(config, backend)];
     findings.add([...nameProblems(config, folder), ...unusable]);
     findings.add(ignoredSettings(config, backend), "warning");
@@ -82,7 +83,7 @@ export async function checkModel(directory: string, options: ModelCheckOptions):
       : new Map<number, CompletedConfig>();
     for (const version of served.length > 0 ? served : [1]) {
       const found = completions.get(version) ?? { config, isOpen: isRewritten };
-      const completion = { ...found, config: withDefaultsUnchecked(found.config, folder, BACKENDS) };
+      const completion = { ...found, config: withDefaultsUnchecked(found.config, folder, backends) };
       await checkCompleted(
         completion,
         unusable.length === 0 && !isRewritten ? directory : undefined,

@@ -1,4 +1,4 @@
-import { backendNamed } from "../backends/table.ts";
+import { findBackend } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
 import { messageOf, quote, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
@@ -41,7 +41,8 @@ export function stageVersions(
   const written = snapshot.config;
   return parts.devices.choose(written, async (devices) => {
     const backend = await parts.backend(written.backend);
-    const config = withInstanceGroups(written, backendNamed(written.backend), devices);
+    const traits = await findBackend(written.backend, parts.backendDirectory);
+    const config = withInstanceGroups(written, traits, devices);
     const staged = await stageAll({ entry, snapshot, models, backend, config }, parts, abort);
     parts.devices.report(config);
     return staged;

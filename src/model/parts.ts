@@ -12,6 +12,7 @@ export interface ModelParts {
   /** Undefined when it is turned off. So is the cache. */
   readonly limiter: RateLimiter | undefined;
   readonly cache: Cache | undefined;
+  readonly backendDirectory?: string | undefined;
   readonly cycles: CallCycles;
   readonly maxQueuedCalls: number;
   /** Whether an output that contradicts the configuration fails its request. */

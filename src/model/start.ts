@@ -1,4 +1,4 @@
-import { BACKENDS, backendNamed } from "../backends/table.ts";
+import { backendNamed, findBackends } from "../backends/table.ts";
 import { VLLM } from "../backends/vllm/descriptor.ts";
 import { Scope } from "../base/scope.ts";
 import { quote } from "../base/status.ts";
@@ -54,7 +54,8 @@ export async function startModel(
   const prepared = starting.use(
     await withinLoadLimit(`model ${quote(name)}`, parts, abort, (signal) => backend.prepare(source, signal)),
   );
-  const config = withDefaults(prepared.config, { name, versionEntries: [] }, BACKENDS);
+  const backends = await findBackends(parts.backendDirectory);
+  const config = withDefaults(prepared.config, { name, versionEntries: [] }, backends);
   validateConfig(config);
   for (const { message } of ignoredSettings(config, backendNamed(config.backend)))
     parts.log.warn(`model ${quote(name)}: ${message}`);

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
-import { BACKENDS } from "../backends/table.ts";
+import { BACKENDS, findBackends } from "../backends/table.ts";
 import { once } from "../base/scope.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
@@ -48,6 +48,7 @@ export interface StoreOptions {
   /** Whether a model may do without a config.pbtxt. */
   readonly autoComplete: boolean;
   readonly configName: string | undefined;
+  readonly backendDirectory?: string | undefined;
   /** False where models never reload, which spares reading their files. */
   readonly tracksChanges: boolean;
   scratchFolder(): Promise<ScratchFolder>;
@@ -116,7 +117,8 @@ export class RepositoryStore implements Store {
       const [newest] = selectVersions(given, available).slice(-1);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);
-      const config = withDefaults(given, { name, versionEntries }, BACKENDS);
+      const backends = await findBackends(this.#options.backendDirectory);
+      const config = withDefaults(given, { name, versionEntries }, backends);
       // An ensemble has no files, and Git does not keep its empty folder.
       const versions = selectVersions(config, available.length > 0 ? available : [1]);
       if (versions.length === 0) throw noVersionSelected(name, available);

@@ -47,11 +47,18 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
   const scratchFolder = () => reaper.scratchFolder();
   const copyOptions = { copyByDefault: options.copyModelFiles, backendDirectory, log, scratchFolder };
   const { agentDirectory, configName, controlMode } = options;
-  const agentOptions = { agentDirectory, configName, tracksChanges: controlMode !== "none", workers };
+  const agentOptions = {
+    agentDirectory,
+    backendDirectory,
+    configName,
+    tracksChanges: controlMode !== "none",
+    workers,
+  };
   const parts: LifecycleParts = {
     clock,
     log,
     store,
+    backendDirectory,
     devices: new DeviceChooser({ gpus, gpuFallback: options.gpuFallback }, log),
     limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,
     cache: server.cache,

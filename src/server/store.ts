@@ -14,10 +14,11 @@ export async function openStore(
   reaper: Reaper,
   log: Log,
 ): Promise<{ store: Store; log: Log }> {
-  const { loneModel, autoComplete, configName } = options;
+  const { loneModel, autoComplete, configName, backendDirectory } = options;
   const storeOptions: StoreOptions = {
     autoComplete,
     configName,
+    backendDirectory,
     tracksChanges: options.controlMode !== "none",
     scratchFolder: () => reaper.scratchFolder(),
   };

@@ -199,7 +199,7 @@ def test_the_curl_line_of_a_lone_file_works_though_unknown_categories_are_refuse
     assert answer["probabilities"] == pytest.approx(own.predict_proba(row)[0])
 
 
-@pytest.mark.parametrize("name", ["sklearn", "mlflow"])
+@pytest.mark.parametrize("name", ["sklearn", "mlflow", "fil"])
 def test_a_users_backend_of_the_same_name_runs_as_it_is(tmp_path, repository, serve, name):
     (tmp_path / name).mkdir()
     (tmp_path / name / "model.py").write_text(

@@ -11,6 +11,7 @@ export const FIL: BackendDescriptor = {
   formats: [...MODEL_FILES.values()].map((filename) => ({ filename, isDirectory: false })),
   defaultFile: (config) => MODEL_FILES.get(stringParameter(config, "model_type")?.trim() ?? ""),
   configProblems,
+  givesWay: true,
   cpuOnly: true,
   squeezesOutputs: true,
   loneFile: {

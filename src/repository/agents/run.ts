@@ -14,7 +14,8 @@ import { verifyChecksum } from "./checksum.ts";
 import { copyFolder } from "./copy.ts";
 import { findProgram, runProgram } from "./program.ts";
 
-export interface AgentOptions extends Pick<StoreOptions, "configName" | "tracksChanges"> {
+export interface AgentOptions
+  extends Pick<StoreOptions, "configName" | "tracksChanges" | "backendDirectory"> {
   readonly agentDirectory: string | undefined;
   readonly workers: WorkerParts;
 }
@@ -78,7 +79,7 @@ async function copyOf(
 async function readResult(
   { config, configFile }: Snapshot,
   folder: ModelFolder,
-  { configName, tracksChanges, workers }: AgentOptions,
+  { configName, tracksChanges, backendDirectory, workers }: AgentOptions,
   abort: AbortSignal,
 ): Promise<Snapshot> {
   const result: Repository = {
@@ -92,6 +93,7 @@ async function readResult(
     autoComplete: true,
     configName,
     tracksChanges,
+    backendDirectory,
     scratchFolder,
   });
   // A configuration that came with the load request has no file, and stays.
