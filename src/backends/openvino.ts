@@ -5,6 +5,7 @@ import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile, isFile } from "./model-file.ts";
 import { ONNX } from "./onnx/descriptor.ts";
 import { modelFiles, whenOurs } from "./python/own-files.ts";
+import { checkAnswersOnce } from "./tabular.ts";
 
 /** The extension of the file of weights that goes with each kind of graph. */
 const WEIGHTS: Readonly<Record<string, string>> = { ".xml": ".bin", ".pdmodel": ".pdiparams" };
@@ -26,6 +27,7 @@ export const OPENVINO: BackendDescriptor = {
   }),
   async check(source, findings) {
     const { config } = source;
+    checkAnswersOnce(config, findings);
     const isFolder = (await modelFiles(source)).length > 1;
     const file = isFolder ? undefined : await checkModelFile(source, findings);
     if (file?.endsWith(".xml")) {

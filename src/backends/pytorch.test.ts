@@ -4,7 +4,14 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { test } from "node:test";
+import { filled } from "../config/testing/configs.ts";
 import { PYTHON_FOLDER } from "./python/code.ts";
+
+test("a model.pt2 beside a class is that class's data, unless the platform is torch_aoti", () => {
+  const served = (platform: string) =>
+    filled(`platform: "${platform}"`, ["model.py", "model.pt2"]).defaultModelFilename;
+  assert.deepEqual([served("pytorch_libtorch"), served("torch_aoti")], ["model.py", "model.pt2"]);
+});
 
 test("any Python that can import PyTorch runs the backend, even one without pip or packaging", (t) => {
   const packages = mkdtempSync(join(tmpdir(), "despina-packages-"));

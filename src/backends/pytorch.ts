@@ -3,18 +3,21 @@ import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile } from "./model-file.ts";
 import { modelFiles, whenOurs } from "./python/own-files.ts";
 import { isExportedProgram } from "./pytorch-archive.ts";
+import { checkAnswersOnce } from "./tabular.ts";
+
+const AOTI = "torch_aoti";
 
 /** Its code is a Python-based backend, in python/backends/pytorch. */
 export const PYTORCH: BackendDescriptor = {
   name: "pytorch",
   formats: [
     { filename: "model.pt", platform: "pytorch_libtorch", isDirectory: false },
-    { filename: "model.pt2", platform: "torch_aoti", isDirectory: false },
+    { filename: "model.pt2", platform: AOTI, isDirectory: false },
   ],
   // A model may be a class in model.py. A model.pt beside it holds its weights if `runtime` says so.
-  defaultFile: ({ runtime }, files) =>
+  defaultFile: ({ runtime, platform }, files) =>
     files.includes(PYTHON_FILE) &&
-    (runtime === PYTHON_FILE || !files.some((name) => name === "model.pt" || name === "model.pt2"))
+    (runtime === PYTHON_FILE || !files.includes(platform === AOTI ? "model.pt2" : "model.pt"))
       ? PYTHON_FILE
       : undefined,
   joinsBatches: true,
@@ -29,6 +32,7 @@ export const PYTORCH: BackendDescriptor = {
   ),
   async check(source, findings) {
     const { config } = source;
+    checkAnswersOnce(config, findings);
     const file = await checkModelFile(source, findings);
     if (file && (await isExportedProgram(file))) return { config, isOpen: true };
     for (const side of ["input", "output"] as const) {

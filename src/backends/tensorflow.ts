@@ -5,6 +5,7 @@ import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile } from "./model-file.ts";
 import { firstFile } from "./python/code.ts";
 import { filesOf, modelFiles, whenOurs } from "./python/own-files.ts";
+import { checkAnswersOnce } from "./tabular.ts";
 
 const GRAPHDEF = "tensorflow_graphdef";
 const SAVED_MODEL = "model.savedmodel";
@@ -40,6 +41,7 @@ export const TENSORFLOW: BackendDescriptor = {
   }),
   async check(source, findings) {
     const { directory, version, config } = source;
+    checkAnswersOnce(config, findings);
     if (config.platform === GRAPHDEF) {
       for (const side of ["input", "output"] as const) {
         if (config[side].length === 0)

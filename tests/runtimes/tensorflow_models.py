@@ -44,6 +44,14 @@ signatures = {"look_up": words.look_up, "parse": words.parse}
 tf.saved_model.save(words, folder / "words/model.savedmodel", signatures)
 (folder / "vocabulary.txt").unlink()
 
+finder = tf.Module()
+finder.find = tf.function(lambda x: {"found": tf.boolean_mask(x, x > 0)}, [tf.TensorSpec([None, 2])])
+tf.saved_model.save(finder, folder / "finder/model.savedmodel", finder.find)
+
+reader = tf.Module()
+reader.read = tf.function(lambda x: {"number": tf.strings.to_number(x)}, [tf.TensorSpec([None], tf.string)])
+tf.saved_model.save(reader, folder / "reader/model.savedmodel", reader.read)
+
 v1 = tf.compat.v1
 with tf.Graph().as_default() as graph, v1.Session() as session:
     given = v1.placeholder(tf.int32, [None, 2], "X")

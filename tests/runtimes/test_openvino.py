@@ -50,7 +50,7 @@ def trained_onnx(rows):
 def files(tmp_path_factory):
     """A folder for each kind of version folder."""
     root = tmp_path_factory.mktemp("files")
-    for name in ("onnx", "fixed", "marked", "words"):
+    for name in ("onnx", "fixed", "marked", "words", "total", "found", "twice"):
         (root / name).mkdir()
     onnx.save(trained_onnx("rows"), root / "onnx/model.onnx", save_as_external_data=True, size_threshold=0)
     model = ov.Core().read_model(trained_onnx(1).SerializeToString())
@@ -60,6 +60,20 @@ def files(tmp_path_factory):
     ov.save_model(model, root / "marked/model.xml", compress_to_fp16=False)
     words = ov.opset13.parameter([-1], ov.Type.string, name="words")
     ov.save_model(ov.Model([words], [words]), root / "words/model.xml")
+    ops, numbers = ov.opset13, ov.opset13.parameter([1], ov.Type.i64, name="x")
+    variable = ov.op.util.VariableInfo()
+    variable.data_shape, variable.data_type, variable.variable_id = ov.PartialShape([1]), ov.Type.f32, "total"
+    variable = ov.op.util.Variable(variable)
+    total = ops.add(
+        ops.read_value(ops.constant(np.zeros(1, np.float32)), variable), ops.convert(numbers, "f32")
+    )
+    ov.save_model(
+        ov.Model([ops.result(total)], [ops.assign(total, variable)], [numbers]), root / "total/model.xml"
+    )
+    number = ops.parameter([1], ov.Type.i64, name="x")
+    ov.save_model(ov.Model([ops.add(number, number)], [number]), root / "twice/model.xml")
+    row = ops.parameter([-1, 2], ov.Type.i32, name="x")
+    ov.save_model(ov.Model([ops.transpose(ops.non_zero(row), [1, 0])], [row]), root / "found/model.xml")
     return root
 
 
@@ -154,6 +168,26 @@ def test_strings_pass_and_a_request_that_does_not_fit_fails_alone(server, write,
     load(server, "m")
     assert send({"x": ROWS[:1, :3]}).reply().failed("INTERNAL", "OpenVINO execute failure")
     assert len(send({"x": ROWS[:2]}).reply()["y"]) == 2
+
+
+def test_no_request_sees_the_state_of_another(server, write, send):
+    write("total", None)
+    load(server, "m")
+    (name,) = (output["name"] for output in config_of(server, "m")["output"])
+    assert [send({"x": np.array([2**33], np.int64)}).reply()[name] for _ in range(2)] == [[2**33], [2**33]]
+
+
+def test_an_integer_that_would_lose_its_upper_bits_is_refused(server, write, send):
+    write("twice", None)
+    load(server, "m")
+    assert send({"x": np.array([-5], np.int64)}).reply().code == "OK"
+    assert send({"x": np.array([2**33 + 5], np.int64)}).reply().failed("INTERNAL", "beyond INT32")
+
+
+def test_padding_does_not_cut_an_output_whose_rows_are_not_the_batch(server, write, send):
+    write("found", "max_batch_size: 2 " + parameters(ENABLE_BATCH_PADDING="YES"))
+    load(server, "m")
+    assert send({"x": np.ones((1, 2), np.int32)}).reply().failed("INTERNAL", "padded to 2 rows")
 
 
 @pytest.mark.parametrize(

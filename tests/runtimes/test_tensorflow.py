@@ -24,6 +24,9 @@ MODELS = {
     "parse": ("words", parameters(TF_SIGNATURE_DEF="parse")),
     "tagged": ("tagged", parameters(TF_GRAPH_TAG="edge") + port("input", "X", dims="-1, 2")),
     "graph": ("graph", GRAPH + port("output", "Y", dims="2") + parameters(TF_INIT_OPS_FILE="init_ops.json")),
+    "finder": ("finder", ""),
+    "unbatched": ("finder", "max_batch_size: 0 "),
+    "reader": ("reader", BATCHED),
     "ambiguous": ("words", ""),
     "mistyped": ("keras", port("input", "x", dims="4")),
 }
@@ -77,6 +80,19 @@ def test_scalars_travel_as_one_element_and_a_failed_operator_is_named(send):
     assert (reply["number"], reply["same"]) == ([2.5], [b"2.5"])
 
 
+def test_rows_that_depend_on_values_are_not_joined_and_a_written_zero_is_kept(server, send):
+    assert "dynamic_batching" not in config_of(server, "finder")
+    rows = np.array([[1, 2], [-3, 4]], np.float32)
+    assert send("unbatched", {"x": rows}).reply()["found"] == [1, 2, 4]
+
+
+def test_a_bad_request_does_not_fail_its_batch(send):
+    calls = [send("reader", {"x": np.array([[text]], object)}) for text in (b"1", b"two", b"3")]
+    first, bad, last = (call.reply() for call in calls)
+    assert bad.failed("INTERNAL", "could not correctly convert string")
+    assert (first["number"], last["number"]) == ([[1]], [[3]])
+
+
 @pytest.mark.parametrize(("model", "limit"), [("tagged", 0), ("graph", 8)])
 def test_the_files_of_tensorflow_1(server, send, model, limit):
     assert config_of(server, model)["max_batch_size"] == limit
@@ -105,7 +121,10 @@ def test_serve_takes_the_folder_of_a_saved_model(files, tmp_path):
 
 def test_check_knows_both_formats(server, files, repository):
     finish(start("check", server.repository))
-    write_model(repository, "empty", 'platform: "tensorflow_savedmodel"')
+    write_model(
+        repository, "empty", 'platform: "tensorflow_savedmodel" model_transaction_policy { decoupled: true }'
+    )
     shutil.copytree(files / "graph", repository / "bare/1")
     report = finish(start("check", repository), 1)
     assert "unable to find a SavedModel" in report and "Add each 'output'" in report
+    assert "Remove 'decoupled'" in report

@@ -13,9 +13,9 @@ import triton_python_backend_utils as pb_utils
 # Importing OpenVINO would report to its makers. Without this package, it reports nothing.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-from backend_batch import Batcher  # noqa: E402
+from backend_batch import Batcher, misfit  # noqa: E402
 from backend_signature import complete_batching, complete_tensors, with_scalars  # noqa: E402
-from openvino_graph import fit, has_batch_layout, read, signature_of, summary  # noqa: E402
+from openvino_graph import fit, has_batch_layout, narrowed_inputs, read, signature_of, summary  # noqa: E402
 from openvino_settings import Settings  # noqa: E402
 
 
@@ -51,6 +51,9 @@ class TritonPythonModel:
                 f"{summary(raised)}\nThis machine has: {', '.join(core.available_devices)}."
             ) from None
         self._request = compiled.create_infer_request()
+        # Outside a sequence, what the graph's variables hold is another client's.
+        self._forgets = bool(model.get_variables()) and "sequence_batching" not in config
+        self._narrowed = narrowed_inputs(model) if settings.device == "CPU" else set()
 
     def execute(self, requests: list[pb_utils.InferenceRequest]) -> list[pb_utils.InferenceResponse]:
         return self._batcher.execute(requests, self._run)
@@ -59,16 +62,25 @@ class TritonPythonModel:
         if missing := self._signature.inputs.keys() - inputs.keys():
             # OpenVINO would use what the batch before had there.
             raise pb_utils.TritonModelException(f"the model needs the input '{min(missing)}'. Send it.")
-        rows = slice(len(next(iter(inputs.values()))) if self._padded_rows else None)
+        for name in self._narrowed & inputs.keys():
+            _check_fits_int32(name, inputs[name])
+        if self._forgets:
+            self._request.reset_state()
+        rows = len(next(iter(inputs.values())))
         given = {name: self._prepared(array) for name, array in inputs.items()}
         try:
             results = self._request.infer(with_scalars(given, self._signature.inputs), decode_strings=False)
         except RuntimeError as raised:
             raise pb_utils.TritonModelException(f"OpenVINO execute failure: {summary(raised)}") from None
-        arrays = {name: np.atleast_1d(results[name])[rows] for name in self._signature.outputs}
-        return {
-            name: each.astype(object) if each.dtype.kind == "S" else each for name, each in arrays.items()
-        }
+        return {name: self._result(name, results[name], rows) for name in self._signature.outputs}
+
+    def _result(self, name: str, value: Any, rows: int) -> Any:
+        array = np.atleast_1d(value)
+        if self._padded_rows:
+            if len(array) != self._padded_rows:
+                raise misfit(name, array, f"the batch was padded to {self._padded_rows} rows")
+            array = array[:rows]
+        return array.astype(object) if array.dtype.kind == "S" else array
 
     def _prepared(self, array: Any) -> Any:
         if array.dtype == object:
@@ -76,3 +88,12 @@ class TritonPythonModel:
         if len(array) >= self._padded_rows:
             return array
         return np.pad(array, [(0, self._padded_rows - len(array))] + [(0, 0)] * (array.ndim - 1), "edge")
+
+
+def _check_fits_int32(name: str, array: Any) -> None:
+    """OpenVINO would drop the upper bits without a word."""
+    if (array != array.astype(np.int32)).any():
+        raise pb_utils.TritonModelException(
+            f"input '{name}' has a value beyond INT32, in which OpenVINO computes on a CPU. Send smaller "
+            "values, or serve the model with another backend."
+        )

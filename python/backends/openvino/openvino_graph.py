@@ -80,6 +80,22 @@ def has_batch_layout(model: Any, config: Config) -> bool:
     )
 
 
+def narrowed_inputs(model: Any) -> set[str]:
+    """All the names of the integer inputs that a CPU cuts to INT32. Those that only become floats stay whole."""
+
+    def keeps_value(node: Any) -> bool:
+        kind = node.get_type_name()
+        return kind in ("Result", "ShapeOf") or (kind == "Convert" and node.get_element_type().is_real())
+
+    return {
+        name
+        for port in model.inputs
+        if port.get_element_type() in (ov.Type.i64, ov.Type.u64, ov.Type.u32)
+        and not all(keeps_value(target.get_node()) for target in port.get_target_inputs())
+        for name in port.get_names()
+    }
+
+
 def fit(model: Any, config: Config, settings: Settings) -> tuple[Any, int]:
     """Also returns the number of rows to which every batch must be padded, or 0."""
     for side, ports in (("input", model.inputs), ("output", model.outputs)):

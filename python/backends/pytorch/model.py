@@ -35,7 +35,8 @@ class TritonPythonModel:
         self._binding = (
             ProgramBinding(config, module) if isinstance(module, Program) else Binding(config, module)
         )
-        self._batcher = TorchBatcher(config, device)
+        # TorchScript and classes may keep state in their attributes.
+        self._batcher = TorchBatcher(config, device, may_rerun=isinstance(module, Program))
 
     def execute(self, requests: list[pb_utils.InferenceRequest]) -> list[pb_utils.InferenceResponse]:
         with self._settings.running():

@@ -17,8 +17,8 @@ def data_type_of_tensor(tensor: Any) -> str:
 
 
 class TorchBatcher(Batcher):
-    def __init__(self, config: dict[str, Any], device: torch.device) -> None:
-        super().__init__(config)
+    def __init__(self, config: dict[str, Any], device: torch.device, may_rerun: bool) -> None:
+        super().__init__(config, may_rerun)
         self._device = device
         states = config.get("sequence_batching", {}).get("state", ())
         # A list of strings has no shape, so the configuration gives the dimensions after the first.

@@ -45,11 +45,13 @@ _BATCH_INPUTS: dict[str, Callable[[Shapes], object]] = {
 class Batcher:
     """The scheduler puts in one batch only requests that fit together. Tensors are NumPy's arrays."""
 
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], may_rerun: bool = True) -> None:
         if using_decoupled_model_transaction_policy(config):
             raise TritonModelException(
                 f"a model of the {config['backend']} backend answers each request once. Remove 'decoupled'."
             )
+        # A run that has failed may have changed the state of a sequence.
+        self._may_rerun = may_rerun and "sequence_batching" not in config
         self._batches = config["max_batch_size"] > 0
         self._ragged = {port["name"] for port in config["input"] if port.get("allow_ragged_batch")}
         self._batch_inputs = config.get("batch_input", ())
@@ -65,12 +67,15 @@ class Batcher:
     def execute(
         self, requests: Sequence[InferenceRequest], run: Callable[[dict[str, Any]], Mapping[str, Any]]
     ) -> list[InferenceResponse]:
-        """A model may keep state, so a batch that fails is not run again in parts."""
+        """A batch that fails runs again in halves, so that only the requests that cause the failure get it."""
         try:
             return self._split(run(self._merge(requests)), requests)
         except TritonModelException as fault:
             error = TritonError(str(fault))
+        if len(requests) == 1 or not self._may_rerun:
             return [InferenceResponse(error=error) for _ in requests]
+        middle = len(requests) // 2
+        return self.execute(requests[:middle], run) + self.execute(requests[middle:], run)
 
     def _merge(self, requests: Sequence[InferenceRequest]) -> dict[str, Any]:
         parts: dict[str, list[Tensor]] = {}

@@ -57,10 +57,10 @@ def model_dims(entry: dict[str, Any]) -> list[int]:
     return list(entry["reshape"].get("shape", ()) if "reshape" in entry else entry.get("dims", ()))
 
 
-def complete_batching(config: Config, default_size: int) -> None:
-    """For a model that can batch."""
+def complete_batching(config: Config, default_size: int, may_join: bool = True) -> None:
+    """For a model that can batch. Without `may_join`, requests share a run only if the configuration says so."""
     config["max_batch_size"] = config.get("max_batch_size") or max(default_size, 0)
-    if config["max_batch_size"] > 1 and "sequence_batching" not in config:
+    if may_join and config["max_batch_size"] > 1 and "sequence_batching" not in config:
         config.setdefault("dynamic_batching", {})
 
 

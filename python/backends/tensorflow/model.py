@@ -14,7 +14,7 @@ from backend_signature import (
     model_dims,
     with_scalars,
 )
-from tensorflow_session import GRAPHDEF, Session, read_signature
+from tensorflow_session import GRAPHDEF, Session, outline
 
 import triton_python_backend_utils as pb_utils
 
@@ -25,9 +25,9 @@ class TritonPythonModel:
         config = model_config.as_dict()
         if config["platform"] == GRAPHDEF:
             return model_config
-        signature = read_signature(config)
+        signature, keeps_rows = outline(config)
         if config.get("max_batch_size", 0) > 0 or _can_batch(config, signature):
-            complete_batching(config, model_config._default_max_batch_size)
+            complete_batching(config, model_config._default_max_batch_size, may_join=keeps_rows)
         complete_tensors(config, "input", signature.inputs, adds=True)
         complete_tensors(config, "output", signature.outputs, adds=not config.get("output"))
         return model_config

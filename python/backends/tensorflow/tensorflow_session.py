@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -30,11 +31,21 @@ from triton_python_backend_utils import TritonModelException, get_model_dir
 
 GRAPHDEF = "tensorflow_graphdef"
 _DEFAULT_SIGNATURE = "serving_default"
+# Operators whose inputs' values decide how many rows they give.
+_VARYING_ROWS = re.compile(
+    r"(Where|Unique|UniqueWithCounts|NonMaxSuppression\w*|DynamicPartition|ListDiff|StringSplit|UnicodeDecode"
+    r"|RaggedRange|(Dense)?Bincount)(V\d)?"
+)
 
 
-def read_signature(config: Config) -> Signature:
-    """Of a SavedModel, without its weights."""
-    return _signature_of(_signature_def(config, Parameters(config)))
+def outline(config: Config) -> tuple[Signature, bool]:
+    """
+    A SavedModel's signature, and whether it is free of operators with varying rows. If such rows happened to
+    add up to a batch's, one request would get another's.
+    """
+    graph, found = _find_signature(config, Parameters(config))
+    bodies = [graph.node, *(function.node_def for function in graph.library.function)]
+    return _signature_of(found), not any(_VARYING_ROWS.fullmatch(node.op) for body in bodies for node in body)
 
 
 class Session:
@@ -62,7 +73,7 @@ class Session:
             raise TritonModelException(f"TensorFlow execute failure: {_summary(raised)}") from None
 
     def _load_saved_model(self, config: Config, parameters: Parameters) -> None:
-        found = _signature_def(config, parameters)
+        _, found = _find_signature(config, parameters)
         self.signature = _signature_of(found)
         for side, specs in self.signature.sides():
             check_names(config, side, specs)
@@ -153,7 +164,8 @@ def _saved_model_folder(config: Config) -> str:
     return model_path(config).removesuffix("/saved_model.pb")
 
 
-def _signature_def(config: Config, parameters: Parameters) -> Any:
+def _find_signature(config: Config, parameters: Parameters) -> tuple[Any, Any]:
+    """The GraphDef, and the SignatureDef."""
     path = _saved_model_folder(config)
     try:
         graphs = parse_saved_model(path).meta_graphs
@@ -176,7 +188,7 @@ def _signature_def(config: Config, parameters: Parameters) -> Any:
             f"Set TF_SIGNATURE_DEF to one of: {', '.join(names)}" if names else "Save it with `signatures`"
         )
         raise TritonModelException(f"'{path}' has no signature '{name}'. {remedy}.")
-    return graph.signature_def[name]
+    return graph.graph_def, graph.signature_def[name]
 
 
 def _signature_of(found: Any) -> Signature:

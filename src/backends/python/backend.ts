@@ -4,6 +4,7 @@ import { messageOf, quote } from "../../base/status.ts";
 import { instancePlans } from "../../config/instances.ts";
 import { configFromJson, configToJson } from "../../config/json.ts";
 import { environmentOf, OWN_PARAMETERS } from "../../config/own-parameters.ts";
+import { forbidsBatching } from "../../config/written-zero.ts";
 import type { Backend, InstanceSpec, ModelSource, PreparedModel } from "../../contract/backend.ts";
 import { type ModelConfig, ModelConfigSchema } from "../../generated/model_config_pb.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
@@ -50,7 +51,10 @@ export class PythonBackend implements Backend {
     config.runtime ||= code.runtime;
     const first = await spares.peek(abort);
     if (autoComplete) {
-      config = await complete(first, config, backendConfig, abort).catch((error: unknown) => {
+      const batchSize = forbidsBatching(source.config)
+        ? 0
+        : defaultMaxBatchSize(config.backend, backendConfig);
+      config = await complete(first, config, batchSize, abort).catch((error: unknown) => {
         throw withRemedy(error, interpreter);
       });
     }
@@ -89,14 +93,14 @@ export class PythonBackend implements Backend {
 async function complete(
   worker: Worker,
   config: ModelConfig,
-  settings: BackendParts["backendConfig"],
+  batchSize: number,
   abort: AbortSignal,
 ): Promise<ModelConfig> {
   const completed = await worker.invoke(
     {
       op: "complete",
       config: configToJson(config),
-      defaultMaxBatchSize: defaultMaxBatchSize(config.backend, settings),
+      defaultMaxBatchSize: batchSize,
     },
     abort,
   );
