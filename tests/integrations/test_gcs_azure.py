@@ -128,6 +128,17 @@ def test_broken_downloads_change_nothing_and_a_signal_ends_a_stalled_one(start, 
         )
         assert proxy.downloads == ["models/m/1/weights"] * 3 and added(server, "m") == 1
 
+    def delete_after_the_listing(each):
+        if b"spare" in each.body and b"config.pbtxt" in each.body:
+            proxy.mend()
+            store.delete(bucket, "models/m/1/spare")
+
+    store.put_all(bucket, {"models/m/1/spare": "soon gone"})
+    proxy.fault = delete_after_the_listing
+    load(server, "m")
+    assert added(server, "m") == 2 and "models/m/1/spare" in proxy.downloads
+    store.put_all(bucket, {"models/m/1/weights": weights(5)})
+
     def replace_after_the_listing(each):
         if b"weights" in each.body:
             proxy.mend()

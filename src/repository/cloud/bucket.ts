@@ -29,7 +29,7 @@ const MAX_LISTED = 200_000;
 /** The SDKs retry a request, but not a body that breaks off. */
 const BODY_ATTEMPTS = 3;
 const REFUSED = [400, 401, 403];
-const CHANGED = [404, 412, 416];
+const CHANGED = [412, 416];
 
 /** Makes the store's client on first use, and owns its sockets. */
 export class SdkBucket implements Bucket {
@@ -71,7 +71,10 @@ export class SdkBucket implements Bucket {
         const body = await client
           .get(object, isWhole(part) ? undefined : part, abort)
           .catch((error: unknown) => {
-            throw CHANGED.includes(this.#driver.faultOf(error).status ?? 0) ? new ObjectChanged() : error;
+            const fault = this.#driver.faultOf(error);
+            throw CHANGED.includes(fault.status ?? 0) || this.#driver.isGone(fault)
+              ? new ObjectChanged()
+              : error;
           });
         try {
           return await save(body, part, abort);

@@ -3,6 +3,8 @@ import { invalid, messageOf, quote } from "../../base/status.ts";
 import { decodeFile } from "../../config/text/decode.ts";
 
 const FILE_VARIABLE = "TRITON_CLOUD_CREDENTIAL_PATH";
+/** A key in base64 is longer. */
+const LONGEST_SHOWN_PATH = 255;
 
 /**
  * From Triton's credentials file, the entry whose name is the longest that the address starts with. Nothing if
@@ -36,6 +38,11 @@ export async function readSecretJson(
 ): Promise<Record<string, unknown>> {
   const unusable = (why: string): Error => invalid(`${source} names ${quote(file)}, which ${why}`);
   const bytes = await readFile(file).catch((error: unknown) => {
+    if (file.includes("{") || file.length > LONGEST_SHOWN_PATH) {
+      throw invalid(
+        `${source} is no path, and may be the secret itself. Save that in a file, and give its path.`,
+      );
+    }
     throw unusable(`cannot be read: ${messageOf(error)}. Correct the path, or leave it out.`);
   });
   try {

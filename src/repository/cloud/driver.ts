@@ -53,5 +53,7 @@ export interface Fault {
 export interface Driver {
   connect(location: CloudLocation, sockets: Sockets, env: NodeJS.ProcessEnv): Promise<Client>;
   faultOf(thrown: unknown): Fault;
+  /** Whether a download failed because its object is absent. A gateway before the store may answer 404 too. */
+  isGone(fault: Fault): boolean;
   remedyFor(fault: Fault, isSigned: boolean): string;
 }

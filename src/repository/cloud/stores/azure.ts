@@ -15,7 +15,7 @@ const EXAMPLE: Record<string, unknown> = { account_str: "...", account_key: "...
 const RETRIES = { maxTries: 3, retryDelayInMs: 500 };
 const NO_LISTING = "the answer is not a listing of Azure Storage";
 
-export const driver: Driver = { connect, faultOf, remedyFor };
+export const driver: Driver = { connect, faultOf, isGone: ({ name }) => name === "BlobNotFound", remedyFor };
 
 async function connect(location: CloudLocation, sockets: Sockets, env: NodeJS.ProcessEnv): Promise<Client> {
   const entry = (await credentialsEntry(location.text, EXAMPLE, env)) ?? {

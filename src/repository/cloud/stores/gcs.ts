@@ -17,7 +17,7 @@ const KEY_REMEDY = "Give the JSON file of a service account, a user or a workloa
 const FIELDS = "kind,nextPageToken,prefixes,items(name,size,generation,md5Hash,contentEncoding)";
 const RETRIES = 2;
 
-export const driver: Driver = { connect, faultOf, remedyFor };
+export const driver: Driver = { connect, faultOf, isGone: ({ status }) => status === 404, remedyFor };
 
 async function connect(
   { text, bucket }: CloudLocation,

@@ -19,7 +19,7 @@ const UNSIGNED: Sdk.S3ClientConfig = {
   signer: { sign: async (request) => request },
 };
 
-export const driver: Driver = { connect, faultOf, remedyFor };
+export const driver: Driver = { connect, faultOf, isGone: ({ name }) => name === "NoSuchKey", remedyFor };
 
 async function connect(location: CloudLocation, sockets: Sockets, env: NodeJS.ProcessEnv): Promise<Client> {
   const { text, endpoint, bucket } = location;
