@@ -14,6 +14,8 @@ from mlflow.models import ModelSignature, infer_signature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
 from mlflow.types.schema import Array, Object, Property
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from table_models import (
     CHURNS,
     NUMBERS,
@@ -97,6 +99,20 @@ def server(tmp_path_factory):
     mlflow.sklearn.save_model(
         LinearRegression().fit(NUMBERS, TARGET), models / "line/1", input_example=NUMBERS[:2], **PACKAGES
     )
+    centred = make_pipeline(FunctionTransformer(lambda rows: rows - rows.mean(0)), LinearRegression())
+    save_sklearn(
+        centred.fit(NUMBERS, TARGET), models / "centred/1", signature=infer_signature(NUMBERS, TARGET)
+    )
+    (scratch / "loader.py").write_text(
+        "def _load_pyfunc(path):\n    return type('Own', (), {'predict': print})()\n"
+    )
+    mlflow.pyfunc.save_model(
+        models / "loader/1",
+        loader_module="loader",
+        code_paths=[str(scratch / "loader.py")],
+        signature=TENSORS,
+        **PACKAGES,
+    )
     save_code(models / "tensors/1", scratch, TENSORS)
     save_code(models / "columns/1", scratch, COLUMNS)
     assert "0 errors and 0 warnings" in finish(start("check", models))
@@ -149,7 +165,8 @@ def test_code_gets_dates_arrays_objects_and_parameters(server):
 
 def test_only_a_librarys_model_has_its_requests_joined(server):
     assert "dynamic_batching" in config_of(server, "churn")
-    assert "dynamic_batching" not in config_of(server, "columns")
+    for name in ("columns", "centred", "loader"):
+        assert "dynamic_batching" not in config_of(server, name), name
 
 
 def test_serve_takes_a_folder_and_its_curl_line_works(tmp_path):

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier, StackingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -40,6 +41,7 @@ NOTES = np.where(CHURNS == "stays", "happy with it", "too slow and dear")
 WIDE = PEOPLE.assign(note=NOTES, customer=[f"c{at}" for at in range(ROWS)])
 CATEGORIES = PEOPLE.astype({"city": "category"})
 MIXED = PEOPLE[["city", "rooms"]].fillna("none").to_numpy(object)
+LETTERS = pd.DataFrame(NUMBERS, columns=list("abc"))
 DATES = pd.DataFrame({"day": ["2024-01-05", "2023-06-01", "2022-03-09"] * 40})
 DAYS = """
 import pandas as pd
@@ -52,12 +54,24 @@ class Years(TransformerMixin, BaseEstimator):
 
     def transform(self, table):
         return pd.DataFrame({"year": table.day.str[:4].astype(int)})
+
+class Ratio(TransformerMixin, BaseEstimator):
+    def fit(self, table, target=None):
+        return self
+
+    def transform(self, table):
+        return table.assign(ratio=table.a / (table.b ** 2 + 1))
 """
 
 
 def trained():
     search = GridSearchCV(churn_pipeline(), {"logisticregression__C": [0.1, 1]}, cv=2)
+    first_only = make_pipeline(make_column_transformer(("passthrough", ["a"])), LinearRegression())
+    boosted = HistGradientBoostingRegressor(max_iter=10)
     return {
+        "stack": StackingRegressor([("first", first_only)], boosted, passthrough=True, cv=2).fit(
+            LETTERS, TARGET
+        ),
         "churn": make_pipeline(columns(("note", TfidfVectorizer(), "note")), LogisticRegression()).fit(
             WIDE, CHURNS
         ),
@@ -66,7 +80,7 @@ def trained():
         "boosted": HistGradientBoostingRegressor(max_iter=10).fit(CATEGORIES, TARGET),
         "texts": make_pipeline(TfidfVectorizer(), LinearSVC()).fit(NOTES, CHURNS),
         "encoder": OneHotEncoder().fit(MIXED),
-        "configured": LinearRegression().fit(pd.DataFrame(NUMBERS, columns=list("abc")), NUMBERS[:, :2] * 2),
+        "configured": LinearRegression().fit(LETTERS, NUMBERS[:, :2] * 2),
     }
 
 
@@ -123,6 +137,7 @@ def test_a_pipeline_has_an_input_of_the_right_type_for_each_column_that_it_uses(
         ("wrapped", PEOPLE, PEOPLE, {"label": "predict", "probabilities": "predict_proba"}),
         ("forest", {"input": NUMBERS}, NUMBERS, {"label": "predict", "probabilities": "predict_proba"}),
         ("boosted", PEOPLE.astype({"member": int}), CATEGORIES, {"prediction": "predict"}),
+        ("stack", LETTERS, LETTERS, {"prediction": "predict"}),
         ("texts", {"text": NOTES}, NOTES, {"label": "predict", "scores": "decision_function"}),
         ("encoder", {"x0": MIXED[:, 0], "x1": MIXED[:, 1]}, MIXED, {"transformed": "transform"}),
     ],
@@ -188,6 +203,25 @@ def test_a_step_of_ones_own_is_imported_from_beside_the_file(server, monkeypatch
     write_model(server.repository, "dates", example)
     load(server, "dates")
     assert_same(predict(server, "dates", DATES)["prediction"], own.predict(DATES))
+    # Such a step may sort the rows, or fill gaps with their mean.
+    assert "dynamic_batching" not in config_of(server, "dates")
+    for name in ("wrapped", "forest", "boosted", "texts", "stack"):
+        assert "dynamic_batching" in config_of(server, name), name
+
+    from days import Ratio
+
+    own = make_pipeline(Ratio(), LinearRegression()).fit(LETTERS, TARGET)
+    save(server.repository, "dates", own, example.replace('"day": "2020-02-02"', '"a": 1, "b": 2, "c": 3'))
+    load(server, "dates")
+    assert_same(predict(server, "dates", LETTERS)["prediction"], own.predict(LETTERS))
+
+
+def test_a_configuration_cannot_silently_change_values(server, models):
+    save(server.repository, "as_text", models["wrapped"], 'input { name: "rows" data_type: TYPE_STRING }')
+    assert_error(request_load(server, "as_text"), 400, "the categories of column 'rooms' are not text")
+    save(server.repository, "whole", models["stack"], 'output { name: "prediction" data_type: TYPE_INT32 }')
+    load(server, "whole")
+    assert_error(send(server, "whole", LETTERS), 500, "values that TYPE_INT32 cannot hold")
 
 
 def test_the_curl_line_of_a_lone_file_works_though_unknown_categories_are_refused(tmp_path):

@@ -15,7 +15,22 @@ from table_model import Arrays, Predictor, count_rows, describe
 
 from triton_python_backend_utils import TritonModelException
 
-_OWN_CODE = ("mlflow.pyfunc.model", "mlflow.pyfunc.loaders.code_model", "mlflow.pyfunc.loaders.chat_model")
+# The flavours that answer row by row. Somebody's code may do anything, and a forecaster sorts its rows by date.
+_ROW_BY_ROW = {
+    f"mlflow.{flavour}"
+    for flavour in [
+        "sklearn",
+        "xgboost",
+        "lightgbm",
+        "catboost",
+        "h2o",
+        "onnx",
+        "pytorch",
+        "keras",
+        "tensorflow",
+        "sentence_transformers",
+    ]
+}
 _PREDICTION = "prediction"
 _MAX_EXAMPLE_CHARACTERS = 1000
 
@@ -23,7 +38,9 @@ _MAX_EXAMPLE_CHARACTERS = 1000
 class MlflowPredictor(Predictor):
     """`categories` has a value that the model accepts for each column where it may refuse others."""
 
-    def __init__(self, model: Any, folder: str, categories: Mapping[str, object]) -> None:
+    def __init__(
+        self, model: Any, folder: str, categories: Mapping[str, object], has_own_steps: bool = False
+    ) -> None:
         self._model = model
         self._folder = folder
         self._categories = categories
@@ -32,8 +49,9 @@ class MlflowPredictor(Predictor):
         self._inputs = read_specs(self._schema, "input")
         outputs = metadata.get_output_schema()
         self._outputs = read_specs(outputs, _PREDICTION) if outputs else {}
-        # A library's model answers row by row. Somebody's code may do anything.
-        self._is_library = metadata.flavors["python_function"]["loader_module"] not in _OWN_CODE
+        loader = metadata.flavors["python_function"]["loader_module"]
+        self._is_library = loader.startswith("mlflow.") and not loader.startswith("mlflow.pyfunc.")
+        self._joins = loader in _ROW_BY_ROW and not has_own_steps
         self.inputs = {name: spec.field for name, spec in self._inputs.items()}
         self.binary_inputs = {name for name, spec in self._inputs.items() if spec.kind == "binary"}
         parameters = metadata.get_params_schema()
@@ -47,7 +65,7 @@ class MlflowPredictor(Predictor):
         check_names(config, "output", self.output_names())
         example = self._example() | given_example(config)
         outputs = {name: spec.field for name, spec in self._outputs.items()} or self._find_output(example)
-        complete(config, self.inputs, outputs, joins=self._is_library)
+        complete(config, self.inputs, outputs, joins=self._joins)
         if example:
             set_parameter(config, EXAMPLE, example)
 

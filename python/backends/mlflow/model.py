@@ -46,11 +46,14 @@ def _predictor(config: Config) -> Predictor:
             f"'{folder}/MLmodel' has no signature, so its tensors are unknown. Save the model with a "
             "'signature' or an 'input_example'."
         )
-    import sklearn_predictor  # Other flavours may lack scikit-learn.
+    # Other flavours may lack scikit-learn.
+    from sklearn_own_code import has_own_code
+    from sklearn_predictor import SklearnPredictor, known_categories
 
+    estimator = model.get_raw_model()
     if has_signature:
-        return MlflowPredictor(model, folder, sklearn_predictor.known_categories(model.get_raw_model()))
-    return sklearn_predictor.SklearnPredictor(model.get_raw_model(), config)
+        return MlflowPredictor(model, folder, known_categories(estimator), has_own_code(estimator))
+    return SklearnPredictor(estimator, config)
 
 
 @functools.cache

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 # Where searches, calibrators, votes and the like keep the fitted estimators that get their input.
@@ -21,6 +23,14 @@ _WRAPPED = (
     "estimator_",
     "estimator",
     "_preprocessor",
+)
+# These read a column only through those estimators. A stack, a bag or somebody's class may read any.
+_FORWARDERS = (
+    FeatureUnion,
+    GridSearchCV,
+    RandomizedSearchCV,
+    CalibratedClassifierCV,
+    TransformedTargetRegressor,
 )
 
 
@@ -63,7 +73,7 @@ def find_columns(estimator: Any, names: Sequence[str]) -> dict[str, Column]:
         fills = zip(names, estimator.statistics_.tolist())
         return columns | {name: Column((fill,)) for name, fill in fills if isinstance(fill, str)}
     inner = [find_columns(each, names) for each in _wrapped(estimator, len(names))]
-    return _merged(inner, names) if inner else columns
+    return _merged(inner if inner and isinstance(estimator, _FORWARDERS) else [columns, *inner], names)
 
 
 def _steps(pipeline: Any) -> list[Any]:

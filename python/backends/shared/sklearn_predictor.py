@@ -10,6 +10,7 @@ from backend_signature import Config, check_names
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn_columns import Column, column_names, find_columns
+from sklearn_own_code import has_own_code
 from table_config import EXAMPLE, STRING, Field, complete, given_example, sample_row, set_parameter
 from table_model import Arrays, Predictor, count_rows, describe
 
@@ -26,15 +27,18 @@ class SklearnPredictor(Predictor):
         self._estimator = estimator
         self._hint = hint
         self._methods = _methods(estimator)
-        names = column_names(estimator)
+        given = given_example(config)
+        declared = {entry["name"]: entry for entry in config.get("input", ())}
         width = getattr(estimator, "n_features_in_", 0)
+        names = column_names(estimator)
+        # A first step of one's own seldom records its columns.
+        if not names and not width and len(listed := list(declared or given)) > 1:
+            names = listed
         self._is_named = names is not None
         self._columns = find_columns(estimator, names or [f"x{at}" for at in range(width)] or ["text"])
         # A vectorizer takes a list of texts, not a table.
         self._is_list = not names and not width and self._columns["text"].is_text
 
-        given = given_example(config)
-        declared = {entry["name"]: entry for entry in config.get("input", ())}
         types = {name: _data_type(column, given.get(name)) for name, column in self._columns.items()}
         example = _first_categories(self._columns)
 
@@ -50,7 +54,8 @@ class SklearnPredictor(Predictor):
             if 0 in shape:
                 raise TritonModelException(
                     f"the {type(estimator).__name__} does not tell how many columns it takes. Fit it before "
-                    "saving it, or list one input with its 'dims' in config.pbtxt."
+                    f"saving it. Or, in config.pbtxt, give a value for each column in '{EXAMPLE}', or list one "
+                    "input with its 'dims'."
                 )
             fields = {first: Field(STRING if texts == {True} else _NUMBER, shape)}
             example = {first: [example.get(name, 1) for name in self._columns]} if example else {}
@@ -62,6 +67,8 @@ class SklearnPredictor(Predictor):
             }
         self.inputs = {name: _as_declared(field, declared.get(name, {})) for name, field in fields.items()}
         self.example = example | given
+        if self._matrix and self.inputs[self._matrix].data_type == STRING:
+            _refuse_numeric_categories(self._matrix, self._columns)
 
     def output_names(self) -> list[str]:
         return list(self._methods)
@@ -80,7 +87,8 @@ class SklearnPredictor(Predictor):
             raise TritonModelException(
                 f"the model fails on a made-up row, which was to show its outputs: {describe(error)}\n{remedy}"
             ) from None
-        complete(config, self.inputs, {name: Field.of(array) for name, array in results.items()}, joins=True)
+        outputs = {name: Field.of(array) for name, array in results.items()}
+        complete(config, self.inputs, outputs, joins=not has_own_code(self._estimator))
         if self.example:
             set_parameter(config, EXAMPLE, self.example)
         if "label" in self._methods and isinstance(
@@ -148,6 +156,16 @@ def _first_categories(columns: dict[str, Column]) -> dict[str, object]:
         for name, values in categories.items()
         if values and isinstance(values[0], str | int | float)
     }
+
+
+def _refuse_numeric_categories(matrix: str, columns: dict[str, Column]) -> None:
+    """An encoder would take "2" for a category other than 2, and may ignore it."""
+    for name, category in _first_categories(columns).items():
+        if not isinstance(category, str):
+            raise TritonModelException(
+                f"input '{matrix}' holds text, but the categories of column '{name}' are not text. Remove the "
+                "input from config.pbtxt, and each column gets one of its own type."
+            )
 
 
 def _methods(estimator: Any) -> dict[str, str]:

@@ -132,7 +132,14 @@ class TableModel:
             array = array.reshape(shape)
         if entry["data_type"] == STRING:
             return np.frompyfunc(_text, 1, 1)(array.astype(str) if array.dtype.kind == "M" else array)
-        return array.astype(triton_string_to_numpy(entry["data_type"]), copy=False)
+        with np.errstate(invalid="ignore"):
+            typed = array.astype(triton_string_to_numpy(entry["data_type"]), copy=False)
+        if typed.dtype.kind != "f" and array.dtype.kind in "iuf" and not np.array_equal(typed, array):
+            raise TritonModelException(
+                f"output '{name}' has values that {entry['data_type']} cannot hold. Give it another "
+                "'data_type' in config.pbtxt."
+            )
+        return typed
 
 
 def count_rows(columns: Arrays) -> int:
