@@ -1,9 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { quote } from "../base/status.ts";
+import { checkAnswersOnce } from "./answers-once.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { isFile } from "./model-file.ts";
-import { checkAnswersOnce, leavesFileOpen } from "./tabular.ts";
+import { leavesFileOpen } from "./open-file.ts";
 
 const MLMODEL = "MLmodel";
 

@@ -1,11 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { quote } from "../base/status.ts";
+import { checkAnswersOnce } from "./answers-once.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile, isFile } from "./model-file.ts";
 import { ONNX } from "./onnx/descriptor.ts";
 import { modelFiles, whenOurs } from "./python/own-files.ts";
-import { checkAnswersOnce } from "./tabular.ts";
 
 /** The extension of the file of weights that goes with each kind of graph. */
 const WEIGHTS: Readonly<Record<string, string>> = { ".xml": ".bin", ".pdmodel": ".pdiparams" };

@@ -1,9 +1,9 @@
 import { PYTHON_FILE } from "../config/backend-traits.ts";
+import { checkAnswersOnce } from "./answers-once.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile } from "./model-file.ts";
 import { modelFiles, whenOurs } from "./python/own-files.ts";
 import { isExportedProgram } from "./pytorch-archive.ts";
-import { checkAnswersOnce } from "./tabular.ts";
 
 const AOTI = "torch_aoti";
 

@@ -1,7 +1,8 @@
 import { join } from "node:path";
+import { checkAnswersOnce } from "./answers-once.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile, isFile } from "./model-file.ts";
-import { checkAnswersOnce, leavesFileOpen } from "./tabular.ts";
+import { leavesFileOpen } from "./open-file.ts";
 
 const FILES = ["model.joblib", "model.pkl"] as const;
 

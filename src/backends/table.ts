@@ -49,8 +49,11 @@ export function backendNamed(name: string): BackendDescriptor {
 /** The one that runs the models which name it. */
 export async function findBackend(name: string, directory: string | undefined): Promise<BackendDescriptor> {
   const backend = backendNamed(name);
-  const file = directory && backend.givesWay && (await findBackendFile(name, directory));
-  return file && file !== (await findBackendFile(name, undefined)) ? { name, formats: [] } : backend;
+  const mayBeUsers = backend.givesWay || !backend.create;
+  const file = directory && mayBeUsers && (await findBackendFile(name, directory));
+  if (!file || file === (await findBackendFile(name, undefined))) return backend;
+  // The names of Triton's files and platforms hold for a user's code too, but what ours can run does not.
+  return backend.givesWay ? { name, formats: [] } : { ...backend, check: undefined, cpuOnly: undefined };
 }
 
 /** `BACKENDS`, without the defaults and rules of those that a user's backends replace. */

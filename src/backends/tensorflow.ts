@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { quote } from "../base/status.ts";
 import { stringParameter } from "../config/parameters.ts";
+import { checkAnswersOnce } from "./answers-once.ts";
 import type { BackendDescriptor } from "./descriptor.ts";
 import { checkModelFile } from "./model-file.ts";
 import { firstFile } from "./python/code.ts";
 import { filesOf, modelFiles, whenOurs } from "./python/own-files.ts";
-import { checkAnswersOnce } from "./tabular.ts";
 
 const GRAPHDEF = "tensorflow_graphdef";
 const SAVED_MODEL = "model.savedmodel";

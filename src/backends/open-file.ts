@@ -1,5 +1,3 @@
-import type { Findings } from "../config/findings.ts";
-import { isDecoupled } from "../config/tensor-specs.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 
 /**
@@ -8,9 +6,4 @@ import type { ModelConfig } from "../generated/model_config_pb.ts";
  */
 export function leavesFileOpen({ backend, name }: ModelConfig, files: readonly string[]): string {
   return name.endsWith(`.${backend}`) && files.includes(`model.${backend}`) ? `model.${backend}` : "";
-}
-
-export function checkAnswersOnce(config: ModelConfig, findings: Findings): void {
-  if (isDecoupled(config))
-    findings.error("model_transaction_policy", "the model answers each request once. Remove 'decoupled'.");
 }
