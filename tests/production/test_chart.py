@@ -100,7 +100,8 @@ def test_an_api_server_takes_an_install_and_an_upgrade_under_the_restricted_poli
     budget = cluster("/apis/policy/v1/namespaces/serving/poddisruptionbudgets/test-despina")
     service = cluster("/api/v1/namespaces/serving/services/test-despina")
     pod_labels = deployment["spec"]["template"]["metadata"]["labels"]
-    assert budget["spec"]["selector"]["matchLabels"] == service["spec"]["selector"] == pod_labels
+    assert budget["spec"]["selector"]["matchLabels"] == service["spec"]["selector"]
+    assert {**service["spec"]["selector"], **EVERYTHING["podLabels"]} == pod_labels
 
 
 def test_the_chart_passes_lint_and_has_the_version_of_the_package(tmp_path):

@@ -18,3 +18,19 @@ test("a store's silence ends a request, before its answer or in the middle of it
     assert.deepEqual([error.code, error.message], ["ETIMEDOUT", NO_ANSWER], path);
   }
 });
+
+test("a socket that is used again gathers no listeners", async (t) => {
+  const server = createServer((_, response) => response.end());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  using sockets = new Sockets();
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  const counts = [];
+  for (let round = 0; round < 4; round++) {
+    const request = get(url, { agent: sockets.http, timeout: 30_000 }, (body) => body.resume());
+    const [socket] = await once(request, "socket");
+    await once(socket, "free");
+    counts.push(socket.listenerCount("timeout"));
+  }
+  assert.deepEqual(counts, Array(4).fill(counts[0]));
+});

@@ -44,7 +44,11 @@ function limitWaits(agent: AgentHooks, connectMs: number, silenceMs: number): vo
     for (const event of ["connect", "close"]) socket.once(event, () => clearTimeout(connecting));
     // Google's SDK lifts the limit when an answer begins, and a body that stalls would then never end.
     const setLimit = socket.setTimeout.bind(socket);
-    socket.setTimeout = (ms, listener) => setLimit(ms || silenceMs, listener);
+    // Only a limit of 0 removes the listener that comes with it.
+    socket.setTimeout = (ms, listener) => {
+      setLimit(ms, listener);
+      return ms ? socket : setLimit(silenceMs);
+    };
     return socket.on("timeout", giveUp);
   };
   agent.reuseSocket = (socket, request) => {
