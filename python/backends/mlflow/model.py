@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import sys
 from typing import Any
@@ -14,23 +13,9 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 import mlflow.pyfunc
 from backend_signature import Config
 from mlflow_predictor import MlflowPredictor
-from table_model import Predictor, TableModel
+from table_model import Predictor, TableBackend
 
 import triton_python_backend_utils as pb_utils
-
-
-class TritonPythonModel:
-    @staticmethod
-    def auto_complete_config(config: pb_utils.ModelConfig) -> pb_utils.ModelConfig:
-        _predictor(config.as_dict()).complete(config.as_dict())
-        return config
-
-    def initialize(self, args: dict[str, str]) -> None:
-        config = json.loads(args["model_config"])
-        self._model = TableModel(config, _predictor(config))
-
-    def execute(self, requests: list[pb_utils.InferenceRequest]) -> list[pb_utils.InferenceResponse]:
-        return self._model.execute(requests)
 
 
 def _predictor(config: Config) -> Predictor:
@@ -65,3 +50,7 @@ def _load(folder: str) -> Any:
         )
     sys.dont_write_bytecode = True  # The model's code lies in its folder.
     return mlflow.pyfunc.load_model(folder)
+
+
+class TritonPythonModel(TableBackend):
+    predictor_for = staticmethod(_predictor)

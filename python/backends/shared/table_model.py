@@ -16,6 +16,7 @@ from table_config import STRING, Field
 from triton_python_backend_utils import (
     InferenceRequest,
     InferenceResponse,
+    ModelConfig,
     Tensor,
     TritonError,
     TritonModelException,
@@ -140,6 +141,26 @@ class TableModel:
                 "'data_type' in config.pbtxt."
             )
         return typed
+
+
+class TableBackend(ABC):
+    """The `TritonPythonModel` of a backend whose models are predictors."""
+
+    @staticmethod
+    @abstractmethod
+    def predictor_for(config: Config) -> Predictor: ...
+
+    @classmethod
+    def auto_complete_config(cls, config: ModelConfig) -> ModelConfig:
+        cls.predictor_for(config.as_dict()).complete(config.as_dict())
+        return config
+
+    def initialize(self, args: dict[str, str]) -> None:
+        config = json.loads(args["model_config"])
+        self._model = TableModel(config, self.predictor_for(config))
+
+    def execute(self, requests: list[InferenceRequest]) -> list[InferenceResponse]:
+        return self._model.execute(requests)
 
 
 def count_rows(columns: Arrays) -> int:
