@@ -13,7 +13,7 @@ from kit.graphs import accumulator, graph, write_onnx
 from kit.metrics import metric
 from kit.repository import instances
 from kit.rest import control, get, infer, load, serving, states, tensor, unload
-from kit.server import SERVER_CMD, Server, is_alive
+from kit.server import SERVER_CMD, Server, descriptors, is_alive
 from kit.waiting import later, until
 
 MIB = 1 << 20
@@ -269,8 +269,7 @@ def test_a_slow_run_in_parallel_mode_holds_up_no_other_model_when_memory_is_give
         assert answer(infer(server, "echo", tensor("X", "INT64", [1]), timeout=5)) == 1
         return os.stat(memory).st_blocks * 512 > 32 * 1024
 
-    folder = f"/proc/{shared}/fd"
-    (memory,) = (each.path for each in os.scandir(folder) if "memfd:despina" in os.readlink(each.path))
+    (memory,) = (path for path, target in descriptors(shared).items() if "memfd:despina" in target)
     until(lambda: not holds_tensors(), what="the memory to be given back")
     holds_tensors()
     os.kill(server.process.pid, signal.SIGKILL)

@@ -1,7 +1,5 @@
 """Under the limits that an operator may set, every backend works or names the limit."""
 
-import contextlib
-import os
 import resource
 
 import psutil
@@ -10,7 +8,7 @@ import requests
 from onnx import TensorProto, helper
 
 from kit.repository import port, write_model
-from kit.server import SERVER_CMD, Server
+from kit.server import SERVER_CMD, Server, descriptors
 from kit.waiting import until
 
 MODELS = ("python", "typescript", "onnx")
@@ -81,9 +79,7 @@ def test_a_moment_without_descriptors_breaks_nothing_and_leaks_none(serve):
     pages = [f"{server.url}/{path}" for path in ("", "openapi.json", "console/internal/activity")]
 
     def sockets_and_memory():
-        with contextlib.suppress(FileNotFoundError):
-            links = [os.readlink(fd) for fd in os.scandir(f"/proc/{process.pid}/fd")]
-            return sum(link.startswith(("socket:", "/memfd:")) for link in links)
+        return sum(target.startswith(("socket:", "/memfd:")) for target in descriptors(process.pid).values())
 
     before, limit = sockets_and_memory(), process.rlimit(resource.RLIMIT_NOFILE)
     with requests.Session() as session:
@@ -95,7 +91,7 @@ def test_a_moment_without_descriptors_breaks_nothing_and_leaks_none(serve):
             for name in MODELS:
                 assert "ulimit -n" in session.post(f"{server.url}/v2/repository/models/{name}/load").text
     process.rlimit(resource.RLIMIT_NOFILE, limit)
-    until(lambda: (sockets_and_memory() or before + 1) <= before)
+    until(lambda: sockets_and_memory() <= before)
     assert all(requests.get(page).ok for page in pages)
     for name in MODELS:
         assert_serves(server, name)

@@ -168,6 +168,15 @@ def is_alive(pid: int) -> bool:
         return False
 
 
+def descriptors(pid: int) -> dict[str, str]:
+    """What each open descriptor leads to, by its path in /proc."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # It has been closed since the listing.
+            found[str(path)] = os.readlink(path)
+    return found
+
+
 def assert_nothing_left(server, timeout: float = SOON) -> None:
     """After the server has ended: none of its processes and none of its shared memory."""
     until(lambda: not server.processes(), timeout, "every process to end")
