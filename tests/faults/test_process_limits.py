@@ -1,5 +1,6 @@
 """Under the limits that an operator may set, every backend works or names the limit."""
 
+import contextlib
 import resource
 
 import psutil

@@ -58,8 +58,9 @@ def test_typescript_cycles_with_crashes_lose_only_the_culprit_and_leave_nothing(
     server = serve(ON_DEMAND, env={"TMPDIR": str(scratch)})
 
     def held():
-        sockets = psutil.Process(server.process.pid).net_connections("tcp")
-        return len(server.processes()), psutil.Process(server.process.pid).num_fds() - len(sockets)
+        process = psutil.Process(server.process.pid)
+        # In this order, a connection that closes in between cannot make the count too low.
+        return len(server.processes()), process.num_fds() - len(process.net_connections("tcp"))
 
     ask(server, "m")
     unload(server, "m")
