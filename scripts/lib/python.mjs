@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { pytorchEnvironment } from "./pytorch.mjs";
 import { fail, ROOT, run } from "./shell.mjs";
 import { whenStale } from "./stamp.mjs";
+import { installWithUv } from "./uv.mjs";
 
 const TESTS = "tests/requirements.txt";
 
@@ -74,9 +75,12 @@ export function pythonEnvironment(name) {
     run(base, ["-m", "venv", ...(withPytorch ? ["--system-site-packages"] : []), folder], {
       remedy: `could not create ${folder}. On Debian and Ubuntu, apt install python3-venv; then delete that folder.`,
     });
+    const requirements = files.flatMap((file) => ["-r", file]);
+    // A user's pip may be set up for their own index, and uv does not see the packages of a base environment.
+    if (name !== "start" && !withPytorch) return installWithUv(join(ROOT, folder), requirements);
     // Compiling takes most of an install, and most modules are never imported.
     const install = ["-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"];
-    run(join(ROOT, python), [...install, ...files.flatMap((file) => ["-r", file])], {
+    run(join(ROOT, python), [...install, ...requirements], {
       remedy: `could not install ${files.join(" and ")}. Check that pip reaches its index, then run this again.`,
     });
   });

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT, run } from "./shell.mjs";
+import { installWithUv } from "./uv.mjs";
 
 /**
  * The folder of an environment with PyTorch and torchvision: PYTORCH_ENV, or one that micromamba makes (2 GB)
@@ -31,7 +32,6 @@ export function pytorchEnvironment() {
 export function newestPytorchEnvironment() {
   const folder = join(ROOT, ".cache/pytorch-newest");
   run("python3", ["-m", "venv", folder]);
-  const install = ["-m", "pip", "install", "--quiet", "--no-compile", "--upgrade"];
-  run(join(folder, "bin/python3"), [...install, "torch", "torchvision", "numpy"]);
+  installWithUv(folder, ["--upgrade", "torch", "torchvision", "numpy"]);
   return folder;
 }
