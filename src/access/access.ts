@@ -78,6 +78,13 @@ export class Access {
     );
   }
 
+  /** The name of the request's key, if that is valid and has one. */
+  keyNameOf(headers: Headers): string | undefined {
+    if (!this.#keys.hasNames) return undefined;
+    const key = BEARER.exec(headers.authorization?.toString() ?? "")?.[1];
+    return key === undefined ? undefined : this.#keys.nameOf(key);
+  }
+
   /** The pattern of the headers that go on to models, less the one that holds a key. */
   forwardable(pattern: RegExp | undefined): RegExp | undefined {
     if (!pattern || this.#keys.isEmpty) return pattern;

@@ -17,6 +17,7 @@ const LEAST_SAFE_LENGTH = 16;
 /** The server's API keys. It keeps only their digests, and no message of it holds a key. */
 export class KeyRing implements AsyncDisposable {
   readonly #digests: Record<Role, readonly Buffer[]> = { inference: [], admin: [] };
+  readonly #names = new Map<string, string>();
   readonly #following = new Scope();
 
   /** Joins the keys of the environment and of the files, and follows changes to the files. */
@@ -30,7 +31,13 @@ export class KeyRing implements AsyncDisposable {
     for (const role of ROLES) {
       const [variable, file] = [KEY_VARIABLES[role], files[role]];
       const digestsOf = (text: string, source: string): Buffer[] => {
-        const keys = parseKeys(text, source);
+        const keys = parseKeys(
+          text.replace(/^(\S+) +name=([\w.-]+)$/gm, (_, key: string, name: string) => {
+            ring.#names.set(digest(key).toString("hex"), name);
+            return key;
+          }),
+          source,
+        );
         if (keys.some(({ length }) => length < LEAST_SAFE_LENGTH)) {
           parts.log.warn(`${source} holds a key that is short enough to guess. ${MAKE_ONE}`);
         }
@@ -56,6 +63,14 @@ export class KeyRing implements AsyncDisposable {
 
   get isEmpty(): boolean {
     return !this.has("inference") && !this.has("admin");
+  }
+
+  get hasNames(): boolean {
+    return this.#names.size > 0;
+  }
+
+  nameOf(key: string): string | undefined {
+    return this.#names.get(digest(key).toString("hex"));
   }
 
   /** Compares with every key, so that the time tells nothing of any. */

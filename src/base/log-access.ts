@@ -25,6 +25,7 @@ export class AccessRecord {
   /** The pattern that an HTTP path matched. */
   route: string | undefined;
   model: string | undefined;
+  keyName: string | undefined;
   requestBytes = 0;
   responseBytes = 0;
   readonly #log: AccessLog;
@@ -54,6 +55,7 @@ export class AccessRecord {
       request_bytes: this.requestBytes,
       response_bytes: this.responseBytes,
       client,
+      key_name: this.keyName,
       trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
     });
   }

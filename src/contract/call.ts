@@ -56,6 +56,8 @@ export interface CallContext {
   readonly caller: Caller | undefined;
   readonly trace: Trace | undefined;
   readonly client?: SequenceClient | undefined;
+  /** The name of the client's API key, if it has one. Never the key. */
+  readonly keyName?: string | undefined;
   /** It was read only to reach another sequence's next request, so the byte budget bounds it and no queue does. */
   readonly readAhead?: boolean;
   /** It is one of the many rows of a large request, so other calls need not wait for all of them. */

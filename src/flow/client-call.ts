@@ -78,6 +78,11 @@ export class ClientCall implements ClientMember {
     this.#orderNode = client.order.push(this);
   }
 
+  /** The name of the client's API key, if it has one. */
+  get keyName(): string | undefined {
+    return this.context.keyName;
+  }
+
   get closed(): boolean {
     return this.#closed;
   }
@@ -85,6 +90,11 @@ export class ClientCall implements ClientMember {
   /** Whether its answer may leave, or must wait for an earlier call's. */
   get hasTurn(): boolean {
     return !this.#orderNode || this.client.order.first === this.#orderNode;
+  }
+
+  /** Before any call is made for it. */
+  identify(keyName: string | undefined): void {
+    if (keyName !== undefined) this.context = { ...this.context, keyName };
   }
 
   /** Charges bytes of the request as they arrive. Throws UNAVAILABLE if there is no room. */

@@ -39,8 +39,10 @@ export function createRouter(context: RpcContext): (headers: Headers) => Exchang
     if (refusal?.code === "RESTRICTED")
       throw new RpcError("UNAVAILABLE", `This protocol is restricted, expecting header '${refusal.header}'`);
     if (refusal) throw new RpcError(refusal.code, refusal.message);
-    if (route.group !== "inference") return route.setup;
+    const keyName = access.keyNameOf(headers);
+    const setup = keyName === undefined ? route.setup : { ...route.setup, keyName };
+    if (route.group !== "inference") return setup;
     const compression = chooseCompression(options.responseCompression, headers["grpc-accept-encoding"]);
-    return compression ? { ...route.setup, compression } : route.setup;
+    return compression ? { ...setup, compression } : setup;
   };
 }

@@ -46,6 +46,9 @@ export function createRouter(
       if (exchange.record) exchange.record.route = route.path;
       if (route.errorFormat) exchange.errorFormat = route.errorFormat;
       exchange.errorStatus = route.errorStatus;
+      const keyName = access.keyNameOf(headers);
+      exchange.call.identify(keyName);
+      if (exchange.record) exchange.record.keyName = keyName;
       const refusal = access.refusal(route, headers, arrival);
       if (refusal?.code === "UNAUTHENTICATED") return exchange.refuse(401, refusal.message, CHALLENGE);
       if (refusal) return exchange.refuse(403, refusal.message);

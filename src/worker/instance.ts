@@ -229,6 +229,11 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     return this.#sent.get(callId)?.call.context.trace;
   }
 
+  keyNameOf(callId: number | undefined): string | undefined {
+    const call = (callId ? this.#sent.get(callId)?.call : undefined) ?? this.executions[0]?.batch[0];
+    return call?.context.keyName;
+  }
+
   lendResources(): Disposable {
     return this.#host.lendResources();
   }

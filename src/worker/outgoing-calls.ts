@@ -15,6 +15,8 @@ export interface CallOrigin {
   /** Identifies the batch that is running, if one is. */
   running(): object | undefined;
   traceOf(callId: number): Trace | undefined;
+  /** Of the call that the model names, or else of those that it is working on. */
+  keyNameOf(callId: number | undefined): string | undefined;
   lendResources(): Disposable;
 }
 
@@ -67,12 +69,13 @@ export class OutgoingCalls {
     };
 
     const caller = this.#caller(flags);
+    const keyName = this.#origin.keyNameOf(traceOf);
     const call = new Call(requestOf(frame), { respond });
     this.#open.add(id, new StreamWindow(call, this.#worker));
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
       trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
-      call.context = { caller, trace };
+      call.context = { caller, trace, keyName };
       submitted = true;
       try {
         target.submit(call);

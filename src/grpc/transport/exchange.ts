@@ -28,6 +28,7 @@ export interface ExchangeSetup {
   readonly log: Log;
   readonly maxMessageBytes: number;
   readonly compression: Compression | undefined;
+  readonly keyName?: string;
   handlerFor(exchange: Exchange): Handler;
 }
 
@@ -67,6 +68,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   readonly headers: Headers;
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
+  readonly keyName: string | undefined;
   readonly inbox: Inbox;
   readonly outbox: Outbox;
   readonly #stream: Stream;
@@ -85,6 +87,8 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
     const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
     this.headers = headers;
     this.record = record;
+    this.keyName = setup.keyName;
+    if (record) record.keyName = setup.keyName;
     this.#stream = stream;
     this.#owner = owner;
     this.#log = setup.log;

@@ -17,6 +17,7 @@ export interface InboxListener {
 
 export interface InboxOwner extends Origin {
   readonly client: Client;
+  readonly keyName?: string | undefined;
 }
 
 /** Charges what one message is inflated or decoded to, which the limit on a message bounds too. */
@@ -124,6 +125,7 @@ export class Inbox {
     if (!message) return false;
     const call = this.#incoming as ClientCall;
     this.#incoming = call.arrived(PREFIX_BYTES + message.bytes.length);
+    call.identify(this.#owner.keyName);
     this.#busy = true;
     if (!message.compressed) {
       this.#handOver(message.bytes, call);
