@@ -11,7 +11,7 @@ const ROWS = [
   ["config", "http2", "gpu", "grammar"],
   ["chat"],
   ["contract", "access"],
-  ["worker", "api", "tracing"],
+  ["worker", "api", "tracing", "recording"],
   ["limiter", "scheduling", "backends"],
   ["repository"],
   ["model"],

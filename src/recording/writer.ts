@@ -1,0 +1,58 @@
+import { type FileHandle, open } from "node:fs/promises";
+import { encodeRecord } from "./encode.ts";
+import { encodeFrame, fileHeader } from "./format.ts";
+import type { TrafficRecord } from "./record.ts";
+
+/** Writes a new recording. Its user waits for each call before the next. */
+export class RecordingWriter {
+  readonly path: string;
+  readonly #file: FileHandle;
+
+  private constructor(path: string, file: FileHandle) {
+    this.path = path;
+    this.#file = file;
+  }
+
+  /** For its owner alone. Fails with EEXIST if anything has the name, a link included. */
+  static async create(path: string): Promise<RecordingWriter> {
+    const writer = new RecordingWriter(path, await open(path, "wx", 0o600));
+    try {
+      await writer.append(fileHeader());
+    } catch (thrown) {
+      await writer.abandon();
+      throw thrown;
+    }
+    return writer;
+  }
+
+  /** Whole frames. */
+  append(frames: Buffer): Promise<void> {
+    return this.#file.writeFile(frames);
+  }
+
+  /** Marks the end, without which a reader takes the file for one that was cut short. */
+  async close(): Promise<void> {
+    try {
+      await this.append(encodeFrame({ kind: "end" }));
+      await this.#file.datasync();
+    } finally {
+      await this.#file.close();
+    }
+  }
+
+  /** After a write that failed. */
+  abandon(): Promise<void> {
+    return this.#file.close();
+  }
+}
+
+export async function writeRecording(path: string, records: Iterable<TrafficRecord>): Promise<void> {
+  const writer = await RecordingWriter.create(path);
+  try {
+    for (const record of records) await writer.append(encodeRecord(record));
+  } catch (thrown) {
+    await writer.abandon();
+    throw thrown;
+  }
+  await writer.close();
+}
