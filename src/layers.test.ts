@@ -20,6 +20,7 @@ const ROWS = [
   ["http", "grpc"],
   ["hub"],
   ["server"],
+  ["tune"],
   ["cli"],
   ["library"],
   ["index.ts"],

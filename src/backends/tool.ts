@@ -4,6 +4,8 @@ import { onAbort } from "../base/abort.ts";
 import { type Command, ProcessGroup } from "../worker/process-group.ts";
 import type { WorkerParts } from "../worker/worker.ts";
 
+export type ToolParts = Pick<WorkerParts, "clock" | "log" | "reaper">;
+
 export interface Outcome {
   /** What it wrote to the control socket. */
   readonly text: string;
@@ -20,7 +22,7 @@ const MAX_TEXT_CHARACTERS = 256 * 1024 * 1024;
  */
 export async function runTool(
   command: Command,
-  parts: WorkerParts,
+  parts: ToolParts,
   abort: AbortSignal,
   notice?: (text: string) => void,
 ): Promise<Outcome> {
@@ -39,7 +41,7 @@ export async function runTool(
   return { text, failure: how === "exited with status 0" ? undefined : how };
 }
 
-async function start(command: Command, { reaper, clock }: WorkerParts): Promise<ProcessGroup> {
+async function start(command: Command, { reaper, clock }: ToolParts): Promise<ProcessGroup> {
   const noMemory = openSync(devNull, "r");
   try {
     return await ProcessGroup.start(command, noMemory, reaper, clock);

@@ -10,6 +10,7 @@ import type { Command } from "../../worker/process-group.ts";
 import type { ScratchFolder } from "../../worker/reaper.ts";
 import { isFile } from "../model-file.ts";
 import type { BackendParts } from "../parts.ts";
+import type { ToolParts } from "../tool.ts";
 import { firstFile, type ModelCode } from "./code.ts";
 import { type Load, pythonOnPath } from "./installer.ts";
 import { type Interpreter, PYTHON_ON_PATH } from "./launch.ts";
@@ -42,12 +43,17 @@ const BEYOND_BACKEND =
 
 const NOTHING_TO_RELEASE: AsyncDisposable = { [Symbol.asyncDispose]: () => Promise.resolve() };
 
+export interface EnvironmentParts
+  extends Pick<BackendParts, "installRequirements" | "installEnvironments" | "hasGpu"> {
+  readonly workers: ToolParts;
+}
+
 /** Finds each model's Python: that of its EXECUTION_ENV_PATH, a pinned one, one of its own, or the one on PATH. */
 export class Environments {
-  readonly #parts: BackendParts;
+  readonly #parts: EnvironmentParts;
   readonly #archives: UnpackedArchives;
 
-  constructor(parts: BackendParts) {
+  constructor(parts: EnvironmentParts) {
     this.#parts = parts;
     this.#archives = new UnpackedArchives(parts.workers.reaper);
   }
@@ -61,7 +67,7 @@ export class Environments {
     const requirements = await findRequirements(source, code);
     const load = { label: `model ${quote(source.name)}`, workers: this.#parts.workers, abort };
     const pinned = environmentOf(source.config);
-    if (pinned) return this.#openPinned(pinned, requirements, load);
+    if (pinned) return this.openPinned(pinned, requirements, load);
     if (code.environment) {
       const ofBackend = join(dirname(code.file), "requirements.txt");
       const { yieldsToModel, leastPythonMinor } = code.environment;
@@ -74,7 +80,7 @@ export class Environments {
             (await unmetRequirements(own, pythonOnPath(), leastPythonMinor, load)).length > 0));
       return installsOwn
         ? openOwn(own, load)
-        : this.#openPinned(code.environment, ofBackend, load, BEYOND_BACKEND);
+        : this.openPinned(code.environment, ofBackend, load, BEYOND_BACKEND);
     }
     if (requirements && this.#parts.installRequirements) return openOwn(requirements, load);
     return {
@@ -86,7 +92,8 @@ export class Environments {
     };
   }
 
-  async #openPinned(
+  /** The Python on PATH if it meets the `requirements`, and otherwise the pinned one. */
+  async openPinned(
     pinned: PinnedEnvironment,
     requirements: string | undefined,
     load: Load,

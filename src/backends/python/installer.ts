@@ -4,8 +4,7 @@ import { US_PER_SECOND } from "../../base/clock.ts";
 import { claim } from "../../base/file-lock.ts";
 import { invalid } from "../../base/status.ts";
 import type { Command } from "../../worker/process-group.ts";
-import type { WorkerParts } from "../../worker/worker.ts";
-import { type Outcome, runTool } from "../tool.ts";
+import { type Outcome, runTool, type ToolParts } from "../tool.ts";
 import { PYTHON_FOLDER } from "./code.ts";
 import { didNotStart, PYTHON_ON_PATH } from "./launch.ts";
 
@@ -15,7 +14,7 @@ export const MARK = "despina-complete";
 /** The load of one model. */
 export interface Load {
   readonly label: string;
-  readonly workers: WorkerParts;
+  readonly workers: ToolParts;
   readonly abort: AbortSignal;
 }
 

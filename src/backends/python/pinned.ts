@@ -12,7 +12,7 @@ const LIMIT_MINUTES = 240;
 /** Undefined if it has not been made, and may not be. */
 export async function openPinned(
   environment: PinnedEnvironment,
-  { hasGpu, installEnvironments }: BackendParts,
+  { hasGpu, installEnvironments }: Pick<BackendParts, "hasGpu" | "installEnvironments">,
   load: Load,
 ): Promise<ClaimedEnvironment | undefined> {
   const request = {
