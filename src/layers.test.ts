@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 const ROWS = [
   ["base"],
   ["generated", "tensor", "metrics", "v8", "network"],
+  ["compare"],
   ["config", "http2", "gpu", "grammar"],
   ["chat"],
   ["contract", "access"],

@@ -1,4 +1,5 @@
 import { quote } from "../base/status.ts";
+import { readTolerance, type Tolerance, toleranceProblem } from "../compare/tolerance.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
 import { type Complain, complainTo, type Limit, limitParameter, stringParameter } from "./parameters.ts";
@@ -16,9 +17,6 @@ const LIMITS = {
 } satisfies Record<string, Limit>;
 
 const KEYS: readonly string[] = Object.values(OWN_PARAMETERS).filter((key) => key.includes(".gate."));
-
-/** How far an element may move: by an amount, plus a share of its old value. Undefined is any distance. */
-export type Tolerance = { readonly absolute: number; readonly relative: number } | undefined;
 
 /** What the `despina.gate.*` parameters say. */
 export interface Gate {
@@ -91,20 +89,7 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
 
 function toleranceIn(config: ModelConfig, key: string, complain: Complain): Tolerance {
   const text = stringParameter(config, key)?.trim() ?? "any";
-  if (text.toLowerCase() === "any") return undefined;
-  const tolerance = { absolute: 0, relative: 0 };
-  for (const term of text.split(/(?<!e)\+/i)) {
-    const [, digits, percent] = /^\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)\s*$/i.exec(term) ?? [];
-    const amount = Number(digits);
-    if (!Number.isFinite(amount)) {
-      complain(
-        key,
-        `must be a distance such as "0.001", a share such as "1%", both as in "1e-6 + 1%", or "any", not ${quote(text)}`,
-      );
-      break;
-    }
-    if (percent) tolerance.relative += amount / 100;
-    else tolerance.absolute += amount;
-  }
-  return tolerance;
+  const found = readTolerance(text);
+  if (!found) complain(key, toleranceProblem(text));
+  return found?.tolerance;
 }

@@ -2,6 +2,7 @@ import { invalid, quote } from "../base/status.ts";
 import { Pace, type Steps } from "../base/steps.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import { bfloatToFloat, halfToFloat } from "../tensor/float16.ts";
+import { isNumberType, NUMBER_VIEWS, type NumberType } from "../tensor/numbers.ts";
 import { copyOf, payloadOf } from "../tensor/payload.ts";
 import { packStrings } from "../tensor/strings.ts";
 import { elementCount, type Tensor } from "../tensor/tensor.ts";
@@ -17,23 +18,8 @@ const SCORES_A_STEP = 32 * 1024;
 type Score = number | bigint;
 type Scores = ArrayLike<Score>;
 
-const SCORES = {
-  UINT8: (bytes) => new Uint8Array(bytes),
-  UINT16: (bytes) => new Uint16Array(bytes),
-  UINT32: (bytes) => new Uint32Array(bytes),
-  UINT64: (bytes) => new BigUint64Array(bytes),
-  INT8: (bytes) => new Int8Array(bytes),
-  INT16: (bytes) => new Int16Array(bytes),
-  INT32: (bytes) => new Int32Array(bytes),
-  INT64: (bytes) => new BigInt64Array(bytes),
-  FP16: (bytes) => new Uint16Array(bytes),
-  BF16: (bytes) => new Uint16Array(bytes),
-  FP32: (bytes) => new Float32Array(bytes),
-  FP64: (bytes) => new Float64Array(bytes),
-} satisfies Partial<Record<Datatype, (bytes: ArrayBufferLike) => Scores>>;
-
-export function checkClassifiable(name: string, datatype: Datatype): asserts datatype is keyof typeof SCORES {
-  if (datatype in SCORES) return;
+export function checkClassifiable(name: string, datatype: Datatype): asserts datatype is NumberType {
+  if (isNumberType(datatype)) return;
   throw invalid(
     `class result not available for output due to unsupported type '${datatype}'. ` +
       `Only numbers can be ranked: ask for ${quote(name)} without 'classification'.`,
@@ -63,7 +49,7 @@ export function* classify(
     );
   }
 
-  let scores: Scores = SCORES[datatype](copyOf(tensor.data).buffer); // A copy is aligned.
+  let scores: Scores = NUMBER_VIEWS[datatype](copyOf(tensor.data).buffer); // A copy is aligned.
   if (datatype === "FP16" || datatype === "BF16") {
     scores = yield* widen(scores as Uint16Array, datatype === "FP16" ? halfToFloat : bfloatToFloat);
   }

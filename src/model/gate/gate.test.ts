@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { create } from "@bufbuild/protobuf";
 import { FakeClock } from "../../base/testing/fake-clock.ts";
+import { compareAnswers, differenceIn } from "../../compare/compare.ts";
 import { gateOf } from "../../config/gate.ts";
 import { BLANK_REQUEST } from "../../contract/inference.ts";
 import { ModelConfigSchema } from "../../generated/model_config_pb.ts";
-import { compare } from "./compare.ts";
 import { Sample } from "./sample.ts";
 
 function gate(settings, more = {}) {
@@ -49,7 +49,10 @@ for (const [tolerance, before, after, what] of [
 ]) {
   test(`with a tolerance of ${tolerance}, a ${before.datatype} output ${what ?? "passes"}`, () => {
     for (const settings of [{ tolerance }, { tolerance: "7", "tolerance.Y": tolerance }])
-      assert.equal(compare([before], [after], gate(settings))?.what, what && `output 'Y' ${what}`);
+      assert.equal(
+        differenceIn(compareAnswers([before], [after], gate(settings).toleranceOf))?.what,
+        what && `output 'Y' ${what}`,
+      );
   });
 }
 

@@ -2,6 +2,8 @@ import { backendNamed } from "../../backends/table.ts";
 import { onAbort } from "../../base/abort.ts";
 import { US_PER_SECOND, within } from "../../base/clock.ts";
 import { messageOf, quote, StatusError, toStatus } from "../../base/status.ts";
+import { compareAnswers } from "../../compare/compare.ts";
+import { Tally } from "../../compare/tally.ts";
 import { ACCEPT, TOLERANCE } from "../../config/gate.ts";
 import { isDecoupled } from "../../config/tensor-specs.ts";
 import { Call } from "../../contract/call.ts";
@@ -11,7 +13,6 @@ import type { Generation } from "../generation.ts";
 import type { InstancePool } from "../instances/pool.ts";
 import { OutputCheck } from "../output-check.ts";
 import type { ModelParts } from "../parts.ts";
-import { compare, type Difference, worseOf } from "./compare.ts";
 import { bytesOf, copiesOf, type Example, type Sample } from "./sample.ts";
 
 /** Trying the load again would only let an update through by chance. */
@@ -96,8 +97,7 @@ class Trial {
   /** One at a time, which no queue's bound refuses and which takes little from the generation that serves. */
   async #judge(examples: readonly Example[]): Promise<void> {
     const { gate } = this.#sample;
-    let drifted = 0;
-    let worst: Difference | undefined;
+    const tally = new Tally(gate.toleranceOf);
     for (const { request, outputs: before } of examples) {
       const outputs = await this.#replay(this.#admit(request)).catch((error: unknown) => {
         // The model's message may quote the request.
@@ -109,12 +109,12 @@ class Trial {
         );
       });
       if (!outputs) throw refusal("the answer to a recent request has grown past 'despina.gate.max_bytes'");
-      const difference = compare(before, outputs, gate);
+      const difference = tally.add(compareAnswers(before, outputs, gate.toleranceOf));
       if (difference?.breaks) throw refusal(`for a recent request, ${difference.what}`);
-      if (difference) drifted += 1;
-      worst = worseOf(worst, difference);
       this.#sample.add({ request, outputs });
     }
+    const { differing: drifted, worst, shortfall } = tally;
+    if (shortfall) throw refusal(`over ${examples.length} recent requests, ${shortfall}`);
     if (drifted * 100 > gate.maxDriftedPercent * examples.length) {
       throw refusal(
         `${drifted} of ${examples.length} recent requests drifted past the tolerance: ${worst?.what}`,
