@@ -3,9 +3,10 @@ import type { Log } from "../base/log.ts";
 import { messageOf } from "../base/status.ts";
 import { Pace, runSteps, type Steps } from "../base/steps.ts";
 import type { Trace } from "../contract/call.ts";
+import { AskedAllowance, traceparentOf } from "./asked-allowance.ts";
 import type { TraceOptions } from "./options.ts";
 import { type Detail, type FinishedTrace, Recording } from "./recording.ts";
-import type { TraceChannel, TracedRequest, TraceSink } from "./sink.ts";
+import type { TraceChannel, TracedRequest, TraceOrigin, TraceSink } from "./sink.ts";
 import { TensorAllowance } from "./tensor-allowance.ts";
 import { tensorRecord } from "./tensor-records.ts";
 import type { TraceFiles } from "./trace-files.ts";
@@ -38,6 +39,7 @@ export class FileSink implements TraceSink {
     const channel: FileChannel = new FileChannel(
       settings,
       detail,
+      new AskedAllowance((message) => this.#log.warn(message)),
       this.#files,
       this.#nextId,
       this.#format,
@@ -71,8 +73,10 @@ export class FileSink implements TraceSink {
 
 /** Holds back the traces that may end up in a numbered file. */
 class FileChannel implements TraceChannel {
+  readonly countsAsked = true;
   readonly #settings: TraceOptions;
   readonly #detail: Detail;
+  readonly #asked: AskedAllowance;
   readonly #files: TraceFiles;
   readonly #nextId: () => number;
   readonly #format: (steps: Steps<void>) => void;
@@ -85,6 +89,7 @@ class FileChannel implements TraceChannel {
   constructor(
     settings: TraceOptions,
     detail: Detail,
+    asked: AskedAllowance,
     files: TraceFiles,
     nextId: () => number,
     format: (steps: Steps<void>) => void,
@@ -92,20 +97,23 @@ class FileChannel implements TraceChannel {
   ) {
     this.#settings = settings;
     this.#detail = detail;
+    this.#asked = asked;
     this.#files = files;
     this.#nextId = nextId;
     this.#format = format;
     this.#finished = finished;
   }
 
-  isAskedFor(): boolean {
-    return false;
+  isAskedFor(origin: TraceOrigin): boolean {
+    return this.#asked.grants(origin);
   }
 
-  begin({ model, version, id }: TracedRequest): Trace {
+  begin({ model, version, id, origin, isAskedFor }: TracedRequest): Trace {
+    const links = { x_request_id: origin?.requestId || undefined, traceparent: traceparentOf(origin) };
+    if (isAskedFor) this.#asked.began();
     this.#unfinished += 1;
     const recording = new Recording(id, this.#detail, this.#nextId, (trace) =>
-      this.#format(this.#end(trace)),
+      this.#format(this.#end(trace, links, isAskedFor)),
     );
     return recording.begin(model, version, undefined);
   }
@@ -121,9 +129,11 @@ class FileChannel implements TraceChannel {
     this.#finished();
   }
 
-  *#end(trace: FinishedTrace): Steps<void> {
+  *#end(trace: FinishedTrace, links: object, isAskedFor: boolean): Steps<void> {
     try {
-      this.#add(yield* recordsOf(trace));
+      const records = yield* recordsOf(trace, links);
+      if (isAskedFor) this.#asked.written(Buffer.byteLength(records));
+      this.#add(records);
     } finally {
       this.#detail.tensors?.release(trace.tensorBytes);
       this.#unfinished -= 1;
@@ -152,7 +162,8 @@ class FileChannel implements TraceChannel {
   }
 }
 
-function* recordsOf({ requestId, spans }: FinishedTrace): Steps<string> {
+/** `links` are fields for the first record, by which the request can be found elsewhere. */
+function* recordsOf({ requestId, spans }: FinishedTrace, links: object): Steps<string> {
   const pace = new Pace();
   let text = "";
   for (const { id, parentId, model, version, marks, tensors } of spans) {
@@ -163,6 +174,7 @@ function* recordsOf({ requestId, spans }: FinishedTrace): Steps<string> {
         model_version: version,
         request_id: requestId || undefined,
         parent_id: parentId,
+        ...(parentId === undefined && links),
       },
       ...marks.map(({ name, atUs }) => ({ id, timestamps: [{ name, ns: Math.round(atUs * 1000) }] })),
     ];

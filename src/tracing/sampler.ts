@@ -27,11 +27,13 @@ export class Sampler {
   /** The caller ends the trace. */
   sample(model: string, version: number, id: string, origin: TraceOrigin | undefined): Trace | undefined {
     const channel = this.#channel;
-    if (!channel) return undefined;
+    if (!channel || (channel.countsAsked && this.#count === 0)) return undefined;
     const isAskedFor = origin !== undefined && channel.isAskedFor(origin);
     if (!isAskedFor && !this.#picks()) return undefined;
-    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), origin });
-    if (!isAskedFor && this.#count === 0) channel.close(true);
+    const isCounted = !isAskedFor || channel.countsAsked;
+    if (isCounted && this.#count > 0) this.#count -= 1;
+    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), origin, isAskedFor });
+    if (isCounted && this.#count === 0) channel.close(true);
     return trace;
   }
 
@@ -46,7 +48,6 @@ export class Sampler {
     this.#seen += 1;
     if (this.#seen < rate) return false;
     this.#seen = 0;
-    if (this.#count > 0) this.#count -= 1;
     return true;
   }
 }

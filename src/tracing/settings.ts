@@ -31,7 +31,6 @@ export function obstacle(options: TraceOptions): string | undefined {
   if (options.openTelemetry && options.levels.includes("TENSORS"))
     return "tensors go only to files, not to OpenTelemetry. Use the level TIMESTAMPS.";
   if (!isOn(options) || options.openTelemetry) return undefined;
-  if (options.rate === 0) return "sample rate must be non-zero. A rate of 1 traces every request.";
   if (options.file !== "") return undefined;
   return "trace file name is not given. Start the server with --trace-config triton,file=PATH.";
 }

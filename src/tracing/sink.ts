@@ -5,6 +5,8 @@ import type { TraceOptions } from "./options.ts";
 export interface TraceOrigin {
   /** On the clock. */
   readonly arrivedUs: number;
+  /** As in `x-request-id`. */
+  readonly requestId?: string | undefined;
   /** By lower-case name. Only `traceparent` and `tracestate` are read. */
   readonly traceHeaders?: Readonly<Record<string, string | string[] | undefined>> | undefined;
 }
@@ -14,11 +16,15 @@ export interface TracedRequest {
   readonly version: number;
   readonly id: string;
   readonly origin: TraceOrigin | undefined;
+  /** It is traced because its client asked for that. */
+  readonly isAskedFor: boolean;
 }
 
 /** Takes the requests that are sampled under one set of settings. Its methods neither throw nor wait. */
 export interface TraceChannel {
-  /** Whether the client has asked for a trace. It then gets one, even after the count has run out. */
+  /** Whether the traces that clients ask for use up the count. If not, they outlast it. */
+  readonly countsAsked: boolean;
+  /** Whether the client has asked for a trace. It then gets one, whatever the rate. */
   isAskedFor(origin: TraceOrigin): boolean;
   /** The caller ends the trace. */
   begin(request: TracedRequest): Trace;

@@ -116,7 +116,6 @@ test("a bad change is refused whole, with its reason", (t) => {
   for (const [change, code, message] of [
     [{ trace_rate: "often" }, "INVALID_ARG", /trace_rate/],
     [{ trace_rate: ["1", "2"] }, "INVALID_ARG", /trace_rate/],
-    [{ trace_rate: "0" }, "INVALID_ARG", /non-zero/],
     [{ trace_count: "-2" }, "INVALID_ARG", /trace_count/],
     [{ trace_level: ["OFF", "TIMESTAMPS"] }, "INVALID_ARG", /OFF/],
     [{ trace_level: ["ALL"] }, "INVALID_ARG", /trace_level/],

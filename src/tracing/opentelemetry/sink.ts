@@ -21,6 +21,7 @@ const NAME = "despina";
  * undisturbed. The settings do not concern it, so it is its own only channel.
  */
 export class OpenTelemetrySink implements TraceSink, TraceChannel {
+  readonly countsAsked = false;
   readonly #provider: TracerProvider;
   readonly #parts: SpanParts;
 
