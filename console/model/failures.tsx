@@ -12,7 +12,7 @@ export function FailuresPanel({ name, version }: { name: string; version: number
   return (
     <Panel title="Recent failures">
       {!failures?.length && <p class="empty">{failures ? "None since it was loaded." : error?.message}</p>}
-      {failures?.map(({ code, message, count, atMs, requestId }) => (
+      {failures?.map(({ code, message, count, atMs, requestId, xRequestId }) => (
         <details key={message} class="failure">
           <summary>
             <span class="gist">{gistOf(message)}</span>
@@ -22,6 +22,7 @@ export function FailuresPanel({ name, version }: { name: string; version: number
                 counted(count, "request"),
                 new Date(atMs).toLocaleString(),
                 requestId && `id ${requestId}`,
+                xRequestId && `x-request-id ${xRequestId}`,
               ]
                 .filter(Boolean)
                 .join(" · ")}

@@ -9,10 +9,11 @@ const TRACEPARENT = /^[\da-f]{2}-([\da-f]{32})-[\da-f]{16}-[\da-f]{2}/;
 
 export interface AccessLog extends Log {
   /** Takes a request that has ended. Absent while the access log is off, so that it then costs nothing. */
-  readonly access?: ((fields: LogFields) => void) | undefined;
+  readonly access?: ((fields: LogFields, message?: string) => void) | undefined;
 }
 
 export interface RequestHead {
+  readonly requestId: string;
   readonly protocol: "http" | "grpc";
   readonly method: string | undefined;
   readonly url: string | undefined;
@@ -40,9 +41,9 @@ export class AccessRecord {
     this.#arrivedUs = clock.nowUs();
   }
 
-  /** `whole` is false if the answer was cut off, or never began. */
-  end(status: number, whole: boolean): void {
-    const { protocol, method, url, client, traceparent } = this.#head;
+  /** `whole` is false if the answer was cut off, or never began. An inference request has a `breakdown`. */
+  end(status: number, whole: boolean, breakdown?: LogFields): void {
+    const { requestId, protocol, method, url, client, traceparent } = this.#head;
     this.#log.access?.({
       protocol,
       method: cut(method),
@@ -56,8 +57,24 @@ export class AccessRecord {
       response_bytes: this.responseBytes,
       client,
       key_name: this.keyName,
+      request_id: requestId,
       trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
+      ...breakdown,
     });
+  }
+
+  /** One request on a stream has ended. Its entry has a message of its own, since the stream too gets one. */
+  endMessage(requestId: string, model: string, outcome: string, breakdown: LogFields): void {
+    const { protocol, client } = this.#head;
+    const fields = {
+      request_id: requestId,
+      protocol,
+      model: cut(model),
+      outcome,
+      client,
+      key_name: this.keyName,
+    };
+    this.#log.access?.({ ...fields, ...breakdown }, "stream message");
   }
 }
 

@@ -1,5 +1,5 @@
 /** Values that a log keeps apart from each other. Those that are undefined are left out. */
-export type LogFields = Readonly<Record<string, string | number | boolean | undefined>>;
+export type LogFields = Readonly<Record<string, string | number | boolean | readonly object[] | undefined>>;
 
 export const LOG_FORMATS = ["default", "ISO8601", "json"] as const;
 
@@ -33,8 +33,9 @@ export function formatEntry(format: LogFormat, level: Level, message: string, fi
 
 function showFields(fields: LogFields): string {
   let text = "";
-  for (const [name, value] of Object.entries(fields)) {
-    if (value === undefined) continue;
+  for (const [name, given] of Object.entries(fields)) {
+    if (given === undefined) continue;
+    const value = typeof given === "object" ? JSON.stringify(given) : given;
     text += ` ${name}=${NEEDS_NO_QUOTES.test(String(value)) ? value : JSON.stringify(value)}`;
   }
   return text;

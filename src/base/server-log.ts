@@ -41,7 +41,9 @@ export class ServerLog implements AccessLog, Disposable {
   /** Throws a StatusError if the file cannot be opened. */
   constructor(settings: LogOptions) {
     this.#settings = settings;
-    this.access = settings.access ? (fields): void => this.#write("info", "request", fields) : undefined;
+    this.access = settings.access
+      ? (fields, message = "request"): void => this.#write("info", message, fields)
+      : undefined;
     this.#file = openDestination(settings.file);
     this.#output = this.#outputTo(this.#file ?? STDERR);
   }

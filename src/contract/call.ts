@@ -41,6 +41,29 @@ export interface Trace {
   end(): void;
 }
 
+export interface TimedModel {
+  readonly name: string;
+  readonly version: number;
+  readonly decoupled: boolean;
+}
+
+export type CallOutcome = "ended" | "cached" | "failed";
+
+/** Notes where a client's request spends its time in one model. Unlike a trace, every request has one. */
+export interface CallTimer {
+  /** As in `x-request-id`. */
+  readonly requestId: string;
+  /** For the calls that this model makes to another. Undefined once the request has too many steps. */
+  step(model: string, version: number): CallTimer | undefined;
+  awaitsLoad(nowUs: number): void;
+  loadEnded(nowUs: number): void;
+  reached(model: TimedModel): void;
+  /** At the call's `queuedUs`. `ended` must follow. */
+  began(call: Call, isEnsemble: boolean): void;
+  ended(call: Call, nowUs: number, outcome: CallOutcome): void;
+  refused(): void;
+}
+
 /** The connection or stream that a call came on, as the sequences on it need to know it. */
 export interface SequenceClient {
   /** How long, in all, the server has kept from reading its requests. */
@@ -94,6 +117,8 @@ export class Call {
   node: QueueNode<Call> | undefined;
   /** Set when an instance starts on the call. */
   times: ExecutionTimes | undefined;
+  /** Set by its sender, if it is made for a client's request. */
+  timer: CallTimer | undefined;
   #cancelled = false;
   #abortedFor: StatusError | undefined;
   #paused = false;

@@ -5,6 +5,7 @@ import { runSteps, type Steps } from "../base/steps.ts";
 import type { Call, CallContext } from "../contract/call.ts";
 import { discard, type InferResponse, type Responder, sizeOf } from "../contract/inference.ts";
 import type { ModelDescription } from "../model/description.ts";
+import { RequestTiming } from "../tracing/request-timing.ts";
 import type { Stall } from "./budget.ts";
 import type { Client, ClientMember } from "./client.ts";
 
@@ -22,6 +23,10 @@ export interface Origin {
   /** The call's unfinished request must give up its bytes. */
   dropUpload(reason: StatusError): void;
   fail(thrown: unknown): void;
+  /** The id and the times of a request that begins now. A caller in this process has no use for them. */
+  timingFor?(nowUs: number): RequestTiming;
+  /** Its calls have been cancelled, if any still ran. */
+  callClosed?(call: ClientCall): void;
 }
 
 /** Where the responses of one call to a model go. */
@@ -46,6 +51,7 @@ export class ClientCall implements ClientMember {
   readonly client: Client;
   readonly origin: Origin;
   readonly arrivedUs: number;
+  readonly timing: RequestTiming;
   /** For its calls. */
   context: CallContext;
   /** Set when the request reaches it. */
@@ -74,6 +80,7 @@ export class ClientCall implements ClientMember {
     this.origin = origin;
     this.context = client.context;
     this.arrivedUs = this.#uploadMovedUs = client.budget.clock.nowUs();
+    this.timing = origin.timingFor?.(this.arrivedUs) ?? new RequestTiming("", this.arrivedUs);
     this.#node = client.calls.push(this);
     this.#orderNode = client.order.push(this);
   }
@@ -94,6 +101,7 @@ export class ClientCall implements ClientMember {
 
   /** Before any call is made for it. */
   identify(keyName: string | undefined): void {
+    this.timing.keyName = keyName;
     if (keyName !== undefined) this.context = { ...this.context, keyName };
   }
 
@@ -113,6 +121,7 @@ export class ClientCall implements ClientMember {
   /** The request is whole. Returns a call for the bytes after it, if any were received with it. */
   arrived(ownBytes = this.#inputBytes): ClientCall | undefined {
     this.#uploadBytes = 0;
+    this.timing.uploadedUs = this.client.budget.clock.nowUs();
     if (ownBytes === this.#inputBytes) return undefined;
     const next = new ClientCall(this.client, this.origin);
     next.#inputBytes = next.#uploadBytes = this.#inputBytes - ownBytes;
@@ -169,6 +178,7 @@ export class ClientCall implements ClientMember {
     this.model = model;
     if (model.decoupled && !this.streamsInOrder) this.leaveOrder();
     call.setPaused(this.#mustPause(call));
+    if (call.paused) this.timing.pause(this.client.budget.clock.nowUs());
   }
 
   /** For a request whose calls under way lead to more. A shutdown lets those in, and waits for its answer. */
@@ -226,7 +236,13 @@ export class ClientCall implements ClientMember {
   }
 
   updatePause(): void {
-    for (const call of this.#calls) if (!call.ended) call.setPaused(this.#mustPause(call));
+    let paused = false;
+    for (const call of this.#calls) {
+      if (!call.ended) call.setPaused(this.#mustPause(call));
+      paused ||= call.paused && !call.ended;
+    }
+    if (paused) this.timing.pause(this.client.budget.clock.nowUs());
+    else if (this.timing.paused) this.timing.resume(this.client.budget.clock.nowUs());
   }
 
   /** Cancels what still runs. The request's bytes count until that has ended. */
@@ -246,6 +262,7 @@ export class ClientCall implements ClientMember {
       for (const call of this.#calls.toReversed()) call.cancel();
       this.updatePause(); // A model that waits for its reader would never see that it was cancelled.
     }
+    this.origin.callClosed?.(this);
     this.leaveOrder();
   }
 

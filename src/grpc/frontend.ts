@@ -1,4 +1,5 @@
 import { createServer, type Socket } from "node:net";
+import { RequestIds } from "../base/request-id.ts";
 import { Scope } from "../base/scope.ts";
 import type { Frontend, TlsOptions } from "../network/frontend.ts";
 import { listen } from "../network/listen.ts";
@@ -14,6 +15,7 @@ export async function startGrpc(parts: FrontendParts, options: GrpcOptions): Pro
   const forwardPattern = access.forwardable(options.forwardPattern);
   const route = createRouter({ ...parts, options: { ...options, forwardPattern } });
   const connections = new Set<Connection>();
+  const ids = new RequestIds();
   let stopped = false;
 
   function accept(socket: Socket): void {
@@ -22,7 +24,7 @@ export async function startGrpc(parts: FrontendParts, options: GrpcOptions): Pro
       socket.destroy();
       return;
     }
-    const connection = new Connection(socket, { clock, log, keepalive: options.keepalive, route });
+    const connection = new Connection(socket, { clock, log, keepalive: options.keepalive, ids, route });
     connections.add(connection);
     void connection.gone.then(() => connections.delete(connection));
   }

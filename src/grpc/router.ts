@@ -20,6 +20,7 @@ export function createRouter(context: RpcContext): (headers: Headers) => Exchang
       );
       const setup: ExchangeSetup = {
         budget,
+        slowRequests: context.service.slowRequests,
         log,
         maxMessageBytes,
         compression: undefined,

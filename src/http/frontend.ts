@@ -39,6 +39,7 @@ export function startHttp(
     clock,
     log,
     handle,
+    slowRequests: service.slowRequests,
     mark: cors.marker,
     timeouts: HTTP_TIMEOUTS,
   });

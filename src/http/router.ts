@@ -54,6 +54,8 @@ export function createRouter(
       if (refusal) return exchange.refuse(403, refusal.message);
       const params = paramsOf(match);
       if (exchange.record && route.path.includes("/models")) exchange.record.model = params.name;
+      exchange.call.timing.isInference = route.group === "inference";
+      exchange.call.timing.asksFor(params.name);
       return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, params, body));
     }
     if (OPENAI_PATH.test(url)) exchange.errorFormat = openAiError;
@@ -83,6 +85,7 @@ function paramsOf({ groups = {} }: RegExpExecArray): PathParams {
     name: decoded(groups.name),
     version: groups.version ?? "",
     repository: decoded(groups.repository),
+    id: decoded(groups.id),
   };
 }
 

@@ -148,6 +148,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   }
 
   submit(call: Call): void {
+    call.timer?.reached(this.#description);
     this.refuseIfCutShort();
     const sent = call.request;
     call.request = this.signature.admit(sent);

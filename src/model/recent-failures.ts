@@ -11,7 +11,9 @@ export interface Failure {
   readonly count: number;
   /** Of the latest, in milliseconds since 1970. */
   readonly atMs: number;
+  /** The `id` in its body, and its `x-request-id`. */
   readonly requestId: string;
+  readonly xRequestId: string;
 }
 
 export interface Watcher {
@@ -26,12 +28,19 @@ export class RecentFailures {
   /** By message, oldest first. */
   readonly #failures = new Map<string, Failure>();
 
-  failed({ code, message: whole }: StatusError, requestId: string): void {
+  failed({ code, message: whole }: StatusError, requestId: string, xRequestId = ""): void {
     if (code === "CANCELLED") return;
     const message = cut(whole, MAX_FAILURE_CHARACTERS);
     const count = (this.#failures.get(message)?.count ?? 0) + 1;
     this.#failures.delete(message);
-    this.#failures.set(message, { code, message, count, atMs: Date.now(), requestId: cut(requestId, 200) });
+    this.#failures.set(message, {
+      code,
+      message,
+      count,
+      atMs: Date.now(),
+      requestId: cut(requestId, 200),
+      xRequestId,
+    });
     if (this.#failures.size > MAX_FAILURES)
       this.#failures.delete(this.#failures.keys().next().value as string);
   }

@@ -63,6 +63,7 @@ export class TrackedRequest implements Responder {
   begin(sent: InferRequest): void {
     const call = this.#call;
     const { runner, modelCache, meter, sample } = this.#parts;
+    call.timer?.began(call, this.#parts.isEnsemble);
     call.context.trace?.mark("REQUEST_START", call.queuedUs);
     call.context.trace?.tensors?.("TENSOR_QUEUE_INPUT", sent.inputs);
     if (modelCache && this.#lookUp(modelCache, sent)) return;
@@ -73,7 +74,8 @@ export class TrackedRequest implements Responder {
     } catch (refusal) {
       call.responder = this.#responder;
       meter.failed("REJECTED", call.queuedUs, call.queuedUs);
-      this.#parts.recentFailures.failed(toStatus(refusal), call.request.id);
+      this.#parts.recentFailures.failed(toStatus(refusal), call.request.id, call.timer?.requestId);
+      call.timer?.ended(call, call.queuedUs, "failed");
       this.#lease[Symbol.dispose]();
       throw refusal;
     }
@@ -90,8 +92,14 @@ export class TrackedRequest implements Responder {
       response = errorResponse(toStatus(fault));
     }
     const stack = response?.error && stackOfFault(response.error);
-    if (stack) parts.log.error(`the server failed on a response of model ${quote(parts.name)}: ${stack}`);
+    if (stack) {
+      const id = this.#call.timer?.requestId;
+      const request = id ? ` to request ${id}` : "";
+      parts.log.error(`the server failed on a response of model ${quote(parts.name)}${request}: ${stack}`);
+    }
     if (final) {
+      const hasFailed = this.#error !== undefined && this.#error.code !== "CANCELLED";
+      this.#call.timer?.ended(this.#call, nowUs, hasFailed ? "failed" : "ended");
       parts.runner.ended(this.#call);
       parts.usage.lastUseUs = nowUs;
     }
@@ -157,6 +165,7 @@ export class TrackedRequest implements Responder {
     call.context.trace?.tensors?.("TENSOR_BACKEND_OUTPUT", cached.outputs);
     call.context.trace?.mark("REQUEST_END", nowUs);
     this.#parts.usage.lastUseUs = nowUs;
+    call.timer?.ended(call, nowUs, "cached");
     call.respond(cached, true);
     this.#lease[Symbol.dispose]();
     return true;
@@ -179,7 +188,7 @@ export class TrackedRequest implements Responder {
     if (context.trace) markTimes(context.trace, queuedUs, times, nowUs);
     if (this.#error || cancelled) {
       meter.failed(this.#failureReason(), queuedUs, nowUs);
-      if (this.#error) recentFailures.failed(this.#error, this.#call.request.id);
+      if (this.#error) recentFailures.failed(this.#error, this.#call.request.id, this.#call.timer?.requestId);
       return;
     }
     meter.succeeded(batchSize, queuedUs, times, nowUs);

@@ -57,6 +57,7 @@ export class Admission {
         if (!isOpen && !model.hasOpenSequence(call.request.sequenceId ?? "")) throw shuttingDown();
         admitted.submit(model);
       });
+      if (!admitted.isSubmitted) call.timer?.awaitsLoad(this.#parts.clock.nowUs());
     } catch (refusal) {
       admitted.end(toStatus(refusal));
       throw refusal;
@@ -72,6 +73,7 @@ export class Admission {
     refuse: (refusal: StatusError) => void,
   ): void {
     const { catalog, onDemand } = this.#parts.lifecycle;
+    clientCall?.timing.asksFor(name);
     const found = (): void => use(catalog.serving(name, versionOf(version), undefined).description);
     if (!onDemand?.mustLoad(name)) {
       found();
@@ -81,16 +83,19 @@ export class Admission {
     const wait = new Call(BLANK_REQUEST, {
       respond: (response) => {
         using _accepted = lease;
+        clientCall?.timing.calls.loadEnded(this.#parts.clock.nowUs());
         clientCall?.ended(true);
         if (response?.error && !clientCall?.closed) refuse(response.error);
       },
     });
     onDemand.enqueue(name, wait, () => {
+      clientCall?.timing.calls.loadEnded(this.#parts.clock.nowUs());
       found();
       wait.respond(undefined, true);
     });
     const lease = this.accepted.take();
     if (!clientCall) return;
+    clientCall.timing.calls.awaitsLoad(this.#parts.clock.nowUs());
     clientCall.accepted = true;
     clientCall.begin(wait, this.accepted);
   }
@@ -99,6 +104,8 @@ export class Admission {
 /** One call that a client makes to a model, with its trace and its options for the outputs. */
 class AdmittedCall implements Responder {
   readonly call: Call;
+  /** False while it waits for a load. */
+  isSubmitted = false;
   readonly #clientCall: ClientCall;
   readonly #request: ClientRequest;
   readonly #parts: AdmissionParts;
@@ -107,6 +114,10 @@ class AdmittedCall implements Responder {
 
   constructor(clientCall: ClientCall, request: ClientRequest, responder: Responder, parts: AdmissionParts) {
     this.call = new Call(toInferRequest(request), this, clientCall.context);
+    const { timing } = clientCall;
+    timing.asksFor(request.model);
+    timing.bodyId = request.id;
+    this.call.timer = timing.calls;
     this.#clientCall = clientCall;
     this.#request = request;
     this.#reply = responder;
@@ -118,6 +129,7 @@ class AdmittedCall implements Responder {
     const { call } = this;
     const { description: model } = generation;
     const { inputs, outputs, streaming } = this.#request;
+    this.isSubmitted = true;
     if (model.decoupled && !streaming) throw needsStream(model.name);
     const convert = outputs.length > 0 && outputConverter(outputs, generation, this.#parts);
     if (convert) {
@@ -134,6 +146,7 @@ class AdmittedCall implements Responder {
 
   respond(response: InferResponse | undefined, final: boolean): void {
     if (response?.error) this.#trace?.fail?.(response.error);
+    if (response?.error && response.error.code !== "CANCELLED") this.call.timer?.refused();
     this.#mark("SEND_START");
     try {
       this.#clientCall.respond(this.#reply, response, final);
@@ -151,8 +164,8 @@ class AdmittedCall implements Responder {
   }
 
   #beginTrace({ name, version }: ModelDescription): void {
-    const { origin, arrivedUs } = this.#clientCall;
-    const traceOrigin = { arrivedUs, traceHeaders: origin.headers };
+    const { origin, arrivedUs, timing } = this.#clientCall;
+    const traceOrigin = { arrivedUs, timing, traceHeaders: origin.headers };
     const trace = this.#parts.tracer.sample(name, version, this.#request.id, traceOrigin);
     if (!trace) return;
     this.#trace = trace;

@@ -12,6 +12,7 @@ import type { ModelDescription } from "../model/description.ts";
 import type { Datatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 import type { TraceSettingsService } from "../tracing/settings.ts";
+import type { SlowRequests } from "../tracing/slow-requests.ts";
 
 /** What a protocol is given. */
 export interface FrontendParts {
@@ -77,6 +78,7 @@ export interface Service {
 
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
+  readonly slowRequests: SlowRequests;
   readonly logging: LogSettingsService;
 }
 

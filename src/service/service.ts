@@ -5,6 +5,7 @@ import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { Generation } from "../model/generation.ts";
 import type { TraceSettingsService } from "../tracing/settings.ts";
+import { SlowRequests } from "../tracing/slow-requests.ts";
 import { Admission, type AdmissionParts } from "./admission.ts";
 import type {
   ControlParameters,
@@ -48,6 +49,7 @@ export class ModelService implements Service {
   readonly withModel: Service["withModel"];
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
+  readonly slowRequests: SlowRequests;
   readonly logging: LogSettingsService;
   readonly #lifecycle: Lifecycle;
   readonly #options: ServiceOptions;
@@ -60,6 +62,7 @@ export class ModelService implements Service {
     this.withModel = this.admission.withModel.bind(this.admission);
     this.sharedMemory = parts.memory;
     this.tracing = parts.tracer;
+    this.slowRequests = new SlowRequests(parts.clock);
     this.logging = logging;
     this.#lifecycle = parts.lifecycle;
     this.#options = options;

@@ -116,7 +116,10 @@ export class CallTimes implements CallTimer {
     else if (outcome === "failed") this.failed = true;
     if (this.#latest === call) this.#latest = undefined;
     this.#openCalls -= 1;
-    this.#count(this.#isEnsemble || outcome === "cached" ? call.queuedUs : (call.times?.startUs ?? nowUs), nowUs);
+    this.#count(
+      this.#isEnsemble || outcome === "cached" ? call.queuedUs : (call.times?.startUs ?? nowUs),
+      nowUs,
+    );
   }
 
   refused(): void {

@@ -109,7 +109,10 @@ class FileChannel implements TraceChannel {
   }
 
   begin({ model, version, id, origin, isAskedFor }: TracedRequest): Trace {
-    const links = { x_request_id: origin?.requestId || undefined, traceparent: traceparentOf(origin) };
+    const links = {
+      x_request_id: origin?.timing?.requestId || undefined,
+      traceparent: traceparentOf(origin),
+    };
     if (isAskedFor) this.#asked.began();
     this.#unfinished += 1;
     const recording = new Recording(id, this.#detail, this.#nextId, (trace) =>

@@ -28,8 +28,9 @@ export class RequestTiming implements StepLimit {
   uploadedUs = Infinity;
   /** The `id` in its body. */
   bodyId = "";
-  /** The name of its key. */
-  key: string | undefined;
+  keyName: string | undefined;
+  /** For a message of a stream: it has had its last response. */
+  isAnswered = false;
   readonly #id: string;
   readonly #message: number;
   #steps = 0;
@@ -54,6 +55,11 @@ export class RequestTiming implements StepLimit {
 
   get paused(): boolean {
     return this.#pausedSinceUs !== undefined;
+  }
+
+  /** Names its model, for the case that it never reaches it. */
+  asksFor(model: string): void {
+    if (this.calls.version < 0) this.calls.model = model;
   }
 
   takeStep(): boolean {

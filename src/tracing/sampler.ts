@@ -32,7 +32,13 @@ export class Sampler {
     if (!isAskedFor && !this.#picks()) return undefined;
     const isCounted = !isAskedFor || channel.countsAsked;
     if (isCounted && this.#count > 0) this.#count -= 1;
-    const trace = channel.begin({ model, version, id: id.slice(0, MAX_REQUEST_ID_CHARACTERS), origin, isAskedFor });
+    const trace = channel.begin({
+      model,
+      version,
+      id: id.slice(0, MAX_REQUEST_ID_CHARACTERS),
+      origin,
+      isAskedFor,
+    });
     if (isCounted && this.#count === 0) channel.close(true);
     return trace;
   }

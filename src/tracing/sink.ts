@@ -5,8 +5,7 @@ import type { TraceOptions } from "./options.ts";
 export interface TraceOrigin {
   /** On the clock. */
   readonly arrivedUs: number;
-  /** As in `x-request-id`. */
-  readonly requestId?: string | undefined;
+  readonly timing?: { readonly requestId: string } | undefined;
   /** By lower-case name. Only `traceparent` and `tracestate` are read. */
   readonly traceHeaders?: Readonly<Record<string, string | string[] | undefined>> | undefined;
 }

@@ -11,6 +11,12 @@ export const MAX_MODELS = 1024;
 /** How the transport saw a request end. */
 export type Outcome = "succeeded" | "failed" | "cancelled";
 
+/** `whole` is false if the answer was cut off, or never began. */
+export function outcomeOf(hasFailed: boolean, whole: boolean): Outcome {
+  if (hasFailed) return "failed";
+  return whole ? "succeeded" : "cancelled";
+}
+
 export type SlowRequest = Breakdown & {
   readonly request_id: string;
   readonly stream_id: string | undefined;
@@ -19,7 +25,7 @@ export type SlowRequest = Breakdown & {
   readonly time: string;
   readonly protocol: "http" | "grpc";
   readonly model: string | undefined;
-  readonly key: string | undefined;
+  readonly key_name: string | undefined;
   readonly outcome: Outcome;
   readonly status: number | undefined;
 };
@@ -72,7 +78,7 @@ export class SlowRequests {
       time: new Date().toISOString(),
       protocol,
       model: name || detached(calls.model) || undefined,
-      key: timing.key,
+      key_name: timing.keyName,
       outcome,
       status,
       ...timing.breakdown(endUs),

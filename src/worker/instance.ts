@@ -2,8 +2,9 @@ import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { type StatusError, toStatus, unavailable } from "../base/status.ts";
 import type { Execution, Instance, InstanceHost, StepsState } from "../contract/backend.ts";
-import type { Call, CallHolder, ExecutionTimes, Trace } from "../contract/call.ts";
+import type { Call, CallHolder, CallTimer, ExecutionTimes, Trace } from "../contract/call.ts";
 import { discard, errorResponse } from "../contract/inference.ts";
+import { timerOfAll } from "./batch-timer.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import type { CallHandler, InstanceLink } from "./link.ts";
 import type { CallMessage, RescheduleMessage, StepsMessage } from "./messages.ts";
@@ -232,6 +233,13 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   keyNameOf(callId: number | undefined): string | undefined {
     const call = (callId ? this.#sent.get(callId)?.call : undefined) ?? this.executions[0]?.batch[0];
     return call?.context.keyName;
+  }
+
+  timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined {
+    if (callId) return this.#sent.get(callId)?.call.timer;
+    const batch = isBlocking ? this.executions[0]?.batch : undefined;
+    if (batch) return timerOfAll(batch.map((call) => (call.ended ? undefined : call.timer)));
+    return this.#sent.size === 1 ? this.#sent.items()[0]?.call.timer : undefined;
   }
 
   lendResources(): Disposable {

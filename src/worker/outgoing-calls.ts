@@ -2,7 +2,7 @@ import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
-import { Call, type Caller, type Trace } from "../contract/call.ts";
+import { Call, type Caller, type CallTimer, type Trace } from "../contract/call.ts";
 import { discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
@@ -17,6 +17,8 @@ export interface CallOrigin {
   traceOf(callId: number): Trace | undefined;
   /** Of the call that the model names, or else of those that it is working on. */
   keyNameOf(callId: number | undefined): string | undefined;
+  /** Of the call that the model names, or else of those that must be waiting for it. */
+  timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined;
   lendResources(): Disposable;
 }
 
@@ -58,6 +60,10 @@ export class OutgoingCalls {
       // A worker that reads the response inline waits for nothing else.
       if (final && flags & Flag.INLINE) writer.flush();
       else writer.flushLater();
+      if (given?.error && !submitted) {
+        call.timer?.loadEnded(this.#clock.nowUs());
+        call.timer?.refused();
+      }
       if (response?.error) trace?.fail?.(response.error);
       if (response && !final) this.#open.get(id)?.sent(response);
       discard(response);
@@ -71,6 +77,7 @@ export class OutgoingCalls {
     const caller = this.#caller(flags);
     const keyName = this.#origin.keyNameOf(traceOf);
     const call = new Call(requestOf(frame), { respond });
+    call.timer = this.#origin.timerOf(traceOf, (flags & Flag.BLOCKING) !== 0)?.step(model, version);
     this.#open.add(id, new StreamWindow(call, this.#worker));
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
@@ -86,6 +93,7 @@ export class OutgoingCalls {
     };
     try {
       this.#worker.models.route(model, version, call, start);
+      if (!submitted) call.timer?.awaitsLoad(this.#clock.nowUs());
     } catch (refusal) {
       call.fail(toStatus(refusal));
     }

@@ -58,7 +58,9 @@ def test_an_http_request_is_described_whole(server):
     client = Client()
     response = infer(server, "mirror/versions/1", X, headers=client.headers, parameters={"sleep": 0.05})
     entry = entry_of(server, client)
-    assert 50 <= entry.pop("duration_ms") < PATIENCE * 1000
+    duration = entry.pop("duration_ms")
+    assert 50 <= duration < PATIENCE * 1000
+    assert sum(entry.pop(name) for name in list(entry) if name.endswith("_ms")) == pytest.approx(duration)
     assert entry == {
         "time": entry["time"],
         "level": "info",
@@ -73,7 +75,10 @@ def test_an_http_request_is_described_whole(server):
         "request_bytes": len(response.request.body),
         "response_bytes": len(response.content),
         "client": HOST,
+        "request_id": response.headers["x-request-id"],
         "trace_id": client.trace_id,
+        "version": "1",
+        "calls": 1,
     }
 
 

@@ -89,6 +89,7 @@ class UnaryJob extends InferJob {
 }
 
 export function modelInfer(exchange: Exchange, context: RpcContext): Handler {
+  exchange.timing.isInference = true;
   return {
     message(bytes, call) {
       exchange.inbox.close();

@@ -36,6 +36,7 @@ class StreamJob extends InferJob {
     const { exchange, request } = this;
     const model = this.#refused ? undefined : this.call.model;
     const { error, parameters = NO_PARAMETERS, outputs = [] } = response ?? {};
+    this.call.timing.isAnswered = final;
     try {
       if (error && model && exchange.headers.triton_grpc_error === "true") throw error;
       if (response || !model?.decoupled || request.parameters.get(EMPTY_FINAL)) {
@@ -62,7 +63,8 @@ class StreamJob extends InferJob {
 
   protected refuse(refusal: unknown): void {
     this.#refused = true;
-    this.exchange.logFault(refusal);
+    this.call.timing.calls.refused();
+    this.exchange.logFault(refusal, this.call.timing);
     if (refusal instanceof RpcError) this.#end(refusal);
     else this.call.respond(this, errorResponse(toStatus(refusal)), true);
   }
@@ -87,6 +89,7 @@ export class ModelStreamInfer implements Handler {
   #adjustDue = false;
 
   constructor(exchange: Exchange, context: RpcContext) {
+    exchange.timesEachMessage = true;
     this.#exchange = exchange;
     this.#context = context;
   }

@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Deferred } from "../../base/deferred.ts";
 import type { AccessLog } from "../../base/log-access.ts";
+import { REQUEST_ID_HEADER, type RequestIds } from "../../base/request-id.ts";
 import { messageOf, stackOfFault } from "../../base/status.ts";
 import { type ConnectionListener, Http2Connection } from "../../http2/connection.ts";
 import type { Headers } from "../../http2/header-list.ts";
@@ -31,6 +32,7 @@ export interface ConnectionParts {
   readonly clock: Clock;
   readonly log: AccessLog;
   readonly keepalive: KeepaliveOptions;
+  readonly ids: RequestIds;
   /** Throws to refuse the call. */
   route(headers: Headers): ExchangeSetup;
 }
@@ -127,12 +129,13 @@ export class Connection implements ConnectionListener, ExchangeOwner, Pinged {
 
   accept(stream: Stream): StreamServer {
     const parts = this.#parts;
-    const record = parts.log.access && beginRecord(stream.headers, this.#socket.remoteAddress, parts);
+    const id = parts.ids.idFor(stream.headers[REQUEST_ID_HEADER]);
+    const record = parts.log.access && beginRecord(stream.headers, id, this.#socket.remoteAddress, parts);
     try {
       if (stream.headersAreTooLarge) throw tooMuchMetadata(MAX_HEADER_LIST_BYTES);
-      return new Exchange(stream, parts.route(stream.headers), this, record);
+      return new Exchange(stream, id, parts.route(stream.headers), this, record);
     } catch (reason) {
-      return new Refusal(stream, reason, record);
+      return new Refusal(stream, id, reason, record);
     }
   }
 

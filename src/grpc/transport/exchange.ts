@@ -4,14 +4,17 @@ import type { AccessRecord } from "../../base/log-access.ts";
 import { quote, StatusError, stackOfFault } from "../../base/status.ts";
 import type { ByteBudget } from "../../flow/budget.ts";
 import { Client, type Transport } from "../../flow/client.ts";
+import type { ClientCall } from "../../flow/client-call.ts";
 import type { Headers } from "../../http2/header-list.ts";
 import { ERROR } from "../../http2/protocol.ts";
 import type { Stream, StreamListener } from "../../http2/stream.ts";
-import { RpcError, trailersOf } from "../status.ts";
+import { RequestTiming } from "../../tracing/request-timing.ts";
+import { outcomeOf, type SlowRequests } from "../../tracing/slow-requests.ts";
+import { RpcError, STATUS, trailersOf } from "../status.ts";
 import type { Compression } from "./compression.ts";
 import { Inbox, type InboxListener, type InboxOwner } from "./inbox.ts";
 import { Outbox } from "./outbox.ts";
-import { endRecord } from "./record.ts";
+import { codeOf, endRecord } from "./record.ts";
 
 /** What an RPC does with one call. No method may throw. */
 export interface Handler extends InboxListener {
@@ -26,6 +29,7 @@ export interface Handler extends InboxListener {
 export interface ExchangeSetup {
   readonly budget: ByteBudget;
   readonly log: Log;
+  readonly slowRequests: SlowRequests | undefined;
   readonly maxMessageBytes: number;
   readonly compression: Compression | undefined;
   readonly keyName?: string;
@@ -69,11 +73,16 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
   readonly keyName: string | undefined;
+  readonly timing: RequestTiming;
+  /** Set by a handler for which each message is an inference request of its own. */
+  timesEachMessage = false;
   readonly inbox: Inbox;
   readonly outbox: Outbox;
   readonly #stream: Stream;
   readonly #owner: ExchangeOwner;
   readonly #log: Log;
+  readonly #slowRequests: SlowRequests | undefined;
+  #messages = 0;
   #handler: Handler | undefined;
   readonly #deadline: Timer | undefined;
   #receivedBytes = 0;
@@ -82,7 +91,13 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   #lastProgress: number | undefined;
 
   /** Throws if the headers are bad, and has then acquired nothing. */
-  constructor(stream: Stream, setup: ExchangeSetup, owner: ExchangeOwner, record: AccessRecord | undefined) {
+  constructor(
+    stream: Stream,
+    requestId: string,
+    setup: ExchangeSetup,
+    owner: ExchangeOwner,
+    record: AccessRecord | undefined,
+  ) {
     const { headers } = stream;
     const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
     this.headers = headers;
@@ -92,8 +107,11 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
     this.#stream = stream;
     this.#owner = owner;
     this.#log = setup.log;
+    this.#slowRequests = setup.slowRequests;
+    this.timing = new RequestTiming(requestId, setup.budget.clock.nowUs());
+    this.timing.keyName = setup.keyName;
     this.client = new Client(setup.budget, this);
-    this.outbox = new Outbox(stream, setup.compression, this.client);
+    this.outbox = new Outbox(stream, setup.compression, this.client, requestId);
     this.#handler = setup.handlerFor(this);
     this.inbox = new Inbox(stream, this, setup.maxMessageBytes, this.#handler);
     if (timeoutUs !== undefined) this.#deadline = setup.budget.clock.after(timeoutUs, () => this.#expire());
@@ -107,10 +125,24 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   }
 
   /** For a fault of the server that no model's log has. */
-  logFault(thrown: unknown): void {
+  logFault(thrown: unknown, { requestId }: RequestTiming = this.timing): void {
     const stack =
       thrown instanceof StatusError || thrown instanceof RpcError ? undefined : stackOfFault(thrown);
-    if (stack) this.#log.error(`${this.headers[":path"]} failed: ${stack}`);
+    if (stack) this.#log.error(`request ${requestId}: ${this.headers[":path"]} failed: ${stack}`);
+  }
+
+  timingFor(nowUs: number): RequestTiming {
+    return this.timesEachMessage
+      ? new RequestTiming(this.timing.requestId, nowUs, ++this.#messages)
+      : this.timing;
+  }
+
+  callClosed({ timing }: ClientCall): void {
+    if (!this.timesEachMessage) return;
+    const endUs = this.client.budget.clock.nowUs();
+    const outcome = outcomeOf(timing.calls.failed, timing.isAnswered);
+    this.#slowRequests?.offer(timing, endUs, "grpc", outcome);
+    this.record?.endMessage(timing.requestId, timing.calls.model, outcome, timing.breakdown(endUs));
   }
 
   dropUpload(reason: StatusError): void {
@@ -174,7 +206,17 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   closed(): void {
     this.#dismissHandler();
     this.client.close();
-    if (this.record) endRecord(this.record, this.outbox.trailers, this.#sentBytes);
+    const { timing, record } = this;
+    const { trailers } = this.outbox;
+    if (!timing.isInference) {
+      if (record) endRecord(record, trailers, this.#sentBytes);
+      return;
+    }
+    const endUs = this.client.budget.clock.nowUs();
+    const code = codeOf(trailers);
+    const whole = trailers !== undefined;
+    this.#slowRequests?.offer(timing, endUs, "grpc", outcomeOf(whole && code !== STATUS.OK, whole), code);
+    if (record) endRecord(record, trailers, this.#sentBytes, timing.breakdown(endUs));
   }
 
   #expire(): void {

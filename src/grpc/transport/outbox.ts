@@ -1,6 +1,7 @@
 import { Queue } from "../../base/queue.ts";
+import { REQUEST_ID_HEADER } from "../../base/request-id.ts";
 import type { Client } from "../../flow/client.ts";
-import { encodeHeaders } from "../../http2/hpack.ts";
+import { encodeHeaders, headerTemplate } from "../../http2/hpack.ts";
 import { TURN_BYTES } from "../../http2/sender.ts";
 import type { Stream } from "../../http2/stream.ts";
 import type { Payload } from "../../tensor/payload.ts";
@@ -9,9 +10,9 @@ import { ACCEPTED_ENCODINGS, type Compression, compress } from "./compression.ts
 
 const HEADERS = { ":status": "200", "content-type": "application/grpc" };
 const HEADER_BLOCKS = {
-  identity: encodeHeaders(HEADERS),
-  gzip: encodeHeaders({ ...HEADERS, "grpc-encoding": "gzip" }),
-  deflate: encodeHeaders({ ...HEADERS, "grpc-encoding": "deflate" }),
+  identity: headerTemplate(HEADERS, REQUEST_ID_HEADER),
+  gzip: headerTemplate({ ...HEADERS, "grpc-encoding": "gzip" }, REQUEST_ID_HEADER),
+  deflate: headerTemplate({ ...HEADERS, "grpc-encoding": "deflate" }, REQUEST_ID_HEADER),
 };
 const OK_BLOCK = encodeHeaders(OK);
 
@@ -20,8 +21,13 @@ const MIN_COMPRESSED_BYTES = 1024;
 const STEP_BYTES = 1024 * 1024;
 
 /** All of an answer that has no message. A client needs the list of encodings only when its own is refused. */
-export function statusBlock(trailers: Trailers): Buffer {
-  return encodeHeaders({ ...HEADERS, "grpc-accept-encoding": ACCEPTED_ENCODINGS, ...trailers });
+export function statusBlock(trailers: Trailers, requestId: string): Buffer {
+  return encodeHeaders({
+    ...HEADERS,
+    "grpc-accept-encoding": ACCEPTED_ENCODINGS,
+    [REQUEST_ID_HEADER]: requestId,
+    ...trailers,
+  });
 }
 
 interface Outgoing {
@@ -36,6 +42,7 @@ export class Outbox {
   readonly #stream: Stream;
   readonly #compression: Compression | undefined;
   readonly #client: Client;
+  readonly #requestId: string;
   /** Exists while a message is being compressed, and holds those after it. */
   #waiting: Queue<Outgoing> | undefined;
   #hasResponded = false;
@@ -46,10 +53,11 @@ export class Outbox {
   /** What the connection had sent when the last step ended. */
   #connectionBytes = 0;
 
-  constructor(stream: Stream, compression: Compression | undefined, client: Client) {
+  constructor(stream: Stream, compression: Compression | undefined, client: Client, requestId: string) {
     this.#stream = stream;
     this.#compression = compression;
     this.#client = client;
+    this.#requestId = requestId;
   }
 
   /** Whether a status would have to wait for messages. */
@@ -153,13 +161,14 @@ export class Outbox {
   }
 
   #write(message: Payload, lease: Disposable | undefined): void {
-    if (!this.#hasResponded) this.#stream.respond(HEADER_BLOCKS[this.#compression?.encoding ?? "identity"]);
+    if (!this.#hasResponded)
+      this.#stream.respond(HEADER_BLOCKS[this.#compression?.encoding ?? "identity"](this.#requestId));
     this.#hasResponded = true;
     this.#stream.write(message, lease);
   }
 
   #end(trailers: Trailers): void {
-    if (!this.#hasResponded) this.#stream.end(statusBlock(trailers));
+    if (!this.#hasResponded) this.#stream.end(statusBlock(trailers, this.#requestId));
     else this.#stream.end(trailers === OK ? OK_BLOCK : encodeHeaders(trailers));
   }
 }

@@ -1,4 +1,5 @@
 import type { AccessRecord } from "../../base/log-access.ts";
+import { REQUEST_ID_HEADER } from "../../base/request-id.ts";
 import { encodeHeaders } from "../../http2/hpack.ts";
 import { ERROR } from "../../http2/protocol.ts";
 import type { Stream } from "../../http2/stream.ts";
@@ -13,14 +14,16 @@ import { endRecord } from "./record.ts";
  */
 export class Refusal implements StreamServer {
   readonly #stream: Stream;
+  readonly #requestId: string;
   readonly #reason: unknown;
   readonly #record: AccessRecord | undefined;
   #trailers: Trailers | undefined;
   #sentBytes = 0;
   #checks = 0;
 
-  constructor(stream: Stream, reason: unknown, record: AccessRecord | undefined) {
+  constructor(stream: Stream, requestId: string, reason: unknown, record: AccessRecord | undefined) {
     this.#stream = stream;
+    this.#requestId = requestId;
     this.#reason = reason;
     this.#record = record;
     if (!(reason instanceof NotGrpc)) this.ended();
@@ -36,11 +39,11 @@ export class Refusal implements StreamServer {
     const reason = this.#reason;
     this.#trailers = trailersOf(reason);
     if (!(reason instanceof NotGrpc)) {
-      stream.end(statusBlock(this.#trailers));
+      stream.end(statusBlock(this.#trailers, this.#requestId));
       return;
     }
     const head = { ":status": String(reason.httpStatus), "content-type": "text/plain" };
-    stream.respond(encodeHeaders({ ...head, ...this.#trailers }));
+    stream.respond(encodeHeaders({ ...head, [REQUEST_ID_HEADER]: this.#requestId, ...this.#trailers }));
     if (stream.headers[":method"] !== "HEAD") stream.write(Buffer.from(`${reason.message}\n`), undefined);
     stream.end();
   }

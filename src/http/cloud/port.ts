@@ -10,7 +10,7 @@ import { HTTP_TIMEOUTS, openPort } from "../transport/port.ts";
 
 /** The port of a cloud's endpoint. `handlerOf` gets the maker of routers, which apply HTTP's rules of access. */
 export function openCloudPort(
-  { access, budget, clock, log }: FrontendParts,
+  { service, access, budget, clock, log }: FrontendParts,
   options: HttpOptions,
   handlerOf: (routerOf: (routes: readonly Route[]) => Router) => Handler,
 ): Promise<Frontend> {
@@ -26,6 +26,7 @@ export function openCloudPort(
     clock,
     log,
     handle,
+    slowRequests: service.slowRequests,
     mark: cors.marker,
     timeouts: HTTP_TIMEOUTS,
   });

@@ -4,12 +4,27 @@ import { KSERVE } from "./kserve.ts";
 import { OPENAI } from "./openai.ts";
 import { CONSOLE, DESPINA } from "./own.ts";
 import { type Chapter, type Content, type Description, json, ref, type Schemas, STRING } from "./schema.ts";
+import { SLOW_REQUESTS } from "./slow-requests.ts";
 import { HUGGING_FACE, RERANK } from "./tasks.ts";
 import { TRITON } from "./triton.ts";
 
-export const CHAPTERS: readonly Chapter[] = [KSERVE, TRITON, OPENAI, RERANK, HUGGING_FACE, DESPINA, CONSOLE];
+export const CHAPTERS: readonly Chapter[] = [
+  KSERVE,
+  TRITON,
+  OPENAI,
+  RERANK,
+  HUGGING_FACE,
+  DESPINA,
+  SLOW_REQUESTS,
+  CONSOLE,
+];
 
-const FIELDS: Schemas = { name: STRING, repository: STRING, version: { ...STRING, pattern: "^\\d+$" } };
+const FIELDS: Schemas = {
+  id: STRING,
+  name: STRING,
+  repository: STRING,
+  version: { ...STRING, pattern: "^\\d+$" },
+};
 
 /** The empty choice is for a server that has no keys. */
 const SECURITY = {

@@ -71,7 +71,7 @@ export const CONSOLE: Chapter = {
         list(
           object({
             ...each(["version", "count", "atMs"], COUNT),
-            ...each(["code", "message", "requestId"], STRING),
+            ...each(["code", "message", "requestId", "xRequestId"], STRING),
           }),
         ),
       ),

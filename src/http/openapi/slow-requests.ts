@@ -1,4 +1,17 @@
-import { BOOLEAN, type Chapter, COUNT, each, json, list, NUMBER, noted, object, oneOf, ref, STRING } from "./schema.ts";
+import {
+  BOOLEAN,
+  type Chapter,
+  COUNT,
+  each,
+  json,
+  list,
+  NUMBER,
+  noted,
+  object,
+  oneOf,
+  ref,
+  STRING,
+} from "./schema.ts";
 
 const REQUESTS = json(object({ requests: noted(list(ref("SlowRequest")), "Slowest first.") }));
 const STEPS = noted(list(ref("SlowRequestStep")), "Steps of an ensemble and BLS calls, by model.");
@@ -15,14 +28,17 @@ export const SLOW_REQUESTS: Chapter = {
         protocol: oneOf("http", "grpc"),
         outcome: oneOf("succeeded", "failed", "cancelled"),
         duration_ms: noted(NUMBER, "The sum of the other times."),
-        ...each(["upload_ms", "load_ms", "prepare_ms", "queue_ms", "model_ms", "paused_ms", "send_ms"], NUMBER),
+        ...each(
+          ["upload_ms", "load_ms", "prepare_ms", "queue_ms", "model_ms", "paused_ms", "send_ms"],
+          NUMBER,
+        ),
         calls: COUNT,
       },
       {
         stream_id: noted(STRING, "Of the gRPC stream that it came on."),
         id: noted(STRING, "From its body."),
         ...each(["model", "version"], STRING),
-        key: noted(STRING, "The name of its key."),
+        key_name: STRING,
         status: noted(COUNT, "The HTTP status or the gRPC code. A message of a stream has none."),
         cache_hits: COUNT,
         steps: STEPS,

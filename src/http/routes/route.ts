@@ -11,6 +11,8 @@ export interface PathParams {
   readonly name: string;
   readonly version: string;
   readonly repository: string;
+  /** Of a request. */
+  readonly id?: string;
 }
 
 /** Answers the exchange, now or later. Whatever it throws becomes the answer. */

@@ -7,6 +7,7 @@ import { ServedModels } from "../openai/served-model.ts";
 import { taskRoutes } from "../tasks/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "./route.ts";
+import { slowRequestRoutes } from "./slow-requests.ts";
 
 const MODEL = "/v2/models/{name}[/versions/{version}]";
 const REPOSITORY = "/v2/repository[/{repository}]";
@@ -88,6 +89,7 @@ export function protocolRoutes(
       ["GET", TRACE, operation(({ name }) => tracing.get(name))],
       ["POST", TRACE, operation(({ name }, request) => tracing.update(name, settingsOf(request)))],
     ]),
+    ...slowRequestRoutes(service),
     ...group("logging", [
       ["GET", "/v2/logging", operation(() => logging.get())],
       ["POST", "/v2/logging", operation((_, request) => logging.update(settingsOf(request)))],

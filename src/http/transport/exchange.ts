@@ -2,12 +2,15 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Clock } from "../../base/clock.ts";
 import { type AccessLog, AccessRecord, loggedPath } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
+import { REQUEST_ID_HEADER, type RequestIds } from "../../base/request-id.ts";
 import { StatusError, stackOfFault, toStatus } from "../../base/status.ts";
 import { runSteps, type Steps } from "../../base/steps.ts";
 import type { ByteBudget } from "../../flow/budget.ts";
 import type { Client } from "../../flow/client.ts";
 import { ClientCall, type Origin } from "../../flow/client-call.ts";
 import { EMPTY, flatten, type Payload, piecesOf, Rope } from "../../tensor/payload.ts";
+import { RequestTiming } from "../../tracing/request-timing.ts";
+import { outcomeOf, type SlowRequests } from "../../tracing/slow-requests.ts";
 import { errorJson, HTTP_STATUS } from "./status.ts";
 
 /**
@@ -33,6 +36,9 @@ export interface ExchangeParts {
   readonly clock: Clock;
   readonly log: AccessLog;
   readonly flusher: ResponseFlusher;
+  readonly ids: RequestIds;
+  /** Absent on a port that runs no model. */
+  readonly slowRequests?: SlowRequests;
 }
 
 /** Names and values in turn. */
@@ -60,6 +66,7 @@ export class Exchange implements Origin {
   readonly protocol = "HTTP";
   readonly call: ClientCall;
   readonly request: IncomingMessage;
+  readonly requestId: string;
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
   /** The last byte of the request is here. */
@@ -80,14 +87,17 @@ export class Exchange implements Origin {
   constructor(request: IncomingMessage, response: ServerResponse, client: Client, parts: ExchangeParts) {
     const { "content-length": length = "0", "transfer-encoding": framing } = request.headers;
     this.request = request;
+    this.requestId = parts.ids.idFor(request.headers[REQUEST_ID_HEADER]);
     this.call = new ClientCall(client, this);
     this.arrived = framing === undefined && Number(length) === 0;
+    if (this.arrived) this.call.timing.uploadedUs = this.call.arrivedUs;
     this.#response = response;
     this.#parts = parts;
     response.sendDate = false;
     this.record =
       parts.log.access &&
       new AccessRecord(parts, {
+        requestId: this.requestId,
         protocol: "http",
         method: request.method,
         url: request.url,
@@ -107,6 +117,10 @@ export class Exchange implements Origin {
   /** False once nothing more can be sent. */
   get open(): boolean {
     return (this.#state === "UNANSWERED" || this.#state === "STREAMING") && !this.call.closed;
+  }
+
+  timingFor(nowUs: number): RequestTiming {
+    return new RequestTiming(this.requestId, nowUs);
   }
 
   dropUpload(reason: unknown): void {
@@ -130,10 +144,11 @@ export class Exchange implements Origin {
   /** The answer has left `whole`, or never will. */
   close(whole = false): void {
     if (this.#state === "CLOSED") return;
-    this.record?.end(this.#state === "UNANSWERED" ? CLIENT_LEFT : this.#response.statusCode, whole);
+    const status = this.#state === "UNANSWERED" ? CLIENT_LEFT : this.#response.statusCode;
     this.#state = "CLOSED";
     this.#unwritten = undefined;
     this.call.close();
+    this.#report(status, whole);
     this.#sent(this.#unsentBytes);
     this.releaseLease();
   }
@@ -164,7 +179,7 @@ export class Exchange implements Origin {
     if (this.#state !== "UNANSWERED") return;
     const response = this.#response;
     if (this.record) this.record.responseBytes = body.length;
-    headers.push("Content-Length", `${body.length}`);
+    headers.push("Content-Length", `${body.length}`, REQUEST_ID_HEADER, this.requestId);
     response.writeHead(status, headers);
     this.#state = "ANSWERED";
     if (!this.arrived) {
@@ -194,8 +209,9 @@ export class Exchange implements Origin {
   /** For a fault of the server that no model's log has. The query is left out, since it may hold a key. */
   logFault(thrown: unknown): void {
     const stack = thrown instanceof StatusError ? undefined : stackOfFault(thrown);
-    if (stack)
-      this.#parts.log.error(`${this.request.method} ${loggedPath(this.request.url)} failed: ${stack}`);
+    if (!stack) return;
+    const { method, url } = this.request;
+    this.#parts.log.error(`request ${this.requestId}: ${method} ${loggedPath(url)} failed: ${stack}`);
   }
 
   fail(thrown: unknown): void {
@@ -210,7 +226,7 @@ export class Exchange implements Origin {
   /** The head leaves with the first `write`. */
   startStream(status: number, headers: HeaderList): void {
     if (this.#state !== "UNANSWERED") return;
-    this.#response.writeHead(status, headers);
+    this.#response.writeHead(status, [...headers, REQUEST_ID_HEADER, this.requestId]);
     this.#state = "STREAMING";
   }
 
@@ -227,6 +243,18 @@ export class Exchange implements Origin {
     this.#state = "ANSWERED";
     this.#endIfWritten();
     this.call.leaveOrder();
+  }
+
+  #report(status: number, whole: boolean): void {
+    const { timing } = this.call;
+    if (!timing.isInference) {
+      this.record?.end(status, whole);
+      return;
+    }
+    const endUs = this.#parts.clock.nowUs();
+    const hasFailed = timing.calls.failed || (status >= 400 && status !== CLIENT_LEFT);
+    this.#parts.slowRequests?.offer(timing, endUs, "http", outcomeOf(hasFailed, whole), status);
+    this.record?.end(status, whole, timing.breakdown(endUs));
   }
 
   #write(bytes: Payload): void {

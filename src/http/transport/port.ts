@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerOptions, ServerResponse } from "node:http";
 import type { Server as NetServer, Socket } from "node:net";
+import { RequestIds } from "../../base/request-id.ts";
 import { Scope } from "../../base/scope.ts";
 import type { Frontend, ListenOptions, TlsOptions } from "../../network/frontend.ts";
 import { listen } from "../../network/listen.ts";
@@ -24,7 +25,7 @@ export interface PortOptions extends ListenOptions {
   readonly tls?: TlsOptions | undefined;
 }
 
-export interface PortParts extends Omit<ConnectionParts, "flusher"> {
+export interface PortParts extends Omit<ConnectionParts, "flusher" | "ids"> {
   /** Sets the headers that every answer has. */
   readonly mark?: ((request: IncomingMessage, response: ServerResponse) => void) | undefined;
 }
@@ -35,7 +36,7 @@ export async function openPort(
   options: PortOptions,
   given: PortParts,
 ): Promise<Frontend> {
-  const parts = { ...given, flusher: new ResponseFlusher() };
+  const parts = { ...given, flusher: new ResponseFlusher(), ids: new RequestIds() };
   const { headMs, requestMs } = parts.timeouts;
   const connections = new Map<Socket, Connection>();
   let dismissing = false;

@@ -95,6 +95,7 @@ export class SplitRun implements CallHolder {
       { respond },
       this.#call.batchSize > MAX_SMALL_ROWS ? { ...context, bulk: true } : context,
     );
+    row.timer = this.#call.timer;
     this.#underWay.add(row);
     this.#host.rowsUnderWay += 1;
     this.#runRow(row);

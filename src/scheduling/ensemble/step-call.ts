@@ -157,11 +157,13 @@ export class StepCall implements Responder, Waiter, CallHolder {
       call.respond(undefined, true);
       return;
     }
+    call.timer = this.#owner.call.timer?.step(target.name, target.version);
     this.#trace = call.context.trace?.child(target.name, target.version);
     if (this.#trace) call.context = { ...call.context, trace: this.#trace };
     try {
       target.submit(call);
     } catch (refusal) {
+      call.timer?.refused();
       call.fail(toStatus(refusal));
     }
   }

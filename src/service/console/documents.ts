@@ -51,4 +51,5 @@ export interface VersionFailure {
   readonly count: number;
   readonly atMs: number;
   readonly requestId: string;
+  readonly xRequestId: string;
 }

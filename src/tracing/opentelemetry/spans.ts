@@ -47,8 +47,12 @@ export class RequestTrace implements Trace {
     const offsetUs = Date.now() * 1000 - nowUs;
     this.#shared = { ...parts, requestId: id, timeAt: (atUs): HrTime => hrTimeOf(atUs + offsetUs) };
     const startTime = this.#shared.timeAt(origin?.arrivedUs ?? nowUs);
-    const attributes = { "despina.request_id": origin?.requestId || undefined };
-    this.#span = parts.tracer.startSpan("InferRequest", { kind: SpanKind.SERVER, startTime, attributes }, client);
+    const attributes = { x_request_id: origin?.timing?.requestId || undefined };
+    this.#span = parts.tracer.startSpan(
+      "InferRequest",
+      { kind: SpanKind.SERVER, startTime, attributes },
+      client,
+    );
     this.#model = new ModelTrace(this.#shared, trace.setSpan(client, this.#span), 0, model, version);
   }
 
