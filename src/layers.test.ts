@@ -19,7 +19,7 @@ const ROWS = [
   ["lifecycle", "check", "flow"],
   ["service"],
   ["http", "grpc"],
-  ["hub"],
+  ["hub", "remote"],
   ["server"],
   ["tune"],
   ["cli"],

@@ -11,15 +11,19 @@ import { inferenceOver, type Send } from "../api/calls.ts";
 import type { Client, ClientOptions } from "../api/control.ts";
 import { errorResponse, type InferResponse } from "../contract/inference.ts";
 import { GRPCInferenceService } from "../generated/grpc_service_pb.ts";
-import { Channel } from "./channel.ts";
-import { decodeResponse, decodeStreamResponse, encodeRequest } from "./messages.ts";
-import { startRpc } from "./rpc.ts";
+import { Channel } from "../remote/channel.ts";
+import { decodeResponse, decodeStreamResponse, encodeRequest } from "../remote/messages.ts";
+import { startRpc } from "../remote/rpc.ts";
 
 const METHODS = GRPCInferenceService.method;
 
 /** It speaks gRPC, the one protocol in which Triton streams tensors. */
 export async function connect(address: string, options: ClientOptions): Promise<Client> {
-  const channel = new Channel(address, options);
+  // So that a stream's error comes with its code.
+  const channel = new Channel(address, {
+    ...options,
+    headers: { ...options.headers, triton_grpc_error: "true" },
+  });
   await channel.open();
   const close = async (): Promise<void> => channel.close();
   return {

@@ -7,10 +7,10 @@ import { errorResponse, type InferResponse } from "../contract/inference.ts";
 import { ByteBudget } from "../flow/budget.ts";
 import { Client } from "../flow/client.ts";
 import { ClientCall } from "../flow/client-call.ts";
+import { sentParameters, sentVersion } from "../remote/sent.ts";
 import { Server } from "../server/server.ts";
 import type { Service } from "../service/api.ts";
 import { copyOf } from "../tensor/payload.ts";
-import { sentParameters, sentVersion } from "./sent.ts";
 import { optionsOf } from "./server-options.ts";
 import { StartLog } from "./start-log.ts";
 

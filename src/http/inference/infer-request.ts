@@ -115,7 +115,7 @@ export class BinaryData {
 }
 
 /** Data that comes after the name, datatype and shape is read in one pass; other data takes two. */
-function* readInput(reader: JsonReader, binary: BinaryData, allocator: Allocator): Steps<ClientInput> {
+export function* readInput(reader: JsonReader, binary: BinaryData, allocator: Allocator): Steps<ClientInput> {
   let name: string | undefined;
   let datatype: string | undefined;
   let shape: Shape | undefined;

@@ -119,7 +119,7 @@ function isIdentity(name: string, id: string): boolean {
   return name === "model_name" || name === "model_version" || (name === "id" && id !== "");
 }
 
-function members(parameters: Parameters): string[] {
+export function members(parameters: Parameters): string[] {
   return Array.from(parameters, ([name, value]) => member(name, value));
 }
 

@@ -1,7 +1,10 @@
 import type { ClientHttp2Stream } from "node:http2";
 import type { ClientOptions } from "../api/control.ts";
-import { invalid, messageOf, quote, type StatusError, unavailable } from "../base/status.ts";
+import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
 import { Connection } from "./connection.ts";
+
+/** The server gave no answer, which is not the same as an answer that is an error. */
+export class Unreachable extends StatusError {}
 
 /** The way to one server. It connects anew when it must. */
 export class Channel {
@@ -37,13 +40,12 @@ export class Channel {
       ":path": `/inference.GRPCInferenceService/${method}`,
       "content-type": "application/grpc",
       te: "trailers",
-      // So that a stream's error comes with its code.
-      triton_grpc_error: "true",
     });
   }
 
   lost(cause: unknown): StatusError {
-    return unavailable(
+    return new Unreachable(
+      "UNAVAILABLE",
       `no answer from ${this.#address}: ${messageOf(cause).trim() || (cause as { code?: string }).code}. ` +
         "Check that the server runs, and that this is its gRPC port, usually 8001.",
     );
@@ -64,7 +66,7 @@ export class Channel {
   }
 }
 
-function authorization(apiKey: string | undefined): Record<string, string> {
+export function authorization(apiKey: string | undefined): Record<string, string> {
   if (apiKey === undefined) return {};
   const key = apiKey.trim(); // One that was read from a file ends in a line break.
   if (!/^[!-~]+$/.test(key)) throw invalid("apiKey must be one key, in ASCII and without spaces.");

@@ -2,7 +2,12 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Outgoing } from "../api/calls.ts";
 import { quote, StatusError } from "../base/status.ts";
-import type { InferResponse, ParameterValue } from "../contract/inference.ts";
+import {
+  type InferResponse,
+  NO_PARAMETERS,
+  type Parameters,
+  type ParameterValue,
+} from "../contract/inference.ts";
 import {
   type InferParameter,
   ModelInferRequestSchema,
@@ -10,30 +15,38 @@ import {
   ModelInferResponseSchema,
   ModelStreamInferResponseSchema,
 } from "../generated/grpc_service_pb.ts";
-import { ELEMENT_BYTES, isDatatype } from "../tensor/datatype.ts";
+import { isWellFormed } from "../recording/well-formed.ts";
+import { isDatatype } from "../tensor/datatype.ts";
 import { EMPTY, flatten } from "../tensor/payload.ts";
-import { countStrings } from "../tensor/strings.ts";
-import { elementCount, type Tensor } from "../tensor/tensor.ts";
+import type { Tensor } from "../tensor/tensor.ts";
 import { sentParameters, sentVersion } from "./sent.ts";
 
 const FINAL = "triton_final_response";
 
-export function encodeRequest(call: Outgoing): Uint8Array {
+export function encodeRequest(
+  call: Outgoing,
+  outputParameters?: ReadonlyMap<string, Parameters>,
+): Uint8Array {
   const { id, inputs, outputs } = call.request;
-  const parameters = Array.from(sentParameters(call), ([name, value]) => [
-    name,
-    { parameterChoice: choiceOf(value) },
-  ]);
   const message = create(ModelInferRequestSchema, {
     modelName: call.model,
     modelVersion: sentVersion(call),
     id,
-    parameters: Object.fromEntries(parameters),
+    parameters: fieldsOf(sentParameters(call)),
     inputs: inputs.map(({ name, datatype, shape }) => ({ name, datatype, shape: shape.map(BigInt) })),
-    outputs: outputs.map((name) => ({ name })),
+    outputs: outputs.map((name) => ({
+      name,
+      parameters: fieldsOf(outputParameters?.get(name) ?? NO_PARAMETERS),
+    })),
     rawInputContents: inputs.map(({ data }) => flatten(data)),
   });
   return toBinary(ModelInferRequestSchema, message);
+}
+
+function fieldsOf(parameters: Parameters): Record<string, Pick<InferParameter, "parameterChoice">> {
+  return Object.fromEntries(
+    Array.from(parameters, ([name, value]) => [name, { parameterChoice: choiceOf(value) }]),
+  );
 }
 
 function choiceOf(value: ParameterValue): InferParameter["parameterChoice"] {
@@ -43,12 +56,17 @@ function choiceOf(value: ParameterValue): InferParameter["parameterChoice"] {
   return { case: value < 2n ** 63n ? "int64Param" : "uint64Param", value };
 }
 
-export function decodeResponse(bytes: Buffer): InferResponse {
+export interface VersionedResponse extends InferResponse {
+  /** Of the model that answered. Empty if the server did not say. */
+  readonly version: string;
+}
+
+export function decodeResponse(bytes: Buffer): VersionedResponse {
   return responseOf(fromBinary(ModelInferResponseSchema, bytes));
 }
 
 /** Undefined for a message that only marks the end. An error in the message, which has no code, is thrown. */
-export function decodeStreamResponse(bytes: Buffer): InferResponse | undefined {
+export function decodeStreamResponse(bytes: Buffer): VersionedResponse | undefined {
   const { errorMessage, inferResponse } = fromBinary(ModelStreamInferResponseSchema, bytes);
   if (errorMessage) throw new StatusError("UNKNOWN", errorMessage);
   if (!inferResponse) return undefined;
@@ -57,20 +75,23 @@ export function decodeStreamResponse(bytes: Buffer): InferResponse | undefined {
   return isEmpty && inferResponse.parameters[FINAL]?.parameterChoice.value === true ? undefined : response;
 }
 
-function responseOf({ outputs, rawOutputContents, parameters }: ModelInferResponse): InferResponse {
+function responseOf({
+  outputs,
+  rawOutputContents,
+  parameters,
+  modelVersion,
+}: ModelInferResponse): VersionedResponse {
   const tensors = outputs.map(({ name, datatype, shape }, index): Tensor => {
     if (!isDatatype(datatype)) throw new Error(`output ${quote(name)} has the datatype ${quote(datatype)}`);
     const raw = rawOutputContents[index] ?? EMPTY;
     const data = Buffer.from(raw.buffer, raw.byteOffset, raw.length);
     const tensor = { name, datatype, shape: shape.map(Number), data };
-    const count = datatype === "BYTES" ? countStrings(data) : data.length / ELEMENT_BYTES[datatype];
-    if (count !== elementCount(tensor.shape))
-      throw new Error(`output ${quote(name)} does not fill its shape`);
+    if (!isWellFormed(tensor)) throw new Error(`output ${quote(name)} does not fill its shape`);
     return tensor;
   });
   const values = new Map<string, ParameterValue>();
   for (const [name, { parameterChoice }] of Object.entries(parameters)) {
     if (name !== FINAL && parameterChoice.value !== undefined) values.set(name, parameterChoice.value);
   }
-  return { outputs: tensors, parameters: values, error: undefined, lease: undefined };
+  return { outputs: tensors, parameters: values, error: undefined, lease: undefined, version: modelVersion };
 }
