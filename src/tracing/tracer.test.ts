@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { FakeClock } from "../base/testing/fake-clock.ts";
 import { MemoryLog } from "../base/testing/memory-log.ts";
+import { AskedAllowance, LEAST_TRACE_BYTES, MAX_ASKED_BYTES } from "./asked-allowance.ts";
 import { MAX_HELD_CHARACTERS } from "./file-sink.ts";
 import { DEFAULT_TRACE_OPTIONS } from "./options.ts";
 import { MAX_ENTRIES } from "./recording.ts";
@@ -244,4 +245,38 @@ test("a large tensor is turned into text in later turns, which a shutdown waits 
   send(["s"]);
   const shown = (records) => records.map((each) => each.request_id ?? JSON.parse(each.tensor.data) === text);
   assert.deepEqual(await files(shown), { t: ["s", "large", true] });
+});
+
+const IDS = `${"a".repeat(32)}-${"b".repeat(16)}`;
+const asking = (traceparent = `00-${IDS}-01`) => ({ arrivedUs: 0, traceHeaders: { traceparent } });
+
+test("only a valid traceparent with the sampled flag is traced whatever the rate", async (t) => {
+  const { tracer, files } = start(t, { rate: 0 });
+  const sent = [
+    ...[`00-${IDS}-01`, `00-${IDS}-03`, `01-${IDS}-01-more`],
+    ...[`00-${IDS}-00`, `00-${IDS}-02`, `00-${IDS}-01-more`, `ff-${IDS}-01`, `00-${IDS}-011`, "01"],
+    ...[`00-${IDS.replaceAll("a", "0")}-01`, `00-${IDS.replaceAll("b", "0")}-01`],
+  ];
+  for (const [at, each] of sent.entries()) tracer.sample("m", 1, String(at), asking(each))?.end();
+  assert.deepEqual(await files(), { t: "012" });
+});
+
+test("a traceparent gets no trace in a file past the count, or at the level OFF", async (t) => {
+  const { tracer, files } = start(t, { rate: 1000, count: 2 });
+  for (const id of "abc") tracer.sample("m", 1, id, asking())?.end();
+  assert.equal(tracer.get("").trace_count, "0");
+  tracer.update("", { trace_level: ["OFF"], trace_count: "-1" });
+  assert.equal(tracer.sample("m", 1, "d", asking()), undefined);
+  assert.deepEqual(await files(), { "t.0": "ab" });
+});
+
+test("the traces that clients ask for are bounded, by their size and by their number", () => {
+  const warnings = [];
+  const [many, large] = [0, 1].map(() => new AskedAllowance((message) => warnings.push(message)));
+  let granted = 0;
+  for (; many.grants(asking()); granted++) many.began();
+  assert.equal(granted, MAX_ASKED_BYTES / LEAST_TRACE_BYTES);
+  large.began();
+  large.written(MAX_ASKED_BYTES);
+  assert.deepEqual([large.grants(asking()), large.grants(asking()), warnings.length], [false, false, 2]);
 });
