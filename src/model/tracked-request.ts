@@ -92,11 +92,7 @@ export class TrackedRequest implements Responder {
       response = errorResponse(toStatus(fault));
     }
     const stack = response?.error && stackOfFault(response.error);
-    if (stack) {
-      const id = this.#call.timer?.requestId;
-      const request = id ? ` to request ${id}` : "";
-      parts.log.error(`the server failed on a response of model ${quote(parts.name)}${request}: ${stack}`);
-    }
+    if (stack) parts.log.error(faultInResponse(parts.name, this.#call.timer?.requestId, stack));
     if (final) {
       const hasFailed = this.#error !== undefined && this.#error.code !== "CANCELLED";
       this.#call.timer?.ended(this.#call, nowUs, hasFailed ? "failed" : "ended");
@@ -201,6 +197,12 @@ export class TrackedRequest implements Responder {
     if (this.#call.times) return "BACKEND";
     return this.#error?.code === "UNAVAILABLE" && !this.#parts.isEnsemble ? "REJECTED" : "OTHER";
   }
+}
+
+/** For the log. A call that no client made has no `requestId`. */
+export function faultInResponse(model: string, requestId: string | undefined, stack: string): string {
+  const request = requestId ? `request ${requestId}: ` : "";
+  return `${request}the server failed on a response of model ${quote(model)}: ${stack}`;
 }
 
 function spanning(startUs: number, endUs: number): ExecutionTimes {

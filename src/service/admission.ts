@@ -131,7 +131,8 @@ class AdmittedCall implements Responder {
     const { inputs, outputs, streaming } = this.#request;
     this.isSubmitted = true;
     if (model.decoupled && !streaming) throw needsStream(model.name);
-    const convert = outputs.length > 0 && outputConverter(outputs, generation, this.#parts);
+    const convert =
+      outputs.length > 0 && outputConverter(outputs, generation, this.#parts, this.#clientCall.timing);
     if (convert) {
       const responder = this.#reply;
       this.#reply = { convert, respond: (response, final) => responder.respond(response, final) };

@@ -5,6 +5,7 @@ import { discard, errorResponse, type InferResponse } from "../contract/inferenc
 import type { Reply } from "../flow/client-call.ts";
 import type { ModelDescription } from "../model/description.ts";
 import type { Generation } from "../model/generation.ts";
+import { faultInResponse } from "../model/tracked-request.ts";
 import { EMPTY } from "../tensor/payload.ts";
 import type { ClientOutput, DeliveredOutput } from "./api.ts";
 import { checkClassifiable, classify } from "./classify.ts";
@@ -24,6 +25,7 @@ export function outputConverter(
   outputs: readonly ClientOutput[],
   { signature, description }: Generation,
   { memory, log }: { readonly memory: ClientMemory; readonly log: Log },
+  timing: { readonly requestId: string },
 ): Reply["convert"] {
   let options: Map<string, OutputOptions> | undefined;
   for (const { name, parameters } of outputs) {
@@ -41,7 +43,7 @@ export function outputConverter(
     options.set(name, { classes: Number(classes), slice });
   }
   const chosen = options;
-  return chosen && ((response) => convert(response, chosen, description, log));
+  return chosen && ((response) => convert(response, chosen, description, log, timing.requestId));
 }
 
 /** If one output does not fit its region, none is written. */
@@ -50,6 +52,7 @@ function* convert(
   options: ReadonlyMap<string, OutputOptions>,
   { name: model, config, labels }: ModelDescription,
   log: Log,
+  requestId: string,
 ): Steps<InferResponse> {
   try {
     for (const { name, data } of response.outputs) options.get(name)?.slice?.checkFits(data);
@@ -67,7 +70,7 @@ function* convert(
     return { ...response, outputs };
   } catch (thrown) {
     const stack = stackOfFault(thrown);
-    if (stack) log.error(`the server failed on a response of model ${quote(model)}: ${stack}`);
+    if (stack) log.error(faultInResponse(model, requestId, stack));
     discard(response);
     return errorResponse(toStatus(thrown));
   }

@@ -15,7 +15,10 @@ function uploaded(atMs = 0, decoupled = false) {
 
 /** Returns what ends the call. */
 function begin(timer, queuedMs, startMs) {
-  const call = { queuedUs: queuedMs * MS, times: startMs === undefined ? undefined : { startUs: startMs * MS } };
+  const call = {
+    queuedUs: queuedMs * MS,
+    times: startMs === undefined ? undefined : { startUs: startMs * MS },
+  };
   timer.began(call, false);
   return (endMs) => timer.ended(call, endMs * MS, "ended");
 }
@@ -85,7 +88,10 @@ test("steps are bounded at any depth, and repeated calls share one", () => {
   let depth = 0;
   for (let timer = timing.calls.step("self", 1); timer; timer = timer.step("self", 1)) depth += 1;
   const { steps, steps_omitted } = timing.breakdown(5000 * MS);
-  assert.deepEqual([depth, steps[0].calls, steps[0].model_ms, steps_omitted], [MAX_STEPS - 1, 5000, 5000, true]);
+  assert.deepEqual(
+    [depth, steps[0].calls, steps[0].model_ms, steps_omitted],
+    [MAX_STEPS - 1, 5000, 5000, true],
+  );
 });
 
 test("a call made for a whole batch shows once in each of its requests", () => {

@@ -55,7 +55,8 @@ def event_names(span):
 
 def test_a_request_has_tritons_three_spans_under_the_clients(server, collector):
     client, before = Client(), time.time_ns()
-    ok(say(server, "leaf", "slow", headers=client.headers, id='my "id"\n'))
+    response = say(server, "leaf", "slow", headers=client.headers, id='my "id"\n')
+    ok(response)
     trace = collector.trace(client.trace_id)
     assert trace.under(client.span_id) == {"InferRequest": LEAF}
     request, model, compute = trace["InferRequest"], trace["leaf"], trace["compute"]
@@ -64,6 +65,7 @@ def test_a_request_has_tritons_three_spans_under_the_clients(server, collector):
     assert event_names(request) == ["HTTP_RECV_START", "HTTP_RECV_END", "HTTP_SEND_START", "HTTP_SEND_END"]
     assert event_names(model) == ["REQUEST_START", "QUEUE_START", "REQUEST_END"]
     assert event_names(compute) == [f"COMPUTE_{x}" for x in ("START", "INPUT_END", "OUTPUT_START", "END")]
+    assert attributes(request) == {"x_request_id": response.headers["x-request-id"]}
     found = attributes(model)
     assert found.pop("triton.trace_id") > 0
     assert found == {

@@ -7,7 +7,6 @@ import uuid
 from urllib.parse import quote
 
 import grpc
-import jsonschema
 import numpy as np
 import pytest
 from collector import Client
@@ -32,10 +31,11 @@ CALLER = """
     pb.InferenceRequest(model_name="absent", inputs=request.inputs(), requested_output_names=["Y"]).exec()
     return reply(Y=value(request, "X"))
 """
+# Each response is more than a client may have unread.
 FLOOD = """
     sender = request.get_response_sender()
-    for _ in range(64):
-        sender.send(reply(Y=np.zeros((1, 250_000), np.int32)))
+    for _ in range(8):
+        sender.send(reply(Y=np.zeros((1, 500_000), np.int32)))
     sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 """
 
@@ -167,8 +167,9 @@ def test_steps_bls_calls_and_loads_show_and_outlast_an_unload(server, id_):
 
     listed = ok(get(server, "/v2/models/outer/slow_requests"))
     assert listed == {"requests": [found]}
-    components = ok(get(server, "/openapi.json"))["components"]
-    jsonschema.validate(found, {"$ref": "#/components/schemas/SlowRequest", "components": components})
+    schemas = ok(get(server, "/openapi.json"))["components"]["schemas"]
+    for name, value in ("SlowRequest", found), ("SlowRequestStep", leaf), ("SlowRequestStep", absent):
+        assert set(schemas[name]["required"]) <= value.keys() <= schemas[name]["properties"].keys()
     assert_error(get(server, "/v2/slow_requests/unknown"), 404, "--log-access")
 
 
@@ -189,7 +190,7 @@ def test_a_client_that_leaves_shows_where_its_request_was(server, stub, tmp_path
     next(running_)
     body = json.dumps({"text_input": "a"})
     with begin(server, "/v2/models/words/generate", "queued", len(body), body):
-        until(lambda: ok(get(server, "/console/internal/activity"))["models"][-1]["queued"] == 1)
+        until(lambda: any(each["queued"] for each in ok(get(server, "/console/internal/activity"))["models"]))
     queued = kept(server, "queued")
     running_.cancel()
     ran = kept(server, "running.1")
@@ -201,7 +202,7 @@ def test_a_client_that_leaves_shows_where_its_request_was(server, stub, tmp_path
 
 def test_a_slow_reader_is_not_taken_for_a_slow_model(server, stub, id_):
     call = stub.ModelStreamInfer(iter([message("flood", ONE[None])]), PATIENCE, [("x-request-id", id_)])
-    assert len(list(call)) == 64
+    assert len(list(call)) == 8
     assert kept(server, f"{id_}.1")["paused_ms"] > 0
 
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerOptions, ServerResponse } from "node:http";
 import type { Server as NetServer, Socket } from "node:net";
-import { RequestIds } from "../../base/request-id.ts";
+import { REQUEST_ID_HEADER, RequestIds } from "../../base/request-id.ts";
 import { Scope } from "../../base/scope.ts";
 import type { Frontend, ListenOptions, TlsOptions } from "../../network/frontend.ts";
 import { listen } from "../../network/listen.ts";
@@ -78,6 +78,9 @@ export async function openPort(
   });
   server.on("request", accept);
   server.on("checkContinue", accept);
+  server.on("checkExpectation", ({ headers }: IncomingMessage, response: ServerResponse) => {
+    response.writeHead(417, [REQUEST_ID_HEADER, parts.ids.idFor(headers[REQUEST_ID_HEADER])]).end();
+  });
   server.on("timeout", (socket: Socket) => connections.get(socket)?.timedOut());
   const address = await listen(server, protocol, options);
   starting.move();
