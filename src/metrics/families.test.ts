@@ -8,8 +8,12 @@ import { TOKEN_METRICS } from "./token-families.ts";
 test("docs/observability.md has a row for every family, and for no other", () => {
   const docs = readFileSync(new URL("../../docs/observability.md", import.meta.url), "utf8");
   const rows = docs.matchAll(/^\| `((?:nv|despina)_\w+)` \| (\w+) \|/gm);
+  const latencies = docs.matchAll(/^\| `(nv_\w+)` \| `(nv_\w+)` \|/gm);
   assert.deepEqual(
-    Array.from(rows, ([, name, kind]) => `${name} ${kind}`).sort(),
+    [
+      ...Array.from(rows, ([, name, kind]) => `${name} ${kind}`),
+      ...[...latencies].flatMap(([, counter, summary]) => [`${counter} counter`, `${summary} summary`]),
+    ].sort(),
     [...Object.values(FAMILIES), ...Object.values(GPU_FAMILIES), ...Object.values(TOKEN_METRICS)]
       .map(({ name, kind }) => `${name} ${kind}`)
       .sort(),
