@@ -1,4 +1,4 @@
-import { type FileHandle, open } from "node:fs/promises";
+import { type FileHandle, lstat, open, unlink } from "node:fs/promises";
 import { encodeRecord } from "./encode.ts";
 import { encodeFrame, fileHeader } from "./format.ts";
 import type { TrafficRecord } from "./record.ts";
@@ -19,7 +19,7 @@ export class RecordingWriter {
     try {
       await writer.append(fileHeader());
     } catch (thrown) {
-      await writer.abandon();
+      await writer.remove();
       throw thrown;
     }
     return writer;
@@ -35,6 +35,16 @@ export class RecordingWriter {
     try {
       await this.append(encodeFrame({ kind: "end" }));
       await this.#file.datasync();
+    } finally {
+      await this.#file.close();
+    }
+  }
+
+  /** For a file that holds no request. If it has been moved, whatever has its name now stays. */
+  async remove(): Promise<void> {
+    try {
+      const [own, named] = await Promise.all([this.#file.stat(), lstat(this.path).catch(() => undefined)]);
+      if (own.ino === named?.ino && own.dev === named.dev) await unlink(this.path);
     } finally {
       await this.#file.close();
     }
