@@ -9,7 +9,12 @@ import { isWellFormed } from "./well-formed.ts";
 
 /** About what the objects of a request, a response, a tensor or a parameter take. */
 const OBJECT_BYTES = 256;
-const REFUSALS: readonly string[] = ["UNAVAILABLE", "UNAUTHENTICATED", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED"];
+const REFUSALS: readonly string[] = [
+  "UNAVAILABLE",
+  "UNAUTHENTICATED",
+  "PERMISSION_DENIED",
+  "RESOURCE_EXHAUSTED",
+];
 /** Both Triton and Despina say this of a sequence that has timed out. */
 const EXPIRED_SEQUENCE = /must specify the START flag/;
 
@@ -93,7 +98,13 @@ export class Capture {
     for (const [name, value] of parameters) bytes += OBJECT_BYTES + name.length + String(value).length;
     if (!this.#owner.hold(bytes)) this.drop("memory");
     else if (!tensors.every(isWellFormed)) this.drop("unreadable", "a tensor's data does not fill its shape");
-    else return tensors.map(({ name, datatype, shape, data }) => ({ name, datatype, shape, data: copyOf(data) }));
+    else
+      return tensors.map(({ name, datatype, shape, data }) => ({
+        name,
+        datatype,
+        shape,
+        data: copyOf(data),
+      }));
     return undefined;
   }
 }

@@ -31,7 +31,8 @@ export async function createNextFile(
       const { code } = thrown as NodeJS.ErrnoException;
       const cause = `cannot record to '${path}': ${messageOf(thrown)}.`;
       if (code === "ENOSPC" || code === "EDQUOT") throw unavailable(`${cause} Make room on the disk.`);
-      if (code !== "EEXIST") throw invalid(`${cause} Name a file in a folder that exists and can be written.`);
+      if (code !== "EEXIST")
+        throw invalid(`${cause} Name a file in a folder that exists and can be written.`);
     }
   }
   throw unavailable(

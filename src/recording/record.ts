@@ -47,7 +47,7 @@ export interface SequenceStep {
 }
 
 export interface RecordedSequence {
-  /** From the start, in order, up to the first that is missing. So they can always be replayed. */
+  /** From the start, in order, up to the first that is missing or was cancelled. So they can always be replayed. */
   readonly steps: readonly TrafficRecord[];
   /** False if a bound or a stop cut it, or its client never ended it. */
   readonly whole: boolean;
@@ -63,7 +63,7 @@ export function sequencesOf(records: Iterable<TrafficRecord>): RecordedSequence[
   }
   return [...byNumber.values()].flatMap((byStep) => {
     const steps: TrafficRecord[] = [];
-    for (let next = byStep.get(0); next; next = byStep.get(steps.length)) steps.push(next);
+    for (let next = byStep.get(0); next && !next.cancelled; next = byStep.get(steps.length)) steps.push(next);
     if (!((steps[0]?.request.flags ?? 0) & SEQUENCE_START)) return [];
     return [{ steps, whole: ((steps.at(-1)?.request.flags ?? 0) & SEQUENCE_END) !== 0 }];
   });

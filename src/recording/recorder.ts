@@ -124,7 +124,9 @@ export class Recorder implements AsyncDisposable {
       log.error(`the disk did not take the last of the recording '${path}' in time. It opens up to the cut.`);
     }
     const count = this.tally.outcomes.get("recorded");
-    const head = count ? `recorded ${count} request${count === 1 ? "" : "s"} in '${path}'` : "recorded no request";
+    const head = count
+      ? `recorded ${count} request${count === 1 ? "" : "s"} in '${path}'`
+      : "recorded no request";
     log.info([head, ...this.tally.lines()].join("\n"));
   }
 

@@ -1,5 +1,12 @@
 import type { Log } from "../base/log.ts";
 import { quote } from "../base/status.ts";
+import { counter } from "../metrics/families.ts";
+import { Page, showLabels } from "../metrics/page.ts";
+
+export const RECORDING_FAMILY = counter(
+  "despina_recording_requests_total",
+  "Requests that were recorded, or why they were not",
+);
 
 /** Why a request is not in the recording. The keys are labels of a metric. */
 const REASONS = {
@@ -41,6 +48,14 @@ export class Tally {
     if (this.#count(reason) > 1 || !WARNED.includes(reason)) return;
     const first = detail ? ` The first: ${detail}` : "";
     this.#log.warn(`the recording leaves out requests that are ${REASONS[reason]}.${first}`);
+  }
+
+  /** In Prometheus's text format. */
+  metrics(): string {
+    const page = new Page();
+    for (const [outcome, count] of this.outcomes)
+      page.add(RECORDING_FAMILY, showLabels([["outcome", outcome]]), count);
+    return page.toString();
   }
 
   /** A line for each model, then one for each reason. */

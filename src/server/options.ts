@@ -8,6 +8,7 @@ import type { ResourceSupply } from "../limiter/limiter.ts";
 import { DEFAULT_METRICS_OPTIONS, type MetricsOptions } from "../metrics/options.ts";
 import type { RedisOptions } from "../model/redis/options.ts";
 import type { ListenOptions } from "../network/frontend.ts";
+import type { RecordOptions } from "../recording/options.ts";
 import { DEFAULT_TRACE_OPTIONS, type TraceOptions } from "../tracing/options.ts";
 
 const MIB = 1024 * 1024;
@@ -82,6 +83,7 @@ export interface ServerOptions {
   readonly allowedHosts: readonly string[];
   readonly log: LogOptions;
   readonly trace: TraceOptions;
+  readonly record: RecordOptions | undefined;
   readonly metrics: MetricsOptions;
   /** Each endpoint is undefined when it is turned off. */
   readonly metricsListener: ListenOptions | undefined;
@@ -143,6 +145,7 @@ export function defaultOptions(): DefaultOptions {
     allowedHosts: [],
     log: DEFAULT_LOG_OPTIONS,
     trace: DEFAULT_TRACE_OPTIONS,
+    record: undefined,
     metrics: DEFAULT_METRICS_OPTIONS,
     sageMaker: undefined,
     vertexAi: undefined,

@@ -20,6 +20,7 @@ import { openCache } from "./cache.ts";
 import { createLifecycle } from "./models.ts";
 import { type ServerOptions, takesLoadRequests } from "./options.ts";
 import { Ports } from "./ports.ts";
+import { openRecorder } from "./recorder.ts";
 import { scratchParent } from "./store.ts";
 import { summary } from "./summary.ts";
 import { VERSION } from "./version.ts";
@@ -72,6 +73,7 @@ export class Server {
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
+    const recorder = await openRecorder(options.record, { clock, log }, starting);
     const memory = starting.use(new ClientMemory(options.allowClientShm));
     const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
     const budget = new ByteBudget(options.maxQueuedBytes, clock, gcPacer);
@@ -79,13 +81,18 @@ export class Server {
     const consoleSource = options.allowConsole
       ? { catalog: lifecycle.catalog, clock, controllable }
       : undefined;
-    const service = new ModelService({ lifecycle, memory, tracer, clock, log }, logSettingsService(log), {
-      name: options.id,
-      version: VERSION,
-      strictReadiness: options.strictReadiness,
-    });
+    const service = new ModelService(
+      { lifecycle, memory, tracer, recorder, clock, log },
+      logSettingsService(log),
+      {
+        name: options.id,
+        version: VERSION,
+        strictReadiness: options.strictReadiness,
+      },
+    );
 
-    const renderMetrics = async (): Promise<string> => registry.render(await monitor?.read());
+    const renderMetrics = async (): Promise<string> =>
+      (await registry.render(await monitor?.read())) + (recorder?.tally.metrics() ?? "");
     // Until the last port is bound, an earlier one could let a model load that a failure here would orphan.
     starting.defer(async () => void (await lifecycle.shutDown(service.admission.accepted, 0)));
     const ports = starting.use(

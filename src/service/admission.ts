@@ -3,22 +3,25 @@ import { Leases } from "../base/lease.ts";
 import type { Log } from "../base/log.ts";
 import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
 import { Call, type Trace } from "../contract/call.ts";
-import { BLANK_REQUEST, type InferResponse, type Responder } from "../contract/inference.ts";
+import { BLANK_REQUEST, errorResponse, type InferResponse, type Responder } from "../contract/inference.ts";
 import type { ClientCall, Reply } from "../flow/client-call.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
 import type { ModelDescription } from "../model/description.ts";
 import type { Generation } from "../model/generation.ts";
+import type { Recorder } from "../recording/recorder.ts";
 import type { Tracer } from "../tracing/tracer.ts";
 import type { ClientInput, ClientRequest } from "./api.ts";
 import type { ClientMemory } from "./client-memory.ts";
 import { outputConverter } from "./outputs.ts";
+import { RecordedCall } from "./recorded-call.ts";
 import { toInferRequest, versionOf } from "./request.ts";
 
 export interface AdmissionParts {
   readonly lifecycle: Lifecycle;
   readonly memory: ClientMemory;
   readonly tracer: Tracer;
+  readonly recorder?: Recorder | undefined;
   readonly clock: Clock;
   readonly log: Log;
 }
@@ -111,6 +114,7 @@ class AdmittedCall implements Responder {
   readonly #parts: AdmissionParts;
   #reply: Reply;
   #trace: Trace | undefined;
+  #recorded: RecordedCall | undefined;
 
   constructor(clientCall: ClientCall, request: ClientRequest, responder: Responder, parts: AdmissionParts) {
     this.call = new Call(toInferRequest(request), this, clientCall.context);
@@ -141,6 +145,9 @@ class AdmittedCall implements Responder {
     if (inputs.some(({ parameters }) => parameters)) {
       call.request = { ...call.request, inputs: inputs.map((input) => this.#withSharedData(input)) };
     }
+    const { recorder } = this.#parts;
+    this.#recorded =
+      recorder && RecordedCall.sample(recorder, this.#clientCall, this.#request, call.request.inputs, model);
     this.#clientCall.reached(call, model);
     generation.submit(call);
   }
@@ -148,6 +155,7 @@ class AdmittedCall implements Responder {
   respond(response: InferResponse | undefined, final: boolean): void {
     if (response?.error) this.#trace?.fail?.(response.error);
     if (response?.error && response.error.code !== "CANCELLED") this.call.timer?.refused();
+    this.#recorded?.respond(response, final, this.call.cancelled);
     this.#mark("SEND_START");
     try {
       this.#clientCall.respond(this.#reply, response, final);
@@ -160,6 +168,7 @@ class AdmittedCall implements Responder {
 
   end(refusal: StatusError | undefined): void {
     if (refusal) this.#trace?.fail?.(refusal);
+    if (refusal) this.#recorded?.respond(errorResponse(refusal), true, false);
     this.#trace?.end();
     this.#clientCall.ended();
   }

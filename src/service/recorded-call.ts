@@ -23,7 +23,16 @@ export function recordedRequest(sent: ClientRequest): RecordedRequest {
     if (classes) outputParameters.set(name, new Map([["classification", classes]]));
   }
   const { model, version, id, inputs, outputs, parameters, streaming } = sent;
-  const request = toInferRequest({ model, version, id, inputs, outputs, parameters, streaming, forwarded: undefined });
+  const request = toInferRequest({
+    model,
+    version,
+    id,
+    inputs,
+    outputs,
+    parameters,
+    streaming,
+    forwarded: undefined,
+  });
   return { ...request, outputParameters };
 }
 

@@ -17,6 +17,7 @@ import { GPU_FAMILIES } from "../metrics/gpus.ts";
 import { DEFAULT_METRICS_OPTIONS } from "../metrics/options.ts";
 import { Registry } from "../metrics/registry.ts";
 import { TOKEN_METRICS } from "../metrics/token-families.ts";
+import { Tally } from "../recording/tally.ts";
 import { declarationsOf, exportedNames } from "./testing/declarations.ts";
 import { assertPinned } from "./testing/pin.ts";
 
@@ -88,7 +89,7 @@ test("metrics, with their labels", async () => {
   using meter = registry.openModel(model);
   meter.forBatcher(true);
   const gpu = { uuid: "u", ...Object.fromEntries(Object.keys(GPU_FAMILIES).map((measure) => [measure, 1])) };
-  const page = await registry.render([gpu]);
+  const page = (await registry.render([gpu])) + new Tally().metrics();
   const kinds = new Map(Array.from(page.matchAll(/^# TYPE (\S+) (\S+)/gm), ([, name, kind]) => [name, kind]));
   const unseen = Object.values(FAMILIES).filter(({ name }) => !kinds.has(name));
   assert.deepEqual(unseen, [], "Give the model in this test what it takes to show these.");

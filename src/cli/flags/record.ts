@@ -8,7 +8,13 @@ const OURS = { ours: true } as const;
 
 /** `despina record` has them too. */
 export const SAMPLING_FLAGS = {
-  rate: works("record-rate", decimal(0.001), 10, "Record at most so many requests a second of each model.", OURS),
+  rate: works(
+    "record-rate",
+    decimal(0.001),
+    10,
+    "Record at most so many requests a second of each model.",
+    OURS,
+  ),
   maxBytes: works(
     "record-max-size",
     bytes(LEAST_FILE_BYTES),
@@ -16,7 +22,10 @@ export const SAMPLING_FLAGS = {
     "The most that the recording takes, with earlier ones of its name.",
     OURS,
   ),
-  model: works("record-model", nonEmpty("NAME"), undefined, "Record only this model.", { ...OURS, repeatable: true }),
+  model: works("record-model", nonEmpty("NAME"), undefined, "Record only this model.", {
+    ...OURS,
+    repeatable: true,
+  }),
 };
 
 export const RECORD_FLAGS = {

@@ -15,6 +15,7 @@ import { LOG_FLAGS, logOptions } from "./log.ts";
 import { METRICS_FLAGS, metricsListener, metricsOptions } from "./metrics.ts";
 import { MODEL_FLAGS, modelOptions } from "./models.ts";
 import { RATE_LIMIT_FLAGS, rateLimitOptions } from "./rate-limit.ts";
+import { RECORD_FLAGS, recordOptions } from "./record.ts";
 import { generalOptions, SERVER_FLAGS } from "./server.ts";
 import { TRACE_FLAGS, traceOptions } from "./trace.ts";
 
@@ -33,6 +34,7 @@ export const SERVER_TOPICS: readonly Topic[] = [
   topic("Logging", LOG_FLAGS),
   topic("Metrics", METRICS_FLAGS),
   topic("Tracing", TRACE_FLAGS),
+  topic("Recording", RECORD_FLAGS),
   topic("SageMaker and Vertex AI", CLOUD_FLAGS),
 ];
 
@@ -56,6 +58,7 @@ export function serverOptions(given: Given): ServerOptions {
     allowConsole: given.get(HTTP_FLAGS.console),
     log: logOptions(given),
     trace: traceOptions(given),
+    record: recordOptions(given),
     metrics: metricsOptions(given, cache.cacheBytes > 0 || cache.redis !== undefined),
     metricsListener: metricsListener(given),
     http,
