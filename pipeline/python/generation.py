@@ -23,7 +23,7 @@ MAX_CHARACTERS_PER_TOKEN = 32
 
 
 class Answer(Sequence):
-    """`sender` gets each piece but the last, if the client streams."""
+    """If the client `streams`, `sender` gets each piece but the last."""
 
     def __init__(
         self,
@@ -31,12 +31,14 @@ class Answer(Sequence):
         source: list[int],
         sampler: Sampler,
         text: AnswerText,
-        sender: pb_utils.InferenceResponseSender | None,
+        sender: pb_utils.InferenceResponseSender,
+        streams: bool,
     ) -> None:
         super().__init__(tokens, torch.tensor(source), len(source))
         self._sampler = sampler
         self._text = text
         self._sender = sender
+        self._streams = streams
         self._prompt_count = len(source or tokens)
         self._last = len(tokens) + sampler.max_tokens
         self._sent = len(tokens)
@@ -50,11 +52,17 @@ class Answer(Sequence):
         self._unsent += self._text.add([] if has_ended else [token], has_ended or is_full)
         self._reason = "stop" if has_ended or self._text.has_stopped else "length" if is_full else ""
         self.done = self._reason != ""
-        if self._sender and self._unsent and not self.done:
+        if self._streams and self._unsent and not self.done:
             self._sender.send(self._response())
 
     def steps(self) -> Steps:
-        yield self
+        try:
+            yield self
+        except GeneratorExit:
+            # So that a key pays for a request that it cancels.
+            if self._sender.is_cancelled() and len(self.tokens) > self._sent:
+                self._sender.send(self._response())
+            raise
         return self._response()
 
     def _response(self) -> pb_utils.InferenceResponse:
@@ -108,8 +116,8 @@ class TritonPythonModel:
         room = self.context_length - len(tokens)
         sampler = Sampler(settings, self.defaults, len(tokens), room, self.vocabulary)
         text = AnswerText(self.tokenizer, tokens, settings["stop"])
-        sender = request.get_response_sender() if row.get("stream") else None
-        return Answer(tokens, source, sampler, text, sender).steps()
+        sender = request.get_response_sender()
+        return Answer(tokens, source, sampler, text, sender, bool(row.get("stream"))).steps()
 
     def _tokenize(self, text: str) -> list[int]:
         if len(text) > self.context_length * MAX_CHARACTERS_PER_TOKEN:

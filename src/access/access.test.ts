@@ -55,7 +55,7 @@ test("a file of keys works however it was saved", async (t) => {
   ]) {
     const { keys, lines } = await open(t, {}, content);
     assert.deepEqual(
-      [A, B, "", "#", "web", A.slice(0, -1)].filter((key) => keys.roleOf(key)),
+      [A, B, "", "#", "web", A.slice(0, -1)].filter((key) => keys.find(key)),
       [A, B],
     );
     assert.deepEqual(lines, []);
@@ -85,7 +85,7 @@ test("a source without a key stops the start, and no message shows what it held"
 
 test("a changed file takes over once it has rested, and a broken one changes nothing", async (t) => {
   const { keys, file, lines, look } = await open(t, { DESPINA_API_KEY: ADMIN }, A);
-  const valid = () => [A, B, ADMIN].filter((key) => keys.roleOf(key));
+  const valid = () => [A, B, ADMIN].filter((key) => keys.find(key));
   writeFileSync(file, `${B}\n`);
   await look(1);
   assert.deepEqual(valid(), [A, ADMIN]);

@@ -1,6 +1,7 @@
 import { timingSafeEqual } from "node:crypto";
 import { KEY_VARIABLES } from "../base/key-variables.ts";
-import { digest, KEY_FLAGS, KeyRing, type Role } from "./keys.ts";
+import type { Account } from "./account.ts";
+import { digest, KEY_FLAGS, KeyRing, type KnownKey, type Role } from "./keys.ts";
 import { type Arrival, Sites } from "./sites.ts";
 
 /** Triton's groups of routes and RPCs, and the key that each needs. Every route and RPC belongs to one. */
@@ -25,6 +26,8 @@ export interface Rule {
   readonly group: ApiGroup;
   /** In place of what the group needs. */
   readonly needs?: Need;
+  /** It shows no model, or itself keeps a key to its list of models. See `KeyUse.permitRoute`. */
+  readonly keepsToList?: boolean;
 }
 
 export function needOf({ group, needs }: Rule): Need {
@@ -69,20 +72,34 @@ export class Access {
   }
 
   /** Why the request is refused, if it is. `arrival` is for the protocol that browsers speak. */
-  refusal(rule: Rule, headers: Headers, arrival?: () => Arrival): Refusal | undefined {
+  refusal(
+    rule: Rule,
+    headers: Headers,
+    arrival?: () => Arrival,
+    key: KnownKey | undefined = this.keyOf(headers),
+  ): Refusal | undefined {
     const need = needOf(rule);
     return (
       (need === "admin" ? this.#siteRefusal(headers, arrival?.()) : undefined) ??
-      this.#keyRefusal(need, headers) ??
+      this.#keyRefusal(need, headers, key?.role) ??
       this.#restrictionRefusal(rule.group, headers)
     );
   }
 
-  /** The name of the request's key, if that is valid and has one. */
-  keyNameOf(headers: Headers): string | undefined {
-    if (!this.#keys.hasNames) return undefined;
-    const key = BEARER.exec(headers.authorization?.toString() ?? "")?.[1];
-    return key === undefined ? undefined : this.#keys.nameOf(key);
+  /** The request's key, if it is valid. */
+  keyOf(headers: Headers): KnownKey | undefined {
+    const key = this.#keys.isEmpty ? undefined : bearerOf(headers);
+    return key === undefined ? undefined : this.#keys.find(key);
+  }
+
+  /** Undefined on a server whose keys have no names. */
+  accountOf(key: KnownKey | undefined): Account | undefined {
+    return this.#keys.hasAccounts ? this.#keys.accountOf(key?.name) : undefined;
+  }
+
+  /** A decision holds until this changes. 0 on a server with no keys. */
+  get revision(): number {
+    return this.#keys.revision;
   }
 
   /** The pattern of the headers that go on to models, less the one that holds a key. */
@@ -96,15 +113,14 @@ export class Access {
     return message === undefined ? undefined : { code: "PERMISSION_DENIED", message };
   }
 
-  #keyRefusal(need: Need, headers: Headers): Refusal | undefined {
+  #keyRefusal(need: Need, headers: Headers, role: Role | undefined): Refusal | undefined {
     const keys = this.#keys;
     // Any key closes administration, so that guarding inference never leaves the greater right open.
     if (need === "nothing" || (need === "admin" ? keys.isEmpty : !keys.has("inference"))) return undefined;
-    const key = BEARER.exec(headers.authorization?.toString() ?? "")?.[1];
-    const role = key === undefined ? undefined : keys.roleOf(key);
     if (role === "admin" || role === need) return undefined;
     if (role === undefined) {
-      const fault = key === undefined ? "this request needs an API key" : "the API key is not valid";
+      const fault =
+        bearerOf(headers) === undefined ? "this request needs an API key" : "the API key is not valid";
       return { code: "UNAUTHENTICATED", message: `${fault}. Send the header 'Authorization: Bearer KEY'.` };
     }
     const remedy = keys.has("admin")
@@ -129,4 +145,8 @@ export class Access {
       message: `This API is restricted, expecting header '${restriction.header}'`,
     };
   }
+}
+
+function bearerOf({ authorization }: Headers): string | undefined {
+  return BEARER.exec(authorization?.toString() ?? "")?.[1];
 }

@@ -27,6 +27,8 @@ export class AccessRecord {
   route: string | undefined;
   model: string | undefined;
   keyName: string | undefined;
+  /** Counted only for a key with a name. */
+  tokens: number | undefined;
   requestBytes = 0;
   responseBytes = 0;
   readonly #log: AccessLog;
@@ -57,6 +59,7 @@ export class AccessRecord {
       response_bytes: this.responseBytes,
       client,
       key_name: this.keyName,
+      tokens: this.tokens,
       request_id: requestId,
       trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
       ...breakdown,

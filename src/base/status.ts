@@ -26,6 +26,19 @@ export class StatusError extends Error {
   }
 }
 
+/** A key's quota refuses the request. Each protocol has a status of its own for that, with a hint. */
+export class OverQuota extends StatusError {
+  readonly retryAfterMs: number;
+  readonly retryAfterSecs: number;
+
+  constructor(cause: string, retryAfterMs: number) {
+    const secs = Math.ceil(retryAfterMs / 1000);
+    super("UNAVAILABLE", `${cause}. Retry in ${secs} s.`);
+    this.retryAfterMs = retryAfterMs;
+    this.retryAfterSecs = secs;
+  }
+}
+
 export function invalid(message: string): StatusError {
   return new StatusError("INVALID_ARG", message);
 }

@@ -1,5 +1,6 @@
 import type { QueueNode } from "../base/queue.ts";
 import { cancellation, type StatusError } from "../base/status.ts";
+import type { Tenant } from "../base/tenant.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import {
   discard,
@@ -81,6 +82,9 @@ export interface CallContext {
   readonly client?: SequenceClient | undefined;
   /** The name of the client's API key, if it has one. Never the key. */
   readonly keyName?: string | undefined;
+  readonly tenant?: Tenant | undefined;
+  /** A model that the call is made for reports its tokens, so they must not be counted again. */
+  readonly tokensCounted?: boolean | undefined;
   /** It was read only to reach another sequence's next request, so the byte budget bounds it and no queue does. */
   readonly readAhead?: boolean;
   /** It is one of the many rows of a large request, so other calls need not wait for all of them. */

@@ -1,3 +1,4 @@
+import type { KeyUse } from "../access/key-use.ts";
 import type { Leases } from "../base/lease.ts";
 import { Queue, type QueueNode } from "../base/queue.ts";
 import type { StatusError } from "../base/status.ts";
@@ -54,6 +55,8 @@ export class ClientCall implements ClientMember {
   readonly timing: RequestTiming;
   /** For its calls. */
   context: CallContext;
+  /** Undefined on a server whose keys have no names. */
+  key: KeyUse | undefined;
   /** Set when the request reaches it. */
   model: ModelDescription | undefined;
   /** False where a decoupled model's responses leave as they are made. */
@@ -100,9 +103,10 @@ export class ClientCall implements ClientMember {
   }
 
   /** Before any call is made for it. */
-  identify(keyName: string | undefined): void {
-    this.timing.keyName = keyName;
-    if (keyName !== undefined) this.context = { ...this.context, keyName };
+  identify(key: KeyUse): void {
+    this.key = key;
+    this.timing.keyName = key.name;
+    this.context = { ...this.context, keyName: key.name, tenant: key };
   }
 
   /** Charges bytes of the request as they arrive. Throws UNAVAILABLE if there is no room. */

@@ -1,3 +1,6 @@
+import type { Access, Rule } from "../access/access.ts";
+import type { Account } from "../access/account.ts";
+import { KeyUse } from "../access/key-use.ts";
 import { quote } from "../base/status.ts";
 import type { Headers } from "../http2/header-list.ts";
 import type { RpcContext } from "./rpcs/context.ts";
@@ -13,7 +16,7 @@ export const MAX_SMALL_MESSAGE_BYTES = 256 * 1024;
 export function createRouter(context: RpcContext): (headers: Headers) => ExchangeSetup {
   const { access, budget, log, options } = context;
   const routes = new Map(
-    RPCS.map(({ path, group, takesBulk, handler }) => {
+    RPCS.map(({ path, takesBulk, handler, ...rule }) => {
       const maxMessageBytes = Math.min(
         options.maxMessageBytes,
         takesBulk ? Infinity : MAX_SMALL_MESSAGE_BYTES,
@@ -26,7 +29,7 @@ export function createRouter(context: RpcContext): (headers: Headers) => Exchang
         compression: undefined,
         handlerFor: (exchange: Exchange) => handler(exchange, context),
       };
-      return [path, { group, setup }];
+      return [path, { ...rule, setup }];
     }),
   );
 
@@ -36,14 +39,38 @@ export function createRouter(context: RpcContext): (headers: Headers) => Exchang
     const path = headers[":path"] ?? "";
     const route = routes.get(path);
     if (!route) throw new RpcError("UNSUPPORTED", `there is no method ${quote(path)}.`);
-    const refusal = access.refusal(route, headers);
-    if (refusal?.code === "RESTRICTED")
-      throw new RpcError("UNAVAILABLE", `This protocol is restricted, expecting header '${refusal.header}'`);
-    if (refusal) throw new RpcError(refusal.code, refusal.message);
-    const keyName = access.keyNameOf(headers);
-    const setup = keyName === undefined ? route.setup : { ...route.setup, keyName };
+    const account = admit(access, route, headers);
+    if (account && !route.namesModel) new KeyUse(account, undefined).permitRoute(route, "");
+    const setup =
+      access.revision === 0
+        ? route.setup
+        : { ...route.setup, account: follow(access, route, headers, account) };
     if (route.group !== "inference") return setup;
     const compression = chooseCompression(options.responseCompression, headers["grpc-accept-encoding"]);
     return compression ? { ...setup, compression } : setup;
+  };
+}
+
+function admit(access: Access, rule: Rule, headers: Headers): Account | undefined {
+  const key = access.keyOf(headers);
+  const refusal = access.refusal(rule, headers, undefined, key);
+  if (refusal?.code === "RESTRICTED")
+    throw new RpcError("UNAVAILABLE", `This protocol is restricted, expecting header '${refusal.header}'`);
+  if (refusal) throw new RpcError(refusal.code, refusal.message);
+  return access.accountOf(key);
+}
+
+/** A stream may outlive its key, so the decision is made again after each change to the keys. */
+function follow(
+  access: Access,
+  rule: Rule,
+  headers: Headers,
+  first: Account | undefined,
+): () => Account | undefined {
+  let { revision } = access;
+  let account = first;
+  return () => {
+    if (revision !== access.revision) [account, revision] = [admit(access, rule, headers), access.revision];
+    return account;
   };
 }

@@ -1,4 +1,4 @@
-import { type Code, toStatus } from "../base/status.ts";
+import { type Code, OverQuota, toStatus } from "../base/status.ts";
 
 /** gRPC's status numbers. */
 export const STATUS = {
@@ -68,6 +68,13 @@ export type Trailers = Readonly<Record<string, string>>;
 export const OK: Trailers = { "grpc-status": String(STATUS.OK) };
 
 export function trailersOf(thrown: unknown): Trailers {
+  if (thrown instanceof OverQuota) {
+    return {
+      ...trailersOf(new RpcError("RESOURCE_EXHAUSTED", thrown.message)),
+      "grpc-retry-pushback-ms": String(thrown.retryAfterMs),
+      "retry-after": String(thrown.retryAfterSecs),
+    };
+  }
   const { code, message } = thrown instanceof RpcError ? thrown : toStatus(thrown);
   return { "grpc-status": String(STATUS[code]), "grpc-message": encodeMessage(message) };
 }

@@ -21,7 +21,10 @@ export class Cors {
       response.setHeader("Vary", "Origin");
       if (!this.#origins.has(origin)) return;
       response.setHeader("Access-Control-Allow-Origin", origin);
-      response.setHeader("Access-Control-Expose-Headers", "Inference-Header-Content-Length, X-Request-Id");
+      response.setHeader(
+        "Access-Control-Expose-Headers",
+        "Inference-Header-Content-Length, X-Request-Id, Retry-After",
+      );
     };
   }
 

@@ -1,4 +1,5 @@
 import type { Access } from "../access/access.ts";
+import { KeyUse } from "../access/key-use.ts";
 import type { Arrival } from "../access/sites.ts";
 import { invalid, quote } from "../base/status.ts";
 import { type Cors, isPreflight } from "./cors.ts";
@@ -46,16 +47,18 @@ export function createRouter(
       if (exchange.record) exchange.record.route = route.path;
       if (route.errorFormat) exchange.errorFormat = route.errorFormat;
       exchange.errorStatus = route.errorStatus;
-      const keyName = access.keyNameOf(headers);
-      exchange.call.identify(keyName);
-      if (exchange.record) exchange.record.keyName = keyName;
-      const refusal = access.refusal(route, headers, arrival);
+      const key = access.keyOf(headers);
+      const account = access.accountOf(key);
+      if (account) exchange.call.identify(new KeyUse(account, exchange.record));
+      if (exchange.record) exchange.record.keyName = key?.name;
+      const refusal = access.refusal(route, headers, arrival, key);
       if (refusal?.code === "UNAUTHENTICATED") return exchange.refuse(401, refusal.message, CHALLENGE);
       if (refusal) return exchange.refuse(403, refusal.message);
       const params = paramsOf(match);
       if (exchange.record && route.path.includes("/models")) exchange.record.model = params.name;
       exchange.call.timing.isInference = route.group === "inference";
       exchange.call.timing.asksFor(params.name);
+      exchange.call.key?.permitRoute(route, route.path.includes("/models/{name}") ? params.name : "");
       return readBody(exchange, maxInputBytes, (body) => route.handle(exchange, params, body));
     }
     if (OPENAI_PATH.test(url)) exchange.errorFormat = openAiError;

@@ -93,13 +93,14 @@ export class ResponseCache implements Cache {
   }
 }
 
-/** Covers all that decides an answer: inputs with their shapes, the outputs wanted, and parameters. */
-export function cacheKey({ inputs, outputs, parameters }: InferRequest): string {
+/** Covers all that decides an answer: inputs with their shapes, the outputs wanted, and parameters. Names share nothing. */
+export function cacheKey({ inputs, outputs, parameters }: InferRequest, keyName?: string): string {
   const sorted = inputs.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const description = [
     sorted.map(({ name, datatype, shape, data }) => [name, datatype, shape, data.length]),
     outputs.toSorted(),
     Array.from(parameters, ([name, value]) => JSON.stringify([name, typeof value, String(value)])).sort(),
+    ...(keyName === undefined ? [] : [keyName]),
   ];
   const hash = createHash("sha256").update(JSON.stringify(description));
   for (const { data } of sorted) for (const piece of piecesOf(data)) hash.update(piece);

@@ -16,6 +16,7 @@ import type { ModelDescription } from "./description.ts";
 import type { MutedMeter } from "./gate/muted-meter.ts";
 import type { Sample } from "./gate/sample.ts";
 import type { Labels } from "./labels.ts";
+import { countOutputsOf, TokenCounter, withCacheSalt } from "./named-calls.ts";
 import { OutputCheck } from "./output-check.ts";
 import type { ModelId, ModelParts } from "./parts.ts";
 import { RecentFailures } from "./recent-failures.ts";
@@ -74,6 +75,8 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   readonly #parts: ModelParts;
   readonly #owned: Scope;
   readonly #tracking: TrackingParts;
+  readonly #countOutputs: readonly string[];
+  readonly #stepsCountTokens: boolean;
   #description: ModelDescription;
   #refusal: StatusError | undefined;
   #gone: Promise<void> | undefined;
@@ -99,6 +102,10 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     this.version = id.version;
     this.identity = identity;
     this.signature = new Signature(config);
+    this.#countOutputs = countOutputsOf(this.signature);
+    this.#stepsCountTokens = ((runner as { members?: readonly Generation[] }).members ?? []).some(
+      (step) => step.#countOutputs.length > 0 || step.#stepsCountTokens,
+    );
     this.meter = meter;
     this.gating = gating;
     this.runner = runner;
@@ -153,6 +160,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     const sent = call.request;
     call.request = this.signature.admit(sent);
     call.batchSize = this.signature.batchSizeOf(sent);
+    if (call.context.keyName !== undefined) this.#prepareNamed(call, call.context.keyName);
     new TrackedRequest(this.#tracking, call, this.borrowers.all.take()).begin(sent);
   }
 
@@ -175,6 +183,14 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   [Symbol.asyncDispose](): Promise<void> {
     this.#gone ??= this.#drainAndTearDown();
     return this.#gone;
+  }
+
+  #prepareNamed(call: Call, keyName: string): void {
+    const { tenant, tokensCounted } = call.context;
+    call.request = withCacheSalt(call.request, this.signature, keyName);
+    // A step also knows what a cancelled call has cost, so an ensemble leaves the counting to any that can.
+    if (tenant && !tokensCounted && this.#countOutputs.length > 0 && !this.#stepsCountTokens)
+      TokenCounter.attach(call, tenant, this.signature, this.#countOutputs);
   }
 
   async #drainAndTearDown(): Promise<void> {

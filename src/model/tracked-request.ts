@@ -129,7 +129,7 @@ export class TrackedRequest implements Responder {
   #lookUp(modelCache: ModelCache, sent: InferRequest): boolean {
     const call = this.#call;
     const { lookups, runner, sample } = this.#parts;
-    const key = cacheKey(call.request);
+    const key = cacheKey(call.request, call.context.keyName);
     const found = modelCache.get(key);
     if (!(found instanceof Promise)) return this.#answerWith(found, key);
     call.responder = this; // It may be cancelled or cut short while it waits.

@@ -70,6 +70,8 @@ export class Server {
     const monitor = isMeasured ? starting.use(new GpuMonitor(found, { clock, log, reaper })) : undefined;
     const cache = await openCache(options, { clock, log }, starting);
     const lifecycle = await createLifecycle(options, { clock, log, registry, reaper, cache, gpus });
+    keys.sequenceIds.isOpen = (id) =>
+      lifecycle.catalog.all().some((entry) => entry.generations().some((each) => each.hasOpenSequence(id)));
     const modelExists = (name: string): boolean =>
       lifecycle.catalog.named(name).some(({ isLoaded }) => isLoaded);
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
@@ -92,7 +94,9 @@ export class Server {
     );
 
     const renderMetrics = async (): Promise<string> =>
-      (await registry.render(await monitor?.read())) + (recorder?.tally.metrics() ?? "");
+      (await registry.render(await monitor?.read())) +
+      keys.renderMetrics() +
+      (recorder?.tally.metrics() ?? "");
     // Until the last port is bound, an earlier one could let a model load that a failure here would orphan.
     starting.defer(async () => void (await lifecycle.shutDown(service.admission.accepted, 0)));
     const ports = starting.use(

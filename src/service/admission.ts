@@ -14,6 +14,7 @@ import type { Tracer } from "../tracing/tracer.ts";
 import type { ClientInput, ClientRequest } from "./api.ts";
 import type { ClientMemory } from "./client-memory.ts";
 import { outputConverter } from "./outputs.ts";
+import { separateSequence } from "./own-sequence.ts";
 import { RecordedCall } from "./recorded-call.ts";
 import { toInferRequest, versionOf } from "./request.ts";
 
@@ -52,8 +53,13 @@ export class Admission {
     const admitted = new AdmittedCall(clientCall, request, responder, this.#parts);
     const { call } = admitted;
     const version = versionOf(request.version);
+    const { key } = clientCall;
+    key?.permit(request.model);
+    if (key) separateSequence(key, call);
     const isOpen = !this.#closed || clientCall.accepted;
     if (!isOpen && !lifecycle.mayContinue(request.model, version, call.request)) throw shuttingDown();
+    // A gap would spoil a sequence, and a wait could end it. Its key goes into debt instead.
+    key?.beginCall(lifecycle.mayContinue(request.model, version, call.request));
     clientCall.begin(call, this.accepted);
     try {
       lifecycle.route(request.model, version, call, (model) => {
@@ -78,11 +84,13 @@ export class Admission {
     const { catalog, onDemand } = this.#parts.lifecycle;
     clientCall?.timing.asksFor(name);
     const found = (): void => use(catalog.serving(name, versionOf(version), undefined).description);
+    clientCall?.key?.permit(name);
     if (!onDemand?.mustLoad(name)) {
       found();
       return;
     }
     if (this.#closed) throw shuttingDown();
+    clientCall?.key?.checkQuotas();
     const wait = new Call(BLANK_REQUEST, {
       respond: (response) => {
         using _accepted = lease;
@@ -170,6 +178,7 @@ class AdmittedCall implements Responder {
     if (refusal) this.#trace?.fail?.(refusal);
     if (refusal) this.#recorded?.respond(errorResponse(refusal), true, false);
     this.#trace?.end();
+    this.#clientCall.key?.callEnded();
     this.#clientCall.ended();
   }
 

@@ -1,9 +1,11 @@
 /** What every later release must keep. */
+
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { KeyRing } from "../access/keys.ts";
 import { systemClock } from "../base/clock.ts";
 import { rowsOf } from "../cli/flag.ts";
 import { SERVER_TOPICS } from "../cli/flags/table.ts";
@@ -89,14 +91,16 @@ test("metrics, with their labels", async () => {
   using meter = registry.openModel(model);
   meter.forBatcher(true);
   const gpu = { uuid: "u", ...Object.fromEntries(Object.keys(GPU_FAMILIES).map((measure) => [measure, 1])) };
-  const page = (await registry.render([gpu])) + new Tally().metrics();
+  const env = { DESPINA_API_KEY: `${"k".repeat(16)} name=n` };
+  await using keys = await KeyRing.open({}, env, { clock: systemClock });
+  const page = (await registry.render([gpu])) + keys.renderMetrics() + new Tally().metrics();
   const kinds = new Map(Array.from(page.matchAll(/^# TYPE (\S+) (\S+)/gm), ([, name, kind]) => [name, kind]));
   const unseen = Object.values(FAMILIES).filter(({ name }) => !kinds.has(name));
   assert.deepEqual(unseen, [], "Give the model in this test what it takes to show these.");
   const series = Array.from(page.matchAll(/^(\w+)(\{.*\})? /gm), ([, name, labels = ""]) => {
     const kind = kinds.get(name) ?? kinds.get(name.replace(/_[a-z]+$/, ""));
     // The values of these are the user's. Those of the others are part of the name.
-    return `${name}${labels.replace(/\b(model|version|namespace|_TAG|le|quantile|gpu_uuid)="[^"]*"/g, "$1")} ${kind}`;
+    return `${name}${labels.replace(/\b(model|version|namespace|_TAG|le|quantile|gpu_uuid|key_name)="[^"]*"/g, "$1")} ${kind}`;
   });
   // Workers report these, and tests/llama checks their labels.
   assertPinned("metrics.txt", [...series, ...Object.values(TOKEN_METRICS).map(({ name }) => name)]);

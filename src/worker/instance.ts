@@ -64,6 +64,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
+  #hasTenants = false;
   #askIfReady: (() => Promise<boolean>) | undefined;
   #readiness: Promise<boolean> | undefined;
   #state: "starting" | "serving" | "closing" = "starting";
@@ -121,6 +122,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
       call.holder = sent;
       call.times = times;
+      if (call.context.tenant) this.#hasTenants = true;
       this.#sent.add(sent.id, sent);
       if (this.#isLinked) this.#send(sent.id, sent, sent.id === execution.id ? Flag.LAST : 0);
     }
@@ -230,9 +232,12 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     return this.#sent.get(callId)?.call.context.trace;
   }
 
-  keyNameOf(callId: number | undefined): string | undefined {
-    const call = (callId ? this.#sent.get(callId)?.call : undefined) ?? this.executions[0]?.batch[0];
-    return call?.context.keyName;
+  tenantCallsOf(callId: number | undefined, isBlocking: boolean): readonly Call[] | undefined {
+    if (!this.#hasTenants) return undefined;
+    const named = callId ? this.#sent.get(callId)?.call : undefined;
+    const batch = isBlocking ? this.executions[0]?.batch : undefined;
+    const calls = named ? [named] : (batch ?? this.#sent.items().map(({ call }) => call));
+    return calls.filter(({ batchSize }) => batchSize > 0); // Padding is nobody's.
   }
 
   timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined {
@@ -257,7 +262,14 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     const { call } = sent;
     try {
       work.add(
-        requestFrame(id, flags, call.request, call.context.trace?.context?.(), this.#queueOf(call)),
+        requestFrame(
+          id,
+          flags,
+          call.request,
+          call.context.trace?.context?.(),
+          this.#queueOf(call),
+          call.context.keyName,
+        ),
         instance,
       );
     } catch (error) {

@@ -35,6 +35,7 @@ export interface RequestMetadata {
   readonly flags?: number | undefined;
   readonly timeoutUs?: number | undefined;
   readonly traceContext?: string | undefined;
+  readonly keyName?: string | undefined;
   /** The callee of a worker's request. */
   readonly model?: string;
   readonly version?: number;
@@ -51,10 +52,12 @@ export function requestFrame(
   request: InferRequest,
   traceContext?: string,
   queue?: QueueState,
+  keyName?: string,
 ): Frame {
   const plain =
     traceContext === undefined &&
     queue === undefined &&
+    keyName === undefined &&
     request.id === "" &&
     request.parameters.size === 0 &&
     request.sequenceId === undefined &&
@@ -70,6 +73,7 @@ export function requestFrame(
         timeoutUs: request.timeoutUs,
         traceContext,
         queue,
+        keyName,
       };
   return { kind: Kind.REQUEST, flags, id, metadata, tensors: request.inputs, outputs: request.outputs };
 }
@@ -92,8 +96,8 @@ export function requestOf(frame: ReceivedFrame): InferRequest {
 
 export function responseFrame(id: number, response: InferResponse | undefined, final: boolean): Frame {
   let metadata: ResponseMetadata | undefined;
-  if (response?.error) metadata = { error: encodeError(response.error) };
-  else if (response?.parameters.size) metadata = { parameters: encodeParameters(response.parameters) };
+  if (response?.parameters.size) metadata = { parameters: encodeParameters(response.parameters) };
+  if (response?.error) metadata = { ...metadata, error: encodeError(response.error) };
   const flags = (final ? Flag.LAST : 0) | (response ? 0 : Flag.EMPTY);
   return { kind: Kind.RESPONSE, flags, id, metadata, tensors: response?.outputs ?? NONE, outputs: NONE };
 }
@@ -102,8 +106,9 @@ export function responseFrame(id: number, response: InferResponse | undefined, f
 export function responseOf(frame: ReceivedFrame): InferResponse | undefined {
   if (frame.flags & Flag.EMPTY) return undefined;
   const metadata = frame.metadata as ResponseMetadata | undefined;
-  if (metadata?.error) return { ...errorResponse(decodeError(metadata.error)), lease: frame.lease };
   const parameters = decodeParameters(metadata?.parameters);
+  if (metadata?.error)
+    return { ...errorResponse(decodeError(metadata.error)), parameters, lease: frame.lease };
   return { outputs: frame.tensors, parameters, error: undefined, lease: frame.lease };
 }
 

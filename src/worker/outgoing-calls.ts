@@ -8,6 +8,7 @@ import type { Target } from "../contract/models.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
 import { type RequestMetadata, requestOf, responseFrame } from "./metadata.ts";
 import { StreamWindow } from "./stream-window.ts";
+import { attribute } from "./tenant-of.ts";
 import type { Worker } from "./worker.ts";
 
 /** The instance, as its outgoing calls see it. */
@@ -15,8 +16,8 @@ export interface CallOrigin {
   /** Identifies the batch that is running, if one is. */
   running(): object | undefined;
   traceOf(callId: number): Trace | undefined;
-  /** Of the call that the model names, or else of those that it is working on. */
-  keyNameOf(callId: number | undefined): string | undefined;
+  /** The call that the model names, or else those that it may be working on. Undefined where keys have no names. */
+  tenantCallsOf(callId: number | undefined, isBlocking: boolean): readonly Call[] | undefined;
   /** Of the call that the model names, or else of those that must be waiting for it. */
   timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined;
   lendResources(): Disposable;
@@ -75,14 +76,15 @@ export class OutgoingCalls {
     };
 
     const caller = this.#caller(flags);
-    const keyName = this.#origin.keyNameOf(traceOf);
+    const parents = this.#origin.tenantCallsOf(traceOf, (flags & Flag.BLOCKING) !== 0);
     const call = new Call(requestOf(frame), { respond });
     call.timer = this.#origin.timerOf(traceOf, (flags & Flag.BLOCKING) !== 0)?.step(model, version);
+    const attribution = parents && attribute(parents, call.request.sequenceId);
     this.#open.add(id, new StreamWindow(call, this.#worker));
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
       trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
-      call.context = { caller, trace, keyName };
+      call.context = { caller, trace, ...attribution };
       submitted = true;
       try {
         target.submit(call);
@@ -92,6 +94,9 @@ export class OutgoingCalls {
       }
     };
     try {
+      const { sequenceId } = call.request;
+      if (sequenceId && attribution?.tenant)
+        call.request = { ...call.request, sequenceId: attribution.tenant.sequenceId(sequenceId) };
       this.#worker.models.route(model, version, call, start);
       if (!submitted) call.timer?.awaitsLoad(this.#clock.nowUs());
     } catch (refusal) {

@@ -6,6 +6,8 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
+import type { Rule } from "../../access/access.ts";
+import type { KeyUse } from "../../access/key-use.ts";
 import { invalid, messageOf } from "../../base/status.ts";
 import type { ClientCall } from "../../flow/client-call.ts";
 import type { Service } from "../../service/api.ts";
@@ -48,6 +50,7 @@ export interface Method<Input extends DescMessage, Output extends DescMessage> {
 export type Operation<Input extends DescMessage, Output extends DescMessage> = (
   service: Service,
   request: MessageShape<Input>,
+  key: KeyUse | undefined,
 ) => MessageInitShape<Output> | Promise<MessageInitShape<Output>>;
 
 /** In a request about shared memory, `name` is a region's. */
@@ -58,6 +61,7 @@ function modelOf(schema: DescMessage, { name, modelName }: Readonly<Record<strin
 /** An operation that has begun runs to its end, even if the client leaves. */
 export function unary<Input extends DescMessage, Output extends DescMessage>(
   { input, output }: Method<Input, Output>,
+  rule: Rule,
   operation: Operation<Input, Output>,
 ): HandlerFactory {
   return (exchange: Exchange, { service }): Handler => {
@@ -67,7 +71,8 @@ export function unary<Input extends DescMessage, Output extends DescMessage>(
       try {
         const request = decode(input, bytes);
         if (exchange.record) exchange.record.model = modelOf(input, request);
-        exchange.outbox.finish(OK, encode(output, await operation(service, request)));
+        call.key?.permitRoute(rule, modelOf(input, request));
+        exchange.outbox.finish(OK, encode(output, await operation(service, request, call.key)));
       } catch (failure) {
         exchange.fail(failure);
       }

@@ -5,6 +5,7 @@ import {
   type MessageInitShape,
   type MessageShape,
 } from "@bufbuild/protobuf";
+import type { KeyUse } from "../../access/key-use.ts";
 import { invalid, quote, StatusError } from "../../base/status.ts";
 import type * as pb from "../../generated/grpc_service_pb.ts";
 import type { ControlParameters, Service } from "../../service/api.ts";
@@ -27,14 +28,17 @@ export function requireNoRepository({ repositoryName }: { readonly repositoryNam
 
 export function controlParameters(
   request: pb.RepositoryModelLoadRequest | pb.RepositoryModelUnloadRequest,
+  key: KeyUse | undefined,
 ): ControlParameters {
   requireNoRepository(request);
-  return new Map(
+  const parameters: ControlParameters = new Map(
     Object.entries(request.parameters).map(([name, { parameterChoice }]) => {
       if (parameterChoice.case) return [name, parameterChoice.value];
       throw invalid(`the parameter ${quote(name)} has no value. Set one, or leave it out.`);
     }),
   );
+  key?.permitControl(parameters);
+  return parameters;
 }
 
 export function byteCount(value: bigint, field: string): number {

@@ -1,5 +1,6 @@
 import type { DescMessage, DescMethod } from "@bufbuild/protobuf";
-import type { ApiGroup } from "../../access/access.ts";
+import type { ApiGroup, Rule } from "../../access/access.ts";
+import { allowedOf } from "../../access/key-use.ts";
 import { GRPCInferenceService } from "../../generated/grpc_service_pb.ts";
 import { Health } from "../../generated/health_pb.ts";
 import type { HandlerFactory } from "./context.ts";
@@ -17,9 +18,10 @@ import {
 } from "./operations.ts";
 import { REFLECTION_METHODS, Reflection } from "./reflection.ts";
 
-export interface Rpc {
+export interface Rpc extends Rule {
   readonly path: string;
-  readonly group: ApiGroup;
+  /** Its message may name a model, so the rule is applied once that has been read. */
+  readonly namesModel?: boolean;
   /** Whether a request may hold tensors or files. The others have a small limit of their own. */
   readonly takesBulk: boolean;
   readonly handler: HandlerFactory;
@@ -35,21 +37,30 @@ function simple<Input extends DescMessage, Output extends DescMessage>(
   method: Named & Method<Input, Output>,
   group: ApiGroup,
   operation: Operation<NoInfer<Input>, NoInfer<Output>>,
+  { keepsToList = false }: Pick<Rule, "keepsToList"> = {},
 ): Rpc {
-  return rpc(method, group, unary(method, operation));
+  const handler = unary(method, { group, keepsToList }, operation);
+  return { ...rpc(method, group, handler), keepsToList, namesModel: true };
 }
 
 function bulk(plain: Rpc): Rpc {
   return { ...plain, takesBulk: true };
 }
 
+const KEEPS_TO_LIST = { keepsToList: true } as const;
+
 const { method } = GRPCInferenceService;
 
 export const RPCS: readonly Rpc[] = [
-  bulk(rpc(method.modelInfer, "inference", modelInfer)),
-  bulk(
-    rpc(method.modelStreamInfer, "inference", (exchange, context) => new ModelStreamInfer(exchange, context)),
-  ),
+  bulk({ ...rpc(method.modelInfer, "inference", modelInfer), ...KEEPS_TO_LIST }),
+  bulk({
+    ...rpc(
+      method.modelStreamInfer,
+      "inference",
+      (exchange, context) => new ModelStreamInfer(exchange, context),
+    ),
+    ...KEEPS_TO_LIST,
+  }),
 
   simple(Health.method.check, "health", health),
   rpc(Health.method.watch, "health", (exchange, context) => new HealthWatch(exchange, context)),
@@ -59,32 +70,51 @@ export const RPCS: readonly Rpc[] = [
     ready: await service.isModelReady(name, version),
   })),
 
-  simple(method.serverMetadata, "metadata", (service) =>
-    fromDocument(method.serverMetadata.output, service.serverMetadata()),
+  simple(
+    method.serverMetadata,
+    "metadata",
+    (service) => fromDocument(method.serverMetadata.output, service.serverMetadata()),
+    KEEPS_TO_LIST,
   ),
   simple(method.modelMetadata, "metadata", async (service, { name, version }) =>
     fromDocument(method.modelMetadata.output, await service.modelMetadata(name, version)),
   ),
-  ...REFLECTION_METHODS.map((info) => rpc(info, "metadata", (exchange) => new Reflection(exchange))),
+  ...REFLECTION_METHODS.map((info) => ({
+    ...rpc(info, "metadata", (exchange) => new Reflection(exchange)),
+    ...KEEPS_TO_LIST,
+  })),
   simple(method.modelConfig, "model-config", async (service, { name, version }) => ({
     config: await service.modelConfig(name, version),
   })),
-  simple(method.modelStatistics, "statistics", (service, { name, version }) =>
-    fromDocument(method.modelStatistics.output, { model_stats: service.statistics(name, version) }),
+  simple(
+    method.modelStatistics,
+    "statistics",
+    (service, { name, version }, key) => {
+      if (name !== "") key?.permit(name);
+      return fromDocument(method.modelStatistics.output, {
+        model_stats: allowedOf(key, service.statistics(name, version)),
+      });
+    },
+    KEEPS_TO_LIST,
   ),
 
-  simple(method.repositoryIndex, "model-repository", async (service, request) => {
-    requireNoRepository(request);
-    return { models: await service.repositoryIndex(request.ready) };
-  }),
+  simple(
+    method.repositoryIndex,
+    "model-repository",
+    async (service, request, key) => {
+      requireNoRepository(request);
+      return { models: allowedOf(key, await service.repositoryIndex(request.ready)) };
+    },
+    KEEPS_TO_LIST,
+  ),
   bulk(
-    simple(method.repositoryModelLoad, "model-repository", async (service, request) => {
-      await service.loadModel(request.modelName, controlParameters(request));
+    simple(method.repositoryModelLoad, "model-repository", async (service, request, key) => {
+      await service.loadModel(request.modelName, controlParameters(request, key));
       return {};
     }),
   ),
-  simple(method.repositoryModelUnload, "model-repository", async (service, request) => {
-    await service.unloadModel(request.modelName, controlParameters(request));
+  simple(method.repositoryModelUnload, "model-repository", async (service, request, key) => {
+    await service.unloadModel(request.modelName, controlParameters(request, key));
     return {};
   }),
 

@@ -1,3 +1,5 @@
+import type { Account } from "../../access/account.ts";
+import { KeyUse } from "../../access/key-use.ts";
 import type { Timer } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import type { AccessRecord } from "../../base/log-access.ts";
@@ -32,7 +34,8 @@ export interface ExchangeSetup {
   readonly slowRequests: SlowRequests | undefined;
   readonly maxMessageBytes: number;
   readonly compression: Compression | undefined;
-  readonly keyName?: string;
+  /** On a server with keys. Throws once the call's key is no longer valid. */
+  readonly account?: () => Account | undefined;
   handlerFor(exchange: Exchange): Handler;
 }
 
@@ -72,7 +75,6 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   readonly headers: Headers;
   /** Undefined while the access log is off. */
   readonly record: AccessRecord | undefined;
-  readonly keyName: string | undefined;
   readonly timing: RequestTiming;
   /** Set by a handler for which each message is an inference request of its own. */
   timesEachMessage = false;
@@ -81,6 +83,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   readonly #stream: Stream;
   readonly #owner: ExchangeOwner;
   readonly #log: Log;
+  readonly #account: ExchangeSetup["account"];
   readonly #slowRequests: SlowRequests | undefined;
   #messages = 0;
   #handler: Handler | undefined;
@@ -102,14 +105,15 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
     const timeoutUs = timeoutUsOf(headers["grpc-timeout"]);
     this.headers = headers;
     this.record = record;
-    this.keyName = setup.keyName;
-    if (record) record.keyName = setup.keyName;
+    this.#account = setup.account;
+    const keyName = setup.account?.()?.name;
+    if (record) record.keyName = keyName;
     this.#stream = stream;
     this.#owner = owner;
     this.#log = setup.log;
     this.#slowRequests = setup.slowRequests;
     this.timing = new RequestTiming(requestId, setup.budget.clock.nowUs());
-    this.timing.keyName = setup.keyName;
+    this.timing.keyName = keyName;
     this.client = new Client(setup.budget, this);
     this.outbox = new Outbox(stream, setup.compression, this.client, requestId);
     this.#handler = setup.handlerFor(this);
@@ -129,6 +133,12 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
     const stack =
       thrown instanceof StatusError || thrown instanceof RpcError ? undefined : stackOfFault(thrown);
     if (stack) this.#log.error(`request ${requestId}: ${this.headers[":path"]} failed: ${stack}`);
+  }
+
+  keyForMessage(): KeyUse | undefined {
+    const account = this.#account?.();
+    if (account && this.record) this.record.keyName = account.name;
+    return account && new KeyUse(account, this.record);
   }
 
   timingFor(nowUs: number): RequestTiming {

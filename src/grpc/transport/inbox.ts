@@ -1,3 +1,4 @@
+import type { KeyUse } from "../../access/key-use.ts";
 import { runSteps, type Steps } from "../../base/steps.ts";
 import type { Client } from "../../flow/client.ts";
 import { ClientCall, type Origin } from "../../flow/client-call.ts";
@@ -17,7 +18,8 @@ export interface InboxListener {
 
 export interface InboxOwner extends Origin {
   readonly client: Client;
-  readonly keyName?: string | undefined;
+  /** Throws if no more messages may come. */
+  keyForMessage?(): KeyUse | undefined;
 }
 
 /** Charges what one message is inflated or decoded to, which the limit on a message bounds too. */
@@ -124,8 +126,9 @@ export class Inbox {
     const message = this.#deframer.next();
     if (!message) return false;
     const call = this.#incoming as ClientCall;
+    const key = this.#owner.keyForMessage?.();
+    if (key) call.identify(key);
     this.#incoming = call.arrived(PREFIX_BYTES + message.bytes.length);
-    call.identify(this.#owner.keyName);
     this.#busy = true;
     if (!message.compressed) {
       this.#handOver(message.bytes, call);

@@ -1,3 +1,4 @@
+import { allowedOf } from "../../access/key-use.ts";
 import { lazily } from "../../base/limits.ts";
 import { configToJson } from "../../config/json.ts";
 import type { ConsoleSource } from "../../service/console/source.ts";
@@ -25,7 +26,11 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
       method: "GET",
       path: "/console/internal/activity",
       group: "statistics",
-      handle: operation(async () => (await queries()).activity()),
+      keepsToList: true,
+      handle: operation(async (_params, _request, key) => {
+        const activity = await (await queries()).activity();
+        return { ...activity, models: allowedOf(key, [...activity.models]) };
+      }),
     },
     {
       method: "GET",

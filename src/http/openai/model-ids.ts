@@ -1,3 +1,4 @@
+import type { KeyUse } from "../../access/key-use.ts";
 import { quote, StatusError } from "../../base/status.ts";
 import type { ModelDescription, Service } from "../../service/api.ts";
 
@@ -19,13 +20,14 @@ export class ModelIds {
   }
 
   /** A model's own name wins. Otherwise the first separator ends the name, so an adapter's may have more. */
-  read(id: string): Named {
+  read(id: string, key?: KeyUse): Named {
+    const exists = (name: string): boolean => key?.allows(name) !== false && this.exists(name);
     const whole = { name: modelNameOf(id) };
     const separator = this.#separator;
-    if (separator === undefined || !id.includes(separator) || this.exists(id)) return whole;
+    if (separator === undefined || !id.includes(separator) || exists(id)) return whole;
     const at = id.indexOf(separator);
     const name = modelNameOf(id.slice(0, at));
-    return this.exists(name) ? { name, lora: id.slice(at + separator.length) } : whole;
+    return exists(name) ? { name, lora: id.slice(at + separator.length) } : whole;
   }
 
   write({ name, lora }: Named): string {

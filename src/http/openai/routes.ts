@@ -1,3 +1,4 @@
+import { allowedOf } from "../../access/key-use.ts";
 import { quote, StatusError } from "../../base/status.ts";
 import type { Steps } from "../../base/steps.ts";
 import type { ModelDescription, Service } from "../../service/api.ts";
@@ -14,7 +15,7 @@ import { openAiError } from "./errors.ts";
 import { type Served, TextGenerator } from "./generator.ts";
 import { checkLora } from "./model-ids.ts";
 import { GENERATES } from "./prompt-inputs.ts";
-import { RecentItems } from "./responses/recent-items.ts";
+import { RecentItemStore } from "./responses/recent-items.ts";
 import { respond } from "./responses/route.ts";
 import type { ServedModels } from "./served-model.ts";
 import { transcribe } from "./transcriptions.ts";
@@ -29,16 +30,16 @@ export function openAiRoutes(service: Service, models: ServedModels): Route[] {
     created,
     owned_by: service.serverMetadata().name,
   });
-  const list = operation(() => ({
+  const list = operation((_params, _request, key) => ({
     object: "list",
-    data: service
-      .servingModels()
+    data: allowedOf(key, service.servingModels())
       .filter((model) => !whyNotServed(model))
       .flatMap((model) => ids.allOf(model))
       .map(card),
   }));
-  const retrieve = operation(async ({ name }) => {
-    const named = ids.read(name);
+  const retrieve = operation(async ({ name }, _, key) => {
+    const named = ids.read(name, key);
+    key?.permit(named.name);
     const model = await service.describe(named.name, "");
     checkLora(model, named.lora);
     const why = whyNotServed(model);
@@ -46,17 +47,17 @@ export function openAiRoutes(service: Service, models: ServedModels): Route[] {
       throw new StatusError("NOT_FOUND", `these routes cannot serve model ${quote(model.name)}. ${why}`);
     return card(ids.write(named));
   });
-  const load = operation(async (params, request) => {
-    await loadModel(service, params, request);
+  const load = operation(async (params, request, key) => {
+    await loadModel(service, params, request, key);
     return card(params.name);
   });
-  const unload = operation(async (params, request) => {
-    await unloadModel(service, params, request);
+  const unload = operation(async (params, request, key) => {
+    await unloadModel(service, params, request, key);
     return { status: "success", model: params.name };
   });
 
   const generator = new TextGenerator();
-  const recent = new RecentItems();
+  const recent = new RecentItemStore();
   const generating = (start: (served: Served, fields: Fields) => void): RouteHandler => {
     function* handle(exchange: Exchange, body: Payload): Steps<void> {
       const fields = yield* Fields.of(body);
@@ -78,7 +79,9 @@ export function openAiRoutes(service: Service, models: ServedModels): Route[] {
     ),
     post(
       "/v1/responses",
-      generating((served, fields) => respond(generator, recent, served, fields)),
+      generating((served, fields) =>
+        respond(generator, recent.of(served.exchange.call.keyName), served, fields),
+      ),
     ),
     post("/v1/audio/transcriptions", (exchange, _, body) =>
       exchange.run(transcribe(models, exchange, body, "transcribe")),
@@ -95,7 +98,14 @@ export function openAiRoutes(service: Service, models: ServedModels): Route[] {
 }
 
 function post(path: string, handle: RouteHandler, group: Route["group"] = "inference"): Route {
-  return { method: "POST", path, group, handle, errorFormat: openAiError };
+  return {
+    method: "POST",
+    path,
+    group,
+    keepsToList: group === "inference",
+    handle,
+    errorFormat: openAiError,
+  };
 }
 
 function get(path: string, handle: RouteHandler): Route {
@@ -104,6 +114,7 @@ function get(path: string, handle: RouteHandler): Route {
     path,
     group: "model-repository",
     needs: "inference",
+    keepsToList: true,
     handle,
     errorFormat: openAiError,
   };

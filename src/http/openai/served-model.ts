@@ -1,3 +1,4 @@
+import { allowedOf } from "../../access/key-use.ts";
 import { quote, StatusError, unavailable } from "../../base/status.ts";
 import { isEnsemble, stepModels } from "../../config/tensor-specs.ts";
 import { NO_PARAMETERS, type Responder } from "../../contract/inference.ts";
@@ -55,7 +56,8 @@ export class ServedModels {
     conventions: readonly Convention[],
     use: (served: Served) => void,
   ): void {
-    const named = id === undefined ? { name: this.#only(exchange, conventions) } : this.ids.read(id);
+    const named =
+      id === undefined ? { name: this.#only(exchange, conventions) } : this.ids.read(id, exchange.call.key);
     if (exchange.record) exchange.record.model = named.name;
     this.#inference.withModel(exchange, { name: named.name, version: "" }, (model) => {
       checkLora(model, named.lora);
@@ -85,6 +87,7 @@ export class ServedModels {
   }
 
   #served(exchange: Exchange, named: Named, model: ModelDescription, convention: Convention): Served {
+    exchange.call.key?.allowStep(named.name);
     const submit: Submit = (id, inputs, wanted, responder) => {
       const outputs = wanted.flatMap((output) => (model.outputs.has(output) ? { name: output } : []));
       const request = { id, inputs, outputs, parameters: NO_PARAMETERS };
@@ -112,7 +115,7 @@ export class ServedModels {
     return [...found].slice(1);
   }
 
-  #only({ request }: Exchange, conventions: readonly Convention[]): string {
+  #only({ request, call }: Exchange, conventions: readonly Convention[]): string {
     const purposes = [...new Set(conventions.map(({ purpose }) => purpose))].join(" or ");
     // Hugging Face's clients have no field for it, but take any base URL.
     const remedy = /^\/v\d\//.test(request.url ?? "")
@@ -127,7 +130,7 @@ export class ServedModels {
         "the server is still loading its models, so it cannot tell which is meant. Retry later.",
       );
     }
-    const serving = this.#service.servingModels();
+    const serving = allowedOf(call.key, this.#service.servingModels());
     const fitting = serving.filter((model) => this.#match(model, conventions));
     const publicOnes = withoutStepsOf(serving, fitting);
     const [first, ...rivals] = publicOnes.length > 0 ? publicOnes : withoutStepsOf(fitting, fitting);

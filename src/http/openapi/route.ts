@@ -10,6 +10,9 @@ export function withOpenApi(routes: readonly Route[], service: Service): Route[]
     const { openApiDocument } = await document();
     return openApiDocument(all, service.serverMetadata().version);
   });
-  const all: Route[] = [...routes, { method: "GET", path: "/openapi.json", group: "metadata", handle }];
+  const all: Route[] = [
+    ...routes,
+    { method: "GET", path: "/openapi.json", group: "metadata", keepsToList: true, handle },
+  ];
   return all;
 }

@@ -1,3 +1,4 @@
+import { allowedOf, type KeyUse } from "../../access/key-use.ts";
 import { invalid, quote, StatusError } from "../../base/status.ts";
 import type { ControlParameters, IndexEntry, RegionStatus, Service } from "../../service/api.ts";
 import type { JsonObject, JsonValue } from "../../tensor/json/reader.ts";
@@ -10,27 +11,46 @@ export async function requireReady(service: Service, { name, version }: PathPara
   if (!(await service.isModelReady(name, version))) throw invalid("Model version not ready");
 }
 
-export function repositoryIndex(service: Service, request: JsonObject): Promise<IndexEntry[]> {
+export async function repositoryIndex(
+  service: Service,
+  request: JsonObject,
+  key: KeyUse | undefined,
+): Promise<IndexEntry[]> {
   const ready = request.get("ready") ?? false;
   if (typeof ready !== "boolean")
     throw invalid("Invalid value for 'ready': expected a boolean, true or false");
-  return service.repositoryIndex(ready);
+  return allowedOf(key, await service.repositoryIndex(ready));
 }
 
-export function loadModel(service: Service, params: PathParams, request: JsonObject): Promise<void> {
-  return service.loadModel(params.name, controlParameters(params, request));
+export function loadModel(
+  service: Service,
+  params: PathParams,
+  request: JsonObject,
+  key: KeyUse | undefined,
+): Promise<void> {
+  return service.loadModel(params.name, controlParameters(params, request, key));
 }
 
-export function unloadModel(service: Service, params: PathParams, request: JsonObject): Promise<void> {
-  return service.unloadModel(params.name, controlParameters(params, request));
+export function unloadModel(
+  service: Service,
+  params: PathParams,
+  request: JsonObject,
+  key: KeyUse | undefined,
+): Promise<void> {
+  return service.unloadModel(params.name, controlParameters(params, request, key));
 }
 
-function controlParameters({ repository }: PathParams, request: JsonObject): ControlParameters {
+function controlParameters(
+  { repository }: PathParams,
+  request: JsonObject,
+  key: KeyUse | undefined,
+): ControlParameters {
   if (repository !== "") {
     throw new StatusError("UNSUPPORTED", "'repository_name' specification is not supported. Leave it out.");
   }
   const given = request.get("parameters") ?? new Map();
   if (!(given instanceof Map)) throw unparsable("parameters", "an object");
+  key?.permitControl(given);
   return new Map(
     Array.from(asParameters(given), ([name, value]) => [
       name,

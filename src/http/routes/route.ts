@@ -1,4 +1,5 @@
 import type { Rule } from "../../access/access.ts";
+import type { KeyUse } from "../../access/key-use.ts";
 import type { Steps } from "../../base/steps.ts";
 import { type JsonObject, JsonReader } from "../../tensor/json/reader.ts";
 import { utf8Of } from "../../tensor/json/text.ts";
@@ -32,12 +33,14 @@ export interface Route extends Rule {
  * For an operation on a small JSON object, which may be left out. Its result is the answer: nothing,
  * text that is JSON already, or a value to write as JSON.
  */
-export function operation(operate: (params: PathParams, request: JsonObject) => unknown): RouteHandler {
+export function operation(
+  operate: (params: PathParams, request: JsonObject, key: KeyUse | undefined) => unknown,
+): RouteHandler {
   function* answer(exchange: Exchange, params: PathParams, body: Payload): Steps<void> {
     const reader = new JsonReader(yield* utf8Of(body));
     const request: JsonObject = reader.atEnd() ? new Map() : reader.object("the request");
     reader.finish();
-    const result = operate(params, request);
+    const result = operate(params, request, exchange.call.key);
     const held = exchange.call.hold();
     Promise.resolve(result)
       .then((value) => {

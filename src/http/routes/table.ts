@@ -1,3 +1,4 @@
+import { allowedOf } from "../../access/key-use.ts";
 import { configToJson } from "../../config/json.ts";
 import type { Service } from "../../service/api.ts";
 import { type InferenceOptions, InferenceRoutes } from "../inference/handlers.ts";
@@ -16,7 +17,14 @@ const SYSTEM_MEMORY = "/v2/systemsharedmemory";
 const CUDA_MEMORY = "/v2/cudasharedmemory";
 const REGION = "/region/{name}";
 
-type Row = readonly [method: Route["method"], path: string, handle: RouteHandler];
+const KEEPS_TO_LIST = { keepsToList: true } as const;
+
+type Row = readonly [
+  method: Route["method"],
+  path: string,
+  handle: RouteHandler,
+  rule?: typeof KEEPS_TO_LIST,
+];
 
 /** KServe v2, Triton's extensions, and the routes of OpenAI and others. The first match wins, so the busiest come first. */
 export function protocolRoutes(
@@ -26,7 +34,9 @@ export function protocolRoutes(
 ): Route[] {
   const { sharedMemory: memory, tracing, logging } = service;
   const models = new ServedModels(service, inference, new ModelIds(service, options.loraSeparator));
-  const statistics = operation(({ name, version }) => ({ model_stats: service.statistics(name, version) }));
+  const statistics = operation(({ name, version }, _, key) => ({
+    model_stats: allowedOf(key, service.statistics(name, version)),
+  }));
 
   return [
     ...group("inference", [
@@ -41,11 +51,11 @@ export function protocolRoutes(
       ["GET", `${MODEL}/ready`, operation((params) => requireReady(service, params))],
     ]),
     ...group("statistics", [
-      ["GET", "/v2/models/stats", statistics],
+      ["GET", "/v2/models/stats", statistics, KEEPS_TO_LIST],
       ["GET", `${MODEL}/stats`, statistics],
     ]),
     ...group("metadata", [
-      ["GET", "/v2", operation(() => service.serverMetadata())],
+      ["GET", "/v2", operation(() => service.serverMetadata()), KEEPS_TO_LIST],
       ["GET", MODEL, operation(({ name, version }) => service.modelMetadata(name, version))],
     ]),
     ...taskRoutes(service, models),
@@ -57,16 +67,21 @@ export function protocolRoutes(
       ],
     ]),
     ...group("model-repository", [
-      ["POST", `${REPOSITORY}/index`, operation((_, request) => repositoryIndex(service, request))],
+      [
+        "POST",
+        `${REPOSITORY}/index`,
+        operation((_, request, key) => repositoryIndex(service, request, key)),
+        KEEPS_TO_LIST,
+      ],
       [
         "POST",
         `${REPOSITORY}/models/{name}/load`,
-        operation((at, request) => loadModel(service, at, request)),
+        operation((at, request, key) => loadModel(service, at, request, key)),
       ],
       [
         "POST",
         `${REPOSITORY}/models/{name}/unload`,
-        operation((at, request) => unloadModel(service, at, request)),
+        operation((at, request, key) => unloadModel(service, at, request, key)),
       ],
     ]),
     ...group("shared-memory", [
@@ -98,5 +113,5 @@ export function protocolRoutes(
 }
 
 function group(name: Route["group"], rows: readonly Row[]): Route[] {
-  return rows.map(([method, path, handle]) => ({ method, path, group: name, handle }));
+  return rows.map(([method, path, handle, rule]) => ({ method, path, group: name, handle, ...rule }));
 }

@@ -1,3 +1,4 @@
+import type { KeyUse } from "../../access/key-use.ts";
 import type { Frontend } from "../../network/frontend.ts";
 import type { FrontendParts, Service } from "../../service/api.ts";
 import type { SageMakerOptions } from "../cloud/options.ts";
@@ -26,10 +27,11 @@ export function sageMakerRoutes(service: Service, options: SageMakerOptions): Ro
   const ping = probe(() => (options.pingMode === "live" ? service.isLive() : service.isReady()));
 
   const invoke =
-    (modelOf: (name: string) => string): RouteHandler =>
+    (modelOf: (name: string, key: KeyUse | undefined) => string): RouteHandler =>
     (exchange, params, body) => {
-      const name = modelOf(params.name);
+      const name = modelOf(params.name, exchange.call.key);
       if (exchange.record) exchange.record.model = name;
+      exchange.call.key?.permit(name);
       run(exchange, { ...params, name }, body);
     };
   const load: RouteHandler = (exchange, params, body) => {
@@ -44,25 +46,46 @@ export function sageMakerRoutes(service: Service, options: SageMakerOptions): Ro
   };
 
   const group = "model-repository";
+  const keepsToList = true;
   return [
     {
       method: "POST",
       path: "/invocations",
       group: "inference",
+      keepsToList,
       handle: invoke(() => options.defaultModel ?? NO_MODEL),
     },
     {
       method: "POST",
       path: "/models/{name}/invoke",
       group: "inference",
-      handle: invoke((name) => models.servedAs(name)),
+      keepsToList,
+      handle: invoke((name, key) => models.servedAs(name, key)),
       errorStatus: invokeStatus,
     },
     { method: "GET", path: "/ping", group: "health", handle: ping },
     { method: "POST", path: "/ping", group: "health", handle: ping },
     { method: "POST", path: "/models[/]", group, handle: load, errorStatus: loadStatus },
-    { method: "GET", path: "/models[/]", group, handle: operation(() => ({ models: models.list() })) },
-    { method: "GET", path: "/models/{name}", group, handle: operation(({ name }) => models.describe(name)) },
-    { method: "DELETE", path: "/models/{name}", group, handle: operation(({ name }) => models.unload(name)) },
+    {
+      method: "GET",
+      path: "/models[/]",
+      group,
+      keepsToList,
+      handle: operation((_params, _request, key) => ({ models: models.list(key) })),
+    },
+    {
+      method: "GET",
+      path: "/models/{name}",
+      group,
+      keepsToList,
+      handle: operation(({ name }, _, key) => models.describe(name, key)),
+    },
+    {
+      method: "DELETE",
+      path: "/models/{name}",
+      group,
+      keepsToList,
+      handle: operation(({ name }, _, key) => models.unload(name, key)),
+    },
   ];
 }

@@ -1,4 +1,5 @@
 import { isAbsolute, relative, resolve } from "node:path";
+import type { KeyUse } from "../../access/key-use.ts";
 import { invalid, quote, StatusError } from "../../base/status.ts";
 import { ModelLocks } from "../../lifecycle/model-locks.ts";
 import { isModelName } from "../../repository/repository.ts";
@@ -27,16 +28,18 @@ export class LoadedModels {
     this.#directory = resolve(directory);
   }
 
-  list(): ModelListing[] {
-    return [...this.#models.values()].map(({ modelName, modelUrl }) => ({ modelName, modelUrl }));
+  list(key?: KeyUse): ModelListing[] {
+    return [...this.#models.values()]
+      .filter(({ servedAs }) => key?.allows(servedAs) !== false)
+      .map(({ modelName, modelUrl }) => ({ modelName, modelUrl }));
   }
 
-  describe(name: string): ModelListing {
-    return { modelName: name, modelUrl: this.#loaded(name).modelUrl };
+  describe(name: string, key?: KeyUse): ModelListing {
+    return { modelName: name, modelUrl: this.#loaded(name, key).modelUrl };
   }
 
-  servedAs(name: string): string {
-    return this.#loaded(name).servedAs;
+  servedAs(name: string, key?: KeyUse): string {
+    return this.#loaded(name, key).servedAs;
   }
 
   /** SageMaker's `name` is a hash. `target` is the archive's key, which says more, but may have slashes. */
@@ -52,16 +55,17 @@ export class LoadedModels {
   }
 
   /** Resolves once the memory is free, since SageMaker then loads another model in its place. */
-  unload(name: string): Promise<void> {
+  unload(name: string, key?: KeyUse): Promise<void> {
     return this.#locks.take(name, [], async () => {
-      const { servedAs } = this.#loaded(name);
+      const { servedAs } = this.#loaded(name, key);
       this.#models.delete(name);
       await this.#service.unmountModel(servedAs);
     });
   }
 
-  #loaded(name: string): LoadedModel {
+  #loaded(name: string, key: KeyUse | undefined): LoadedModel {
     const model = this.#models.get(name);
+    key?.permit(model?.servedAs ?? name);
     if (model) return model;
     throw new StatusError("NOT_FOUND", `model ${quote(name)} is not loaded. Load it with POST /models.`);
   }

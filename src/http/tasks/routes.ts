@@ -25,7 +25,7 @@ type Start = (served: Served, fields: Fields, models: ServedModels) => void;
 const teiError: ErrorFormat = (error, status) =>
   JSON.stringify({
     error,
-    error_type: status === 503 ? "Overloaded" : status >= 500 ? "Backend" : "Validation",
+    error_type: status === 503 || status === 429 ? "Overloaded" : status >= 500 ? "Backend" : "Validation",
   });
 
 /** The routes of Cohere's and Jina's rerankers, and those of Text Embeddings Inference. */
@@ -89,13 +89,20 @@ export function taskRoutes(service: Service, models: ServedModels): Route[] {
     post(`${MODEL}/tokenize`, json([TOKENIZES], tokenize)),
     post("/", root),
     post("/models/{name}", root),
-    { method: "GET", path: `${MODEL}/info`, group: "metadata", handle: info, errorFormat: teiError },
+    {
+      method: "GET",
+      path: `${MODEL}/info`,
+      group: "metadata",
+      keepsToList: true,
+      handle: info,
+      errorFormat: teiError,
+    },
     { method: "GET", path: `${MODEL}/health`, group: "health", handle: health, errorFormat: teiError },
   ];
 }
 
 function post(path: string, handle: RouteHandler, errorFormat = teiError): Route {
-  return { method: "POST", path, group: "inference", handle, errorFormat };
+  return { method: "POST", path, group: "inference", keepsToList: true, handle, errorFormat };
 }
 
 /** Hugging Face's clients put a task's options at the top for some tasks, and in `parameters` for others. */

@@ -3,7 +3,7 @@ import type { Clock } from "../../base/clock.ts";
 import { type AccessLog, AccessRecord, loggedPath } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
 import { REQUEST_ID_HEADER, type RequestIds } from "../../base/request-id.ts";
-import { StatusError, stackOfFault, toStatus } from "../../base/status.ts";
+import { OverQuota, StatusError, stackOfFault, toStatus } from "../../base/status.ts";
 import { runSteps, type Steps } from "../../base/steps.ts";
 import type { ByteBudget } from "../../flow/budget.ts";
 import type { Client } from "../../flow/client.ts";
@@ -217,10 +217,12 @@ export class Exchange implements Origin {
   fail(thrown: unknown): void {
     this.logFault(thrown);
     const error = toStatus(thrown);
-    const status = this.errorStatus?.(error) ?? HTTP_STATUS[error.code];
+    const isOverQuota = error instanceof OverQuota;
+    const status = isOverQuota ? 429 : (this.errorStatus?.(error) ?? HTTP_STATUS[error.code]);
+    const headers = isOverQuota ? ["Retry-After", `${error.retryAfterSecs}`] : [];
     // A stream that is cut off cannot pass for a complete one.
     if (this.#state === "STREAMING") this.request.socket.destroy();
-    else this.sendJson(this.errorFormat(error.message, status, error), status);
+    else this.sendJson(this.errorFormat(error.message, status, error), status, headers);
   }
 
   /** The head leaves with the first `write`. */

@@ -28,13 +28,14 @@ export async function startVertexAi(
   const predict: RouteHandler = (exchange, params, body) => {
     const name = model.name();
     if (exchange.record) exchange.record.model = name;
+    exchange.call.key?.permit(name);
     inference.infer(exchange, { ...params, name }, body);
   };
 
   const frontend = await openCloudPort(parts, options, (routerOf) => {
     // Vertex AI's paths are plain text and no patterns, so they are compared here and routed under these names.
     const own = routerOf([
-      { method: "POST", path: "/predict", group: "inference", handle: predict },
+      { method: "POST", path: "/predict", group: "inference", keepsToList: true, handle: predict },
       { method: "GET", path: "/health", group: "health", handle: probe(() => service.isReady()) },
     ]);
     const redirected = routerOf(redirectRoutes(protocolRoutes(service, options, inference), renderMetrics));

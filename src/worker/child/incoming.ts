@@ -12,6 +12,7 @@ export class ReceivedCall implements WorkerCall {
   readonly request: InferRequest;
   readonly id: number;
   readonly queue: QueueState | undefined;
+  readonly keyName: string | undefined;
   cancelled = false;
   paused = false;
   declined = false;
@@ -22,6 +23,7 @@ export class ReceivedCall implements WorkerCall {
   constructor(frame: ReceivedFrame, writer: FrameWriter, open: IdTable<ReceivedCall>) {
     this.request = requestOf(frame);
     this.queue = (frame.metadata as RequestMetadata | undefined)?.queue;
+    this.keyName = (frame.metadata as RequestMetadata | undefined)?.keyName;
     this.id = frame.id;
     this.#writer = writer;
     this.#open = open;

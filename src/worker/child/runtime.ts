@@ -10,6 +10,8 @@ export interface WorkerCall extends Responder {
   /** The server's number for the call. */
   readonly id: number;
   readonly queue?: QueueState | undefined;
+  /** The name of the client's API key, if it has one. */
+  readonly keyName?: string | undefined;
   readonly cancelled: boolean;
   /** Whether the reader of the responses has fallen behind. */
   readonly paused: boolean;

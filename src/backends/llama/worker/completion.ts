@@ -1,7 +1,7 @@
 import type { Clock } from "../../../base/clock.ts";
 import { type StatusError, toStatus } from "../../../base/status.ts";
 import { StopScanner } from "../../../chat/stop-scanner.ts";
-import { errorResponse, NO_PARAMETERS } from "../../../contract/inference.ts";
+import { errorResponse, NO_PARAMETERS, type Parameters } from "../../../contract/inference.ts";
 import { packStrings } from "../../../tensor/strings.ts";
 import type { Tensor } from "../../../tensor/tensor.ts";
 import type { WorkerCall } from "../../../worker/child/runtime.ts";
@@ -63,6 +63,10 @@ export class Completion implements Task, Disposable {
     this.#sampler = new Sampler(parts, request.sampling, grammar);
   }
 
+  get owner(): string | undefined {
+    return this.#call.keyName;
+  }
+
   get paused(): boolean {
     return this.#call.paused;
   }
@@ -100,12 +104,25 @@ export class Completion implements Task, Disposable {
   }
 
   fail(error: StatusError): void {
-    this.#parts.outbox.add(() => this.#call.respond(errorResponse(error), true), false);
+    this.#parts.outbox.add(
+      () => this.#call.respond({ ...errorResponse(error), parameters: this.#unreported() }, true),
+      false,
+    );
     this.#end();
   }
 
   [Symbol.dispose](): void {
     this.#sampler[Symbol.dispose]();
+  }
+
+  /** So that a key pays for a request that it cancels. The server takes these out of the response. */
+  #unreported(): Parameters {
+    if (this.owner === undefined) return NO_PARAMETERS;
+    const hasRead = this.tokens.length > this.#promptLength;
+    return new Map([
+      ["num_input_tokens", hasRead ? this.#promptLength : Math.min(this.computedTokens, this.#promptLength)],
+      ["num_output_tokens", this.#count],
+    ]);
   }
 
   #end(): void {

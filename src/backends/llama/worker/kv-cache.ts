@@ -13,6 +13,8 @@ export interface KvMemory {
 /** One sequence of the cache. Once released, it keeps its tokens until the room is needed. */
 export class Slot {
   readonly sequence: number;
+  /** The name of the key whose tokens it has. Only slots of one owner share cells. */
+  owner: string | undefined;
   readonly tokens: number[] = [];
   /** For each token, how many slots hold its cell. */
   readonly cells: { holders: number }[] = [];
@@ -60,22 +62,23 @@ export class KvCache {
   }
 
   /** A slot with the longest start of these tokens that the cache has. Only if `hasIdleSlot`. */
-  acquire(tokens: readonly number[]): Slot {
+  acquire(tokens: readonly number[], owner?: string): Slot {
     // One that has little more than this start is worth no more than the new request's copy of it will be.
     const isRedundant = (slot: Slot): boolean =>
-      commonLength(slot.tokens, tokens) >= slot.tokens.length * 0.9;
-    const [best, length] = this.#longestStart(tokens);
+      (slot.owner === owner ? commonLength(slot.tokens, tokens) : 0) >= slot.tokens.length * 0.9;
+    const [best, length] = this.#longestStart(tokens, owner);
     const idle = this.#idle;
     const slot =
       best && idle.includes(best) && isRedundant(best) ? best : (idle.find(isRedundant) ?? (idle[0] as Slot));
     this.#idle = idle.filter((each) => each !== slot);
     this.#take(slot, best, length);
+    slot.owner = owner;
     return slot;
   }
 
   /** Takes over a longer start of the slot's request, if another slot has come to have one. */
   catchUp(slot: Slot, tokens: readonly number[]): void {
-    const [best, length] = this.#longestStart(tokens);
+    const [best, length] = this.#longestStart(tokens, slot.owner);
     if (length > slot.tokens.length) this.#take(slot, best, length);
   }
 
@@ -104,9 +107,10 @@ export class KvCache {
   }
 
   /** Without the last token, which must be computed for its logits. */
-  #longestStart(tokens: readonly number[]): [Slot | undefined, number] {
+  #longestStart(tokens: readonly number[], owner: string | undefined): [Slot | undefined, number] {
     let best: [Slot | undefined, number] = [undefined, 0];
     for (const slot of this.#slots) {
+      if (slot.owner !== owner) continue;
       const length = Math.min(commonLength(slot.tokens, tokens), tokens.length - 1);
       if (length <= best[1] || (length < slot.tokens.length && !this.#memory.canRewind)) continue;
       if (this.#memory.canResume(slot.sequence, length)) best = [slot, length];

@@ -30,6 +30,8 @@ export interface Task {
   readonly tokens: readonly number[];
   /** The most that `tokens` will hold. */
   readonly maxLength: number;
+  /** Tasks of different owners share no cells, or one could tell what the other has asked. */
+  readonly owner?: string | undefined;
   readonly paused: boolean;
   /** How many of its tokens it has had to compute. */
   computedTokens: number;
@@ -147,15 +149,14 @@ export class Scheduler {
     for (const { tokens, maxLength } of tasks)
       lacking += Math.min(tokens.length + ANSWER_ROOM_TOKENS, maxLength);
     for (let at = 1; at < tasks.length && lacking > 0 && this.#decoder.canRewind; at++) {
-      const { tokens } = tasks[at] as Task;
-      lacking -= Math.max(...tasks.slice(0, at).map((earlier) => sharable(earlier.tokens, tokens)));
+      lacking -= Math.max(...tasks.slice(0, at).map((earlier) => sharable(earlier, tasks[at] as Task)));
     }
     return lacking <= 0;
   }
 
   #start(entry: Entry): void {
     if (!this.cache.hasIdleSlot) this.#preempt();
-    entry.slot = this.cache.acquire(entry.task.tokens);
+    entry.slot = this.cache.acquire(entry.task.tokens, entry.task.owner);
   }
 
   #stop(entry: Entry): void {
@@ -197,7 +198,7 @@ export class Scheduler {
     for (const entry of reading) {
       let waits = false;
       for (const [leader, count] of wanted) {
-        const shared = sharable(leader.task.tokens, entry.task.tokens);
+        const shared = sharable(leader.task, entry.task);
         const ahead = shared - leader.slot.tokens.length;
         if (ahead <= 0 || shared - entry.slot.tokens.length < LEAST_SHARED_TOKENS) continue;
         waits = true;
@@ -215,8 +216,9 @@ function pending({ task, slot }: Running): number {
 }
 
 /** A request computes its last token itself. */
-function sharable(other: readonly number[], own: readonly number[]): number {
-  return Math.min(commonLength(other, own), own.length - 1);
+function sharable(other: Task, own: Task): number {
+  if (other.owner !== own.owner) return 0;
+  return Math.min(commonLength(other.tokens, own.tokens), own.tokens.length - 1);
 }
 
 function tokensIn(work: readonly Work[]): number {
