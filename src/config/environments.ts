@@ -32,4 +32,5 @@ export const ENVIRONMENTS: readonly PinnedEnvironment[] = [
   { name: "tensorflow", leastPythonMinor: 9, leastPinnedPythonMinor: 10, megabytes: 1500 },
   { name: "sklearn", leastPythonMinor: 10, leastPinnedPythonMinor: 11, megabytes: 400 },
   { name: "mlflow", leastPythonMinor: 10, leastPinnedPythonMinor: 11, megabytes: 550, yieldsToModel: true },
+  { name: "quantizer", leastPythonMinor: 10, leastPinnedPythonMinor: 11, megabytes: 250 },
 ];

@@ -8,6 +8,7 @@ import { cloneConfig } from "../../config/written-zero.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Engine, EngineInput, Variant } from "./engine.ts";
 import { openPython } from "./python.ts";
+import { INT8_NOTES, quantized } from "./quantize.ts";
 import { setParameter } from "./threads.ts";
 
 const REQUIREMENTS = join(PYTHON_FOLDER, "backends", "openvino", "requirements.txt");
@@ -22,28 +23,46 @@ const OF_ONNX_RUNTIME =
 
 export const OPENVINO_FP32: Engine = {
   name: "openvino-fp32",
-  make: (input, abort) => onOpenVino("FP32", input, abort),
+  make: async (input, abort) => onOpenVino(await ownFile(input), "FP32", input, abort),
 };
 
 export const OPENVINO_BF16: Engine = {
   name: "openvino-bf16",
   async make(input, abort) {
-    if (!/\b(avx512|amx)_bf16\b/.test(await readFile("/proc/cpuinfo", "utf8").catch(() => ""))) {
-      throw invalid("this CPU has no BF16 instructions (AVX-512 BF16 or AMX)");
-    }
-    const variant = await onOpenVino("BF16", input, abort);
-    const note = "Serve it on CPUs that have AVX-512 BF16 or AMX. On others it gains nothing.";
-    return { ...variant, notes: [...variant.notes, note] };
+    if (!(await cpuHas(/\b(avx512|amx)_bf16\b/))) throw invalid("this CPU has neither AVX-512 BF16 nor AMX");
+    const variant = await onOpenVino(await ownFile(input), "BF16", input, abort);
+    return { ...variant, notes: [...variant.notes, "It is fast only on a CPU with AVX-512 BF16 or AMX."] };
   },
 };
 
+export const OPENVINO_INT8: Engine = {
+  name: "openvino-int8",
+  async make(input, abort) {
+    if (!(await cpuHas(/\bavx(512)?_vnni\b/)))
+      throw invalid("this CPU has no VNNI, without which OpenVINO's int8 sums can saturate");
+    const { method, file, files } = await quantized(input, abort);
+    if (method === "dynamic") throw invalid("OpenVINO gains from int8 only in a convolutional network");
+    const variant = await onOpenVino(file, "FP32", input, abort);
+    const needsVnni =
+      "Serve it only on CPUs with VNNI. On others its sums can saturate, and its answers suffer.";
+    return { ...variant, files, notes: [...variant.notes, INT8_NOTES[method], needsVnni] };
+  },
+};
+
+async function cpuHas(flag: RegExp): Promise<boolean> {
+  return flag.test(await readFile("/proc/cpuinfo", "utf8").catch(() => ""));
+}
+
+async function ownFile({ model }: EngineInput): Promise<string> {
+  return relative(join(model.directory, String(model.version)), await findModelFile(model));
+}
+
 async function onOpenVino(
+  file: string,
   precision: string,
   input: EngineInput,
   abort: AbortSignal,
 ): Promise<Omit<Variant, "name">> {
-  const { model } = input;
-  const file = relative(join(model.directory, String(model.version)), await findModelFile(model));
   // Now, so that the server that tries the variant finds OpenVINO.
   await using _python = await openPython("openvino", REQUIREMENTS, input, abort);
   return { files: [], notes: [NEEDS_OPENVINO], configure: (given) => configured(given, file, precision) };

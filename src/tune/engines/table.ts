@@ -1,10 +1,11 @@
 import { StatusError } from "../../base/status.ts";
 import { ModelInstanceGroup_Kind as Kind, type ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Engine, EngineInput, Variant } from "./engine.ts";
-import { OPENVINO_BF16, OPENVINO_FP32 } from "./openvino.ts";
+import { ONNXRUNTIME_INT8 } from "./onnxruntime.ts";
+import { OPENVINO_BF16, OPENVINO_FP32, OPENVINO_INT8 } from "./openvino.ts";
 
 /** The likeliest to win come first, for a search that is short of time. */
-export const ENGINES: readonly Engine[] = [OPENVINO_BF16, OPENVINO_FP32];
+export const ENGINES: readonly Engine[] = [ONNXRUNTIME_INT8, OPENVINO_INT8, OPENVINO_BF16, OPENVINO_FP32];
 
 export interface Skipped {
   readonly name: string;
