@@ -21,7 +21,7 @@ const ROWS = [
   ["http", "grpc"],
   ["hub", "remote"],
   ["server"],
-  ["tune"],
+  ["diff", "tune"],
   ["cli"],
   ["library"],
   ["index.ts"],

@@ -10,7 +10,7 @@ const LETTERS = { error: "E", warning: "W", info: "I", verbose: "I" } as const;
 export type Level = keyof typeof LETTERS;
 
 /** Control characters but tab and newline, other line breaks, and the marks that reorder text. */
-const UNSAFE = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+export const UNSAFE = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 const NEEDS_NO_QUOTES = /^[\w./:-]+$/;
 
 /** Only the first line of an entry starts in the first column, so no message can pose as another entry. */
@@ -41,6 +41,6 @@ function showFields(fields: LogFields): string {
   return text;
 }
 
-function escaped(character: string): string {
+export function escaped(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

@@ -16,6 +16,8 @@ async function main(argv: readonly string[]): Promise<number> {
       return (await import("./commands/pull.ts")).pull(command);
     case "cache":
       return (await import("./commands/cache.ts")).runCache(command);
+    case "diff":
+      return (await import("./commands/diff.ts")).runDiff(command);
     case "check": {
       const { text, status } = await (await import("../check/run.ts")).runCheck(command);
       await print(text);

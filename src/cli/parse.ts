@@ -4,6 +4,7 @@ import { quote } from "../base/status.ts";
 import type { ServerOptions } from "../server/options.ts";
 import { CACHE, type CacheCommand } from "./commands/cache-flags.ts";
 import { CHECK, type CheckCommand } from "./commands/check-flags.ts";
+import { DIFF, type DiffCommand } from "./commands/diff-flags.ts";
 import { PULL, type PullCommand } from "./commands/pull-flags.ts";
 import { SERVE, type ServeCommand } from "./commands/serve-flags.ts";
 import type { Help, Subcommand } from "./commands/syntax.ts";
@@ -25,11 +26,13 @@ export type CliCommand =
   | ServeCommand
   | PullCommand
   | CheckCommand
+  | DiffCommand
   | CacheCommand;
 
 const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a repository, a model or hf:OWNER/NAME on loopback.
        despina pull hf:OWNER/NAME DIR          Write a hub model as a repository.
        despina check DIR                       Find the mistakes in a repository.
+       despina diff FILE URL                   Replay a recording on a server, and compare the answers.
        despina cache [prune]                   List or prune downloads and environments.
        despina --model-repository=DIR [flags]  Serve a repository on every address, as Triton does.
 
@@ -40,6 +43,7 @@ export const SUBCOMMANDS = new Map<string, Subcommand<CliCommand>>([
   ["serve", SERVE],
   ["pull", PULL],
   ["check", CHECK],
+  ["diff", DIFF],
   ["cache", CACHE],
 ]);
 
