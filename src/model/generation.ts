@@ -157,10 +157,10 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
   submit(call: Call): void {
     call.timer?.reached(this.#description);
     this.refuseIfCutShort();
+    if (call.context.keyName !== undefined) this.#prepareNamed(call, call.context.keyName);
     const sent = call.request;
     call.request = this.signature.admit(sent);
     call.batchSize = this.signature.batchSizeOf(sent);
-    if (call.context.keyName !== undefined) this.#prepareNamed(call, call.context.keyName);
     new TrackedRequest(this.#tracking, call, this.borrowers.all.take()).begin(sent);
   }
 
@@ -185,9 +185,11 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     return this.#gone;
   }
 
+  /** What it adds counts as sent, so that a gate replays the request that the model has answered. */
   #prepareNamed(call: Call, keyName: string): void {
     const { tenant, tokensCounted } = call.context;
-    call.request = withCacheSalt(call.request, this.signature, keyName);
+    const { outputs } = this.signature.admit(call.request);
+    call.request = withCacheSalt({ ...call.request, outputs }, this.signature, keyName);
     // A step also knows what a cancelled call has cost, so an ensemble leaves the counting to any that can.
     if (tenant && !tokensCounted && this.#countOutputs.length > 0 && !this.#stepsCountTokens)
       TokenCounter.attach(call, tenant, this.signature, this.#countOutputs);

@@ -69,7 +69,7 @@ export class TokenCounter implements Responder {
     call.request = { ...withInputs(request, switches), outputs };
   }
 
-  /** For a call that has been admitted. */
+  /** For a request that is valid, and lists its outputs. */
   static attach(call: Call, tenant: Tenant, signature: Signature, counts: readonly string[]): void {
     call.responder = new TokenCounter(call, tenant, signature, counts);
     call.context = { ...call.context, tokensCounted: true };
@@ -108,9 +108,9 @@ function countIn({ error, outputs, parameters }: InferResponse, name: string): n
 }
 
 /** One element for each row. */
-function shapeIn({ inputs }: InferRequest, { shape, dims, reshape }: TensorSpec): number[] {
+function shapeIn({ inputs }: InferRequest, { shape, dims }: TensorSpec): number[] {
   const rows = shape.length > dims.length ? [inputs[0]?.shape[0] ?? 1] : [];
-  return [...rows, ...(reshape ?? dims).map(Math.abs)];
+  return [...rows, ...dims.map(Math.abs)];
 }
 
 function withInputs(request: InferRequest, added: readonly Tensor[]): InferRequest {
