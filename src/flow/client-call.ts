@@ -72,6 +72,7 @@ export class ClientCall implements ClientMember {
   #acceptance: Disposable | undefined;
   #waiting: Queue<WaitingResponse> | undefined;
   #passing = false;
+  #pieces = 0;
   #inputBytes = 0;
   #uploadBytes = 0;
   #uploadMovedUs: number;
@@ -115,6 +116,7 @@ export class ClientCall implements ClientMember {
     const before = this.#inputBytes;
     const isLast = declaredBytes !== undefined && before + bytes >= declaredBytes;
     budget.takeInput(bytes, this.client, isLast ? before + bytes : declaredBytes);
+    this.#pieces += 1;
     this.#inputBytes += bytes;
     this.#uploadBytes = isLast ? 0 : this.#inputBytes;
     if (!isLast && (before === 0 || (before % UPLOAD_STEP_BYTES) + bytes >= UPLOAD_STEP_BYTES)) {
@@ -125,7 +127,9 @@ export class ClientCall implements ClientMember {
   /** The request is whole. Returns a call for the bytes after it, if any were received with it. */
   arrived(ownBytes = this.#inputBytes): ClientCall | undefined {
     this.#uploadBytes = 0;
-    this.timing.uploadedUs = this.client.budget.clock.nowUs();
+    // gRPC makes a call when its first piece comes, so most need no second look at the clock.
+    const cameAtOnce = this.#pieces <= 1 && this.origin.protocol === "GRPC";
+    this.timing.uploadedUs = cameAtOnce ? this.arrivedUs : this.client.budget.clock.nowUs();
     if (ownBytes === this.#inputBytes) return undefined;
     const next = new ClientCall(this.client, this.origin);
     next.#inputBytes = next.#uploadBytes = this.#inputBytes - ownBytes;

@@ -1,3 +1,4 @@
+import { lengthOf } from "./hpack.ts";
 import { FLAG, FRAME, FRAME_HEADER_BYTES } from "./protocol.ts";
 
 /** Copying less than this costs less than a piece of its own in a write. */
@@ -42,12 +43,17 @@ export class FrameWriter {
     this.bytes += piece.length;
   }
 
-  headers(id: number, block: Buffer, endsStream: boolean): void {
+  /** With a `lastValue`, the block is a `headerTemplate`. */
+  headers(id: number, block: Buffer, endsStream: boolean, lastValue?: string): void {
+    const valueBytes = lastValue === undefined ? 0 : lengthOf(lastValue).length + lastValue.length;
     const flags = FLAG.END_HEADERS | (endsStream ? FLAG.END_STREAM : 0);
-    this.begin(FRAME.HEADERS, flags, id, block.length + (this.mustEmptyTable ? 1 : 0));
+    this.begin(FRAME.HEADERS, flags, id, block.length + valueBytes + (this.mustEmptyTable ? 1 : 0));
     if (this.mustEmptyTable) this.append(Buffer.of(EMPTY_HPACK_TABLE));
     this.mustEmptyTable = false;
     this.append(block);
+    if (lastValue === undefined) return;
+    this.#latin1(lengthOf(lastValue));
+    this.#latin1(lastValue);
   }
 
   take(): Buffer[] {
@@ -73,6 +79,13 @@ export class FrameWriter {
     this.bytes += bytes;
     this.#end += bytes;
     return this.#end - bytes;
+  }
+
+  /** For so few bytes a loop is faster than a call into Node.js. */
+  #latin1(text: string): void {
+    const at = this.#reserve(text.length);
+    const buffer = this.#buffer;
+    for (let from = 0; from < text.length; from++) buffer[at + from] = text.charCodeAt(from);
   }
 
   #cut(): void {

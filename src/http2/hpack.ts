@@ -135,26 +135,21 @@ export function encodeHeaders(headers: Readonly<Record<string, string>>): Buffer
   return Buffer.from(block, "latin1");
 }
 
-/** For blocks that differ only in the value of one more field. It is never indexed, so it churns no client's table. */
-export function headerTemplate(
-  headers: Readonly<Record<string, string>>,
-  name: string,
-): (value: string) => Buffer {
-  const start = encodeHeaders({ ...headers, [name]: "" }).subarray(0, -1);
-  return (value) => {
-    const length = integerOf(value.length, 0x7f);
-    const block = Buffer.allocUnsafe(start.length + length.length + value.length);
-    block.set(start);
-    let at = start.length;
-    // For so few bytes a loop is faster than a call into Node.js.
-    for (let from = 0; from < length.length; from++) block[at++] = length.charCodeAt(from);
-    for (let from = 0; from < value.length; from++) block[at++] = value.charCodeAt(from);
-    return block;
-  };
+/**
+ * A block that lacks the value of its last field, for answers that differ only in that. The field is not indexed, so
+ * a value that never repeats churns no client's table.
+ */
+export function headerTemplate(headers: Readonly<Record<string, string>>, lastName: string): Buffer {
+  return encodeHeaders({ ...headers, [lastName]: "" }).subarray(0, -1);
+}
+
+/** What goes before a string, as Latin-1. */
+export function lengthOf(text: string): string {
+  return integerOf(text.length, 0x7f);
 }
 
 function stringOf(text: string): string {
-  return integerOf(text.length, 0x7f) + text;
+  return lengthOf(text) + text;
 }
 
 function integerOf(value: number, mask: number): string {

@@ -59,6 +59,7 @@ export class Stream implements Source {
   /** Our window, less the client's setting for it, which may change. */
   #creditBytes = 0;
   #head: Buffer | undefined;
+  #lastValue: string | undefined;
   #isEnding = false;
   #trailers: Buffer | undefined;
 
@@ -85,8 +86,9 @@ export class Stream implements Source {
     return this.#owner.sender.sentBytes;
   }
 
-  /** Sends the response's headers, as `encodeHeaders` made them. */
-  respond(block: Buffer): void {
+  /** Sends the response's headers, as `encodeHeaders` made them, or `headerTemplate` if there is a `lastValue`. */
+  respond(block: Buffer, lastValue?: string): void {
+    this.#lastValue = lastValue;
     this.#head = block;
     this.#wake();
   }
@@ -160,7 +162,7 @@ export class Stream implements Source {
   frame(writer: FrameWriter, maxBytes: number): number {
     const unsent = this.#unsent;
     const { maxFrameBytes } = this.#owner.sender;
-    if (this.#head) writer.headers(this.id, this.#head, false);
+    if (this.#head) writer.headers(this.id, this.#head, false, this.#lastValue);
     this.#head = undefined;
     const bytes = Math.max(Math.min(unsent.waitingBytes, this.#windowBytes, maxBytes), 0);
     this.#creditBytes -= bytes;

@@ -162,7 +162,7 @@ export class Outbox {
 
   #write(message: Payload, lease: Disposable | undefined): void {
     if (!this.#hasResponded)
-      this.#stream.respond(HEADER_BLOCKS[this.#compression?.encoding ?? "identity"](this.#requestId));
+      this.#stream.respond(HEADER_BLOCKS[this.#compression?.encoding ?? "identity"], this.#requestId);
     this.#hasResponded = true;
     this.#stream.write(message, lease);
   }
