@@ -4,6 +4,7 @@ import { findModelFile } from "../../backends/onnx/graph.ts";
 import { PYTHON_FOLDER } from "../../backends/python/code.ts";
 import { invalid } from "../../base/status.ts";
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
+import { inputSpecs } from "../../config/tensor-specs.ts";
 import { cloneConfig } from "../../config/written-zero.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { Engine, EngineInput, Variant } from "./engine.ts";
@@ -65,7 +66,12 @@ async function onOpenVino(
 ): Promise<Omit<Variant, "name">> {
   // Now, so that the server that tries the variant finds OpenVINO.
   await using _python = await openPython("openvino", REQUIREMENTS, input, abort);
-  return { files: [], notes: [NEEDS_OPENVINO], configure: (given) => configured(given, file, precision) };
+  const isWide = inputSpecs(input.model.config).some(({ datatype }) => /^(U?INT64|UINT32)$/.test(datatype));
+  const notes = [
+    NEEDS_OPENVINO,
+    ...(isWide ? ["OpenVINO refuses a request with an integer beyond INT32."] : []),
+  ];
+  return { files: [], notes, configure: (given) => configured(given, file, precision) };
 }
 
 function configured(given: ModelConfig, file: string, precision: string): ModelConfig {
