@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterator
 
 
-def raw_request(path: str, content_type: str, body: bytes) -> bytes:
+def raw_request(path: str, content_type: str, body: bytes, headers: dict[str, str] | None = None) -> bytes:
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {content_type}\r\n"
+    head += "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 

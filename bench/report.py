@@ -13,6 +13,9 @@ class Settings:
     workloads: list[str]
     chart: Path | None
     contenders: list[str]
+    # Of the tune section. Empty for all.
+    parts: list[str]
+    budget: int | None
 
 
 @dataclass(frozen=True)

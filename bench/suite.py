@@ -1,8 +1,8 @@
 """Runs the benchmarks, and prints each figure beside its target. Nothing else should run meanwhile.
 
-npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [--contenders A,B] [section or workload ...]
+npm run bench -- [--rounds 3] [--seconds 3] [--chart FILE.svg] [--contenders A,B] [--budget SECS] [section or workload ...]
 
-The native sections need NATIVE_BACKENDS=DIR, which holds Triton's onnxruntime/libtriton_onnxruntime.so.
+The native sections and tune_tolerance need NATIVE_BACKENDS=DIR, which holds Triton's onnxruntime/libtriton_onnxruntime.so.
 The language section measures llama-server and Ollama if LLAMA_SERVER and OLLAMA name those programs.
 The hub_models section needs PyTorch, from PYTORCH_ENV or else from micromamba.
 """
@@ -32,14 +32,17 @@ SECTIONS = [
     "pressure",
     "peers",
     "embeddings",
+    "tune",
     "language",
     "hub_models",
 ]
+MODULES = {"tune": "tuning"}
+TUNE_PARTS = ["tune_text", "tune_image", "tune_tolerance"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    known = [*SECTIONS, *WORKLOADS]
+    known = [*SECTIONS, *TUNE_PARTS, *WORKLOADS]
     parser.add_argument("names", nargs="*", metavar="name", help=", ".join(known))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3)
@@ -52,10 +55,13 @@ def main() -> None:
         help="only these beside Despina. In the language section:\n"
         "bare, llama-server-unified, llama-server-split, ollama. In hub_models: bare, infinity",
     )
+    parser.add_argument(
+        "--budget", type=int, metavar="SECS", help="for each despina tune, in place of its default"
+    )
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in known]:
         parser.error(f"nothing is named {', '.join(unknown)}. Choose from {', '.join(known)}")
-    needs_no_tools = args.names and set(args.names) <= {"language", "hub_models"}
+    needs_no_tools = args.names and set(args.names) <= {"language", "hub_models", "tune", *TUNE_PARTS}
     if not needs_no_tools and not (shutil.which("wrk") and shutil.which("h2load")):
         parser.error("wrk and h2load must be on PATH. On Debian and Ubuntu: apt install wrk nghttp2-client")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -64,11 +70,13 @@ def main() -> None:
     )  # An overload takes 4,000 connections.
 
     workloads = [name for name in args.names if name in WORKLOADS]
-    settings = Settings(args.rounds, args.seconds, workloads, args.chart, args.contenders)
-    chosen = {"compare" if name in WORKLOADS else name for name in args.names or SECTIONS}
+    parts = [name for name in args.names if name in TUNE_PARTS]
+    settings = Settings(args.rounds, args.seconds, workloads, args.chart, args.contenders, parts, args.budget)
+    section_of = dict.fromkeys(WORKLOADS, "compare") | dict.fromkeys(TUNE_PARTS, "tune")
+    chosen = {section_of.get(name, name) for name in args.names or SECTIONS}
     for section in filter(chosen.__contains__, SECTIONS):
         print(f"\n# {section}", flush=True)
-        for row in importlib.import_module(section).run(settings):
+        for row in importlib.import_module(MODULES.get(section, section)).run(settings):
             print(str(row).rstrip(), flush=True)
 
 
