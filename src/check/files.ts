@@ -4,6 +4,7 @@ import { isFile } from "../backends/model-file.ts";
 import { quote } from "../base/status.ts";
 import type { Findings } from "../config/findings.ts";
 import { keyPath } from "../config/paths.ts";
+import { rolloutFolderProblems } from "../config/rollout.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { readLabels } from "../model/labels.ts";
@@ -34,9 +35,11 @@ export async function checkVersions(
   for (const { folder, fix } of renames)
     findings.warn("", `${quote(folder)} is not read as a version. ${fix}`);
 
+  const missing = rolloutFolderProblems(config, available);
+  findings.add(missing);
   const policy = config.versionPolicy?.policyChoice;
   const folders = `Add the folder, or choose among those that exist: ${available.join(", ") || "none"}.`;
-  if (served.length === 0)
+  if (served.length === 0 && missing.length === 0)
     findings.error("version_policy", `'version_policy' selects no version. ${folders}`);
   else if (policy?.case === "specific") {
     for (const [index, version] of policy.value.versions.entries()) {

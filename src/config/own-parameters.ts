@@ -33,6 +33,14 @@ export const OWN_PARAMETERS = {
   gateMaxRequests: "despina.gate.max_requests",
   gateMaxBytes: "despina.gate.max_bytes",
   gateTimeoutSecs: "despina.gate.timeout_secs",
+  traffic: "despina.traffic",
+  trafficStickyHeader: "despina.traffic.sticky_header",
+  shadow: "despina.shadow",
+  shadowTolerance: "despina.shadow.tolerance",
+  shadowOutputTolerance: "despina.shadow.tolerance.OUTPUT",
+  shadowMaxRequests: "despina.shadow.max_requests",
+  shadowMaxBytes: "despina.shadow.max_bytes",
+  shadowTimeoutSecs: "despina.shadow.timeout_secs",
 } as const;
 
 /** Those of the llama backend. */
@@ -101,7 +109,7 @@ export function exampleOf(config: ModelConfig): ReadonlyMap<string, readonly unk
   return lists;
 }
 
-/** Those of padding, of the llama backend and of the gate are checked where they are read. */
+/** Those of padding, of the llama backend, of the gate and of rollouts are checked where they are read. */
 const READERS = new Map<string, (config: ModelConfig, key: string) => unknown>([
   [OWN_PARAMETERS.executeTimeoutSecs, executeTimeoutSecs],
   [OWN_PARAMETERS.copyFiles, booleanParameter],

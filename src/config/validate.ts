@@ -9,6 +9,7 @@ import { gateProblems } from "./gate.ts";
 import { ownParameterProblems } from "./own-parameters.ts";
 import { paddingProblems } from "./padding.ts";
 import { type Problem, type Problems, refuseAny } from "./problems.ts";
+import { rolloutProblems } from "./rollout.ts";
 import { isDecoupled } from "./tensor-specs.ts";
 
 export type { Problem };
@@ -22,6 +23,7 @@ export function configProblems(config: ModelConfig): Problem[] {
     ...ownParameterProblems(config),
     ...paddingProblems(config),
     ...gateProblems(config),
+    ...rolloutProblems(config),
     ...warmupProblems(config),
     ...metricProblems(config),
   ];

@@ -75,6 +75,20 @@ export interface SequenceClient {
   countSequence(waitsFor: "slot" | "request", change: 1 | -1): void;
 }
 
+/** What decides the versions for a request whose calls name none. All of its calls share it. */
+export interface Routing {
+  /** The client's, by lower-case name. */
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  /** Those chosen so far, by model. */
+  versions?: Map<object, number>;
+}
+
+/** Sees a call as its sender does. It must not throw, and copies what it keeps. */
+export interface CallObserver {
+  admitted(sent: InferRequest): void;
+  responded(response: InferResponse | undefined, final: boolean): void;
+}
+
 /** What a call passes on to the calls that are made for it. */
 export interface CallContext {
   readonly caller: Caller | undefined;
@@ -89,6 +103,9 @@ export interface CallContext {
   readonly readAhead?: boolean;
   /** It is one of the many rows of a large request, so other calls need not wait for all of them. */
   readonly bulk?: boolean;
+  readonly routing?: Routing;
+  /** It is a copy for a shadow. Nobody waits for it, so it gives way to all else. */
+  readonly isShadow?: boolean;
 }
 
 export const NO_CONTEXT: CallContext = { caller: undefined, trace: undefined };
@@ -123,6 +140,8 @@ export class Call {
   times: ExecutionTimes | undefined;
   /** Set by its sender, if it is made for a client's request. */
   timer: CallTimer | undefined;
+  /** Set while a shadow gets a copy of it. */
+  observer: CallObserver | undefined;
   #cancelled = false;
   #abortedFor: StatusError | undefined;
   #paused = false;

@@ -12,6 +12,8 @@ export interface Target {
    * refusal is thrown as a StatusError, and then the responder is never called.
    */
   submit(call: Call): void;
+  /** Only where it stands for several versions: the one that `submit` will give this call to. */
+  choose?(call: Call): Target;
   /** Whether a later request of this sequence belongs here. */
   hasOpenSequence(sequence: SequenceId): boolean;
 }
@@ -23,7 +25,7 @@ export interface LoadOverrides {
   readonly files?: ReadonlyMap<string, Uint8Array> | undefined;
 }
 
-/** How a running model reaches the others. A version of -1 is the highest that is ready. */
+/** How a running model reaches the others. With a version of -1, the model's split chooses, or else the highest. */
 export interface Models {
   /**
    * Calls `start` in a step in which the model serves: at once, or else after an on-demand load. A refusal,

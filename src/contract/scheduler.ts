@@ -54,6 +54,10 @@ export interface Scheduler extends Disposable {
   removeInstance(instance: InstanceKey, error: StatusError): void;
   /** Whether the sequence has started here and has not been sent its last request. */
   isOpen(sequence: SequenceId): boolean;
+  /** The same for a sequence of a shadow's copies, which `isOpen` denies. */
+  isOpenForShadow?(sequence: SequenceId): boolean;
+  /** Ends one of those, or all, and frees their slots. */
+  endShadowSequences?(sequence?: SequenceId): void;
   /** The one instance that can run a waiting call, if it is bound to one. */
   instanceFor?(call: Call): InstanceKey | undefined;
   /** Ends every waiting call and open sequence. The scheduler stays usable. */

@@ -1,5 +1,6 @@
 import type { Log } from "../base/log.ts";
 import { invalid, quote, StatusError, unavailable } from "../base/status.ts";
+import type { Routing } from "../contract/call.ts";
 import { type InferRequest, SEQUENCE_START } from "../contract/inference.ts";
 import type { Generation } from "../model/generation.ts";
 import { ModelEntry } from "./entry.ts";
@@ -52,12 +53,24 @@ export class Catalog {
     return this.resolve(name, undefined)?.latest !== undefined;
   }
 
-  /** Throws unless the version serves. -1 is the highest. */
+  /** Throws unless the version serves. -1 is the one that speaks for the model. */
   serving(name: string, version: number, namespace: string | undefined): Generation {
     const entry = this.resolve(name, namespace);
-    const generation = version < 0 ? entry?.latest : entry?.serving.get(version)?.generation;
+    const generation = version < 0 ? entry?.rollout.main : entry?.serving.get(version)?.generation;
     if (generation) return generation;
     throw notServing(name, version, entry);
+  }
+
+  /** As `serving`, for a request: with -1 it takes a turn of the model's split. */
+  choose(
+    name: string,
+    version: number,
+    namespace: string | undefined,
+    routing: Routing | undefined,
+    request?: InferRequest,
+  ): Generation {
+    const chosen = version < 0 ? this.resolve(name, namespace)?.rollout.choose(routing, request) : undefined;
+    return chosen ?? this.serving(name, version, namespace);
   }
 
   /** The generation on which the request's sequence began, even one that is on its way out. */

@@ -1,10 +1,11 @@
 import { invalid, messageOf, quote, toStatus } from "../base/status.ts";
 import { ensembleSteps, stepModels } from "../config/tensor-specs.ts";
-import { EnsembleRunner, startEnsemble } from "../model/ensemble.ts";
+import { EnsembleRunner, type StepTarget, startEnsemble } from "../model/ensemble.ts";
 import type { Generation } from "../model/generation.ts";
 import type { ModelParts } from "../model/parts.ts";
 import type { Catalog } from "./catalog.ts";
 import type { EnsembleDefinition, ModelEntry, ServingVersion } from "./entry.ts";
+import { RolloutStep } from "./rollout/step.ts";
 
 /** Keeps each ensemble bound to the generations that serve its steps. Nothing here waits. */
 export class EnsembleLinker {
@@ -66,13 +67,21 @@ export class EnsembleLinker {
   /** A generation stays if its definition and the generations of its steps are the same. */
   #link(entry: ModelEntry, definition: EnsembleDefinition): ServingVersion[] {
     const { name, namespace } = entry;
-    const resolve = (step: string, version: number): Generation => this.#step(step, version, entry);
+    const rolloutSteps = new Map<Generation, RolloutStep>();
+    const resolve = (step: string, version: number): StepTarget => {
+      const main = this.#step(step, version, entry);
+      const rollout = version < 0 ? this.#catalog.resolve(step, namespace)?.rollout : undefined;
+      if (!rollout?.split && !rollout?.shadow) return main;
+      const target = rolloutSteps.get(main) ?? new RolloutStep(rollout, main);
+      rolloutSteps.set(main, target);
+      return target;
+    };
     const steps = ensembleSteps(definition.config);
-    const members = [...new Set(steps.map((step) => resolve(step.modelName, Number(step.modelVersion))))];
+    const targets = [...new Set(steps.map((step) => resolve(step.modelName, Number(step.modelVersion))))];
     return definition.versions.map((version) => {
       const current = entry.serving.get(version);
       const runner = current?.generation.runner;
-      const same = runner instanceof EnsembleRunner && sameItems(runner.members, members);
+      const same = runner instanceof EnsembleRunner && sameTargets(runner.targets, targets);
       if (current?.key === definition.key && same) return current;
       const generation = startEnsemble({ name, version, namespace }, definition, resolve, this.#parts);
       return { generation, key: definition.key };
@@ -106,6 +115,10 @@ export class EnsembleLinker {
   }
 }
 
-function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
-  return a.length === b.length && a.every((item, index) => item === b[index]);
+function sameTargets(a: readonly StepTarget[], b: readonly StepTarget[]): boolean {
+  const isSame = (one: StepTarget, other: StepTarget | undefined): boolean =>
+    one instanceof RolloutStep && other instanceof RolloutStep
+      ? sameTargets(one.members, other.members)
+      : one === other;
+  return a.length === b.length && a.every((target, index) => isSame(target, b[index]));
 }

@@ -5,6 +5,7 @@ import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ChatTemplate } from "../model/chat-template.ts";
 import type { Generation } from "../model/generation.ts";
 import type { Labels } from "../model/labels.ts";
+import { Rollout } from "./rollout/rollout.ts";
 
 /** An ensemble as it was loaded. Its generations follow from this and from what serves its steps. */
 export interface EnsembleDefinition {
@@ -44,6 +45,7 @@ interface Loading {
 export class ModelEntry {
   readonly name: string;
   readonly namespace: string | undefined;
+  readonly rollout: Rollout;
   readonly #log: Log;
   #serving: ReadonlyMap<number, ServingVersion> = new Map();
   #latest: Generation | undefined;
@@ -64,6 +66,7 @@ export class ModelEntry {
   constructor(name: string, namespace: string | undefined, log: Log) {
     this.name = name;
     this.namespace = namespace;
+    this.rollout = new Rollout(name);
     this.#log = log;
   }
 
@@ -72,7 +75,7 @@ export class ModelEntry {
     return this.#serving;
   }
 
-  /** The highest version that serves. */
+  /** The highest version that serves, even a shadow. Requests that name none go by `rollout`. */
   get latest(): Generation | undefined {
     return this.#latest;
   }
@@ -163,6 +166,11 @@ export class ModelEntry {
     return isNew;
   }
 
+  /** The next poll loads it although its files are the same. */
+  forgetAttempt(): void {
+    this.#attemptedKey = undefined;
+  }
+
   beginVersions(versions: readonly number[]): void {
     this.#loading &&= { ...this.#loading, versions };
   }
@@ -186,6 +194,11 @@ export class ModelEntry {
     for (const version of versions) this.#noteEnded(version, failure.message);
   }
 
+  /** The load has succeeded without it. */
+  shadowFailed(version: number, reason: string): void {
+    this.#noteEnded(version, reason);
+  }
+
   /** Each time for twice as long as before, until a load succeeds. Returns for how long. */
   backOff(nowUs: number): number {
     const forUs = Math.min(this.#backOff ? this.#backOff.forUs * 2 : FIRST_BACK_OFF_US, LONGEST_BACK_OFF_US);
@@ -201,7 +214,7 @@ export class ModelEntry {
 
   /**
    * Swaps all its versions at once. Those that it drops drain and are torn down behind. An ensemble gives its
-   * `definition`, and with no versions waits for its steps.
+   * `definition`, and with no versions waits for its steps. Other models load through `RolloutControl`.
    */
   serve(next: readonly ServingVersion[], definition?: EnsembleDefinition, reason: string = UNLOADED): void {
     const previous = this.#serving;
@@ -209,6 +222,8 @@ export class ModelEntry {
     this.#serving = new Map(sorted.map((each) => [each.generation.version, each]));
     this.#latest = sorted.at(-1)?.generation;
     this.#definition = definition;
+    if (definition || next.length === 0)
+      this.rollout.reset(new Map(sorted.map(({ generation }) => [generation.version, generation])));
     for (const [version, { generation }] of previous) {
       if (this.#serving.get(version)?.generation === generation) continue;
       this.#noteEnded(version, reason);

@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
 import { givenConfigToJson } from "../config/json.ts";
+import { withoutLiveSettings } from "../config/rollout.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { Snapshot } from "../repository/store.ts";
 
-/** Equal as long as a running generation can stay. Its instances and its sibling versions may change. */
+/** Equal as long as a running generation can stay. Its instances, its share and its sibling versions may change. */
 export function generationKey(config: ModelConfig, filesDigest: string): string {
-  return digest([givenConfigToJson(config, { instanceGroup: [], versionPolicy: undefined }), filesDigest]);
+  return digest([givenConfigToJson(config, withoutLiveSettings(config)), filesDigest]);
 }
 
 /** Equal if nothing at all has changed. */

@@ -14,6 +14,8 @@ import { Mounts } from "./mounts.ts";
 import { OnDemandLoader } from "./on-demand/on-demand-loader.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { Poller } from "./poller.ts";
+import { RolloutControl } from "./rollout/control.ts";
+import { rolloutMetrics } from "./rollout/report.ts";
 import { shutDown } from "./shutdown.ts";
 
 export interface IndexRow extends Partial<VersionState> {
@@ -23,6 +25,7 @@ export interface IndexRow extends Partial<VersionState> {
 /** The models of a server, from its start to its shutdown. */
 export class Lifecycle implements Models {
   readonly catalog: Catalog;
+  readonly rollouts: RolloutControl;
   /** Only in on-demand mode. */
   readonly onDemand: OnDemandLoader | undefined;
   readonly #parts: LifecycleParts;
@@ -39,9 +42,12 @@ export class Lifecycle implements Models {
     this.#options = options;
     this.catalog = new Catalog(parts.log);
     setMaxListeners(0, this.#abandoning.signal); // One for each instance that is starting.
+    const ensembles = new EnsembleLinker(this.catalog, parts);
+    this.rollouts = new RolloutControl(this.catalog, ensembles, parts);
     const host = {
       catalog: this.catalog,
-      ensembles: new EnsembleLinker(this.catalog, parts),
+      ensembles,
+      rollouts: this.rollouts,
       closed: this.#closing.signal,
       abandoned: this.#abandoning.signal,
       modelsFor: (entry: ModelEntry): Models => this.#modelsFor(entry),
@@ -78,14 +84,17 @@ export class Lifecycle implements Models {
     start: (target: Generation) => void,
     from?: ModelEntry,
   ): void {
-    const { catalog, onDemand } = this;
+    const { onDemand } = this;
     const namespace = from?.namespace;
-    const find = (): Generation =>
-      catalog.continuing(name, version, namespace, call.request) ?? catalog.serving(name, version, namespace);
     if (onDemand?.holdsUp(name, version, call.request)) {
-      onDemand.enqueue(name, call, () => start(find()), from && (from.loading?.chain ?? []));
+      onDemand.enqueue(
+        name,
+        call,
+        () => this.#start(name, version, namespace, call, start),
+        from && (from.loading?.chain ?? []),
+      );
     } else {
-      start(find());
+      this.#start(name, version, namespace, call, start);
     }
   }
 
@@ -98,18 +107,29 @@ export class Lifecycle implements Models {
   async isReady(name: string, version: number, namespace?: string): Promise<boolean> {
     try {
       if (this.onDemand?.mustLoad(name)) return await this.onDemand.canLoad(name);
-      return await this.catalog.serving(name, version, namespace).runner.isReady();
+      const main = this.catalog.serving(name, version, namespace);
+      const live = version < 0 ? this.catalog.resolve(name, namespace)?.rollout.live() : undefined;
+      return await areReady(live ?? [main]);
     } catch {
       return false;
     }
   }
 
-  /** Whether every model that should serve does. */
+  /** Whether every model that should serve does. A shadow, and a version that a split gives nothing, need not. */
   async allReady(): Promise<boolean> {
     const required = this.catalog.all().filter((entry) => entry.isRequired);
     if (required.some((entry) => entry.serving.size === 0)) return false;
-    const serving = required.flatMap((entry) => [...entry.serving.values()]);
-    return (await Promise.all(serving.map(({ generation }) => generation.runner.isReady()))).every(Boolean);
+    const needed = ({ rollout, serving }: ModelEntry): Generation[] =>
+      rollout.split
+        ? rollout.live()
+        : Array.from(serving.values(), ({ generation }) => generation).filter(
+            (each) => each !== rollout.shadow?.generation,
+          );
+    return areReady(required.flatMap(needed));
+  }
+
+  renderMetrics(): string {
+    return rolloutMetrics(this.catalog.all(), this.rollouts.overrides);
   }
 
   async load(name: string, overrides: LoadOverrides, chain: readonly string[] = []): Promise<void> {
@@ -157,6 +177,24 @@ export class Lifecycle implements Models {
     return this.#shutdown;
   }
 
+  #start(
+    name: string,
+    version: number,
+    namespace: string | undefined,
+    call: Call,
+    start: (target: Generation) => void,
+  ): void {
+    const { catalog } = this;
+    const { request, context } = call;
+    const target =
+      catalog.continuing(name, version, namespace, request) ??
+      catalog.choose(name, version, namespace, context.routing, request);
+    const rollout =
+      this.rollouts.isUsed && version < 0 ? catalog.resolve(name, namespace)?.rollout : undefined;
+    if (rollout) rollout.withShadow(call, target, start);
+    else start(target);
+  }
+
   #takesRequests(): boolean {
     return this.#options.controlMode === "explicit" || this.onDemand !== undefined;
   }
@@ -179,4 +217,8 @@ export class Lifecycle implements Models {
       unload: (name, dependents) => this.unload(name, dependents, chain()),
     };
   }
+}
+
+async function areReady(generations: readonly Generation[]): Promise<boolean> {
+  return (await Promise.all(generations.map(({ runner }) => runner.isReady()))).every(Boolean);
 }

@@ -4,6 +4,7 @@ import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { agentsOf } from "../config/agents.ts";
 import { ignoredSettings } from "../config/ignored.ts";
+import { rolloutOf } from "../config/rollout.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
@@ -18,7 +19,8 @@ import type { EnsembleLinker } from "./ensembles.ts";
 import type { EnsembleDefinition, ModelEntry } from "./entry.ts";
 import { snapshotKey } from "./keys.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
-import { type StagedVersion, stageVersions } from "./versions.ts";
+import type { RolloutControl } from "./rollout/control.ts";
+import { type FailedShadow, type StagedVersion, stageVersions } from "./versions.ts";
 
 /** One model to load. */
 export interface LoadRequest {
@@ -36,6 +38,7 @@ export interface LoadRequest {
 export interface LoaderHost {
   readonly catalog: Catalog;
   readonly ensembles: EnsembleLinker;
+  readonly rollouts: RolloutControl;
   /** Aborted when no further load may begin. */
   readonly closed: AbortSignal;
   /** Aborted when the loads under way must stop. None commits after that. */
@@ -72,7 +75,7 @@ export class Loader {
     let versions: number[] = [];
     try {
       this.#host.closed.throwIfAborted();
-      const found = await this.#read(request);
+      const found = await this.#read(request, this.#host.rollouts.keptVersions(entry));
       await using _found = found.folder;
       const { configFile } = found;
       if (configFile?.isEmpty && entry.hasSettings) throw emptied(configFile.path);
@@ -118,14 +121,19 @@ export class Loader {
     log.info(`loaded ensemble ${quote(entry.name)}`);
   }
 
-  #read({ name, repositories, overrides }: LoadRequest): Promise<Snapshot> {
+  #read({ name, repositories, overrides }: LoadRequest, keptVersions: readonly number[]): Promise<Snapshot> {
     if (repositories.length > 1 && !overrides.files) {
       throw invalid(
         `model appears in two or more repositories: ${repositories.join(", ")}. ` +
           "Rename one, or use --model-namespacing=true.",
       );
     }
-    return this.#parts.store.read(repositories[0] ?? "", name, overrides, this.#host.closed);
+    return this.#parts.store.read(
+      repositories[0] ?? "",
+      name,
+      { ...overrides, keptVersions },
+      this.#host.closed,
+    );
   }
 
   #runAgents(found: Snapshot, request: LoadRequest): Promise<Snapshot> {
@@ -143,20 +151,37 @@ export class Loader {
   }
 
   async #serve(entry: ModelEntry, snapshot: Snapshot, request: LoadRequest): Promise<void> {
-    const { ensembles, abandoned } = this.#host;
+    const { ensembles, rollouts, abandoned } = this.#host;
     const { clock, log } = this.#parts;
     const startUs = clock.nowUs();
-    const staged = await this.#withPermit(request, () => this.#stageWithRetries(entry, snapshot));
-    if (abandoned.aborted) {
+    const settings = rolloutOf(snapshot.config);
+    const all = await this.#withPermit(request, () => this.#stageWithRetries(entry, snapshot));
+    const staged = all.filter((each) => "generation" in each);
+    try {
+      abandoned.throwIfAborted();
+      // Only now: the API may have set a split while the versions were starting.
+      rollouts.check(entry, staged, settings);
+    } catch (error) {
       await Promise.all(staged.map((version) => version[Symbol.asyncDispose]()));
-      throw abandoned.reason;
+      throw error;
     }
 
     // The commit: one synchronous step, so that no request sees half of it.
     for (const version of staged) version.commit();
-    entry.serve(staged.map(({ generation, key }) => ({ generation, key })));
+    rollouts.commit(
+      entry,
+      staged.map(({ generation, key }) => ({ generation, key })),
+      settings,
+    );
     this.#succeeded(entry, request, snapshot.configFile?.isEmpty === false);
     ensembles.relinkAll();
+
+    for (const { version, failure } of all.filter((each) => "failure" in each)) {
+      entry.shadowFailed(version, failure);
+      log.error(
+        `model ${quote(entry.name)} serves without its shadow, version ${version}, which failed to load: ${failure}`,
+      );
+    }
 
     const fresh = staged.filter(({ isNew }) => isNew).map(({ generation }) => generation.version);
     const seconds = ((clock.nowUs() - startUs) / US_PER_SECOND).toFixed(2);
@@ -164,7 +189,7 @@ export class Loader {
       log.info(`loaded model ${quote(entry.name)} version ${fresh.join(", ")} in ${seconds} s`);
   }
 
-  async #stageWithRetries(entry: ModelEntry, snapshot: Snapshot): Promise<StagedVersion[]> {
+  async #stageWithRetries(entry: ModelEntry, snapshot: Snapshot): Promise<(StagedVersion | FailedShadow)[]> {
     const host = this.#host;
     for (let retries = 0; ; retries++) {
       host.closed.throwIfAborted();

@@ -4,6 +4,7 @@ import type { ModelParts } from "../model/parts.ts";
 import type { ModelFolder } from "../repository/folder.ts";
 import type { Snapshot, Store } from "../repository/store.ts";
 import type { DeviceChooser } from "./devices.ts";
+import type { TrafficOverrides } from "./rollout/overrides.ts";
 
 export interface LifecycleOptions {
   readonly controlMode: "none" | "poll" | "explicit" | "on-demand";
@@ -21,6 +22,8 @@ export interface LifecycleOptions {
 export interface LifecycleParts extends ModelParts {
   readonly store: Store;
   readonly devices: DeviceChooser;
+  /** Left out, they are kept in memory. */
+  readonly trafficOverrides?: TrafficOverrides;
   /** Throws if there is no backend of that name. */
   backend(name: string): Promise<Backend>;
   /** See `privateCopy`. */

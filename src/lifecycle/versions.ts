@@ -2,6 +2,7 @@ import { findBackend } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
 import { messageOf, quote, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
+import { isRolloutParameter, rolloutVersions } from "../config/rollout.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { Models } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
@@ -21,6 +22,12 @@ export interface StagedVersion extends Staged, ServingVersion {
   readonly isNew: boolean;
 }
 
+/** A shadow that did not start. The load goes on without it. */
+export interface FailedShadow extends Staged {
+  readonly version: number;
+  readonly failure: string;
+}
+
 interface Load {
   readonly entry: ModelEntry;
   readonly snapshot: Snapshot;
@@ -30,14 +37,14 @@ interface Load {
   readonly config: ModelConfig;
 }
 
-/** Builds, beside what serves, all that a snapshot asks for: every version, or none. */
+/** Builds, beside what serves, all that a snapshot asks for: every version, or none. Only a shadow may fail alone. */
 export function stageVersions(
   entry: ModelEntry,
   snapshot: Snapshot,
   models: Models,
   parts: LifecycleParts,
   abort: AbortSignal,
-): Promise<StagedVersion[]> {
+): Promise<(StagedVersion | FailedShadow)[]> {
   const written = snapshot.config;
   return parts.devices.choose(written, async (devices) => {
     const backend = await parts.backend(written.backend);
@@ -53,7 +60,7 @@ function stageAll(
   { entry, snapshot, models, backend, config }: Load,
   parts: LifecycleParts,
   abort: AbortSignal,
-): Promise<StagedVersion[]> {
+): Promise<(StagedVersion | FailedShadow)[]> {
   async function start(version: number): Promise<Generation<InstancePool>> {
     const { folder } = snapshot;
     const id = { name: entry.name, version, namespace: entry.namespace };
@@ -92,24 +99,38 @@ function stageAll(
     return adopt(generation, key);
   }
 
+  const { shadow } = rolloutVersions(config);
   return allOrNone(
     Array.from(snapshot.versions, ([version, filesDigest]) =>
-      stage(version, filesDigest).catch((error: unknown) => {
+      stage(version, filesDigest).catch((error: unknown): FailedShadow => {
+        if (version === shadow && !abort.aborted)
+          return {
+            version,
+            failure: messageOf(error),
+            commit: () => {},
+            [Symbol.asyncDispose]: async () => {},
+          };
         throw new StatusError("INVALID_ARG", `version ${version}: ${messageOf(error)}`, { cause: error });
       }),
     ),
   );
 }
 
-/** The generation whose requests would go to a new one. A return to a lower version takes over from none. */
+/**
+ * The generation whose requests would go to a new one. A return to a lower version takes over from none, and nor
+ * does a shadow.
+ */
 function predecessorOf(
-  { serving, latest }: ModelEntry,
-  { versions }: Snapshot,
+  { serving, rollout: { main } }: ModelEntry,
+  { versions, config }: Snapshot,
   version: number,
 ): Generation | undefined {
+  const { live, shadow } = rolloutVersions(config);
+  if (version === shadow) return undefined;
   const same = serving.get(version)?.generation;
   if (same) return same;
-  return latest && version > latest.version && version === Math.max(...versions.keys()) ? latest : undefined;
+  const highest = [...versions.keys()].findLast((each) => each !== shadow);
+  return main && version > main.version && (version === highest || live.includes(version)) ? main : undefined;
 }
 
 function adopt(generation: Generation, key: string): StagedVersion {
@@ -130,10 +151,14 @@ function adopt(generation: Generation, key: string): StagedVersion {
 async function keep(
   { generation, key }: ServingVersion,
   pool: InstancePool,
-  { instanceGroup, versionPolicy }: ModelConfig,
+  { instanceGroup, versionPolicy, parameters: given }: ModelConfig,
   abort: AbortSignal,
 ): Promise<StagedVersion> {
-  const config = { ...generation.config, instanceGroup, versionPolicy };
+  const parameters = Object.fromEntries([
+    ...Object.entries(generation.config.parameters).filter(([key]) => !isRolloutParameter(key)),
+    ...Object.entries(given).filter(([key]) => isRolloutParameter(key)),
+  ]);
+  const config = { ...generation.config, instanceGroup, versionPolicy, parameters };
   await using staging = new Scope();
   // Shutdown may retire the generation meanwhile, and the new instances must end before it does.
   const lease = staging.use(generation.borrowers.all.take());

@@ -2,13 +2,16 @@ import { invalid, quote } from "../base/status.ts";
 import { FAMILIES } from "./families.ts";
 import { Histogram } from "./histogram.ts";
 import { type Family, namesOf, type Page, showLabels } from "./page.ts";
+import { ROLLOUT_FAMILIES } from "./rollout-families.ts";
 
 export type MetricKind = "counter" | "gauge" | "histogram";
 
 /** Bounds a family's name, its description and the labels of a sample, each. */
 export const MAX_TEXT_CHARACTERS = 4096;
 
-const SERVER_NAMES: ReadonlySet<string> = new Set(Object.values(FAMILIES).flatMap(namesOf));
+const SERVER_NAMES: ReadonlySet<string> = new Set(
+  Object.values({ ...FAMILIES, ...ROLLOUT_FAMILIES }).flatMap(namesOf),
+);
 
 /** One set of labels in a family. */
 export interface Sample {

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import { quote, toStatus } from "../base/status.ts";
 import { givenConfigToJson } from "../config/json.ts";
+import { withoutLiveSettings } from "../config/rollout.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
 import type { ModelSource } from "../contract/backend.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
@@ -71,7 +72,7 @@ function digestOf(
   config: ModelConfig,
   more: readonly string[],
 ): string {
-  const said = givenConfigToJson(config, { instanceGroup: [], versionPolicy: undefined });
+  const said = givenConfigToJson(config, withoutLiveSettings(config));
   return createHash("sha256")
     .update(JSON.stringify([namespace, name, version, said, more]))
     .digest("base64");

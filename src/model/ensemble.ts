@@ -5,6 +5,7 @@ import { invalid, quote, type StatusError } from "../base/status.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
 import type { Call } from "../contract/call.ts";
 import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/inference.ts";
+import type { Target } from "../contract/models.ts";
 import { type Ensemble, linkEnsemble } from "../scheduling/ensemble/link.ts";
 import { ensembleIdentity } from "./cache-identity.ts";
 import { type Assembly, Borrowers, Generation, openMeter, openModelCache } from "./generation.ts";
@@ -14,10 +15,30 @@ import type { Runner } from "./runner.ts";
 /** A step does not say when one of its sequences times out, so the ensemble looks. */
 const SWEEP_INTERVAL_US = US_PER_SECOND / 4;
 
+/** A step that may go to several versions of its model, all with the same inputs, outputs and labels. */
+export interface StepVersions extends Target {
+  readonly main: Generation;
+  /** All that it may go to. */
+  readonly members: readonly Generation[];
+  /** Those that get requests at the moment. */
+  live(): Generation[];
+  /** The same for all calls that share a `Routing`. */
+  choose(call: Call): Generation;
+}
+
+export type StepTarget = Generation | StepVersions;
+
+export function mainOf(target: Target): Generation {
+  return target instanceof Generation ? target : (target as StepVersions).main;
+}
+
 export class EnsembleRunner implements Runner, Disposable {
+  readonly targets: readonly StepTarget[];
   readonly members: readonly Generation[];
   readonly isStateful: boolean;
   readonly ensemble: Ensemble;
+  /** With those of the ensembles among its steps. */
+  readonly #versionedSteps: readonly StepVersions[];
   readonly #borrowers: Borrowers;
   readonly #clock: Clock;
   readonly #calls = new Queue<Call>();
@@ -26,7 +47,14 @@ export class EnsembleRunner implements Runner, Disposable {
   #sweep: Timer | undefined;
 
   constructor(ensemble: Ensemble, borrowers: Borrowers, clock: Clock) {
-    this.members = ensemble.targets as readonly Generation[];
+    this.targets = ensemble.targets as readonly StepTarget[];
+    this.members = [
+      ...new Set(this.targets.flatMap((each) => (each instanceof Generation ? each : each.members))),
+    ];
+    this.#versionedSteps = this.targets.flatMap((each) => {
+      if (!(each instanceof Generation)) return each;
+      return each.runner instanceof EnsembleRunner ? each.runner.#versionedSteps : [];
+    });
     this.isStateful = this.members.some(({ config, runner }) =>
       runner instanceof EnsembleRunner
         ? runner.isStateful
@@ -38,11 +66,17 @@ export class EnsembleRunner implements Runner, Disposable {
   }
 
   get fault(): string | undefined {
-    const member = this.members.find(({ runner }) => runner.fault);
+    const member = this.#live().find(({ runner }) => runner.fault);
     return member && `its step ${quote(member.name)} is not ready: ${member.runner.fault}`;
   }
 
+  variantFor(call: Call): string {
+    this.#giveRouting(call);
+    return this.#versionedSteps.map((step) => `/${step.choose(call).version}`).join("");
+  }
+
   run(call: Call): void {
+    this.#giveRouting(call);
     const { sequenceId, flags } = call.request;
     if (this.isStateful && sequenceId !== undefined) {
       if (flags & SEQUENCE_END) this.#closeSequence(sequenceId);
@@ -61,7 +95,7 @@ export class EnsembleRunner implements Runner, Disposable {
   }
 
   async isReady(): Promise<boolean> {
-    return (await Promise.all(this.members.map(({ runner }) => runner.isReady()))).every(Boolean);
+    return (await Promise.all(this.#live().map(({ runner }) => runner.isReady()))).every(Boolean);
   }
 
   /** The steps are only cancelled: their models may still be serving others. */
@@ -75,6 +109,16 @@ export class EnsembleRunner implements Runner, Disposable {
 
   [Symbol.dispose](): void {
     for (const id of this.#sequences.keys()) this.#closeSequence(id);
+  }
+
+  #live(): Generation[] {
+    return this.targets.flatMap((each) => (each instanceof Generation ? each : each.live()));
+  }
+
+  /** A call from another model comes without one. */
+  #giveRouting(call: Call): void {
+    if (this.#versionedSteps.length > 0 && !call.context.routing)
+      call.context = { ...call.context, routing: { headers: {} } };
   }
 
   #openSequence(id: SequenceId): void {
@@ -111,7 +155,7 @@ export function startEnsemble(
     labels: ownLabels,
     chatTemplate,
   }: Pick<Assembly<Runner>, "config" | "labels" | "chatTemplate">,
-  resolve: (name: string, version: number) => Generation,
+  resolve: (name: string, version: number) => StepTarget,
   parts: ModelParts,
 ): Generation<EnsembleRunner> {
   const ensemble = linkEnsemble(given, resolve);
@@ -137,7 +181,7 @@ export function startEnsemble(
   meter.loaded(0);
   const labels = new Map(ownLabels);
   for (const [name, { endpoint, step }] of ensemble.sources) {
-    const inherited = (step?.target as Generation | undefined)?.description.labels.get(endpoint.tensorName);
+    const inherited = step && mainOf(step.target).description.labels.get(endpoint.tensorName);
     if (inherited && !labels.has(name)) labels.set(name, inherited);
   }
   return new Generation(

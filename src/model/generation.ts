@@ -24,10 +24,15 @@ import type { Runner } from "./runner.ts";
 import { Signature } from "./signature.ts";
 import { TrackedRequest, type TrackingParts } from "./tracked-request.ts";
 
+/** How long a shadow's cancelled copies may take to end, before their instances are killed. */
+const COPY_GRACE_US = US_PER_SECOND / 2;
+
 /** Whoever needs a generation to stay: requests, open sequences, and ensembles that have it as a step. */
 export class Borrowers {
   readonly all = new Leases();
   readonly sequences = new Leases();
+  /** A shadow's copies are not among `all`, since nothing waits for them. */
+  readonly copies = new Leases();
   /** When a request last ended, or else when the generation was made. */
   lastUseUs = 0;
 
@@ -149,7 +154,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     return this.#description.config;
   }
 
-  /** A reload that needs no new generation changes `instance_group` and `version_policy`. */
+  /** A reload that needs no new generation changes `instance_group`, `version_policy`, the split and the shadow. */
   set config(config: ModelConfig) {
     this.#description = { ...this.#description, config };
   }
@@ -161,7 +166,8 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
     const sent = call.request;
     call.request = this.signature.admit(sent);
     call.batchSize = this.signature.batchSizeOf(sent);
-    new TrackedRequest(this.#tracking, call, this.borrowers.all.take()).begin(sent);
+    const leases = call.context.isShadow ? this.borrowers.copies : this.borrowers.all;
+    new TrackedRequest(this.#tracking, call, leases.take()).begin(sent);
   }
 
   refuseIfCutShort(): void {
@@ -209,6 +215,11 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       await drained;
     }
     this.#refusal ??= unavailable(`${model} has been unloaded. Load it, then retry.`);
+    const { copies } = this.borrowers;
+    if (copies.count > 0 && !(await within(clock, COPY_GRACE_US, copies.drained()))) {
+      this.cutShort(this.#refusal);
+      await copies.drained();
+    }
     await this.#owned[Symbol.asyncDispose]();
   }
 }

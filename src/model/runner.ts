@@ -10,6 +10,8 @@ export interface Runner {
   readonly caveat?: string | undefined;
   /** Throws a StatusError to refuse the call, and then has not touched it. */
   run(call: Call): void;
+  /** What decides its answer to the call beside the request, for the key of a cached response. */
+  variantFor?(call: Call): string;
   /** The call has had its final response. */
   ended(call: Call): void;
   /** Resolves once the instances that a load has dropped while they were idle have finalized. */

@@ -66,6 +66,7 @@ export class TrackedRequest implements Responder {
     call.timer?.began(call, this.#parts.isEnsemble);
     call.context.trace?.mark("REQUEST_START", call.queuedUs);
     call.context.trace?.tensors?.("TENSOR_QUEUE_INPUT", sent.inputs);
+    call.observer?.admitted(sent);
     if (modelCache && this.#lookUp(modelCache, sent)) return;
     this.#recorder = sample?.recorderFor(sent);
     call.responder = this;
@@ -99,6 +100,7 @@ export class TrackedRequest implements Responder {
       parts.runner.ended(this.#call);
       parts.usage.lastUseUs = nowUs;
     }
+    this.#call.observer?.responded(response, final);
     try {
       this.#responder.respond(response, final);
     } finally {
@@ -129,7 +131,7 @@ export class TrackedRequest implements Responder {
   #lookUp(modelCache: ModelCache, sent: InferRequest): boolean {
     const call = this.#call;
     const { lookups, runner, sample } = this.#parts;
-    const key = cacheKey(call.request, call.context.keyName);
+    const key = cacheKey(call.request, call.context.keyName) + (runner.variantFor?.(call) ?? "");
     const found = modelCache.get(key);
     if (!(found instanceof Promise)) return this.#answerWith(found, key);
     call.responder = this; // It may be cancelled or cut short while it waits.
@@ -162,6 +164,7 @@ export class TrackedRequest implements Responder {
     call.context.trace?.mark("REQUEST_END", nowUs);
     this.#parts.usage.lastUseUs = nowUs;
     call.timer?.ended(call, nowUs, "cached");
+    call.observer?.responded(cached, true);
     call.respond(cached, true);
     this.#lease[Symbol.dispose]();
     return true;

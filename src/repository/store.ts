@@ -6,6 +6,8 @@ import { once } from "../base/scope.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { withDefaults } from "../config/defaults.ts";
 import { configFromJson } from "../config/json.ts";
+import { refuseAny } from "../config/problems.ts";
+import { rolloutFolderProblems, rolloutVersions } from "../config/rollout.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
 import { selectVersions } from "../config/versions.ts";
 import type { LoadOverrides } from "../contract/models.ts";
@@ -27,8 +29,15 @@ export interface Snapshot {
   readonly configFile: ConfigFile | undefined;
   /** The versions to serve, ascending, each with a digest of the files that it can depend on. */
   readonly versions: ReadonlyMap<number, string>;
+  /** As they were asked for. */
+  readonly keptVersions?: readonly number[] | undefined;
   /** Whether the files of one of those versions are different by now. Never rejects. */
   hasChanged(version: number): Promise<boolean>;
+}
+
+export interface ReadOptions extends LoadOverrides {
+  /** Versions to serve beside those that the configuration chooses. */
+  readonly keptVersions?: readonly number[] | undefined;
 }
 
 /** All the repositories of a server. A repository goes by its location. */
@@ -37,7 +46,7 @@ export interface Store {
   list(): Promise<Map<string, string[]>>;
   locate(name: string): Promise<string[]>;
   /** `repository` is of no account if the overrides have files. */
-  read(repository: string, name: string, overrides: LoadOverrides, abort?: AbortSignal): Promise<Snapshot>;
+  read(repository: string, name: string, overrides: ReadOptions, abort?: AbortSignal): Promise<Snapshot>;
   /** One more repository, until the result is disposed. Throws if its location is taken. */
   add(repository: Repository): Disposable;
   /** Ends the listings and downloads under way, and refuses further ones. Open folders stay. */
@@ -97,7 +106,7 @@ export class RepositoryStore implements Store {
   async read(
     repository: string,
     name: string,
-    overrides: LoadOverrides,
+    overrides: ReadOptions,
     abort?: AbortSignal,
   ): Promise<Snapshot> {
     const source = this.#repositories.get(repository);
@@ -114,16 +123,25 @@ export class RepositoryStore implements Store {
         ? configFromJson(overrides.config)
         : (configFile?.config ?? create(ModelConfigSchema));
       const given = source?.renamed === name ? { ...written, name } : written;
-      const [newest] = selectVersions(given, available).slice(-1);
+      if (available.length > 0) refuseAny(name, rolloutFolderProblems(given, available));
+      const { shadow } = rolloutVersions(given);
+      const newest = selectVersions(given, available).findLast((version) => version !== shadow);
       const versionEntries = newest === undefined ? [] : await entriesOf(join(directory, String(newest)));
       if (available.length === 0 && !isEnsemble(given)) throw noVersionFolder(name);
       const backends = await findBackends(this.#options.backendDirectory);
       const config = withDefaults(given, { name, versionEntries }, backends);
       // An ensemble has no files, and Git does not keep its empty folder.
-      const versions = selectVersions(config, available.length > 0 ? available : [1]);
+      const { keptVersions } = overrides;
+      const versions = selectVersions(config, available.length > 0 ? available : [1], keptVersions);
       if (versions.length === 0) throw noVersionSelected(name, available);
       const origin = overrides.files ? "" : repository;
-      return { folder, config, configFile, ...(await this.#track(origin, folder, versions, abort)) };
+      return {
+        folder,
+        config,
+        configFile,
+        keptVersions,
+        ...(await this.#track(origin, folder, versions, abort)),
+      };
     } catch (error) {
       await folder[Symbol.asyncDispose]();
       throw configFile?.isEmpty ? invalid(`${configFile.path} is empty. ${messageOf(error)}`) : error;

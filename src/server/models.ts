@@ -5,6 +5,7 @@ import type { Log } from "../base/log.ts";
 import { DeviceChooser } from "../lifecycle/devices.ts";
 import { Lifecycle } from "../lifecycle/lifecycle.ts";
 import type { LifecycleParts } from "../lifecycle/parts.ts";
+import { TrafficOverrides } from "../lifecycle/rollout/overrides.ts";
 import { RateLimiter } from "../limiter/limiter.ts";
 import type { Registry } from "../metrics/registry.ts";
 import type { Cache } from "../model/cache.ts";
@@ -32,6 +33,7 @@ const LEAST_FINALIZE_TIMEOUT_SECS = 30;
 export async function createLifecycle(options: ServerOptions, server: ServerParts): Promise<Lifecycle> {
   const { clock, registry, reaper, gpus } = server;
   const { autoComplete, backendDirectory, backendConfig, rateLimit } = options;
+  const trafficOverrides = await TrafficOverrides.open(options.trafficOverridesFile);
   const { store, log } = await openStore(options, reaper, server.log);
   const workers = workerParts(options, { ...server, log });
   const { installRequirements } = options;
@@ -58,6 +60,7 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
     clock,
     log,
     store,
+    trafficOverrides,
     backendDirectory,
     devices: new DeviceChooser({ gpus, gpuFallback: options.gpuFallback }, log),
     limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,

@@ -76,6 +76,7 @@ export interface ServerOptions {
   readonly redis: RedisOptions | undefined;
   /** Holds the programs of repository agents. */
   readonly agentDirectory: string | undefined;
+  readonly trafficOverridesFile: string | undefined;
   readonly allowClientShm: boolean;
   readonly allowConsole: boolean;
   readonly keyFiles: Readonly<Record<Role, string | undefined>>;
@@ -139,6 +140,7 @@ export function defaultOptions(): DefaultOptions {
     cacheBytes: 0,
     redis: undefined,
     agentDirectory: undefined,
+    trafficOverridesFile: undefined,
     allowClientShm: false,
     allowConsole: true,
     keyFiles: { inference: undefined, admin: undefined },

@@ -95,6 +95,7 @@ export class Server {
 
     const renderMetrics = async (): Promise<string> =>
       (await registry.render(await monitor?.read())) +
+      lifecycle.renderMetrics() +
       keys.renderMetrics() +
       (recorder?.tally.metrics() ?? "");
     // Until the last port is bound, an earlier one could let a model load that a failure here would orphan.

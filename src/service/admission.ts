@@ -2,7 +2,7 @@ import type { Clock } from "../base/clock.ts";
 import { Leases } from "../base/lease.ts";
 import type { Log } from "../base/log.ts";
 import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
-import { Call, type Trace } from "../contract/call.ts";
+import { Call, type Routing, type Trace } from "../contract/call.ts";
 import { BLANK_REQUEST, errorResponse, type InferResponse, type Responder } from "../contract/inference.ts";
 import type { ClientCall, Reply } from "../flow/client-call.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
@@ -50,6 +50,7 @@ export class Admission {
   /** See `Service`. */
   infer(clientCall: ClientCall, request: ClientRequest, responder: Responder): void {
     const { lifecycle } = this.#parts;
+    if (lifecycle.rollouts.isUsed) routingOf(clientCall);
     const admitted = new AdmittedCall(clientCall, request, responder, this.#parts);
     const { call } = admitted;
     const version = versionOf(request.version);
@@ -83,7 +84,13 @@ export class Admission {
   ): void {
     const { catalog, onDemand } = this.#parts.lifecycle;
     clientCall?.timing.asksFor(name);
-    const found = (): void => use(catalog.serving(name, versionOf(version), undefined).description);
+    // The request's calls go to the version that it was read by.
+    const found = (): void => {
+      const model = clientCall
+        ? catalog.choose(name, versionOf(version), undefined, routingOf(clientCall))
+        : catalog.serving(name, versionOf(version), undefined);
+      use(model.description);
+    };
     clientCall?.key?.permit(name);
     if (!onDemand?.mustLoad(name)) {
       found();
@@ -206,6 +213,12 @@ class AdmittedCall implements Responder {
   #mark(moment: string): void {
     this.#trace?.mark(`${this.#clientCall.origin.protocol}_${moment}`, this.#parts.clock.nowUs());
   }
+}
+
+function routingOf(clientCall: ClientCall): Routing {
+  const routing = clientCall.context.routing ?? { headers: clientCall.origin.headers };
+  if (!clientCall.context.routing) clientCall.context = { ...clientCall.context, routing };
+  return routing;
 }
 
 function needsStream(model: string): StatusError {

@@ -13,6 +13,7 @@ import type { Datatype } from "../tensor/datatype.ts";
 import type { Shape, Tensor } from "../tensor/tensor.ts";
 import type { TraceSettingsService } from "../tracing/settings.ts";
 import type { SlowRequests } from "../tracing/slow-requests.ts";
+import type { TrafficService } from "./traffic.ts";
 
 /** What a protocol is given. */
 export interface FrontendParts {
@@ -26,7 +27,7 @@ export interface FrontendParts {
 
 /**
  * Every operation of the server, once, with no protocol in it. A failure is thrown as a StatusError.
- * A version is the client's text: "" means the highest that is ready.
+ * A version is the client's text: "" leaves it to the model's split, or else means the highest.
  */
 export interface Service {
   isLive(): boolean;
@@ -38,7 +39,7 @@ export interface Service {
   describe(name: string, version: string): Promise<ModelDescription>;
   modelMetadata(name: string, version: string): Promise<ModelMetadata>;
   modelConfig(name: string, version: string): Promise<ModelConfig>;
-  /** The highest version of each model that serves, by name. Not one whose name is in several namespaces. */
+  /** The main version of each model that serves, by name. Not one whose name is in several namespaces. */
   servingModels(): ModelDescription[];
   /** If so, which models serve depends on the latest requests. */
   loadsOnDemand(): boolean;
@@ -79,6 +80,7 @@ export interface Service {
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly slowRequests: SlowRequests;
+  readonly traffic: TrafficService;
   readonly logging: LogSettingsService;
 }
 

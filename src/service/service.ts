@@ -21,6 +21,7 @@ import type {
 } from "./api.ts";
 import { overridesOf, unloadsDependents } from "./model-control.ts";
 import { versionOf } from "./request.ts";
+import { TrafficService } from "./traffic.ts";
 
 export interface ServiceOptions {
   readonly name: string;
@@ -50,6 +51,7 @@ export class ModelService implements Service {
   readonly sharedMemory: SharedMemoryService;
   readonly tracing: TraceSettingsService;
   readonly slowRequests: SlowRequests;
+  readonly traffic: TrafficService;
   readonly logging: LogSettingsService;
   readonly #lifecycle: Lifecycle;
   readonly #options: ServiceOptions;
@@ -65,6 +67,7 @@ export class ModelService implements Service {
     this.slowRequests = new SlowRequests(parts.clock);
     this.logging = logging;
     this.#lifecycle = parts.lifecycle;
+    this.traffic = new TrafficService(parts.lifecycle, (name) => this.describe(name, ""));
     this.#options = options;
   }
 
@@ -127,7 +130,7 @@ export class ModelService implements Service {
       catalog.named(name).filter(({ isDormant }) => !isDormant).length === 1;
     return catalog
       .all()
-      .flatMap(({ name, latest }) => (latest && isUnambiguous(name) ? [latest.description] : []))
+      .flatMap(({ name, rollout: { main } }) => (main && isUnambiguous(name) ? [main.description] : []))
       .sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 

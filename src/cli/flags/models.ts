@@ -138,6 +138,13 @@ export const MODEL_FLAGS = {
     "How long an unloaded or replaced model may finish accepted requests and open sequences.",
     { ours: true },
   ),
+  trafficOverridesFile: works(
+    "traffic-overrides-file",
+    optionalText("FILE"),
+    undefined,
+    "Keeps the splits that are set through the API, so that a restart does not undo a rollback.",
+    { ours: true },
+  ),
   agentDirectory: works(
     "repoagent-directory",
     optionalText("DIR"),
@@ -160,6 +167,7 @@ type ModelControlOptions = Pick<
   | "autoComplete"
   | "configName"
   | "agentDirectory"
+  | "trafficOverridesFile"
   | "namespacing"
   | "loadConcurrency"
   | "loadRetries"
@@ -178,6 +186,7 @@ export function modelOptions(given: Given): ModelControlOptions {
     strictOutputs: given.get(MODEL_FLAGS.strictOutputs),
     autoComplete: autoComplete(given),
     configName: given.get(MODEL_FLAGS.configName),
+    trafficOverridesFile: given.get(MODEL_FLAGS.trafficOverridesFile),
     agentDirectory: given.get(MODEL_FLAGS.agentDirectory),
     namespacing: given.get(MODEL_FLAGS.namespacing),
     loadConcurrency: given.get(MODEL_FLAGS.loadConcurrency),

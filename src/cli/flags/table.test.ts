@@ -130,6 +130,7 @@ const WORKING: [string, string, unknown, string[]?][] = [
   ["--grpc-http2-max-ping-strikes=3", "grpc.keepalive.maxPingStrikes", 3],
   ["--grpc-max-connection-age=3", "grpc.keepalive.maxConnectionAgeMs", 3],
   ["--grpc-max-connection-age-grace=3", "grpc.keepalive.maxConnectionAgeGraceMs", 3],
+  ["--traffic-overrides-file=traffic.json", "trafficOverridesFile", "traffic.json"],
   ["--repoagent-directory=agents", "agentDirectory", "agents"],
   ["--cache-config=redis,host=::1", "redis.host", "::1", REDIS],
   ["--cache-config=redis,port=3", "redis.port", 3, REDIS],

@@ -6,6 +6,7 @@ import { CONSOLE, DESPINA } from "./own.ts";
 import { type Chapter, type Content, type Description, json, ref, type Schemas, STRING } from "./schema.ts";
 import { SLOW_REQUESTS } from "./slow-requests.ts";
 import { HUGGING_FACE, RERANK } from "./tasks.ts";
+import { TRAFFIC } from "./traffic.ts";
 import { TRITON } from "./triton.ts";
 
 export const CHAPTERS: readonly Chapter[] = [
@@ -16,6 +17,7 @@ export const CHAPTERS: readonly Chapter[] = [
   HUGGING_FACE,
   DESPINA,
   SLOW_REQUESTS,
+  TRAFFIC,
   CONSOLE,
 ];
 

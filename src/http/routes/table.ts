@@ -9,6 +9,7 @@ import { taskRoutes } from "../tasks/routes.ts";
 import { loadModel, regionOf, repositoryIndex, requireReady, settingsOf, unloadModel } from "./operations.ts";
 import { operation, probe, type Route, type RouteHandler } from "./route.ts";
 import { slowRequestRoutes } from "./slow-requests.ts";
+import { trafficRoutes } from "./traffic.ts";
 
 const MODEL = "/v2/models/{name}[/versions/{version}]";
 const REPOSITORY = "/v2/repository[/{repository}]";
@@ -105,6 +106,7 @@ export function protocolRoutes(
       ["POST", TRACE, operation(({ name }, request) => tracing.update(name, settingsOf(request)))],
     ]),
     ...slowRequestRoutes(service),
+    ...trafficRoutes(service),
     ...group("logging", [
       ["GET", "/v2/logging", operation(() => logging.get())],
       ["POST", "/v2/logging", operation((_, request) => logging.update(settingsOf(request)))],

@@ -86,7 +86,7 @@ export function copiesOf(tensors: readonly Tensor[]): Tensor[] {
   return tensors.map(({ name, datatype, shape, data }) => ({ name, datatype, shape, data: copyOf(data) }));
 }
 
-function bytesOfRequest({ id, inputs, parameters }: InferRequest): number {
+export function bytesOfRequest({ id, inputs, parameters }: InferRequest): number {
   let bytes = id.length + bytesOf(inputs);
   for (const [name, value] of parameters) bytes += name.length + String(value).length;
   return bytes;

@@ -120,6 +120,15 @@ export class InstancePool implements Runner, AsyncDisposable {
     return this.#scheduler.isOpen(id);
   }
 
+  hasShadowSequence(id: SequenceId): boolean {
+    return this.#scheduler.isOpenForShadow?.(id) ?? false;
+  }
+
+  /** One, or all. */
+  endShadowSequences(id?: SequenceId): void {
+    this.#scheduler.endShadowSequences?.(id);
+  }
+
   async isReady(): Promise<boolean> {
     const verdicts = await Promise.all(this.dispatcher.serving.map(({ worker }) => worker.isReady()));
     return verdicts.length > 0 && verdicts.every(Boolean);

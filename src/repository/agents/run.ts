@@ -77,7 +77,7 @@ async function copyOf(
 
 /** A program may have changed the files, the versions and the configuration. */
 async function readResult(
-  { config, configFile }: Snapshot,
+  { config, configFile, keptVersions }: Snapshot,
   folder: ModelFolder,
   { configName, tracksChanges, backendDirectory, workers }: AgentOptions,
   abort: AbortSignal,
@@ -99,7 +99,10 @@ async function readResult(
   // A configuration that came with the load request has no file, and stays.
   const written = configFile && (await configIn(folder.directory, configName));
   const overrides = written && !isSame(written, configFile) ? {} : { config: givenConfigToJson(config) };
-  return { ...(await store.read(result.location, config.name, overrides, abort)), configFile };
+  return {
+    ...(await store.read(result.location, config.name, { ...overrides, keptVersions }, abort)),
+    configFile,
+  };
 }
 
 function isSame(file: ConfigFile | undefined, other: ConfigFile): boolean {

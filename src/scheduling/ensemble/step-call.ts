@@ -159,8 +159,9 @@ export class StepCall implements Responder, Waiter, CallHolder {
       call.respond(undefined, true);
       return;
     }
-    call.timer = this.#owner.call.timer?.step(target.name, target.version);
-    this.#trace = call.context.trace?.child(target.name, target.version);
+    const { name, version } = target.choose?.(call) ?? target;
+    call.timer = this.#owner.call.timer?.step(name, version);
+    this.#trace = call.context.trace?.child(name, version);
     if (this.#trace) call.context = { ...call.context, trace: this.#trace };
     try {
       target.submit(call);

@@ -24,6 +24,8 @@ import type { Strategy } from "./strategy.ts";
 const LEAST_IDLE_CHECK_US = 10_000;
 /** A client that reads nothing keeps a slot that others want for this long, or for the idle limit if that is longer. */
 export const LEAST_STALL_US = 5_000_000;
+/** No unload and no shutdown waits for a shadow's sequence. */
+const NO_LEASE: Disposable = { [Symbol.dispose]: () => {} };
 
 /**
  * Keeps each sequence on one instance and runs its calls in order. A sequence waits in the backlog for a
@@ -83,7 +85,21 @@ export class SequenceBatcher implements Scheduler {
   }
 
   isOpen(id: SequenceId): boolean {
-    return this.#open.has(id);
+    return this.#open.get(id)?.isShadow === false;
+  }
+
+  isOpenForShadow(id: SequenceId): boolean {
+    return this.#open.get(id)?.isShadow === true;
+  }
+
+  endShadowSequences(id?: SequenceId): void {
+    const open = id === undefined ? [...this.#open.values()] : [this.#open.get(id)];
+    for (const sequence of open) {
+      if (!sequence?.isShadow) continue;
+      const error = wasCancelled(sequence.id);
+      for (const call of this.#abort(sequence, error)) call.fail(error);
+      this.#host.wake();
+    }
   }
 
   enqueue(call: Call): void {
@@ -188,13 +204,19 @@ export class SequenceBatcher implements Scheduler {
   #admit({ sequenceId: id, flags }: InferRequest, { context }: Call): Sequence {
     const host = this.#host;
     if (!id) throw needsId(host.modelName);
+    // A client that names the shadow's version has the first right to an id.
+    const isShadow = context.isShadow === true;
+    if (isShadow && this.isOpen(id)) throw queueIsFull(host);
+    if (!isShadow && this.isOpenForShadow(id)) this.endShadowSequences(id);
     const known = this.#open.get(id);
     if (!known && !(flags & SEQUENCE_START)) throw needsStart(host.modelName, id);
     // A full backlog must not shut out the sequences whose slots it waits for.
     const isFull = this.#size - this.#readAhead >= host.maxQueuedCalls && !context.readAhead;
     if (isFull && known?.waiting.size !== 0) throw queueIsFull(host);
     if (known) return known;
-    const sequence = new Sequence(id, this.#controls.identify(id), host.lease(), host.clock, this.#events);
+    const idInputs = this.#controls.identify(id);
+    const sequence = new Sequence(id, idInputs, isShadow ? NO_LEASE : host.lease(), host.clock, this.#events);
+    sequence.isShadow = isShadow;
     this.#open.set(id, sequence);
     this.#slots.join(sequence);
     return sequence;

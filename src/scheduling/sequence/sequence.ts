@@ -24,6 +24,8 @@ export class Sequence {
   readonly waiting = new Queue<SequenceCall>();
   /** In the backlog, the earliest timeout of its requests. In a slot, the idle limit. */
   readonly alarm: Alarm;
+  /** Its requests are a shadow's copies. */
+  isShadow = false;
   running: SequenceCall | undefined;
   state: readonly Tensor[] = [];
   /** Why it was cut short. The running call fails with this if it comes back. */

@@ -1,7 +1,7 @@
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { ModelEntry } from "../../lifecycle/entry.ts";
 import { Machine } from "../../metrics/machine.ts";
-import { EnsembleRunner } from "../../model/ensemble.ts";
+import { EnsembleRunner, mainOf } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import { InstancePool } from "../../model/instances/pool.ts";
 import { versionOf } from "../request.ts";
@@ -77,7 +77,7 @@ export class ConsoleQueries {
 
   #stepsOf({ ensemble }: EnsembleRunner): StepActivity[] {
     return ensemble.steps.map((step) => {
-      const { recentFailures, version } = step.target as Generation;
+      const { recentFailures, version } = mainOf(step.target);
       const { count, totalUs } = LatencyWatch.renew(recentFailures, this.#source.clock).callsFrom(step);
       return { version, calls: count, totalUs };
     });

@@ -1,0 +1,135 @@
+import { invalid, messageOf, quote, StatusError } from "../../base/status.ts";
+import { NO_ROLLOUT, type RolloutSettings, type Shares, showShares, TRAFFIC } from "../../config/rollout.ts";
+import type { Catalog } from "../catalog.ts";
+import type { EnsembleLinker } from "../ensembles.ts";
+import type { ModelEntry, ServingVersion } from "../entry.ts";
+import type { LifecycleParts } from "../parts.ts";
+import { TrafficOverrides } from "./overrides.ts";
+import { checkShares, type Generations } from "./rollout.ts";
+
+/** Puts splits and shadows in force: those of a load, and those that the API sets over them. */
+export class RolloutControl {
+  readonly overrides: TrafficOverrides;
+  /** Whether any model has had a split or a shadow. Until then requests carry nothing for them. */
+  isUsed = false;
+  readonly #catalog: Catalog;
+  readonly #ensembles: EnsembleLinker;
+  readonly #parts: LifecycleParts;
+
+  constructor(catalog: Catalog, ensembles: EnsembleLinker, parts: LifecycleParts) {
+    this.overrides = parts.trafficOverrides ?? new TrafficOverrides();
+    this.#catalog = catalog;
+    this.#ensembles = ensembles;
+    this.#parts = parts;
+  }
+
+  /** Those that an override sends requests to. A load keeps them, whatever its configuration says. */
+  keptVersions(entry: ModelEntry): number[] {
+    return [...(this.overrides.get(entry) ?? [])].flatMap(([version, share]) => (share > 0 ? version : []));
+  }
+
+  /** Throws unless a load can commit these versions. */
+  check(entry: ModelEntry, next: readonly ServingVersion[], { shares, shadow }: RolloutSettings): void {
+    const generations = generationsOf(next);
+    // Also under an override, so that clearing it cannot fail.
+    if (shares) checkShares(shares, generations, shadow?.version, quote(TRAFFIC));
+    const override = this.overrides.get(entry);
+    try {
+      if (override) checkShares(override, generations, shadow?.version, "the override from the API");
+    } catch (error) {
+      throw invalid(`${messageOf(error)} Or clear the override: DELETE /v2/models/${entry.name}/traffic.`);
+    }
+  }
+
+  /** Swaps a model's versions and its settings at once. `check` has passed them. */
+  commit(entry: ModelEntry, next: readonly ServingVersion[], settings: RolloutSettings): void {
+    const { settings: before, shadow } = entry.rollout;
+    const wasServing = entry.serving.size > 0;
+    const { log } = this.#parts;
+    const model = `model ${quote(entry.name)}`;
+    entry.serve(next);
+    this.#apply(entry, settings, "by its configuration");
+
+    const override = this.overrides.get(entry);
+    if (override && (!wasServing || show(before.shares) !== show(settings.shares))) {
+      log.warn(
+        `${model} keeps the traffic ${show(override)} that was set through the API. ` +
+          `For its configuration to count, send DELETE /v2/models/${entry.name}/traffic.`,
+      );
+    }
+    const now = entry.rollout.shadow;
+    if (now === shadow) return;
+    if (!now) log.info(`${model} no longer has a shadow`);
+    else if (now.hindrance) log.warn(`the shadow of ${model} gets no copies, because ${now.hindrance}`);
+    else log.info(`${model} has version ${now.generation.version} as its shadow`);
+  }
+
+  /** The model must serve. It takes effect before this returns its promise. */
+  async override(entry: ModelEntry, shares: Shares): Promise<void> {
+    if (entry.definition)
+      throw invalid(
+        `${quote(entry.name)} is an ensemble, whose versions all have the same steps. Split a step's model.`,
+      );
+    checkShares(
+      shares,
+      generationsOf(entry.serving.values()),
+      entry.rollout.settings.shadow?.version,
+      "'traffic'",
+    );
+    this.overrides.set(entry, shares);
+    const lasts = this.overrides.file ? "" : ", until the server stops (see --traffic-overrides-file)";
+    this.#change(entry, `through the API${lasts}`);
+    await this.#save();
+  }
+
+  /** Also for a model that does not serve, whose load the override may be what stops. False if it had none. */
+  async clear(name: string): Promise<boolean> {
+    const models = this.overrides.named(name);
+    for (const model of models) {
+      this.overrides.set(model, undefined);
+      const entry = this.#catalog.named(name).find(({ namespace }) => namespace === model.namespace);
+      if (entry?.latest && !entry.definition) this.#change(entry, "since its override was cleared");
+      else this.#parts.log.info(`the override of the traffic of model ${quote(name)} was cleared`);
+      entry?.forgetAttempt();
+    }
+    await this.#save();
+    return models.length > 0;
+  }
+
+  #change(entry: ModelEntry, why: string): void {
+    this.#apply(entry, entry.rollout.settings, why, true);
+    this.#ensembles.relinkAll();
+  }
+
+  #apply(entry: ModelEntry, settings: RolloutSettings, why: string, isAlwaysLogged = false): void {
+    const { rollout } = entry;
+    const before = show(rollout.split?.shares);
+    const override = this.overrides.get(entry);
+    rollout.update(generationsOf(entry.serving.values()), settings, override ?? settings.shares, this.#parts);
+    this.isUsed ||= settings !== NO_ROLLOUT || override !== undefined;
+    const after = show(rollout.split?.shares);
+    if (isAlwaysLogged || (after !== before && !override))
+      this.#parts.log.info(
+        `the traffic of model ${quote(entry.name)} goes from ${before} to ${after} ${why}`,
+      );
+  }
+
+  async #save(): Promise<void> {
+    await this.overrides.save().catch((error: unknown) => {
+      const message = `the change is in force, but a restart would undo it, because it could not be saved: ${messageOf(error)}`;
+      this.#parts.log.error(message);
+      throw new StatusError(
+        "INTERNAL",
+        `${message}. Send it again once --traffic-overrides-file can be written.`,
+      );
+    });
+  }
+}
+
+function show(shares: Shares | undefined): string {
+  return shares ? quote(showShares(shares)) : "the highest version";
+}
+
+function generationsOf(versions: Iterable<ServingVersion>): Generations {
+  return new Map(Array.from(versions, ({ generation }) => [generation.version, generation]));
+}
