@@ -8,6 +8,7 @@ import { DIFF, type DiffCommand } from "./commands/diff-flags.ts";
 import { PULL, type PullCommand } from "./commands/pull-flags.ts";
 import { SERVE, type ServeCommand } from "./commands/serve-flags.ts";
 import type { Help, Subcommand } from "./commands/syntax.ts";
+import { TUNE, type TuneCommand } from "./commands/tune-flags.ts";
 import { topic, works } from "./flag.ts";
 import { vertexAiDefaults } from "./flags/cloud.ts";
 import { SERVER_TOPICS, serverOptions } from "./flags/table.ts";
@@ -27,12 +28,14 @@ export type CliCommand =
   | PullCommand
   | CheckCommand
   | DiffCommand
+  | TuneCommand
   | CacheCommand;
 
 const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a repository, a model or hf:OWNER/NAME on loopback.
        despina pull hf:OWNER/NAME DIR          Write a hub model as a repository.
        despina check DIR                       Find the mistakes in a repository.
        despina diff FILE URL                   Replay a recording on a server, and compare the answers.
+       despina tune MODEL                      Find the settings that give a model its best rate.
        despina cache [prune]                   List or prune downloads and environments.
        despina --model-repository=DIR [flags]  Serve a repository on every address, as Triton does.
 
@@ -44,6 +47,7 @@ export const SUBCOMMANDS = new Map<string, Subcommand<CliCommand>>([
   ["pull", PULL],
   ["check", CHECK],
   ["diff", DIFF],
+  ["tune", TUNE],
   ["cache", CACHE],
 ]);
 

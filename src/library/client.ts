@@ -1,16 +1,8 @@
-import {
-  create,
-  type DescMessage,
-  type DescMethodUnary,
-  fromBinary,
-  type MessageInitShape,
-  type MessageShape,
-  toBinary,
-} from "@bufbuild/protobuf";
 import { inferenceOver, type Send } from "../api/calls.ts";
 import type { Client, ClientOptions } from "../api/control.ts";
 import { errorResponse, type InferResponse } from "../contract/inference.ts";
 import { GRPCInferenceService } from "../generated/grpc_service_pb.ts";
+import { ask } from "../remote/ask.ts";
 import { Channel } from "../remote/channel.ts";
 import { decodeResponse, decodeStreamResponse, encodeRequest } from "../remote/messages.ts";
 import { startRpc } from "../remote/rpc.ts";
@@ -55,20 +47,4 @@ function sendOver(channel: Channel): Send {
       end: (error) => responder.respond(error ? errorResponse(error) : only, true),
     });
   };
-}
-
-function ask<Input extends DescMessage, Output extends DescMessage>(
-  channel: Channel,
-  { name, input, output }: DescMethodUnary<Input, Output>,
-  fields: MessageInitShape<Input>,
-): Promise<MessageShape<Output>> {
-  return new Promise((resolve, reject) => {
-    let answer = create(output);
-    startRpc(channel, name, toBinary(input, create(input, fields)), {
-      message: (bytes) => {
-        answer = fromBinary(output, bytes);
-      },
-      end: (error) => (error ? reject(error) : resolve(answer)),
-    });
-  });
 }
