@@ -65,7 +65,10 @@ test("a mistyped or contradicting line is refused, and no message shows any of i
     [`${A} name=alice tokens=1/s\n${B} name=alice tokens=2/s`, /line 2 .* and line 1 .* differ in tokens=/],
     [`${A} name=bbbbbbbb\nbbbbbbbb`, /is a key/],
   ]) {
-    await assert.rejects(open(text), ({ message }) => words.test(message) && !/aaaa|bbbb|alice/.test(message));
+    await assert.rejects(
+      open(text),
+      ({ message }) => words.test(message) && !/aaaa|bbbb|alice/.test(message),
+    );
   }
 });
 
@@ -125,9 +128,9 @@ test("a changed file keeps what has been spent, even by a name that was gone for
 
 test("a sequence id reaches models as sent unless another name has it, and an open one is never forgotten", async () => {
   const { ring, use } = await open(`${A} name=a\n${B} name=b`);
-  ring.sequenceIds.isOpen = (id) => id === 5n && use("a").hasSequence(id);
   const given = (name, id) => use(name).sequenceId(id, "client");
   assert.deepEqual([given("a", 5n), given("a", 6n), given("b", "5")], [5n, 6n, "5"]);
+  ring.sequenceIds.isOpen = (id) => id === 5n;
   const other = given("b", 5n);
   assert.ok(other !== 5n && other < 2n ** 31n);
   assert.deepEqual([given("b", 5n), use("b").sequenceId(other)], [other, other]);

@@ -56,7 +56,7 @@ export class Admission {
     const version = versionOf(request.version);
     const { key } = clientCall;
     key?.permit(request.model);
-    if (key) separateSequence(key, call);
+    const restore = key && separateSequence(key, call);
     const isOpen = !this.#closed || clientCall.accepted;
     if (!isOpen && !lifecycle.mayContinue(request.model, version, call.request)) throw shuttingDown();
     // A gap would spoil a sequence, and a wait could end it. Its key goes into debt instead.
@@ -70,7 +70,7 @@ export class Admission {
       if (!admitted.isSubmitted) call.timer?.awaitsLoad(this.#parts.clock.nowUs());
     } catch (refusal) {
       admitted.end(toStatus(refusal));
-      throw refusal;
+      throw restore ? restore(toStatus(refusal)) : refusal;
     }
   }
 

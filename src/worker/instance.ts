@@ -122,7 +122,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
       call.holder = sent;
       call.times = times;
-      if (call.context.tenant) this.#hasTenants = true;
+      if (call.context.tenant || call.context.keyName) this.#hasTenants = true;
       this.#sent.add(sent.id, sent);
       if (this.#isLinked) this.#send(sent.id, sent, sent.id === execution.id ? Flag.LAST : 0);
     }

@@ -15,7 +15,7 @@ from tritonclient.grpc import service_pb2
 
 from kit.calls import message
 from kit.gguf_models import write_random
-from kit.llama_calls import ENDLESS, configure
+from kit.llama_calls import ENDLESS, configure, measure
 from kit.metrics import metric, metrics_page
 from kit.models import COPY, model_source
 from kit.repository import config, ensemble, port, scheduling, sequences, step, write_model
@@ -23,7 +23,7 @@ from kit.rest import assert_error, get, infer, ok, outputs, post, tensor
 from kit.rpc import assert_rpc_error, grpc_stub
 from kit.server import Server, free_ports
 from kit.task_models import ranker
-from kit.waiting import PATIENCE, eventually, until
+from kit.waiting import PATIENCE, until
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {
@@ -46,7 +46,7 @@ COUNT = model_source(
 SUM = model_source(
     """
     id = request.correlation_id()
-    self.sums[id] = (0 if request.flags() & 1 else self.sums[id]) + int(value(request, "X")[0, 0])
+    self.sums[id] = (0 if request.flags() & 1 else self.sums.get(id, 0)) + int(value(request, "X")[0, 0])
     return reply(Y=np.array([[self.sums[id], id]], np.int32))
     """,
     "self.sums = {}",
@@ -64,6 +64,7 @@ EMBED = model_source("""
     rows = len(value(request, "text"))
     return reply(embedding=np.ones((rows, 2), np.float32), token_count=np.full((rows, 1), 3, np.int32))
 """)
+SALT = model_source('return reply(Y=value(request, "cache_salt", np.array([[b""]], object)))')
 
 
 def write_models(repository):
@@ -78,8 +79,13 @@ def write_models(repository):
     ports += port("output", "token_count", dims="1")
     write_model(repository, "encoder", f'backend: "python" max_batch_size: 1 {ports}', EMBED)
     wiring = step("encoder", {"text": "text"}, {"embedding": "embedding", "token_count": "token_count"})
-    write_model(repository, "embedder", f'platform: "ensemble" max_batch_size: 1 {ports} {scheduling(wiring)}')
+    write_model(
+        repository, "embedder", f'platform: "ensemble" max_batch_size: 1 {ports} {scheduling(wiring)}'
+    )
     ranker(repository)
+    salt = port("input", "cache_salt", "optional: true", "STRING", "1")
+    ports = port("input", "X") + salt + port("output", "Y", "", "STRING", "1")
+    write_model(repository, "salted", f'backend: "python" max_batch_size: 2 {ports}', SALT)
     configure(write_random(repository / "llama/1/model.gguf", context=32_768), context_length=32_768)
     folder = write_model(repository, "vl", 'backend: "vllm" instance_group { kind: KIND_MODEL }')
     (folder / "model.json").write_text('{"model": "none"}')
@@ -118,11 +124,15 @@ def metadata(name):
 
 
 def ask(server, name, model, *row, **parameters):
-    return infer(server, model, tensor("X", "INT32", [list(row or [1])]), headers=key(name), parameters=parameters)
+    return infer(
+        server, model, tensor("X", "INT32", [list(row or [1])]), headers=key(name), parameters=parameters
+    )
 
 
 def tokens(server, name):
-    return [sum(metric(server, "despina_key_tokens_total", key_name=name, kind=k)) for k in ("input", "output")]
+    return [
+        sum(metric(server, "despina_key_tokens_total", key_name=name, kind=k)) for k in ("input", "output")
+    ]
 
 
 def spent(server, name, action):
@@ -132,7 +142,10 @@ def spent(server, name, action):
 
 
 def loaded(server):
-    return {each["name"] for each in ok(post(server, "/v2/repository/index", {"ready": True}, headers=key("root")))}
+    return {
+        each["name"]
+        for each in ok(post(server, "/v2/repository/index", {"ready": True}, headers=key("root")))
+    }
 
 
 def pinned(kind):
@@ -160,10 +173,14 @@ def test_no_route_shows_or_loads_a_model_that_is_not_on_the_list(server):
     ok(ask(server, "root", "secret"))
     paths = ok(get(server, "/openapi.json", headers=key("ops")))["paths"]
     routes = [(server.url, method, path, {}) for path in paths for method in paths[path]]
-    routes += [(server.sagemaker, method, path.replace("[/]", ""), {}) for method, path, _ in pinned("SageMaker")]
+    routes += [
+        (server.sagemaker, method, path.replace("[/]", ""), {}) for method, path, _ in pinned("SageMaker")
+    ]
     routes += [(server.vertex, "post", "/predict", {})]
     redirected = [path for path in [*paths, "/metrics"] if path.startswith(("/v2", "/metrics"))]
-    routes += [(server.vertex, "post", "/predict", {"X-Vertex-Ai-Triton-Redirect": p[1:]}) for p in redirected]
+    routes += [
+        (server.vertex, "post", "/predict", {"X-Vertex-Ai-Triton-Redirect": p[1:]}) for p in redirected
+    ]
     assert len(routes) > 100
 
     def answer(url, method, path, headers, model):
@@ -231,7 +248,9 @@ def test_keys_of_one_name_share_a_quota_on_every_protocol(server):
     assert_error(refused, 429, "quota of requests")
     assert 0 < int(refused.headers["Retry-After"]) <= 43_200
     assert "dormant" not in loaded(server)
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="twice-0123456789abcdef", max_retries=0) as client:
+    with openai.OpenAI(
+        base_url=f"{server.url}/v1", api_key="twice-0123456789abcdef", max_retries=0
+    ) as client:
         with pytest.raises(openai.RateLimitError) as raised:
             client.embeddings.create(model="embedder", input="a")
         assert raised.value.code == "rate_limit_exceeded"
@@ -258,7 +277,9 @@ def test_a_quota_refuses_one_message_of_a_stream_and_lets_a_sequence_go_on(serve
 
 def test_tokens_are_counted_whether_or_not_the_client_asks(server):
     def generate(name, model, route="generate", **body):
-        return post(server, f"/v2/models/{model}/{route}", {"text_input": "say:hello", **body}, headers=key(name))
+        return post(
+            server, f"/v2/models/{model}/{route}", {"text_input": "say:hello", **body}, headers=key(name)
+        )
 
     def vllm():
         answer = ok(generate("alice", "vl", sampling_parameters="{}"))
@@ -277,13 +298,10 @@ def test_tokens_are_counted_whether_or_not_the_client_asks(server):
 
 def test_a_cancelled_request_pays_for_the_tokens_that_it_never_got(server):
     def made():
-        return sum(metric(server, "despina_generated_tokens_total", model="llama"))
+        return measure(server, "generated_tokens_total", "llama")
 
     ok(post(server, "/v2/models/llama/generate", {"text_input": "a", "max_tokens": 1}, headers=key("root")))
-    paid = tokens(server, "bob")[1]
-    running = lambda: sum(metric(server, "despina_running_requests", model="llama"))  # noqa: E731
-    eventually(running, 0)
-    before = made()
+    paid, before = tokens(server, "bob")[1], made()
     body = json.dumps({"model": "llama", "prompt": "abc", "max_tokens": 30_000, **ENDLESS})
     head = f"POST /v1/completions HTTP/1.1\r\nHost: a\r\nAuthorization: {key('bob')['authorization']}\r\n"
     with socket.create_connection(server.http.split(":"), PATIENCE) as connection:
@@ -294,7 +312,10 @@ def test_a_cancelled_request_pays_for_the_tokens_that_it_never_got(server):
 
 def test_names_share_no_sequence(server):
     for model, id_ in [("sum", 5), ("sums", 6)]:
-        assert outputs(ask(server, "alice", model, 10, sequence_id=id_, sequence_start=True))["Y"] == [10, id_]
+        assert outputs(ask(server, "alice", model, 10, sequence_id=id_, sequence_start=True))["Y"] == [
+            10,
+            id_,
+        ]
         for other in ("bob", "unnamed"):
             assert_error(ask(server, other, model, 1, sequence_id=id_), 400, f"sequence {id_} to model")
             ok(ask(server, other, model, 1, sequence_id=id_, sequence_start=True))
@@ -306,7 +327,12 @@ def test_names_share_no_sequence_that_a_model_begins_for_them(server):
     def relay(name, x, flags):
         return outputs(ask(server, name, "relay", x, 7, flags, to="sum"))["Y"][0]
 
-    assert [relay("alice", 10, 1), relay("bob", 1, 1), relay("alice", 10, 2), relay("bob", 1, 2)] == [10, 1, 20, 2]
+    assert [relay("alice", 10, 1), relay("bob", 1, 1), relay("alice", 10, 2), relay("bob", 1, 2)] == [
+        10,
+        1,
+        20,
+        2,
+    ]
 
 
 def test_names_share_no_cached_response(server):
@@ -331,6 +357,13 @@ def test_names_share_no_prefix_and_no_stored_item(server):
     item = {"type": "item_reference", "id": ok(respond("alice", "hi"))["output"][0]["id"]}
     again = [item, {"role": "user", "content": "more"}]
     assert [respond(name, again).status_code for name in ("alice", "bob", "unnamed")] == [200, 400, 400]
+
+
+def test_a_model_that_takes_a_cache_salt_gets_one_for_each_name(server):
+    alice, bob, unnamed, again = (
+        outputs(ask(server, name, "salted"))["Y"][0] for name in ("alice", "bob", "unnamed", "alice")
+    )
+    assert alice == again != bob != unnamed == ""
 
 
 def test_a_narrowed_or_removed_key_takes_effect_on_an_open_stream(server):

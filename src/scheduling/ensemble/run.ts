@@ -103,6 +103,9 @@ export class Run implements CallHolder, StepOwner {
       tensorSet.store(from.consumer, response);
       try {
         mark = markAfter(mark, response.parameters);
+        const { tenant } = this.call.context;
+        if (tenant && mark.sequenceId && mark.sequenceId !== from.mark.sequenceId)
+          mark = { ...mark, sequenceId: tenant.sequenceId(mark.sequenceId) };
       } catch (error) {
         this.#fail(toStatus(error));
       }

@@ -61,7 +61,6 @@ export class StepCall implements Responder, Waiter, CallHolder {
     this.producer = producer;
     this.mark = tensorSet.markFor(consumer) ?? request;
     this.#throttle = throttle;
-    const { sequenceId } = this.mark;
     const stepRequest = {
       id: request.id,
       inputs: tensorSet.tensorsFor(consumer),
@@ -69,8 +68,7 @@ export class StepCall implements Responder, Waiter, CallHolder {
       parameters: request.parameters,
       priority: request.priority,
       timeoutUs: request.timeoutUs,
-      // An earlier step may have chosen it.
-      sequenceId: sequenceId && context.tenant ? context.tenant.sequenceId(sequenceId) : sequenceId,
+      sequenceId: this.mark.sequenceId,
       flags: this.mark.flags,
     };
     this.call = new Call(stepRequest, this, context);
