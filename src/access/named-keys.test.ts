@@ -150,7 +150,7 @@ test("a call that a model makes for several names belongs to none, and they spli
   const { keyName, tenant } = attribute(calls, undefined);
   assert.ok(![undefined, "a", "b", attribute(calls, undefined).keyName].includes(keyName));
   tenant.spendTokens("input", 7);
-  assert.match(ring.renderMetrics(), /"a",kind="input"} 3\n[^]*"b",kind="input"} 4\n/);
+  assert.match(ring.renderMetrics(), /"a",kind="input"} 3\n.*"b",kind="input"} 4\n/s);
   for (const name of ["a", "b"]) use(name).sequenceId(9n);
   assert.throws(() => tenant.sequenceId(9n), /request\.trace/);
 });
