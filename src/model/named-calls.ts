@@ -71,6 +71,8 @@ export class TokenCounter implements Responder {
 
   /** For a request that is valid, and lists its outputs. */
   static attach(call: Call, tenant: Tenant, signature: Signature, counts: readonly string[]): void {
+    // Listing a text's tokens runs no network, and a tokenizer does it only if nothing else is wanted.
+    if (call.request.outputs.join() === "tokens") return;
     call.responder = new TokenCounter(call, tenant, signature, counts);
     call.context = { ...call.context, tokensCounted: true };
   }

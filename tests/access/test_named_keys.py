@@ -62,6 +62,8 @@ RELAY = model_source("""
 """)
 EMBED = model_source("""
     rows = len(value(request, "text"))
+    if request.requested_output_names() == {"tokens"}:
+        return reply(tokens=np.array([[b"[]"]], object))
     return reply(embedding=np.ones((rows, 2), np.float32), token_count=np.full((rows, 1), 3, np.int32))
 """)
 SALT = model_source('return reply(Y=value(request, "cache_salt", np.array([[b""]], object)))')
@@ -77,7 +79,8 @@ def write_models(repository):
     write_model(repository, "relay", config(), RELAY)
     ports = port("input", "text", data_type="STRING", dims="1") + port("output", "embedding", "", "FP32", "2")
     ports += port("output", "token_count", dims="1")
-    write_model(repository, "encoder", f'backend: "python" max_batch_size: 1 {ports}', EMBED)
+    listing = port("output", "tokens", "", "STRING", "1")
+    write_model(repository, "encoder", f'backend: "python" max_batch_size: 1 {ports} {listing}', EMBED)
     wiring = step("encoder", {"text": "text"}, {"embedding": "embedding", "token_count": "token_count"})
     write_model(
         repository, "embedder", f'platform: "ensemble" max_batch_size: 1 {ports} {scheduling(wiring)}'
@@ -285,7 +288,15 @@ def test_tokens_are_counted_whether_or_not_the_client_asks(server):
         answer = ok(generate("alice", "vl", sampling_parameters="{}"))
         assert set(answer) == {"model_name", "model_version", "text_output"}
 
+    def embed():
+        text, wanted = tensor("text", "BYTES", [["a"]]), [{"name": "embedding"}]
+        assert set(outputs(infer(server, "embedder", text, headers=key("alice"), outputs=wanted))) == {
+            "embedding"
+        }
+
     assert spent(server, "alice", vllm) == [9, 5]
+    assert spent(server, "alice", embed) == [3, 0]
+    assert ok(post(server, "/models/embedder/tokenize", {"inputs": "a"}, headers=key("alice"))) == [[]]
     usage = ok(generate("frugal", "llama", max_tokens=30, **ENDLESS))
     cost = [usage["num_input_tokens"], 30]
     assert tokens(server, "frugal") == cost
