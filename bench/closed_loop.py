@@ -27,7 +27,7 @@ def rate(address: str, requests: Iterator[bytes], clients: int, seconds: float) 
         while time.perf_counter() < deadline:
             writer.write(next(requests))
             head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(re.findall(rb"(?i)content-length: *(\d+)", head)[0]))
+            body = await reader.readexactly(int(re.findall(rb"(?i)\ncontent-length: *(\d+)", head)[0]))
             assert head.startswith(b"HTTP/1.1 200"), head + body
             answered += 1
         writer.close()
