@@ -20,7 +20,7 @@ const ROWS = [
   ["service"],
   ["http", "grpc"],
   ["hub", "remote"],
-  ["server"],
+  ["proxy", "server"],
   ["diff", "tune"],
   ["cli"],
   ["library"],

@@ -20,6 +20,8 @@ async function main(argv: readonly string[]): Promise<number> {
       return (await import("./commands/diff.ts")).runDiff(command);
     case "tune":
       return (await import("./commands/tune.ts")).runTune(command);
+    case "record":
+      return (await import("./commands/record.ts")).record(command);
     case "check": {
       const { text, status } = await (await import("../check/run.ts")).runCheck(command);
       await print(text);

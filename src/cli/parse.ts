@@ -6,6 +6,7 @@ import { CACHE, type CacheCommand } from "./commands/cache-flags.ts";
 import { CHECK, type CheckCommand } from "./commands/check-flags.ts";
 import { DIFF, type DiffCommand } from "./commands/diff-flags.ts";
 import { PULL, type PullCommand } from "./commands/pull-flags.ts";
+import { RECORD, type RecordCommand } from "./commands/record-flags.ts";
 import { SERVE, type ServeCommand } from "./commands/serve-flags.ts";
 import type { Help, Subcommand } from "./commands/syntax.ts";
 import { TUNE, type TuneCommand } from "./commands/tune-flags.ts";
@@ -29,11 +30,13 @@ export type CliCommand =
   | CheckCommand
   | DiffCommand
   | TuneCommand
+  | RecordCommand
   | CacheCommand;
 
 const SYNOPSIS = `Usage: despina serve TARGET [flags]            Serve a repository, a model or hf:OWNER/NAME on loopback.
        despina pull hf:OWNER/NAME DIR          Write a hub model as a repository.
        despina check DIR                       Find the mistakes in a repository.
+       despina record FILE [flags]             Record the traffic of any KServe server, as a proxy.
        despina diff FILE URL                   Replay a recording on a server, and compare the answers.
        despina tune MODEL                      Find the settings that give a model its best rate.
        despina cache [prune]                   List or prune downloads and environments.
@@ -46,6 +49,7 @@ export const SUBCOMMANDS = new Map<string, Subcommand<CliCommand>>([
   ["serve", SERVE],
   ["pull", PULL],
   ["check", CHECK],
+  ["record", RECORD],
   ["diff", DIFF],
   ["tune", TUNE],
   ["cache", CACHE],

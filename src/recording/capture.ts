@@ -15,8 +15,12 @@ const REFUSALS: readonly string[] = [
   "PERMISSION_DENIED",
   "RESOURCE_EXHAUSTED",
 ];
-/** Both Triton and Despina say this of a sequence that has timed out. */
-const EXPIRED_SEQUENCE = /must specify the START flag/;
+/**
+ * Triton's words, for where there is no code to tell by. The last two are for a sequence that has timed out, and
+ * for one on a route that has none.
+ */
+const REFUSAL_WORDS =
+  /^Request for unknown model|Exceeds maximum queue size|Request timeout expired|must specify the START flag|non-empty correlation ID/;
 
 export type Answer = Omit<RecordedResponse, "afterUs">;
 
@@ -115,5 +119,5 @@ function textBytes({ id, outputs }: RecordedRequest): number {
 
 /** Such an error says nothing of the model, and a replay would take its absence for a difference. */
 function isCircumstance({ code, message }: StatusError): boolean {
-  return REFUSALS.includes(code) || EXPIRED_SEQUENCE.test(message);
+  return REFUSALS.includes(code) || REFUSAL_WORDS.test(message);
 }

@@ -67,9 +67,13 @@ export class Recorder implements AsyncDisposable {
     return new Recorder(writer, { ...options, maxBytes: roomBytes }, parts);
   }
 
+  covers(model: string): boolean {
+    return this.#models.size === 0 || this.#models.has(model);
+  }
+
   /** False for a request that need not be looked at, which is then counted. Ask before `begin`. */
   wants(model: string): boolean {
-    if (this.#closed || (this.#models.size > 0 && !this.#models.has(model))) return false;
+    if (this.#closed || !this.covers(model)) return false;
     const reason = this.#sequences.has(model) ? undefined : this.#whyNot(model);
     if (reason) this.tally.leftOut(reason);
     return !reason;

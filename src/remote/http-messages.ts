@@ -45,7 +45,7 @@ export function decodeBody(body: Buffer, jsonBytes: number): VersionedResponse {
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }
 
-function* readResponse(reader: JsonReader, binary: BinaryData): Steps<VersionedResponse> {
+export function* readResponse(reader: JsonReader, binary: BinaryData): Steps<VersionedResponse> {
   const allocator = { allocate: (_: string, bytes: number) => Buffer.allocUnsafeSlow(bytes) };
   const outputs: Tensor[] = [];
   let parameters = NO_PARAMETERS;

@@ -89,16 +89,17 @@ function responseOf({ status, headers, body }: Reply): VersionedResponse {
     ...errorResponse(new StatusError(code, message)),
     version: "",
   });
-  if (status !== 200)
-    return failure(
-      codeOf(status),
-      errorIn(body) ?? `HTTP status ${status}: ${shorten(String(body.subarray(0, 1024)))}`,
-    );
+  if (status !== 200) return { ...errorResponse(errorOfStatus(status, body)), version: "" };
   try {
     return decodeBody(body, HEADER_FRAMING.jsonBytes(headers, body.length) ?? body.length);
   } catch (fault) {
     return failure("INTERNAL", `the server's answer cannot be read: ${messageOf(fault)}`);
   }
+}
+
+export function errorOfStatus(status: number, body: Buffer): StatusError {
+  const message = errorIn(body) ?? `HTTP status ${status}: ${shorten(String(body.subarray(0, 1024)))}`;
+  return new StatusError(codeOf(status), message);
 }
 
 function codeOf(status: number): Code {

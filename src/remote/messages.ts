@@ -2,6 +2,7 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { Outgoing } from "../api/calls.ts";
 import { quote, StatusError } from "../base/status.ts";
+import { Pace } from "../base/steps.ts";
 import {
   type InferResponse,
   NO_PARAMETERS,
@@ -10,18 +11,21 @@ import {
 } from "../contract/inference.ts";
 import {
   type InferParameter,
+  type InferTensorContents,
+  InferTensorContentsSchema,
   ModelInferRequestSchema,
   type ModelInferResponse,
   ModelInferResponseSchema,
   ModelStreamInferResponseSchema,
 } from "../generated/grpc_service_pb.ts";
+import { readTypedContents, type TypedInput } from "../grpc/wire/typed-contents.ts";
 import { isWellFormed } from "../recording/well-formed.ts";
 import { isDatatype } from "../tensor/datatype.ts";
-import { EMPTY, flatten } from "../tensor/payload.ts";
+import { EMPTY, flatten, type Payload } from "../tensor/payload.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import { sentParameters, sentVersion } from "./sent.ts";
 
-const FINAL = "triton_final_response";
+export const FINAL = "triton_final_response";
 
 export function encodeRequest(
   call: Outgoing,
@@ -75,17 +79,17 @@ export function decodeStreamResponse(bytes: Buffer): VersionedResponse | undefin
   return isEmpty && inferResponse.parameters[FINAL]?.parameterChoice.value === true ? undefined : response;
 }
 
-function responseOf({
+export function responseOf({
   outputs,
   rawOutputContents,
   parameters,
   modelVersion,
 }: ModelInferResponse): VersionedResponse {
-  const tensors = outputs.map(({ name, datatype, shape }, index): Tensor => {
+  const tensors = outputs.map(({ name, datatype, shape, contents }, index): Tensor => {
     if (!isDatatype(datatype)) throw new Error(`output ${quote(name)} has the datatype ${quote(datatype)}`);
-    const raw = rawOutputContents[index] ?? EMPTY;
-    const data = Buffer.from(raw.buffer, raw.byteOffset, raw.length);
-    const tensor = { name, datatype, shape: shape.map(Number), data };
+    const head = { name, datatype, shape: shape.map(Number) };
+    const raw = rawOutputContents[index];
+    const tensor = { ...head, data: raw ? bufferOf(raw) : contents ? typedData(contents, head) : EMPTY };
     if (!isWellFormed(tensor)) throw new Error(`output ${quote(name)} does not fill its shape`);
     return tensor;
   });
@@ -94,4 +98,19 @@ function responseOf({
     if (name !== FINAL && parameterChoice.value !== undefined) values.set(name, parameterChoice.value);
   }
   return { outputs: tensors, parameters: values, error: undefined, lease: undefined, version: modelVersion };
+}
+
+function bufferOf(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** Triton answers with raw contents, but the protocol lets a server choose. */
+function typedData(contents: InferTensorContents, head: TypedInput): Payload {
+  const steps = readTypedContents(
+    [bufferOf(toBinary(InferTensorContentsSchema, contents))],
+    head,
+    () => {},
+    new Pace(),
+  );
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }

@@ -79,7 +79,7 @@ export function startRpc(
   };
 }
 
-function errorOf(status: number, encoded: string): StatusError {
+export function errorOf(status: number, encoded: string): StatusError {
   const code = ([...CODES, "UNAUTHENTICATED", "PERMISSION_DENIED"] as const).find(
     (each) => STATUS[each] === status,
   );
