@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import shutil
 import signal
 import time
 from random import Random
 
 import psutil
+import requests
 
-from kit.rest import get, load, ok
+from kit.rest import get, load, ok, post
 
 from .grpc_client import over_stream
 from .jobs import Job
@@ -44,6 +46,30 @@ async def resize(run: Run, model: Model, random: Random) -> None:
         await asyncio.to_thread(load, run.server, model.name)
         await _has_instances(run, model, count)
         await asyncio.sleep(0.3)
+
+
+async def roll_out(run: Run, model: Model, random: Random) -> None:
+    """A copy of the model is a shadow, then a canary, then has all traffic, and is rolled back and removed."""
+    repository = run.server.repository
+    path = f"/v2/models/{model.name}/traffic"
+
+    async def configure(**rollout: str) -> None:
+        write_config(repository, model, model.instances, **rollout)
+        await asyncio.to_thread(load, run.server, model.name)
+        await asyncio.sleep(random.uniform(0, 0.4))
+
+    shutil.copytree(repository / model.name / "1", repository / model.name / "2")
+    try:
+        await configure(shadow="2")
+        await configure(traffic="1:50,2:50")
+        for shares in ("2:100", "1:100"):
+            ok(await asyncio.to_thread(post, run.server, path, {"traffic": shares}))
+            await asyncio.sleep(random.uniform(0, 0.4))
+        await configure(shadow="2")
+    finally:
+        ok(await asyncio.to_thread(requests.delete, run.server.url + path, timeout=60))
+        shutil.rmtree(repository / model.name / "2")
+        await configure()
 
 
 async def kill(run: Run, model: Model, random: Random) -> None:

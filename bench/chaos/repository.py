@@ -50,8 +50,9 @@ def write_folder(repository: Path, model: Model) -> None:
     write_weight(repository, model, 0)
 
 
-def write_config(repository: Path, model: Model, count: int) -> None:
+def write_config(repository: Path, model: Model, count: int, **rollout: str) -> None:
     parameters = {
+        **{f"despina.{key}": value for key, value in rollout.items()},
         "despina.execute_timeout_secs": model.has_timeout and EXECUTE_TIMEOUT_SECS,
         "EXECUTION_ENV_PATH": model.backend == "pytorch" and PYTORCH_ENV,
         **(LANGUAGE_LIMITS if model.is_language else {}),

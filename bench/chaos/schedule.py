@@ -48,6 +48,10 @@ def _is_onnx(model: Model) -> bool:
     return model.backend == "onnxruntime"
 
 
+def _is_code(model: Model) -> bool:
+    return model.backend in ("python", "typescript")
+
+
 def _is_language(model: Model) -> bool:
     return model.is_language
 
@@ -62,6 +66,7 @@ GROUPS = [
         [
             *[Fault(model_faults.reload, _has_workers)] * 3,
             *[Fault(model_faults.resize, _has_workers)] * 2,
+            *[Fault(model_faults.roll_out, _is_code)] * 2,
             Fault(model_faults.reload, _is_language),
             Fault(model_faults.resize, _is_language),
             Fault(model_faults.overwrite, _is_language),

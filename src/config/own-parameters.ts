@@ -41,6 +41,7 @@ export const OWN_PARAMETERS = {
   shadowMaxRequests: "despina.shadow.max_requests",
   shadowMaxBytes: "despina.shadow.max_bytes",
   shadowTimeoutSecs: "despina.shadow.timeout_secs",
+  shadowLoadTimeoutSecs: "despina.shadow.load_timeout_secs",
 } as const;
 
 /** Those of the llama backend. */

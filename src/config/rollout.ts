@@ -22,6 +22,7 @@ const LIMITS = {
   shadowMaxRequests: [32, 1, 10_000],
   shadowMaxBytes: [16 * 2 ** 20, 1024, 2 ** 30],
   shadowTimeoutSecs: [60, 1, 86_400],
+  shadowLoadTimeoutSecs: [300, 1, 86_400],
 } satisfies Record<string, Limit>;
 
 /** Shares are whole hundredths of a percent, so that they add up exactly. */
@@ -36,6 +37,7 @@ export interface ShadowSettings {
   readonly maxRequests: number;
   readonly maxBytes: number;
   readonly timeoutSecs: number;
+  readonly loadTimeoutSecs: number;
 }
 
 /** What the `despina.traffic*` and `despina.shadow*` parameters say. */
@@ -165,6 +167,7 @@ function readShadow(config: ModelConfig, complain: Complain): ShadowSettings | u
     maxRequests: limit("shadowMaxRequests"),
     maxBytes: limit("shadowMaxBytes"),
     timeoutSecs: limit("shadowTimeoutSecs"),
+    loadTimeoutSecs: limit("shadowLoadTimeoutSecs"),
   };
   return version === undefined ? undefined : { version, ...settings };
 }

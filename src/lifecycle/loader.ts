@@ -20,7 +20,8 @@ import type { EnsembleDefinition, ModelEntry } from "./entry.ts";
 import { snapshotKey } from "./keys.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import type { RolloutControl } from "./rollout/control.ts";
-import { type FailedShadow, type StagedVersion, stageVersions } from "./versions.ts";
+import type { FailedShadow } from "./rollout/stage-shadow.ts";
+import { type StagedVersion, stageVersions } from "./versions.ts";
 
 /** One model to load. */
 export interface LoadRequest {

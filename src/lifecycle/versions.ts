@@ -2,7 +2,7 @@ import { findBackend } from "../backends/table.ts";
 import { Scope } from "../base/scope.ts";
 import { messageOf, quote, StatusError } from "../base/status.ts";
 import { withInstanceGroups } from "../config/instances.ts";
-import { isRolloutParameter, rolloutVersions } from "../config/rollout.ts";
+import { isRolloutParameter, rolloutOf, rolloutVersions } from "../config/rollout.ts";
 import type { Backend } from "../contract/backend.ts";
 import type { Models } from "../contract/models.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
@@ -16,16 +16,11 @@ import type { Snapshot } from "../repository/store.ts";
 import type { ModelEntry, ServingVersion } from "./entry.ts";
 import { generationKey } from "./keys.ts";
 import type { LifecycleParts } from "./parts.ts";
+import { type FailedShadow, stageShadow, withOwnWorker } from "./rollout/stage-shadow.ts";
 
 /** A version that is ready to serve. */
 export interface StagedVersion extends Staged, ServingVersion {
   readonly isNew: boolean;
-}
-
-/** A shadow that did not start. The load goes on without it. */
-export interface FailedShadow extends Staged {
-  readonly version: number;
-  readonly failure: string;
 }
 
 interface Load {
@@ -57,11 +52,14 @@ export function stageVersions(
 }
 
 function stageAll(
-  { entry, snapshot, models, backend, config }: Load,
+  { entry, snapshot, models, backend, config: given }: Load,
   parts: LifecycleParts,
-  abort: AbortSignal,
+  abandoned: AbortSignal,
 ): Promise<(StagedVersion | FailedShadow)[]> {
-  async function start(version: number): Promise<Generation<InstancePool>> {
+  const { shadow } = rolloutOf(given);
+
+  async function start(version: number, abort: AbortSignal): Promise<Generation<InstancePool>> {
+    const config = version === shadow?.version ? withOwnWorker(given) : given;
     const { folder } = snapshot;
     const id = { name: entry.name, version, namespace: entry.namespace };
     const source = { directory: folder.directory, version, config };
@@ -81,14 +79,14 @@ function stageAll(
     }
   }
 
-  async function stage(version: number, filesDigest: string): Promise<StagedVersion> {
-    const key = generationKey(config, filesDigest);
+  async function stage(version: number, filesDigest: string, abort: AbortSignal): Promise<StagedVersion> {
+    const key = generationKey(given, filesDigest);
     const current = entry.serving.get(version);
     const runner = current?.generation.runner;
     if (current?.key === key && runner instanceof InstancePool && !runner.caveat) {
-      return keep(current, runner, config, abort);
+      return keep(current, runner, given, abort);
     }
-    const generation = await start(version);
+    const generation = await start(version, abort);
     try {
       const predecessor = predecessorOf(entry, snapshot, version);
       if (predecessor) await putOnTrial(generation, predecessor, parts, abort);
@@ -99,21 +97,23 @@ function stageAll(
     return adopt(generation, key);
   }
 
-  const { shadow } = rolloutVersions(config);
-  return allOrNone(
-    Array.from(snapshot.versions, ([version, filesDigest]) =>
-      stage(version, filesDigest).catch((error: unknown): FailedShadow => {
-        if (version === shadow && !abort.aborted)
-          return {
-            version,
-            failure: messageOf(error),
-            commit: () => {},
-            [Symbol.asyncDispose]: async () => {},
-          };
+  const live = [...snapshot.versions]
+    .filter(([version]) => version !== shadow?.version)
+    .map(([version, filesDigest]) =>
+      stage(version, filesDigest, abandoned).catch((error: unknown) => {
         throw new StatusError("INVALID_ARG", `version ${version}: ${messageOf(error)}`, { cause: error });
       }),
-    ),
+    );
+  if (!shadow) return allOrNone(live);
+  const filesDigest = snapshot.versions.get(shadow.version) as string;
+  const staged = stageShadow(
+    shadow,
+    (stop) => stage(shadow.version, filesDigest, stop),
+    live,
+    parts.clock,
+    abandoned,
   );
+  return allOrNone([...live, staged]);
 }
 
 /**

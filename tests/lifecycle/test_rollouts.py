@@ -11,7 +11,7 @@ from kit.calls import Reply, message
 from kit.command import finish, start
 from kit.metrics import metric
 from kit.models import model_source
-from kit.repository import DECOUPLED, config, ensemble, parameters, sequences, step, write_model
+from kit.repository import DECOUPLED, config, ensemble, parameters, port, sequences, step, write_model
 from kit.rest import assert_error, config_of, events, get, index, infer, load, ok, post, tensor, versions
 from kit.server import Server, running
 from kit.waiting import PATIENCE, eventually, later, until
@@ -30,6 +30,10 @@ STREAM = model_source(
     sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
     """,
     VERSION,
+)
+SAY_VERSION = model_source("return reply(text_output=text(str(self.version)))", VERSION)
+TEXT = port("input", "text_input", data_type="STRING", dims="1") + port(
+    "output", "text_output", data_type="STRING", dims="1"
 )
 CACHED = "response_cache { enable: true }"
 EXTRA = {"m": CACHED, "stateful": sequences(), "stream": DECOUPLED}
@@ -56,6 +60,9 @@ def write_models(repository):
     write_versions(repository, "stream", STREAM, shadow=2)
     write_model(repository, "twice", ensemble(step("m", "X", "half"), step("m", "half", "Y"), extra=CACHED))
     write_model(repository, "caller", config(), CALL)
+    for version in (1, 2):
+        halves = parameters(**{"despina.traffic": "1:50,2:50"})
+        write_model(repository, "talker", f'backend: "python" {TEXT} {halves}', SAY_VERSION, version)
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +118,12 @@ def test_a_header_sticks_to_one_version_on_every_way(server, stub):
         assert Reply.of(stub.ModelInfer(message("m", 0), metadata=[("x-user", user)])).y == version
         found.add(version)
     assert found == {1, 2}
+
+
+def test_all_choices_of_a_completion_come_from_one_version(server):
+    request = {"model": "talker", "prompt": "hello", "n": 3}
+    answers = [ok(post(server, "/v1/completions", request))["choices"] for _ in range(2)]
+    assert ["".join(choice["text"] for choice in choices) for choices in answers] == ["111", "222"]
 
 
 def test_a_shadows_stream_is_compared_and_not_sent(server):

@@ -119,6 +119,8 @@ export class Copy implements CallObserver {
     if (this.#own) {
       const timeoutUs = host.settings.timeoutSecs * US_PER_SECOND;
       this.#timer = host.clock.after(timeoutUs, () => this.#end(() => host.failed(this, "timeout")));
+    } else if (error?.code === "CANCELLED") {
+      this.drop("shed"); // With the rest of its sequence.
     } else if (error) {
       this.#end(() => host.failed(this, error));
     } else {

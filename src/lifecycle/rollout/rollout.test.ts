@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { parseShares } from "../../config/rollout.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../../contract/inference.ts";
 import { tensor } from "../../scheduling/testing/calls.ts";
-import { observe, Rig, STATEFUL } from "../testing/rig.ts";
+import { gated, observe, Rig, STATEFUL } from "../testing/rig.ts";
 import { unlikeness } from "./likeness.ts";
 import { trafficReport } from "./report.ts";
 
@@ -144,7 +144,7 @@ for (const leave of ["unload", "shutdown"]) {
       assert.equal(sent.answer, 1);
     }
     await rig.pass(60, SHADOW_EXECUTES);
-    assert.deepEqual(rig.outcomes(), { failed: 2, shed: 3 });
+    assert.deepEqual(rig.outcomes(), { failed: 1, shed: 4 });
     if (leave === "unload") void rig.lifecycle.unload("m", false);
     else rig.shutDown();
     await rig.pass(0, SHADOW_EXECUTES);
@@ -184,4 +184,38 @@ test("a shadow that would take rate-limiter resources gets no copies", async (t)
   assert.equal(await rig.ask("m"), 1);
   assert.deepEqual(rig.outcomes(), { shed: 1 });
   assert.match(rig.report().shadow.reason, /rate-limiter/);
+});
+
+test("a sequence stays on a version that becomes the shadow", async (t) => {
+  const rig = await start(t, STATEFUL);
+  assert.equal(await rig.ask("m", START), 2);
+  await rig.reload("m", { config: `${STATEFUL} ${own({ shadow: "2" })}` });
+  for (const next of [CONTINUE, START, END]) assert.equal(await rig.ask("m", next), 2);
+  for (const next of [START, END]) assert.equal(await rig.ask("m", next), 1);
+});
+
+test("a shadow that hangs in its start keeps a load waiting only for its own limit", async (t) => {
+  const rig = await start(t, "");
+  const config = own({ traffic: "1:100", shadow: "3", "shadow.load_timeout_secs": 5 });
+  rig.store.write("m", { versions: [1, 2, 3], config });
+  const load = observe(rig.lifecycle.load("m", {}));
+  await rig.pass(0, /initialize/);
+  await rig.pass(4, /initialize/);
+  assert.equal(load.done, false);
+  await rig.pass(1, /initialize/);
+  assert.deepEqual([load.done, load.error, await rig.ask("m")], [true, undefined, 1]);
+  assert.match(rig.log.lines.join("\n"), /without its shadow.*Raise 'despina.shadow.load_timeout_secs'/);
+});
+
+test("a gate judges a canary by the requests of the version with the most traffic, and no shadow", async (t) => {
+  const gate = gated({ tolerance: 0 });
+  const rig = await start(t, `${gate} ${own({ traffic: "1:100" })}`);
+  await rig.ask("m");
+  await rig.reload("m", { versions: [1, 2, 3], config: `${gate} ${own({ traffic: "1:90,3:10" })}` });
+  await rig.reload("m", {
+    versions: [1, 2, 3, 4],
+    config: `${gate} ${own({ traffic: "1:100", shadow: "4" })}`,
+  });
+  const replays = rig.live("m").map(({ seen }) => seen.length);
+  assert.deepEqual(replays, [1, 0, 1, 0]);
 });

@@ -95,9 +95,10 @@ export class Rollout {
 
   /** The version for a new request or sequence. All that one client request asks of this model goes to the same. */
   choose(routing: Routing | undefined, request?: InferRequest): Generation | undefined {
-    if (!routing && !this.#split) return this.#main;
-    const earlier = this.#restarted(request) ?? this.#generations.get(routing?.versions?.get(this) ?? -1);
-    const chosen = earlier && earlier !== this.#shadow?.generation ? earlier : this.#pick(routing, request);
+    if (!routing && !this.#split && !this.#shadow) return this.#main;
+    const earlier = this.#generations.get(routing?.versions?.get(this) ?? -1);
+    const kept = earlier === this.#shadow?.generation ? undefined : earlier;
+    const chosen = this.#restarted(request) ?? kept ?? this.#pick(routing, request);
     if (routing && chosen) routing.versions = (routing.versions ?? new Map()).set(this, chosen.version);
     return chosen;
   }
