@@ -4,6 +4,7 @@ import "./styles/layout.css";
 import "./styles/controls.css";
 import "./styles/data.css";
 import "./styles/model.css";
+import "./styles/request.css";
 import { render } from "preact";
 import { App } from "./app.tsx";
 

@@ -19,11 +19,20 @@ export function toApiError(thrown: unknown): ApiError {
 }
 
 /** Paths are relative to the page, so that a proxy may serve both under a prefix. A body makes it a POST. */
-export async function call(path: string, signal: AbortSignal | null, body?: string): Promise<Response> {
+export async function call(
+  path: string,
+  signal: AbortSignal | null,
+  body?: BodyInit,
+  more: readonly [string, string][] = [],
+): Promise<Response> {
   const method = body === undefined ? "GET" : "POST";
-  const response = await fetch(path, { method, body, signal, headers: secretHeaders(), cache: "no-store" });
+  const headers = [...secretHeaders(), ...more];
+  const response = await fetch(path, { method, body, signal, headers, cache: "no-store" });
   if (response.ok) return response;
-  throw new ApiError(response.status, messageIn(await response.text()) ?? `HTTP ${response.status}`);
+  throw new ApiError(
+    response.status,
+    messageIn(await response.text().catch(() => "")) ?? `HTTP ${response.status}`,
+  );
 }
 
 export async function fetchJson<T>(path: string, signal: AbortSignal, body?: string): Promise<T> {
@@ -34,10 +43,11 @@ export function modelPath(name: string, version?: number): string {
   return `models/${encodeURIComponent(name)}${version === undefined ? "" : `/versions/${version}`}`;
 }
 
-/** A stream that fails at its start has its error in an event. */
-function messageIn(body: string): string | undefined {
+/** A stream that fails at its start has its error in an event. OpenAI's routes have it in an object. */
+export function messageIn(body: string): string | undefined {
   try {
-    return JSON.parse(body.replace(/^data: (.*)[\s\S]*/, "$1")).error;
+    const { error } = JSON.parse(body.replace(/^data: (.*)[\s\S]*/, "$1"));
+    return [error, error.message].find((each) => typeof each === "string");
   } catch {
     return undefined;
   }

@@ -1,13 +1,34 @@
 import type { JSX } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { ModelUse, Task } from "../../src/http/console/documents.ts";
+import { fetchJson, modelPath } from "../api/client.ts";
 import type { ModelConfig } from "../api/documents.ts";
+import { usePoll } from "../api/poll.ts";
 import { Panel } from "../ui/parts.tsx";
-import { Answer, statusOf } from "./answer.tsx";
-import { InputField, ParametersField } from "./fields.tsx";
-import { firstParameters, isStreaming, parametersOf, requestOf } from "./request.ts";
-import { useSender } from "./send.ts";
+import { FormView, INCOMPLETE } from "./form.tsx";
+import { Chat } from "./forms/chat.tsx";
+import { taskForm } from "./forms/tasks.ts";
+import { tensorForm } from "./forms/tensors.ts";
+import { keep, kept } from "./kept.ts";
+import type { ModelRequest } from "./request.ts";
 import { Snippets } from "./snippets/snippets.tsx";
-import { type Draft, firstDraft, portsOf, type Tensor, tensorOf } from "./tensor.ts";
+
+type Way = Task | "tensors";
+
+const NAMES: Record<Way, string> = {
+  chat: "Chat",
+  complete: "Complete",
+  rerank: "Rerank",
+  embed: "Embed",
+  classify: "Classify",
+  findEntities: "Entities",
+  classifyImage: "Picture",
+  embedImage: "Picture",
+  transcribe: "Recording",
+  tensors: "Tensors",
+};
+
+const UNKNOWN_USE: ModelUse = { tasks: [], labels: [], example: [], versions: [] };
 
 interface RequestPanelProps {
   readonly config: ModelConfig;
@@ -15,79 +36,67 @@ interface RequestPanelProps {
   onKeysChanged(): void;
 }
 
-export function RequestPanel({ config, version, onKeysChanged }: RequestPanelProps): JSX.Element {
-  const [drafts, setDrafts] = useState<ReadonlyMap<string, Draft>>(new Map());
-  const [parametersText, setParametersText] = useState(firstParameters(config));
-  const { outcome, send, stop } = useSender();
+export function RequestPanel({ config, version, onKeysChanged }: RequestPanelProps): JSX.Element | null {
+  const configText = useMemo(() => JSON.stringify(config), [config]);
+  // Polled, because a reload may change the labels or the chat template alone.
+  const { value, error, refresh } = usePoll(
+    (signal) => fetchJson<ModelUse>(`console/internal/${modelPath(config.name, version)}/use`, signal),
+    10_000,
+  );
+  const askedFor = useRef(configText);
+  useEffect(() => {
+    if (askedFor.current !== configText) refresh();
+    askedFor.current = configText;
+  }, [configText]);
+  const use = value ?? (error && UNKNOWN_USE);
+  const useText = useMemo(() => JSON.stringify(use), [use]);
+  // New forms would read their fields again, which may be large.
+  const model = useMemo(() => use && { config, version, use }, [configText, useText]);
+  return model ? <Forms model={model} onKeysChanged={onKeysChanged} /> : null;
+}
 
-  // The page is drawn every second, and a pasted tensor may be large.
-  const { fields, parameters, request } = useMemo(() => {
-    const fields = portsOf(config).map((port) => {
-      const draft = drafts.get(port.name) ?? firstDraft(port);
-      return { port, draft, reading: attempt(() => tensorOf(port, draft)) };
-    });
-    const parameters = attempt(() => parametersOf(parametersText));
-    const readings = fields.flatMap(({ reading }) => reading ?? []);
-    const valid = ![...readings, parameters].some((each) => each instanceof Error);
-    return {
-      fields,
-      parameters,
-      request: valid ? requestOf(config, version, readings as Tensor[], parameters) : undefined,
-    };
-  }, [JSON.stringify(config), drafts, parametersText]);
+interface FormsProps {
+  readonly model: { readonly config: ModelConfig; readonly version: number; readonly use: ModelUse };
+  onKeysChanged(): void;
+}
 
-  function submit(event: Event): void {
-    event.preventDefault();
-    if (request) void send(request);
-    else (event.currentTarget as HTMLElement).querySelector<HTMLElement>("[aria-invalid=true]")?.focus();
+function Forms({ model, onKeysChanged }: FormsProps): JSX.Element {
+  const { config, version, use } = model;
+  const ways: Way[] = [...use.tasks, "tensors"];
+  const [chosen, setChosen] = useState(kept<Way>(config.name, "way"));
+  const isHighest = use.versions.every((other) => other <= version);
+  const way = ways.find((each) => each === chosen) ?? (isHighest ? use.tasks[0] : undefined) ?? "tensors";
+  const [request, setRequest] = useState<ModelRequest | string>(INCOMPLETE);
+  const form = useMemo(() => {
+    if (way === "chat") return undefined;
+    return way === "tensors" ? tensorForm(config, version, use) : taskForm(way, config, use);
+  }, [model, way]);
+
+  function choose(next: Way): void {
+    keep(config.name, "way", next);
+    setChosen(next);
   }
-  function submitOnShortcut(event: KeyboardEvent): void {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) submit(event);
-  }
-
+  const choices = ways.length > 1 && (
+    <fieldset class="choices" aria-label="Form">
+      {ways.map((each) => (
+        <button key={each} type="button" aria-pressed={each === way} onClick={() => choose(each)}>
+          {NAMES[each]}
+        </button>
+      ))}
+    </fieldset>
+  );
+  const shared = { model: config.name, onRequest: setRequest, onKeysChanged };
   return (
-    <div class="columns">
-      <Panel
-        title="Send a request"
-        aside={isStreaming(config) && <span class="muted">Streams its responses</span>}
-      >
-        <form class="request" onSubmit={submit} onKeyDown={submitOnShortcut}>
-          {fields.map((field) => (
-            <InputField
-              key={field.port.name}
-              {...field}
-              takesShape={!isStreaming(config)}
-              onChange={(draft) => setDrafts((before) => new Map(before).set(field.port.name, draft))}
-            />
-          ))}
-          <ParametersField
-            text={parametersText}
-            error={parameters instanceof Error ? parameters : undefined}
-            onChange={setParametersText}
-          />
-          <div class="buttons">
-            <button type="submit" class="primary" title="Ctrl+Enter">
-              Send
-            </button>
-            {outcome?.state === "running" && (
-              <button type="button" onClick={stop}>
-                Stop
-              </button>
-            )}
-            <output class="muted">{outcome && statusOf(outcome)}</output>
-          </div>
-        </form>
-        {outcome && <Answer outcome={outcome} onKeysChanged={onKeysChanged} />}
+    <div class="columns uneven">
+      <Panel title="Send a request" aside={choices}>
+        {way !== "tensors" && use.versions.length > 1 && (
+          <p class="note muted">
+            This form's route names no version, so the server picks one. Tensors go to v{version}.
+          </p>
+        )}
+        {form ? <FormView key={way} form={form} {...shared} /> : <Chat config={config} {...shared} />}
       </Panel>
       <Snippets request={request} />
     </div>
   );
-}
-
-function attempt<T>(read: () => T): T | Error {
-  try {
-    return read();
-  } catch (thrown) {
-    return thrown as Error;
-  }
 }

@@ -1,47 +1,47 @@
-import { modelPath } from "../api/client.ts";
-import type { ModelConfig } from "../api/documents.ts";
-import { isRecord, parseExact } from "../data/json.ts";
-import type { Tensor } from "./tensor.ts";
+import { Literal, ONE_LINE, write } from "../data/json.ts";
 
-/** What the form sends, and what its code sends. */
+/** Numbers or booleans, already written as JSON, since there may be millions. */
+export class NumberList extends Literal {}
+
+/** The parts of a multipart form. */
+export class Upload {
+  readonly parts: readonly (readonly [name: string, value: string | File])[];
+
+  constructor(parts: Upload["parts"]) {
+    this.parts = parts;
+  }
+}
+
+/** What a form sends, and what its code sends. */
 export interface ModelRequest {
   readonly url: string;
-  readonly body: object;
+  /** Any other object goes as JSON. */
+  readonly body: File | Upload | object;
   readonly streams: boolean;
 }
 
-export function isStreaming(config: ModelConfig): boolean {
-  return config.model_transaction_policy?.decoupled ?? false;
+/** A request as it leaves the browser. */
+export interface Encoded {
+  readonly url: string;
+  readonly body: Blob | FormData;
+  readonly headers?: readonly [string, string][];
 }
 
-export function firstParameters(config: ModelConfig): string {
-  return config.sequence_batching ? '{"sequence_id": 1, "sequence_start": true, "sequence_end": true}' : "";
+/** Under any other type, a file of text could be taken for JSON. */
+export const FILE_TYPE = "application/octet-stream";
+
+export function requestTo(path: string, body: ModelRequest["body"], streams = false): ModelRequest {
+  return { url: new URL(path, location.href).href, body, streams };
 }
 
-/** Throws an Error that says what to mend. */
-export function parametersOf(text: string): object | undefined {
-  if (text.trim() === "") return undefined;
-  try {
-    const parameters = parseExact(text);
-    if (isRecord(parameters)) return parameters;
-  } catch {
-    // The message below serves for this too.
+export function encoded({ url, body }: ModelRequest): Encoded {
+  if (body instanceof File) return { url, body: new Blob([body], { type: FILE_TYPE }) };
+  if (!(body instanceof Upload))
+    return { url, body: new Blob([write(body, ONE_LINE)], { type: "application/json" }) };
+  const form = new FormData();
+  for (const [name, value] of body.parts) {
+    // A browser turns the line breaks of a plain part into CRLF, but leaves a file's alone.
+    form.append(name, typeof value === "string" && /[\r\n]/.test(value) ? new Blob([value]) : value);
   }
-  throw new Error('Write a JSON object, such as {"priority": 1}.');
-}
-
-export function requestOf(
-  config: ModelConfig,
-  version: number,
-  inputs: readonly Tensor[],
-  parameters: object | undefined,
-): ModelRequest {
-  const streams = isStreaming(config);
-  const path = `v2/${modelPath(config.name, version)}/${streams ? "generate_stream" : "infer"}`;
-  const tensors = streams ? Object.fromEntries(inputs.map(({ name, data }) => [name, data])) : { inputs };
-  return {
-    url: new URL(path, location.href).href,
-    body: { ...tensors, ...(parameters && { parameters }) },
-    streams,
-  };
+  return { url, body: form };
 }

@@ -71,7 +71,8 @@ export function generate() {
 function buildConsole() {
   const script = "scripts/build-console.mjs";
   const sources = [".ts", ".tsx", ".css", ".html", ".svg"].flatMap((suffix) => filesIn("console", suffix));
-  const inputs = ["package-lock.json", script, "src/base/shell-quoted.ts", ...sources];
+  const shared = ["src/base/shell-quoted.ts", "src/tensor/datatype.ts", "src/tensor/float16.ts"];
+  const inputs = ["package-lock.json", script, ...shared, ...sources];
   whenStale({ stamp: ".cache/console.stamp", inputs, products: [`${CONSOLE}/app.js`] }, () =>
     run(process.execPath, [script, join(ROOT, CONSOLE)]),
   );

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { MARKUP, ODD_NAME } from "./models.ts";
 import { button, launchChromium, openTab, pageOf, region, rowOf, serve, shows } from "./rig.ts";
-import { runSnippets } from "./snippets.ts";
+import { downloaded, runSnippets } from "./snippets.ts";
 
 const [browser, server] = await Promise.all([
   launchChromium(),
@@ -87,11 +87,11 @@ test("the form sends a request, and its code in each language sends the same one
   await compare();
   assert.match(previous, /^9223372036854775807 /);
 
-  await button(page, "Copy").click();
-  await button(page, "Copied").waitFor();
+  await button(page, "Copy the code").click();
+  await button(page, "Copied the code").waitFor();
   assert.equal(
     await page.evaluate("navigator.clipboard.readText()"),
-    await region(page, "Code").textContent(),
+    (await downloaded(page, "Download the code")).bytes.toString(),
   );
   await assertNoMarkupRan(page);
 });

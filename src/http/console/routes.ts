@@ -5,6 +5,7 @@ import type { ConsoleSource } from "../../service/console/source.ts";
 import { operation, type Route, type RouteHandler } from "../routes/route.ts";
 
 const files = lazily(() => import("./files.ts"));
+const uses = lazily(() => import("./use.ts"));
 
 const file: RouteHandler = (exchange, { name }) => {
   files()
@@ -37,6 +38,15 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
       path: "/console/internal/models/{name}/versions/{version}/config",
       group: "model-config",
       handle: operation(async ({ name, version }) => configToJson((await queries()).config(name, version))),
+    },
+    {
+      method: "GET",
+      path: "/console/internal/models/{name}/versions/{version}/use",
+      group: "model-config",
+      handle: operation(async ({ name, version }) => {
+        const [{ modelUse }, asked] = await Promise.all([uses(), queries()]);
+        return modelUse(asked.description(name, version), asked.versions(name));
+      }),
     },
     {
       method: "GET",

@@ -64,6 +64,17 @@ export const CONSOLE: Chapter = {
       summary: "A model's configuration, without loading it",
       answer: json(ref("ModelConfig")),
     },
+    "GET /console/internal/models/{name}/versions/{version}/use": {
+      id: "consoleUse",
+      summary: "The tasks that a model fits, its labels and its example",
+      answer: json(
+        object({
+          tasks: list(STRING),
+          ...each(["labels", "example"], list(list({}))),
+          versions: list(COUNT),
+        }),
+      ),
+    },
     "GET /console/internal/models/{name}/failures": {
       id: "consoleFailures",
       summary: "A model's recent failures",

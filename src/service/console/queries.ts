@@ -1,6 +1,7 @@
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
 import type { ModelEntry } from "../../lifecycle/entry.ts";
 import { Machine } from "../../metrics/machine.ts";
+import type { ModelDescription } from "../../model/description.ts";
 import { EnsembleRunner, mainOf } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import { InstancePool } from "../../model/instances/pool.ts";
@@ -44,6 +45,14 @@ export class ConsoleQueries {
   /** In on-demand mode the protocol's own route would load the model. */
   config(name: string, version: string): ModelConfig {
     return this.#source.catalog.serving(name, versionOf(version), undefined).config;
+  }
+
+  description(name: string, version: string): ModelDescription {
+    return this.#source.catalog.serving(name, versionOf(version), undefined).description;
+  }
+
+  versions(name: string): number[] {
+    return serving(this.#source.catalog.named(name)).map(({ version }) => version);
   }
 
   /** Newest first. */
