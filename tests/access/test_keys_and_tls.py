@@ -16,6 +16,7 @@ import requests
 import tritonclient.grpc as grpcclient
 from tritonclient.utils import InferenceServerException
 
+from kit.certificates import identity
 from kit.command import run_printed_curl, serving
 from kit.flags import EXPLICIT, LOAD_ALL, NO_AUTO_COMPLETE
 from kit.models import model_source
@@ -30,15 +31,6 @@ TELLS_ALL = model_source("""
     import os
     return reply(SEEN=text(json.dumps([json.loads(request.parameters()), dict(os.environ)])))
 """)
-
-
-def identity(folder, name):
-    """A certificate that is its own authority, and its key."""
-    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    what = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name}"
-    where = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
-    subprocess.run(["openssl", *what.split(), *where], check=True, capture_output=True)
-    return str(cert), str(key)
 
 
 def tls_flags(protocol, cert, key):

@@ -150,9 +150,11 @@ def send_traffic(to) -> None:
             for name, times in (("a", 1), ("b", 10)):
                 ends = {"sequence_start": x == 1, "sequence_end": x == 3}
                 client.async_stream_infer("total", given(grpcclient, [x * times]), sequence_id=name, **ends)
+        # Triton 2.51 may abort if these overlap with a decoupled model's requests on one stream.
+        assert [results.get(timeout=PATIENCE) for _ in range(6)] == [None] * 6
         for text in ("one two", "three four five"):
             client.async_stream_infer("words", given(grpcclient, text, "text_input"), request_id=text)
-        assert [results.get(timeout=PATIENCE) for _ in range(11)] == [None] * 11
+        assert [results.get(timeout=PATIENCE) for _ in range(5)] == [None] * 5
         client.stop_stream()
 
 
