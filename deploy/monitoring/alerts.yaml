@@ -72,6 +72,14 @@ groups:
           summary: "Instances of {{ $labels.model }} on {{ $labels.instance }} keep dying."
           description: The log has the signal or exit status of each. SIGKILL usually means too little memory.
 
+      # Not the counter: a refusal at the start is counted before the first scrape, so it shows no increase.
+      - alert: DespinaUpdateRefused
+        expr: despina_gate_refused{job="despina"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The gate of {{ $labels.model }} on {{ $labels.instance }} has refused an update."
+          description: The repository index says why. Take the update back, mend it, or set despina.gate.accept.
+
       - alert: DespinaMemoryLow
         expr: nv_cpu_memory_used_bytes{job="despina"} / nv_cpu_memory_total_bytes{job="despina"} > 0.9
         for: 10m

@@ -26,3 +26,8 @@ export class Pace {
     return true;
   }
 }
+
+/** For a caller that has no other requests to serve meanwhile, or little work. */
+export function finishSteps<T>(steps: Steps<T>): T {
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}

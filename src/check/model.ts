@@ -21,6 +21,7 @@ import { ImplicitState } from "../scheduling/sequence/state.ts";
 import { checkAgents } from "./agents.ts";
 import { checkBackend } from "./backends.ts";
 import { checkDataFiles, checkVersions } from "./files.ts";
+import { checkGateRecording } from "./gate.ts";
 
 export interface ModelCheckOptions {
   readonly backendDirectory: string | undefined;
@@ -77,6 +78,7 @@ export async function checkModel(directory: string, options: ModelCheckOptions):
     // A name that leads out of the folder is not followed.
     const readsFiles = !isRewritten && !unusable.some(({ path }) => /file|^backend$/.test(path));
     if (readsFiles) await checkDataFiles(directory, config, findings);
+    if (readsFiles) await checkGateRecording(directory, config, findings);
 
     const completions = readsFiles
       ? await checkBackend({ directory, config, versions: served }, options.backendDirectory, findings)

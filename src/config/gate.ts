@@ -7,6 +7,7 @@ import { type Problem, refuseAny } from "./problems.ts";
 
 export const TOLERANCE = OWN_PARAMETERS.gateTolerance;
 export const ACCEPT = OWN_PARAMETERS.gateAccept;
+export const RECORDING = OWN_PARAMETERS.gateRecording;
 const FOR_OUTPUT = prefixOf(OWN_PARAMETERS.gateOutputTolerance);
 
 const LIMITS = {
@@ -28,6 +29,10 @@ export interface Gate {
   readonly timeoutSecs: number;
   /** An update that gives it a new value is not checked. */
   readonly accept: string;
+  /** The path of a recording that takes the sample's place, from the model's folder. */
+  readonly recording: string | undefined;
+  /** Those that the recording does not judge. */
+  readonly acceptedVersions: readonly number[];
 }
 
 /** Undefined for a model whose updates are not gated. Throws an InvalidConfigError. */
@@ -77,14 +82,30 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
   }
   const limit = (name: keyof typeof LIMITS): number =>
     limitParameter(config, OWN_PARAMETERS[name], LIMITS[name], complain);
+  const accept = stringParameter(config, ACCEPT)?.trim() ?? "";
+  const recording = stringParameter(config, RECORDING)?.trim() || undefined;
   return {
     toleranceOf: (output) => (byOutput.has(output) ? byOutput.get(output) : general),
     maxDriftedPercent: limit("gateMaxDriftedPercent"),
     maxRequests: limit("gateMaxRequests"),
     maxBytes: limit("gateMaxBytes"),
     timeoutSecs: limit("gateTimeoutSecs"),
-    accept: stringParameter(config, ACCEPT)?.trim() ?? "",
+    accept,
+    recording,
+    acceptedVersions: recording === undefined || accept === "" ? [] : acceptedVersionsIn(accept, complain),
   };
+}
+
+/** A restarted server cannot know whether a value is new, so the value says what it accepts. */
+function acceptedVersionsIn(accept: string, complain: Complain): number[] {
+  const list = /^(v?\d{1,15}(?:[\s,]+v?\d{1,15})*)\s*(?::.*)?$/is.exec(accept)?.[1];
+  if (list === undefined) {
+    complain(
+      ACCEPT,
+      `with '${RECORDING}' it must list the versions to accept, such as "2" or "2, 3: retrained", not ${quote(accept)}`,
+    );
+  }
+  return list?.match(/\d+/g)?.map(Number) ?? [];
 }
 
 function toleranceIn(config: ModelConfig, key: string, complain: Complain): Tolerance {

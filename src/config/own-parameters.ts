@@ -29,6 +29,7 @@ export const OWN_PARAMETERS = {
   gateTolerance: "despina.gate.tolerance",
   gateOutputTolerance: "despina.gate.tolerance.OUTPUT",
   gateAccept: "despina.gate.accept",
+  gateRecording: "despina.gate.recording",
   gateMaxDriftedPercent: "despina.gate.max_drifted_percent",
   gateMaxRequests: "despina.gate.max_requests",
   gateMaxBytes: "despina.gate.max_bytes",

@@ -5,13 +5,7 @@ import { HTTP_STATUS } from "../http/transport/status.ts";
 import type { RecordedResponse, TrafficRecord } from "../recording/record.ts";
 
 /** These tell of the moment or of the client, and not of the model. */
-const CIRCUMSTANTIAL: readonly string[] = [
-  "UNAVAILABLE",
-  "CANCELLED",
-  "UNAUTHENTICATED",
-  "PERMISSION_DENIED",
-  "RESOURCE_EXHAUSTED",
-];
+const CIRCUMSTANTIAL: readonly Code[] = ["UNAVAILABLE", "CANCELLED", "UNAUTHENTICATED", "PERMISSION_DENIED"];
 
 /** What a replay must give again. */
 export interface Expected {

@@ -4,6 +4,7 @@ import { StatusError } from "../base/status.ts";
 import type { ToleranceOf } from "../compare/tolerance.ts";
 import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/inference.ts";
 import type { TrafficRecord } from "../recording/record.ts";
+import { OverLimit } from "../remote/channel.ts";
 import { type Answer, DeadlinePassed, type RemoteServer } from "../remote/remote-server.ts";
 import { errorIn, expectedOf, judge } from "./judge.ts";
 import { ModelResult } from "./results.ts";
@@ -163,6 +164,10 @@ export class Replay {
     try {
       const answer = await this.#server.infer(call, { timeoutSecs, maxResponses });
       const error = errorIn(answer.responses);
+      if (error instanceof OverLimit) {
+        const remedy = "Replay with a key that has no quota, on a server that takes requests of this size.";
+        throw new StatusError(error.code, `the server answers: ${error.message} ${remedy}`);
+      }
       if (error?.code !== "UNAUTHENTICATED") return answer;
       const remedy = `Put a key in ${KEY_VARIABLES.inference}, or give --api-key-file.`;
       throw new StatusError(error.code, `the server answers: ${error.message} ${remedy}`);

@@ -5,6 +5,7 @@ import type { ModelConfig } from "../generated/model_config_pb.ts";
 import type { ChatTemplate } from "../model/chat-template.ts";
 import type { Generation } from "../model/generation.ts";
 import type { Labels } from "../model/labels.ts";
+import { GateRefusals } from "./gate-refusals.ts";
 import { Rollout } from "./rollout/rollout.ts";
 
 /** An ensemble as it was loaded. Its generations follow from this and from what serves its steps. */
@@ -46,6 +47,7 @@ export class ModelEntry {
   readonly name: string;
   readonly namespace: string | undefined;
   readonly rollout: Rollout;
+  readonly gate = new GateRefusals();
   readonly #log: Log;
   #serving: ReadonlyMap<number, ServingVersion> = new Map();
   #latest: Generation | undefined;
@@ -181,6 +183,7 @@ export class ModelEntry {
 
   loadSucceeded(load: { isRequired: boolean; isOverridden: boolean; hasSettings: boolean }): void {
     this.clearFailures();
+    this.gate.loadSucceeded();
     this.#isRequired ||= load.isRequired;
     this.#isOverridden = load.isOverridden;
     if (!load.isOverridden) this.#hasSettings = load.hasSettings;
@@ -247,6 +250,7 @@ export class ModelEntry {
   }
 
   unload(): void {
+    this.gate.unloaded();
     this.#hasSettings = false;
     this.evict(UNLOADED);
   }

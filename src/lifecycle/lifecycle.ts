@@ -10,6 +10,7 @@ import { Catalog } from "./catalog.ts";
 import { ModelControl } from "./control.ts";
 import { EnsembleLinker } from "./ensembles.ts";
 import type { ModelEntry, VersionState } from "./entry.ts";
+import { gateMetrics } from "./gate-refusals.ts";
 import { Mounts } from "./mounts.ts";
 import { OnDemandLoader } from "./on-demand/on-demand-loader.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
@@ -129,7 +130,7 @@ export class Lifecycle implements Models {
   }
 
   renderMetrics(): string {
-    return rolloutMetrics(this.catalog.all(), this.rollouts.overrides);
+    return rolloutMetrics(this.catalog.all(), this.rollouts.overrides) + gateMetrics(this.catalog.all());
   }
 
   async load(name: string, overrides: LoadOverrides, chain: readonly string[] = []): Promise<void> {

@@ -4,12 +4,12 @@ import { Semaphore } from "../base/semaphore.ts";
 import { invalid, messageOf, quote, StatusError } from "../base/status.ts";
 import { agentsOf } from "../config/agents.ts";
 import { ignoredSettings } from "../config/ignored.ts";
+import { givenConfigToJson } from "../config/json.ts";
 import { rolloutOf } from "../config/rollout.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
 import { validateConfig } from "../config/validate.ts";
 import type { LoadOverrides, Models } from "../contract/models.ts";
 import { readChatTemplate } from "../model/chat-template.ts";
-import { GateRefusal } from "../model/gate/trial.ts";
 import { readLabels } from "../model/labels.ts";
 import { withinLoadLimit } from "../model/load-limit.ts";
 import { UnwritableFile } from "../repository/sent-files.ts";
@@ -17,6 +17,7 @@ import type { Snapshot } from "../repository/store.ts";
 import type { Catalog } from "./catalog.ts";
 import type { EnsembleLinker } from "./ensembles.ts";
 import type { EnsembleDefinition, ModelEntry } from "./entry.ts";
+import { refusalIn, withoutRefused } from "./gate-refusals.ts";
 import { snapshotKey } from "./keys.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import type { RolloutControl } from "./rollout/control.ts";
@@ -93,7 +94,14 @@ export class Loader {
       versions = [...snapshot.versions.keys()];
       if (isEnsemble(snapshot.config)) return await readDefinition(snapshot);
       entry.beginVersions(versions);
-      await this.#serve(entry, snapshot, request);
+      entry.gate.loading(snapshot.config);
+      await this.#serve(entry, snapshot, request).catch(async (error: unknown) => {
+        const servesEarlier =
+          entry.serving.size === 0 && (await this.#serveEarlier(entry, snapshot, request, error));
+        // Whoever asked for this load must hear of the refusal. A start or a waiting request has a model to go on with.
+        if (!servesEarlier || request.cause === "request") throw error;
+        this.#failed(entry, request, versions, error);
+      });
       return undefined;
     } catch (error) {
       throw this.#failed(entry, request, versions, error);
@@ -190,6 +198,36 @@ export class Loader {
       log.info(`loaded model ${quote(entry.name)} version ${fresh.join(", ")} in ${seconds} s`);
   }
 
+  /** Serves what would have gone on serving, had the server been running when the refused update came. */
+  async #serveEarlier(
+    entry: ModelEntry,
+    snapshot: Snapshot,
+    request: LoadRequest,
+    refusal: unknown,
+  ): Promise<boolean> {
+    const { log } = this.#parts;
+    const model = `model ${quote(entry.name)}`;
+    for (let config = await withoutRefused(snapshot, refusal); config; ) {
+      try {
+        const overrides = { ...request.overrides, config: givenConfigToJson(config) };
+        const found = await this.#read({ ...request, overrides }, []);
+        await using _found = found.folder;
+        const hasAgents = agentsOf(found.config).length > 0;
+        const earlier = hasAgents ? await this.#runAgents(found, request) : found;
+        await using _folder = hasAgents ? earlier.folder : undefined;
+        const versions = [...earlier.versions.keys()];
+        entry.beginVersions(versions);
+        await this.#serve(entry, { ...earlier, configFile: snapshot.configFile }, request);
+        log.warn(`${model} serves version ${versions.join(", ")}, because its gate refused a later one`);
+        return true;
+      } catch (error) {
+        log.warn(`${model} cannot serve an earlier version in place of the refused one: ${messageOf(error)}`);
+        config = await withoutRefused(snapshot, error);
+      }
+    }
+    return false;
+  }
+
   async #stageWithRetries(entry: ModelEntry, snapshot: Snapshot): Promise<(StagedVersion | FailedShadow)[]> {
     const host = this.#host;
     for (let retries = 0; ; retries++) {
@@ -197,7 +235,7 @@ export class Loader {
       try {
         return await stageVersions(entry, snapshot, host.modelsFor(entry), this.#parts, host.abandoned);
       } catch (error) {
-        if (retries >= this.#retries || (error as Error).cause instanceof GateRefusal) throw error;
+        if (retries >= this.#retries || refusalIn(error)) throw error;
         this.#parts.log.warn(
           `model ${quote(entry.name)} failed to load, and is tried again: ${messageOf(error)}`,
         );
@@ -220,6 +258,7 @@ export class Loader {
         entry.serving.size > 0 ? `${message}\nWhat was loaded before goes on serving.` : message,
       );
     }
+    entry.gate.loadFailed(error);
     entry.loadFailed(invalid(reason), versions, request.cause === "start" || request.cause === "poll");
     return new StatusError(error instanceof UnwritableFile ? error.code : "INVALID_ARG", message, {
       cause: error,

@@ -89,7 +89,9 @@ function stageAll(
     const generation = await start(version, abort);
     try {
       const predecessor = predecessorOf(entry, snapshot, version);
-      if (predecessor) await putOnTrial(generation, predecessor, parts, abort);
+      // A shadow answers nobody.
+      if (version !== shadow?.version)
+        await putOnTrial(generation, predecessor, snapshot.folder.directory, parts, abort);
     } catch (error) {
       await generation[Symbol.asyncDispose]();
       throw error;

@@ -48,6 +48,8 @@ export const FAMILIES = {
   memoryUsed: gauge("nv_cpu_memory_used_bytes", "Memory of the machine that is in use"),
 
   restarts: counter("despina_instance_restarts_total", "Instances started in place of one that died"),
+  gateRefusals: counter("despina_gate_refusals_total", "Loads that the model's gate refused"),
+  gateRefused: gauge("despina_gate_refused", "1 from a refusal by the gate until a load succeeds"),
   batchesClosed: counter(
     "despina_batches_closed_total",
     "Dynamic batches, by why they took no more requests",

@@ -24,8 +24,7 @@ export function parseAddress(typed: string): Address {
   const spelt = `http${secure}://${rest.replace(/^:/, "localhost:")}`;
   if (name === undefined || /^\d*$/.test(rest) || !URL.canParse(spelt)) throw notAnAddress(text);
   const url = new URL(spelt);
-  if (url.search || (!scheme && !/^[^/]*:\d+(\/|$)/.test(rest)))
-    throw notAnAddress(text.replace(/\?.*/s, "?"));
+  if (url.search || (!scheme && !/^[^/]*:\d+(\/|$)/.test(rest))) throw notAnAddress(text);
   return {
     authority: `${url.hostname}:${url.port || (secure ? 443 : 80)}`,
     pathPrefix: url.pathname.replace(/\/v2(\/(models|health)\b.*)?\/*$|\/+$/, ""),
@@ -36,7 +35,7 @@ export function parseAddress(typed: string): Address {
 
 function notAnAddress(text: string): StatusError {
   return invalid(
-    `${quote(text)} is not a server's address. Give host:port, such as localhost:8001, ` +
+    `${quote(text.replace(/\?.*/s, "?"))} is not a server's address. Give host:port, such as localhost:8001, ` +
       "or a URL with http://, https://, grpc:// or grpcs://.",
   );
 }

@@ -6,6 +6,9 @@ import { Connection } from "./connection.ts";
 /** The server gave no answer, which is not the same as an answer that is an error. */
 export class Unreachable extends StatusError {}
 
+/** The server refused a call for its size or for a quota. */
+export class OverLimit extends StatusError {}
+
 /** The way to one server. It connects anew when it must. */
 export class Channel {
   readonly #address: string;

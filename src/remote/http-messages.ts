@@ -1,6 +1,6 @@
 /** Inference in HTTP's bodies, with binary tensors, from the client's side. */
 import { quote } from "../base/status.ts";
-import type { Steps } from "../base/steps.ts";
+import { finishSteps, type Steps } from "../base/steps.ts";
 import { NO_PARAMETERS, type Parameters } from "../contract/inference.ts";
 import { asParameters } from "../http/fields.ts";
 import { BinaryData, readInput } from "../http/inference/infer-request.ts";
@@ -42,7 +42,7 @@ export function encodeBody(call: RemoteCall): { body: Buffer; jsonBytes: number 
 /** Also from a server that knows no binary tensors, and answers in JSON. */
 export function decodeBody(body: Buffer, jsonBytes: number): VersionedResponse {
   const steps = readResponse(new JsonReader(body.subarray(0, jsonBytes)), new BinaryData(body, jsonBytes));
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+  return finishSteps(steps);
 }
 
 export function* readResponse(reader: JsonReader, binary: BinaryData): Steps<VersionedResponse> {

@@ -6,7 +6,7 @@ import { errorResponse } from "../contract/inference.ts";
 import { HEADER_FRAMING, JSON_LENGTH_HEADER } from "../http/inference/framing.ts";
 import { HTTP_STATUS } from "../http/transport/status.ts";
 import type { Address } from "./address.ts";
-import { authorization, Unreachable } from "./channel.ts";
+import { authorization, OverLimit, Unreachable } from "./channel.ts";
 import { decodeBody, encodeBody } from "./http-messages.ts";
 import type { VersionedResponse } from "./messages.ts";
 import { MAX_ANSWER_BYTES, type RemoteCall, type Transport } from "./transport.ts";
@@ -86,7 +86,7 @@ export class HttpTransport implements Transport {
 
 function responseOf({ status, headers, body }: Reply): VersionedResponse {
   const failure = (code: Code, message: string): VersionedResponse => ({
-    ...errorResponse(new StatusError(code, message)),
+    ...errorResponse(new (status === 429 ? OverLimit : StatusError)(code, message)),
     version: "",
   });
   if (status !== 200) return { ...errorResponse(errorOfStatus(status, body)), version: "" };

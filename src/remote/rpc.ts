@@ -5,7 +5,7 @@ import { STATUS } from "../grpc/status.ts";
 import { Deframer } from "../grpc/transport/deframer.ts";
 import { prefixOf } from "../grpc/wire/writer.ts";
 import { flatten } from "../tensor/payload.ts";
-import type { Channel } from "./channel.ts";
+import { type Channel, OverLimit } from "./channel.ts";
 
 /** Protobuf's own limit. */
 const MAX_MESSAGE_BYTES = 2 ** 31 - 1;
@@ -86,7 +86,7 @@ export function errorOf(status: number, encoded: string): StatusError {
   const message = encoded.replace(/(%[\da-f]{2})+/gi, (run) =>
     Buffer.from(run.replaceAll("%", ""), "hex").toString(),
   );
-  return code
-    ? new StatusError(code, message)
-    : new StatusError("UNKNOWN", `${message} (gRPC status ${status})`);
+  if (code) return new StatusError(code, message);
+  const Kind = status === STATUS.RESOURCE_EXHAUSTED ? OverLimit : StatusError;
+  return new Kind("UNKNOWN", `${message} (gRPC status ${status})`);
 }

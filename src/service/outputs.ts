@@ -3,12 +3,12 @@ import { invalid, quote, stackOfFault, toStatus } from "../base/status.ts";
 import type { Steps } from "../base/steps.ts";
 import { discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Reply } from "../flow/client-call.ts";
+import { checkClassifiable, classify } from "../model/classify.ts";
 import type { ModelDescription } from "../model/description.ts";
 import type { Generation } from "../model/generation.ts";
 import { faultInResponse } from "../model/tracked-request.ts";
 import { EMPTY } from "../tensor/payload.ts";
 import type { ClientOutput, DeliveredOutput } from "./api.ts";
-import { checkClassifiable, classify } from "./classify.ts";
 import type { ClientMemory, RegionSlice } from "./client-memory.ts";
 
 /** How a client wants one output, other than as it is. */

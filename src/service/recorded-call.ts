@@ -3,13 +3,13 @@ import { messageOf } from "../base/status.ts";
 import { runSteps, type Steps } from "../base/steps.ts";
 import type { InferResponse, Parameters } from "../contract/inference.ts";
 import type { ClientCall } from "../flow/client-call.ts";
+import { classify } from "../model/classify.ts";
 import type { ModelDescription } from "../model/description.ts";
 import type { Capture } from "../recording/capture.ts";
 import type { RecordedRequest } from "../recording/record.ts";
 import type { Recorder } from "../recording/recorder.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import type { ClientRequest } from "./api.ts";
-import { classify } from "./classify.ts";
 import { toInferRequest } from "./request.ts";
 
 /**

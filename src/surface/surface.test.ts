@@ -14,6 +14,7 @@ import { OWN_PARAMETERS } from "../config/own-parameters.ts";
 import { RPCS } from "../grpc/rpcs/table.ts";
 import { httpRoutes } from "../http/frontend.ts";
 import { sageMakerRoutes } from "../http/sagemaker/frontend.ts";
+import { GateRefusals, gateMetrics } from "../lifecycle/gate-refusals.ts";
 import { rolloutMetrics } from "../lifecycle/rollout/report.ts";
 import { FAMILIES } from "../metrics/families.ts";
 import { GPU_FAMILIES } from "../metrics/gpus.ts";
@@ -96,7 +97,14 @@ test("metrics, with their labels", async () => {
   await using keys = await KeyRing.open({}, env, { clock: systemClock });
   const rollout = { shadow: { generation: { version: 1 }, counts: {} } };
   const shadowed = rolloutMetrics([{ ...model, serving: new Map([[1, {}]]), rollout }], new Map());
-  const page = (await registry.render([gpu])) + shadowed + keys.renderMetrics() + new Tally().metrics();
+  const gate = new GateRefusals();
+  gate.loading({ parameters: { [OWN_PARAMETERS.gateTolerance]: {} } });
+  const page =
+    (await registry.render([gpu])) +
+    gateMetrics([{ ...model, gate }]) +
+    shadowed +
+    keys.renderMetrics() +
+    new Tally().metrics();
   const kinds = new Map(Array.from(page.matchAll(/^# TYPE (\S+) (\S+)/gm), ([, name, kind]) => [name, kind]));
   const unseen = Object.values(FAMILIES).filter(({ name }) => !kinds.has(name));
   assert.deepEqual(unseen, [], "Give the model in this test what it takes to show these.");

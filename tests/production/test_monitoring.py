@@ -40,7 +40,9 @@ NAMING_ADVICE = {
 
 def models(repository):
     """Between them and `words`, they have every family."""
-    padded = config("dynamic_batching {}", **{"despina.pad.X": 0, "despina.trim.Y": "X"})
+    padded = config(
+        "dynamic_batching {}", **{"despina.pad.X": 0, "despina.trim.Y": "X", "despina.gate.tolerance": 0}
+    )
     write_model(repository, "padded", padded, COPY)
     cached = config("response_cache { enable: true }", f'metric_tags {{ key: "team" value: "{UNRULY}" }}')
     setup = f"""

@@ -34,6 +34,9 @@ tests:
       - {series: 'despina_execution_age_seconds{job="despina", instance="a", model="stuck"}', values: 0+60x20}
       - {series: 'despina_execution_age_seconds{job="despina", instance="a", model="busy"}', values: 290x20}
 
+      - {series: 'despina_gate_refused{job="despina", instance="a", model="broken"}', values: 1x20}
+      - {series: 'despina_gate_refused{job="despina", instance="a", model="fine"}', values: 1x18 0x1}
+
       - {series: 'nv_cpu_memory_total_bytes{job="despina", instance="a"}', values: 100x20}
       - {series: 'nv_cpu_memory_used_bytes{job="despina", instance="a"}', values: 95x20}
       - {series: 'nv_cpu_memory_total_bytes{job="despina", instance="b"}', values: 100x20}
@@ -49,6 +52,7 @@ tests:
           - {labels: '{alertname="DespinaModelStalled", instance="a", model="stuck"}', value: 1}
           - {labels: '{alertname="DespinaExecutionHung", instance="a", model="stuck"}', value: 1}
           - {labels: '{alertname="DespinaInstancesCrashing", instance="a", model="broken"}', value: 1}
+          - {labels: '{alertname="DespinaUpdateRefused", instance="a", model="broken"}', value: 1}
           - {labels: '{alertname="DespinaMemoryLow", instance="a"}', value: 1}
     alert_rule_test:
       - alertname: DespinaQueueSlow

@@ -30,7 +30,7 @@ export async function runDiff(command: DiffCommand): Promise<number> {
     await replay.run(reader);
   }
   const { failure, results } = replay;
-  if (failure && results.size === 0) throw failure;
+  if (failure && results.size === 0) throw new StatusError(failure.code, printable(failure.message));
   const report = reportOf(replay, {
     ...command,
     server,

@@ -9,6 +9,8 @@ import type { Tensor } from "../../tensor/tensor.ts";
 export interface Example {
   readonly request: InferRequest;
   readonly outputs: readonly Tensor[];
+  /** How many classes each of these outputs holds in place of its numbers, as in a recording. */
+  readonly classes?: ReadonlyMap<string, number>;
 }
 
 /** Sees the responses to one request. */
@@ -69,13 +71,17 @@ export class Sample {
   /** The oldest go to make room. */
   add(example: Example): void {
     const { maxRequests, maxBytes } = this.gate;
-    const bytes = bytesOfRequest(example.request) + bytesOf(example.outputs);
+    const bytes = bytesOfExample(example);
     if (bytes > maxBytes) return;
     this.#kept.push({ example, bytes });
     this.#keptBytes += bytes;
     while (this.#kept.size > maxRequests || this.#keptBytes > maxBytes)
       this.#keptBytes -= this.#kept.shift()?.bytes ?? 0;
   }
+}
+
+export function bytesOfExample({ request, outputs }: Example): number {
+  return bytesOfRequest(request) + bytesOf(outputs);
 }
 
 export function bytesOf(tensors: readonly Tensor[]): number {
