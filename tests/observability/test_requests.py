@@ -16,6 +16,7 @@ from kit.calls import message
 from kit.models import COPY, mirror, model_source, words
 from kit.repository import DECOUPLED, config, ensemble, step, write_model
 from kit.rest import X, assert_error, get, infer, ok, post, tensor, unload
+from kit.rpc import grpc_stub
 from kit.server import HOST, running
 from kit.waiting import PATIENCE, until
 
@@ -214,3 +215,22 @@ def test_a_sampled_traceparent_is_traced_to_the_file(server, traces, id_):
     first = json.loads((traces / "t.0").read_text())[0]
     assert (first["request_id"], first["x_request_id"]) == ("own", id_)
     assert first["traceparent"] == client.headers["traceparent"]
+
+
+def test_only_an_admin_sees_them_with_the_names_of_keys(tmp_path_factory, tmp_path):
+    user, admin = "u" * 32, "a" * 32
+    (tmp_path / "keys").write_text(f"{user} name=search\n")
+    flags, env = [f"--api-key-file={tmp_path}/keys"], {"DESPINA_ADMIN_KEY": admin}
+    as_user, as_admin = ({"authorization": f"Bearer {key}"} for key in (user, admin))
+    with running(tmp_path_factory, [mirror], *flags, env=env) as server, grpc_stub(server) as stub:
+        ok(infer(server, "mirror", X, headers=as_user))
+        stub.ModelInfer(message("mirror", ONE), PATIENCE, as_user.items())
+        list(stub.ModelStreamInfer(iter([message("mirror", ONE)]), PATIENCE, as_user.items()))
+        refusal = get(server, "/v2/slow_requests", headers=as_user)
+        assert refusal.status_code == 403 and MADE.fullmatch(refusal.headers["x-request-id"])
+
+        def names():
+            listed = ok(get(server, "/v2/slow_requests", headers=as_admin))["requests"]
+            return [each["key_name"] for each in listed]
+
+        until(lambda: names() == ["search"] * 3)
