@@ -32,6 +32,8 @@ export class OutOfTime extends Error {}
 export interface Bench {
   /** About how long a run lasts. */
   readonly runSecs: number;
+  /** How many GPUs each have a candidate's instances. At least 1. */
+  readonly devices: number;
   /** Since the start of the command. */
   nowSecs(): number;
   /** Makes room by dropping any candidate but `keep`. Rejects with a `Rejection`. */

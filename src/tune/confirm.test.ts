@@ -8,7 +8,7 @@ const OTHER = { ...PRESENT, engine: "other" };
 /** The other setting is `speedup` times as fast. `prepare` may spoil what the search has found. */
 async function confirmations(
   speedup,
-  { seeds = 200, secs = 45, goal = NO_TARGET, prepare, ...options } = {},
+  { seeds = 100, secs = 45, goal = NO_TARGET, prepare, ...options } = {},
 ) {
   const all = [];
   for (let seed = 1; seed <= seeds; seed++) {

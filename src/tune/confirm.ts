@@ -1,5 +1,5 @@
 import { type Bench, type Goal, OutOfTime, type Run } from "./bench.ts";
-import { interval, mean, standardError } from "./statistics.ts";
+import { clamp, interval, mean, standardError } from "./statistics.ts";
 import { meets, type Point, pointOf, type Trial } from "./trial.ts";
 
 export interface Confirmation {
@@ -37,7 +37,7 @@ export async function confirm(
   goal: Goal,
   untilSecs: number,
 ): Promise<Confirmation> {
-  const own = present.best?.clients ?? 1;
+  let own = present.best?.clients ?? 1;
   let clients = winner.best?.clients ?? 1;
   let rounds: Round[] = [];
   try {
@@ -56,40 +56,37 @@ export async function confirm(
       rounds.push({ winner: mine as Run, present: theirs as Run, alike });
       lastSecs = bench.nowSecs() - startSecs;
 
-      const point = pointOf(
-        clients,
-        rounds.map((round) => round.winner),
-      );
+      const [ours, others] = [pointIn(rounds, "winner", clients), pointIn(rounds, "present", own)];
       // The search ends at the very edge of the target, so a longer look often finds that passed.
-      if (!meets(point, goal) && clients > 1 && rounds.length > 1) {
-        const canStartOver = bench.nowSecs() + LEAST_ROUNDS * lastSecs < untilSecs;
-        const passed = rounds.slice(0, -1);
-        const hadMet =
-          passed.length >= LEAST_ROUNDS &&
-          meets(
-            pointOf(
-              clients,
-              passed.map((round) => round.winner),
-            ),
-            goal,
-          );
-        if (!canStartOver && hadMet && point.failure === undefined) continue; // More requests may yet dilute a stall.
-        clients = Math.max(
-          1,
-          Math.min(
-            clients - 1,
-            Math.floor(clients * Math.max(0.5, Math.min(0.9, (0.9 * goal.p99Ms) / point.p99Ms))),
-          ),
-        );
+      const mayStartOver = rounds.length > 1 && bench.nowSecs() + (LEAST_ROUNDS + 1) * lastSecs < untilSecs;
+      const fewer = [
+        fewerClients(ours, goal),
+        rounds.length < LEAST_ROUNDS ? fewerClients(others, goal) : own,
+      ] as const;
+      if (mayStartOver && (fewer[0] < clients || fewer[1] < own)) {
+        [clients, own] = fewer;
         rounds = [];
       }
-      if (rounds.length === MOST_ROUNDS || (rounds.length === EARLY.round && isPlain(rounds, point, goal)))
+      if (rounds.length === MOST_ROUNDS || (rounds.length === EARLY.round && isPlain(rounds, ours, goal)))
         break;
     }
   } catch (error) {
     if (!(error instanceof OutOfTime)) throw error;
   }
   return judge(rounds, clients, own, goal);
+}
+
+function pointIn(rounds: readonly Round[], side: keyof Round, clients: number): Point {
+  return pointOf(
+    clients,
+    rounds.map((round) => round[side] as Run),
+  );
+}
+
+/** As many as before, if they meet the target. */
+function fewerClients(point: Point, goal: Goal): number {
+  if (meets(point, goal)) return point.clients;
+  return Math.max(1, Math.floor(point.clients * clamp((0.9 * goal.p99Ms) / point.p99Ms || 0, 0.5, 0.9)));
 }
 
 function rateGains(rounds: readonly Round[], other: "present" | "alike"): number[] {
@@ -112,14 +109,7 @@ function judge(rounds: readonly Round[], clients: number, own: number, goal: Goa
     const reason = "there was too little time to confirm it. Raise --time-budget-secs";
     return { confirmed: false, reason, rounds: rounds.length };
   }
-  const winner = pointOf(
-    clients,
-    rounds.map((round) => round.winner),
-  );
-  const present = pointOf(
-    own,
-    rounds.map((round) => round.present),
-  );
+  const [winner, present] = [pointIn(rounds, "winner", clients), pointIn(rounds, "present", own)];
   const gains = rateGains(rounds, "present");
   const [low, high] = interval(gains);
   const speedup = { mean: Math.exp(mean(gains)), low: Math.exp(low), high: Math.exp(high) };
@@ -137,10 +127,7 @@ function judge(rounds: readonly Round[], clients: number, own: number, goal: Goa
   const isSure = (each: readonly number[]): boolean => interval(each)[0] > LEAST_GAIN;
   /** A lower p99 counts only against a rival that misses the target. */
   const beats = (other: "present" | "alike"): boolean => {
-    const rival = pointOf(
-      0,
-      rounds.map((round) => round[other] as Run),
-    );
+    const rival = pointIn(rounds, other, 0);
     if (rival.failure !== undefined) return other === "alike";
     return isSure(rateGains(rounds, other)) || (!meets(rival, goal) && isSure(latencyGains(rounds, other)));
   };

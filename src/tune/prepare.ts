@@ -44,7 +44,7 @@ export interface Surroundings {
 }
 
 /** Of the budget. */
-const SHARE = { reference: 0.02, variant: 0.25 };
+const SHARE = { reference: 0.02, lossyReference: 0.03, variant: 0.25 };
 /** Of an ensemble's time: a step that takes less is left alone. */
 const HEAVY_SHARE = 0.2;
 const LARGEST_BATCH = { cpu: 64, gpu: 256 };
@@ -89,10 +89,15 @@ export async function prepare(
     ? splitRequests(requests, entry.maxBatchSize > 0)
     : { calibration: [], heldOut: requests };
   const reference = new Reference(name, tolerances?.of);
-  await reference.take(server, heldOut, SHARE.reference * budget.totalSecs, signal);
+  await reference.take(
+    server,
+    heldOut,
+    (tolerances ? SHARE.lossyReference : SHARE.reference) * budget.totalSecs,
+    signal,
+  );
   if (reference.refusals.length > 0)
     note(
-      `${counted(reference.refusals.length, "request")} failed and were left out. The first: ${reference.refusals[0]}`,
+      `Left out: ${counted(reference.refusals.length, "request")} that failed. The first error: ${reference.refusals[0]}`,
     );
   // While each request has run alone, and so no batch counts more than once.
   const metrics = await server.metrics(signal);

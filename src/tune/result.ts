@@ -93,6 +93,6 @@ export function legendOf({ requests, p99TargetMs, trials }: TuneResult): string 
     `Answers were compared on up to ${requests.checked} ${requests.madeUp ? "made-up" : "recorded"} requests`,
     requests.calibration > 0 ? `, apart from the ${requests.calibration} for calibration. ` : ". ",
     misses && p99TargetMs !== null ? `A ! marks a p99 above ${p99TargetMs} ms. ` : "",
-    "Only the winner and the present configuration are measured at length.",
+    "A losing setting's figures come from a few short runs.",
   ].join("");
 }

@@ -6,9 +6,11 @@ import { type Point, pointOf, Trial } from "./trial.ts";
 
 /** Gains are logarithms of ratios. */
 const LEAST_GAIN = 0.02;
-const HOPELESS_GAIN = -0.3;
+const HOPELESS_GAIN = -0.2;
 /** For meeting the target where the other does not. */
 const OUTRIGHT_GAIN = 1;
+/** Of the noise, and how many pairs that guess is worth. */
+const GUESS = { deviation: 0.07, degrees: 2 };
 const FIRST_PAIRS = 4;
 const REMATCH_PAIRS = 5;
 const MOST_PAIRS = FIRST_PAIRS + 2 * REMATCH_PAIRS;
@@ -116,7 +118,9 @@ export class Search {
     const trial = new Trial(this.#moved(at, move), this.#bench, this.#goal);
     this.trials.push(trial);
     if (await this.#challenge(trial, FIRST_PAIRS)) return true;
-    if (trial.rejection !== undefined || Math.log(trial.ratio ?? 1) < HOPELESS_GAIN) this.#hopeless.add(name);
+    const { gains } = this.#matches.get(trial) ?? { gains: [0] };
+    if (trial.rejection !== undefined || mean(gains) + this.#error(gains) < HOPELESS_GAIN)
+      this.#hopeless.add(name);
     // Activations that are quantized on the fly are coarser in a batch.
     const alone = { ...move, batchSize: 1, delayUs: 0 };
     const mayPassAlone = move.engine && trial.accuracy?.passes === false && this.#spaces[at]?.maxBatchSize;
@@ -152,8 +156,7 @@ export class Search {
       const wins = await this.#takeTurns(trial, leader, pairs);
       trial.memoryBytes = await this.#bench.memoryBytes(trial.candidate);
       // All further moves would build on an engine that might fail at the end.
-      const isNewEngine = trial.candidate.some(({ engine }, at) => engine !== leader.candidate[at]?.engine);
-      if (wins && isNewEngine) await this.#check(trial, "full");
+      if (wins && isOtherEngine(trial, leader)) await this.#check(trial, "full");
       if (wins) this.leaders.push(trial);
     } catch (error) {
       if (error instanceof OutOfTime && !trial.best) trial.rejection = "the time ran out";
@@ -181,26 +184,38 @@ export class Search {
       this.#matches.set(trial, match);
       const [gain, error] = [mean(gains), this.#error(gains)];
       trial.ratio = Math.exp(gain);
-      if (gain + 1.5 * error < LEAST_GAIN || (pair > 0 && gain < 0)) return false;
+      // One pair can end a match only once the noise is known, and never one for so large a prize as an engine.
+      const mayEnd =
+        pair > 0 || (this.#noise().degrees >= 2 * GUESS.degrees && !isOtherEngine(trial, leader));
+      if ((mayEnd && gain + 1.5 * error < LEAST_GAIN) || (pair > 0 && gain < 0)) return false;
       if (pair > 0 && gain - 1.5 * error > LEAST_GAIN) return true;
       if (this.#bench.nowSecs() > this.#untilSecs) break;
     }
     return gains.length > 1 && mean(gains) > Math.max(LEAST_GAIN, this.#error(gains));
   }
 
-  /** The standard error of a match, from the spread in all matches and a guess of 7% that counts as two pairs. */
+  /** The standard error of a match's mean. */
   #error(gains: readonly number[]): number {
-    const all = [...this.#matches.values()].map((match) =>
-      match.gains.filter((gain) => Math.abs(gain) !== OUTRIGHT_GAIN),
+    return Math.sqrt(this.#noise().variance / gains.length);
+  }
+
+  /** Of one pair's gain, from all matches so far. */
+  #noise(): { variance: number; degrees: number } {
+    const all = [...this.#matches.values()].map(({ gains }) =>
+      gains.filter((gain) => Math.abs(gain) !== OUTRIGHT_GAIN),
     );
-    const sum = all.reduce((total, each) => total + squares(each), 2 * 0.07 ** 2);
-    const degrees = all.reduce((total, each) => total + Math.max(each.length - 1, 0), 2);
-    return Math.sqrt(sum / degrees / gains.length);
+    const sum = all.reduce((total, each) => total + squares(each), GUESS.degrees * GUESS.deviation ** 2);
+    const degrees = all.reduce((total, each) => total + Math.max(each.length - 1, 0), GUESS.degrees);
+    return { variance: sum / degrees, degrees };
   }
 
   #checkTime(): void {
     if (this.#bench.nowSecs() > this.#untilSecs) throw new OutOfTime();
   }
+}
+
+function isOtherEngine(trial: Trial, leader: Trial): boolean {
+  return trial.candidate.some(({ engine }, at) => engine !== leader.candidate[at]?.engine);
 }
 
 /** Where neither meets the target, the way to it is a lower p99. */

@@ -1,4 +1,5 @@
-import { unlessAborted } from "../base/abort.ts";
+import { unlessAborted, withDeadline } from "../base/abort.ts";
+import { systemClock, US_PER_SECOND } from "../base/clock.ts";
 import { messageOf, StatusError } from "../base/status.ts";
 import { prefixOf } from "../grpc/wire/writer.ts";
 import { FAMILIES } from "../metrics/families.ts";
@@ -10,7 +11,7 @@ import { LEAST_SAMPLES, type Reference } from "./reference.ts";
 import { encoded } from "./requests.ts";
 import type { Metrics, ScratchServer } from "./scratch-server.ts";
 import type { ServerSlot } from "./server-slot.ts";
-import { type Candidate, keyOf } from "./settings.ts";
+import { type Candidate, fillingClients, keyOf } from "./settings.ts";
 import { clamp } from "./statistics.ts";
 import type { TunedModel } from "./tuned-model.ts";
 
@@ -27,6 +28,8 @@ export interface BenchParts {
 /** A prime, so that rounds start all over the requests. */
 const ROUND_STRIDE = 101;
 const MOST_CHECK_CLIENTS = 256;
+/** Requests a second, above which the server's own speed counts. */
+const FAST_RATE = 500;
 
 /** Two real servers, so that two candidates can take turns with no load in between. */
 export class ServerBench implements Bench {
@@ -48,6 +51,11 @@ export class ServerBench implements Bench {
     return this.#parts.budget.runSecs;
   }
 
+  get devices(): number {
+    const groups = this.#parts.models.flatMap(({ present }) => present.served.instanceGroup);
+    return Math.max(1, ...groups.map(({ gpus }) => gpus.length));
+  }
+
   nowSecs(): number {
     return this.#parts.budget.nowSecs();
   }
@@ -63,12 +71,14 @@ export class ServerBench implements Bench {
       files.push(await (models[index] as TunedModel).filesFor(settings, signal));
     this.#held[at] = undefined;
     try {
+      const isNew = !slot.isOpen;
       await slot.load(files, signal);
       for (const { present } of models) {
         const served = await unlessAborted(signal, slot.server.config(present.served.name));
         if (!servesAlike(present.served, served))
           throw new Rejection("it changes what clients can send or get");
       }
+      await this.#warmUp(slot, isNew);
     } catch (error) {
       throw error instanceof StatusError && !signal.aborted
         ? new Rejection(`it does not load: ${messageOf(error)}`)
@@ -89,12 +99,7 @@ export class ServerBench implements Bench {
     const { signal } = budget;
     const server = this.#serverOf(candidate);
     const all = reference.samples.length;
-    // Twice what fills every instance's batch, so that the largest batches form.
-    const filling = clamp(
-      Math.max(...candidate.map((each) => 2 * each.instances * each.batchSize)),
-      8,
-      MOST_CHECK_CLIENTS,
-    );
+    const filling = clamp(fillingClients(candidate, this.devices), 8, MOST_CHECK_CLIENTS);
     const count = Math.max(
       LEAST_SAMPLES,
       depth === "full" ? Math.max(all, filling) : Math.min(all, Math.ceil((this.#rate * this.runSecs) / 2)),
@@ -125,6 +130,24 @@ export class ServerBench implements Bench {
     return (
       candidate.reduce((sum, { model }) => sum + metrics(FAMILIES.modelMemory.name, model), 0) || undefined
     );
+  }
+
+  /** The first load on a candidate, which may hang under it: its trial ends then, and not the search. */
+  async #warmUp(slot: ServerSlot, isNew: boolean): Promise<void> {
+    const { budget } = this.#parts;
+    // V8 takes thousands of requests to optimise a new server.
+    const secs = isNew && this.#rate > FAST_RATE ? 2 * this.runSecs : 0;
+    const load = { frames: this.#frames, first: 0, clients: secs > 0 ? 32 : 4, secs };
+    const limitSecs = Math.ceil(Math.max(10, budget.totalSecs / 10, 100 / this.#rate));
+    const late = (): Error => new Rejection(`it did not answer within ${limitSecs} s`);
+    try {
+      await withDeadline(systemClock, limitSecs * US_PER_SECOND, late, budget.signal, (stop) =>
+        generateLoad(slot.server.channel, load, stop),
+      );
+    } catch (error) {
+      await slot[Symbol.asyncDispose]();
+      throw error;
+    }
   }
 
   async #metricsOf(server: ScratchServer): Promise<Metrics> {

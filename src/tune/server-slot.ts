@@ -1,7 +1,8 @@
-import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdir, realpath, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { unlessAborted } from "../base/abort.ts";
 import { Scope } from "../base/scope.ts";
+import { invalid, quote } from "../base/status.ts";
 import { configChoices } from "../repository/config-file.ts";
 import type { Reaper } from "../worker/reaper.ts";
 import { copyRepository } from "./scratch-repository.ts";
@@ -35,6 +36,10 @@ export class ServerSlot implements AsyncDisposable {
     this.#reaper = reaper;
   }
 
+  get isOpen(): boolean {
+    return this.#open !== undefined;
+  }
+
   /** After a load. */
   get server(): ScratchServer {
     return this.#open?.server as ScratchServer;
@@ -51,12 +56,10 @@ export class ServerSlot implements AsyncDisposable {
         // A reload would hold two copies of the model, and would have to pass its gate.
         if (!isNew) await server.unload(model);
         const config = join(repository, model, configChoices(this.#choices.configName)[0] as string);
-        // Removed first, so that nothing is written through a link.
-        await rm(config, { force: true });
-        await mkdir(dirname(config), { recursive: true });
+        await vacate(config, repository);
         if (text !== "") await writeFile(config, text);
         for (const [path, source] of added) {
-          await rm(join(repository, model, path), { force: true });
+          await vacate(join(repository, model, path), repository);
           await symlink(source, join(repository, model, path));
         }
       }
@@ -90,4 +93,13 @@ export class ServerSlot implements AsyncDisposable {
     );
     return { server, repository, owned: starting.move() };
   }
+}
+
+/** Makes room for a file, so that nothing is written through a link to the user's own. */
+async function vacate(path: string, repository: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  const folder = await realpath(dirname(path));
+  if (!folder.startsWith(`${await realpath(repository)}/`))
+    throw invalid(`${quote(folder)} could not be copied, since it holds TMPDIR or a Python environment.`);
+  await rm(path, { force: true });
 }

@@ -32,6 +32,11 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** Enough for each instance to have a full batch waiting while it runs another. */
+export function fillingClients(candidate: Candidate, devices: number): number {
+  return 2 * devices * Math.max(...candidate.map(({ instances, batchSize }) => instances * batchSize));
+}
+
 export function keyOf(candidate: Candidate): string {
   return JSON.stringify(candidate.map((settings) => KNOBS.map((knob) => settings[knob])));
 }

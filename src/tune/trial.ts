@@ -1,5 +1,5 @@
 import type { Accuracy, Bench, Goal, Run } from "./bench.ts";
-import type { Candidate } from "./settings.ts";
+import { type Candidate, fillingClients } from "./settings.ts";
 import { clamp, mean, percentile } from "./statistics.ts";
 
 /** The runs of one candidate with one number of clients. */
@@ -100,10 +100,10 @@ export class Trial {
     }
   }
 
-  /** Enough to fill a batch for each instance while one runs, unless their queue would outlast a run. */
+  /** Enough to keep it busy, unless their queue would outlast a run. */
   usefulClients(rate: number): number {
-    const instances = Math.max(...this.candidate.map((each) => each.instances));
-    const filling = Math.max(32, ...this.candidate.map((each) => 2 * each.instances * each.batchSize));
+    const instances = this.#bench.devices * Math.max(...this.candidate.map((each) => each.instances));
+    const filling = Math.max(32, fillingClients(this.candidate, this.#bench.devices));
     const inRun = rate * this.#bench.runSecs;
     const affordable = Math.max(2 * instances, Math.min(16, inRun), inRun / 3);
     return clamp(Math.floor(Math.min(filling, affordable)), 1, this.#goal.maxClients);
@@ -118,7 +118,7 @@ export class Trial {
       const known = this.points.findLast((each) => each.clients < clients && meets(each, goal))?.clients ?? 1;
       return Math.max(known, Math.min(clients - 1, Math.max(fitting, Math.floor(clients / 2))));
     }
-    const instances = Math.max(...this.candidate.map((each) => each.instances));
+    const instances = this.#bench.devices * Math.max(...this.candidate.map((each) => each.instances));
     const probe = clients < instances ? Math.min(4 * clients, instances) : Math.ceil(1.25 * clients);
     const useful = this.usefulClients(rate);
     // That bound moves with the noise in the rate.

@@ -15,7 +15,7 @@ import { Search } from "./search.ts";
 import { ServerBench } from "./server-bench.ts";
 import { counted, describe, type Settings } from "./settings.ts";
 import { readSubject, type Subject } from "./subject.ts";
-import { Trial } from "./trial.ts";
+import { meets, Trial } from "./trial.ts";
 
 /** Shares of the budget: when the last trial may begin, when it is cut short, and the same for the confirmation. */
 const UNTIL = { searchStarts: 0.68, search: 0.75, confirmationStarts: 0.97, confirmation: 0.98 };
@@ -65,8 +65,11 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
     log.info(`${describe(trial.candidate, present.candidate)}: ${found}`);
   });
   await search.run(at(UNTIL.searchStarts));
-  if (search.ranOutOfTime)
-    notes.push("The time ran out with settings left to try. --time-budget-secs gives more.");
+  if (search.ranOutOfTime) {
+    const when =
+      search.trials.length > 1 ? "with settings left to try" : "before any other setting was tried";
+    notes.push(`The time ran out ${when}. --time-budget-secs gives more.`);
+  }
 
   budget.stopAt(at(UNTIL.confirmation));
   const finalist = await checkedLeader(search.leaders, bench, log);
@@ -74,8 +77,10 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
     finalist && (await confirm(finalist, present, bench, goal, at(UNTIL.confirmationStarts)));
   const winner = finalist && confirmation?.confirmed ? finalist : present;
   const trials = search.trials.map((trial) => {
-    const point =
+    const measured =
       trial === present ? confirmation?.present : trial === finalist ? confirmation?.winner : undefined;
+    // The present configuration may still meet the target with fewer clients.
+    const point = trial === present && measured && !meets(measured, goal) ? undefined : measured;
     return resultOf(trial, present, goal, point);
   });
   const [before, after] = [trials[0], trials[search.trials.indexOf(winner)]] as [TrialResult, TrialResult];

@@ -20,6 +20,7 @@ export const NO_TARGET = { p99Ms: Infinity, maxClients: 512 };
  */
 export class Surface {
   runSecs = 0.8;
+  devices = 1;
   secs = 0;
   loaded = [];
 
