@@ -52,6 +52,7 @@ const ROUTES = {
   ],
   admin: [
     "GET /console/internal/models/{name}/failures",
+    ...["GET", "POST", "DELETE"].map((verb) => `${verb} /v2/models/{name}/traffic`),
     "POST /v1/models/{name}/load",
     "POST /v1/models/{name}/unload",
     ...["index", "models/{name}/load", "models/{name}/unload"].map((path) => `POST ${REPOSITORY}/${path}`),

@@ -107,6 +107,7 @@ const CASES = {
   unloadModel: [{ name: "twice", body: { parameters: { unload_dependents: false } } }],
   registerSystemRegion: [{ body: { key: segment, byte_size: 8 } }],
   updateTraceSettings: [{ body: { trace_rate: "5", trace_count: null } }],
+  setTraffic: [{ body: { traffic: "1:100" } }],
   updateLogSettings: [{ body: { log_verbose_level: 0 } }],
   createEmbeddings: ["float", "base64"].map((encoding_format) => ({
     body: { model: "embed", input: ["a"], encoding_format },
