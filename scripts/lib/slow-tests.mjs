@@ -6,6 +6,7 @@ export const SLOW_TESTS = [
   "tests/acceptance/test_teardown.py",
   "tests/compat/test_check.py",
   "tests/faults",
+  "tests/on_demand/test_gate_recording.py",
   "tests/serve/test_cache_command.py",
   "tests/serve/test_hub_access.py",
   "tests/serve/test_hub_cache.py",

@@ -103,6 +103,11 @@ test("the worst element is one that is past the tolerance, with its place", () =
   assert.match(compare("0", long("old"), long("new")).get("Y").worst.after, /^\.\.\.é+new$/);
 });
 
+test("bytes that are the same measure as equal values do", () => {
+  const of = (zero) => rows([1, 2], [zero, 0], [NAN, -INF], [0, 3]);
+  assert.deepEqual(compare("0", of(0), of(0)), compare("0", of(0), of(-0)));
+});
+
 test("classes are compared by value", () => {
   const before = strings("0.500001:3:cat", "0.499999:1:a:b", "0.000000:7");
   for (const [tolerance, after, what] of [

@@ -14,7 +14,7 @@ import {
   noMeasures,
   worseOf,
 } from "./measures.ts";
-import { compareNumbers, numbersOf } from "./numbers.ts";
+import { compareNumbers, measureUnchanged, numbersOf } from "./numbers.ts";
 import type { Limits, Tolerance, ToleranceOf } from "./tolerance.ts";
 
 /** By output. */
@@ -73,12 +73,12 @@ function compareTensor(before: Tensor, after: Tensor, limits: Limits, isClassifi
   const { datatype, shape } = before;
   if (!sameShape(shape, after.shape)) return unmeasured("changed its shape");
   if (datatype !== after.datatype) return unmeasured("changed");
-  if (isNumberType(datatype)) {
-    if (before.data.length !== after.data.length) return unmeasured("changed");
-    const [old, fresh] = [numbersOf(datatype, before.data), numbersOf(datatype, after.data)];
-    return compareNumbers(old, fresh, datatype, shape, limits);
-  }
   const [old, fresh] = [flatten(before.data), flatten(after.data)];
+  if (isNumberType(datatype)) {
+    if (old.length !== fresh.length) return unmeasured("changed");
+    if (old.equals(fresh)) return measureUnchanged(datatype, shape, old);
+    return compareNumbers(numbersOf(datatype, old), numbersOf(datatype, fresh), datatype, shape, limits);
+  }
   if (datatype === "BOOL") {
     const at = old.findIndex((byte, index) => !byte !== !fresh[index]);
     return at < 0 ? noMeasures() : replaced(indexAt(shape, at), String(!!old[at]), String(!old[at]));

@@ -26,7 +26,10 @@ const VECTOR_TYPES: readonly Datatype[] = ["FP64", "FP32", "FP16", "BF16", "INT8
 export function numbersOf(datatype: NumberType, data: Payload): Numbers {
   const view = NUMBER_VIEWS[datatype](copyOf(data).buffer); // A copy is aligned.
   if (datatype !== "FP16" && datatype !== "BF16") return view;
-  return Float32Array.from(view as Uint16Array, datatype === "FP16" ? halfToFloat : bfloatToFloat);
+  const toFloat = datatype === "FP16" ? halfToFloat : bfloatToFloat;
+  const floats = new Float32Array(view.length);
+  for (let at = 0; at < view.length; at++) floats[at] = toFloat(view[at] as number);
+  return floats;
 }
 
 /** How far an element may move, given its old value and the largest old value near it. */
@@ -39,6 +42,25 @@ export function allowanceOf(
   return (was, largest) => absolute + relative * Math.abs(was) + ofLargest * largest;
 }
 
+function holdsVectors(datatype: Datatype, shape: Shape): boolean {
+  return (shape.at(-1) ?? 1) > 1 && VECTOR_TYPES.includes(datatype);
+}
+
+/** What `compareNumbers` would give for the same bytes twice, which is the usual case, at a glance for each row. */
+export function measureUnchanged(datatype: NumberType, shape: Shape, data: Payload): Measures {
+  const measures = noMeasures();
+  if (!holdsVectors(datatype, shape)) return measures;
+  const values = numbersOf(datatype, data);
+  const rowLength = shape.at(-1) as number;
+  for (let start = 0; start < values.length; start += rowLength) {
+    let at = start;
+    while (at < start + rowLength && !(values[at] && Number.isFinite(values[at]))) at++;
+    if (at < start + rowLength) addCosine(measures, 1);
+    measures.sameClassRows = ++measures.classRows;
+  }
+  return measures;
+}
+
 /** Both sides fill the shape. */
 export function compareNumbers(
   before: Numbers,
@@ -48,9 +70,8 @@ export function compareNumbers(
   limits: Limits,
 ): Measures {
   const measures = noMeasures();
-  const lastAxis = shape.at(-1) ?? 1;
-  const hasRows = lastAxis > 1 && VECTOR_TYPES.includes(datatype);
-  const rowLength = hasRows ? lastAxis : before.length;
+  const hasRows = holdsVectors(datatype, shape);
+  const rowLength = hasRows ? (shape.at(-1) as number) : before.length;
   // Where a cosine or a class means nothing, it must not let every change through.
   const distance = limits.distance ?? (hasRows ? undefined : ROUNDING);
   const allowance = distance && allowanceOf(distance, datatype);

@@ -6,6 +6,8 @@ import { KEY_VARIABLES } from "../base/key-variables.ts";
 import { invalid, messageOf } from "../base/status.ts";
 import { decodeFile } from "../config/text/decode.ts";
 
+const TLS_FLAGS = { ca: "root-cert", cert: "client-cert", key: "client-key" } as const;
+
 export interface CredentialFiles {
   readonly keyFile: string | undefined;
   readonly tls: Readonly<Record<"ca" | "cert" | "key", string | undefined>>;
@@ -23,18 +25,19 @@ export async function readCredentials(
       ? inVariable && onlyKey(inVariable, variable)
       : onlyKey(await readText(keyFile, "api-key-file"), "--api-key-file");
   const pem: Record<string, string> = {};
-  for (const [name, file] of Object.entries(tls)) {
+  for (const [name, flag] of Object.entries(TLS_FLAGS)) {
+    const file = tls[name as keyof typeof TLS_FLAGS];
     if (file === undefined) continue;
-    pem[name] = await readText(file, `tls-${name}`);
+    pem[name] = await readText(file, flag);
     if (!pem[name].includes("-----BEGIN"))
-      throw invalid(`--tls-${name} is not a PEM file. Convert it with openssl.`);
+      throw invalid(`--${flag} is not a PEM file. Convert it with openssl.`);
   }
   const hasTls = Object.keys(pem).length > 0;
   try {
     if (hasTls) createSecureContext(pem);
   } catch (error) {
     throw invalid(
-      `--tls-cert and --tls-key cannot be used: ${messageOf(error)}. Give a certificate and its own key.`,
+      `--client-cert and --client-key cannot be used: ${messageOf(error)}. Give a certificate and its own key.`,
     );
   }
   return { ...(apiKey && { apiKey }), ...(hasTls && { tls: pem }) };

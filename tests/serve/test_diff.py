@@ -103,9 +103,7 @@ def test_a_version_that_is_one_percent_off_is_caught(recording, server):
     canary = (recording, server.url, "--model=scale", "--model-version=2")
     output = diff(*canary, status=1)
     assert "scale (recorded on version 1, replayed on 2): DIFFERS in 1 of 2 requests" in output
-    assert (
-        "request 1 (id 'first'): Y[1] was 2.99" in output or "request 1 (id 'first'): Y[1] was 3e-9" in output
-    )
+    assert "request 1 (id 'first'): Y[1] was 2.9999998e-9, is 3.0299998e-9" in output
     assert "No difference" in diff(*canary, "--tolerance=0", "--tolerance=Y=2%, cosine 0.999, top class")
 
 
@@ -128,4 +126,6 @@ def test_mutual_tls(recording, tmp_path):
     with Server(recording.parent / "models", *flags).wait() as server:
         replay = (recording, f"https://{server.grpc}", "--model=stream")
         assert "self-signed" in diff(*replay, status=1)
-        assert "No difference" in diff(*replay, f"--tls-ca={cert}", f"--tls-cert={cert}", f"--tls-key={key}")
+        assert "No difference" in diff(
+            *replay, f"--root-cert={cert}", f"--client-cert={cert}", f"--client-key={key}"
+        )

@@ -62,9 +62,9 @@ const CONNECTION = {
     `The key to send, in place of ${KEY_VARIABLES.inference}.`,
     OURS,
   ),
-  ca: works("tls-ca", FILE, undefined, "The authority to trust, in PEM.", OURS),
-  cert: works("tls-cert", FILE, undefined, "A client certificate, in PEM.", OURS),
-  key: works("tls-key", FILE, undefined, "Its private key, in PEM.", OURS),
+  ca: works("root-cert", FILE, undefined, "The authority to trust, in PEM.", OURS),
+  cert: works("client-cert", FILE, undefined, "A client certificate, in PEM.", OURS),
+  key: works("client-key", FILE, undefined, "Its private key, in PEM.", OURS),
 };
 
 const SYNTAX: Syntax = {
@@ -83,7 +83,7 @@ function parseDiff(argv: readonly string[]): DiffCommand | Help {
     if (given.has(FLAGS.version) && !given.has(FLAGS.model))
       throw new UsageError("--model-version needs --model, since each model has versions of its own.");
     if (given.has(CONNECTION.cert) !== given.has(CONNECTION.key))
-      throw new UsageError("--tls-cert and --tls-key go together. Give both.");
+      throw new UsageError("--client-cert and --client-key go together. Give both.");
     return {
       action: "diff" as const,
       file,
