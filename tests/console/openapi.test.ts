@@ -65,7 +65,7 @@ async function exchange(
   { path, method, requestBody, responses },
   { name = "nap", body = undefined, form = undefined },
 ) {
-  const fields = { name, version: "1", repository: "owner" };
+  const fields = { name, version: "1", repository: "owner", id: "a" };
   const url = server.url + path.replace(/\{(\w+)\}/g, (_, field) => fields[field]);
   if (body) assertFits(requestBody.content["application/json"].schema, body, url);
   const answer = await fetch(url, { method, body: form ?? JSON.stringify(body) });
