@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Collection, Iterable
 
 import onnx
@@ -36,11 +37,18 @@ def fix_weights(model: ModelProto, served: Collection[str]) -> None:
     model.ir_version = max(model.ir_version, _WEIGHTS_ALONE_FROM_IR_VERSION)
 
 
-def folded(model: ModelProto, folder: str) -> ModelProto:
+def saved(model: ModelProto) -> str:
+    """The path of a temporary file, which takes the model's weights. The caller of this process removes TMPDIR."""
+    path = os.path.join(tempfile.mkdtemp(), "model.onnx")
+    onnx.save(model, path, save_as_external_data=True)
+    return path
+
+
+def folded(model: ModelProto) -> ModelProto:
     """With its constants and batch normalizations folded into the weights. It keeps to its own operators."""
-    before, after = os.path.join(folder, "before.onnx"), os.path.join(folder, "after.onnx")
+    before = saved(model)
+    after = os.path.join(os.path.dirname(before), "after.onnx")
     domains = {"", *(each.domain for each in model.opset_import)}
-    onnx.save(model, before, save_as_external_data=True)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = after

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,7 @@ from despina_quantizer.graph import (
     keep_residuals_apart,
     layers,
     opset_of,
+    saved,
 )
 
 # Those that ONNX Runtime runs in int8, so that a tensor need not go back to FP32 between two convolutions.
@@ -55,8 +56,7 @@ def quantize(request: Request) -> str:
     if is_quantized(model.graph):
         raise Refusal("the model is quantized already")
     fix_weights(model, request.inputs)
-    with tempfile.TemporaryDirectory() as folder:
-        model = folded(model, folder)
+    model = folded(model)
     convolutions, dense = layers(model.graph, ["Conv"]), layers(model.graph, DENSE)
     if not convolutions and not dense:
         raise Refusal(f"the model's main graph has no Conv, {', '.join(DENSE)} with FP32 weights")
@@ -65,11 +65,15 @@ def quantize(request: Request) -> str:
         raise Refusal(f"a request may replace the weights '{min(sent)}', which int8 cannot allow")
     is_large = sum(len(weight.raw_data) for weight in model.graph.initializer) > _MAX_INLINE_BYTES
     options = {"per_channel": True, "weight_type": QuantType.QInt8, "use_external_data_format": is_large}
-    if len(dense) > len(convolutions):
+    is_dynamic = len(dense) > len(convolutions)
+    if is_dynamic:
         _dynamically(_at_least(model, _DYNAMIC_FROM_OPSET), request, options)
-        return "dynamic"
-    _statically(_at_least(model, _STATIC_FROM_OPSET), request, options)
-    return "static"
+    else:
+        _statically(_at_least(model, _STATIC_FROM_OPSET), request, options)
+    if is_large:
+        # ONNX writes it for its owner alone, and the server may be another user.
+        shutil.copymode(request.target, f"{request.target}.data")
+    return "dynamic" if is_dynamic else "static"
 
 
 def _at_least(model: ModelProto, opset: int) -> ModelProto:
@@ -88,7 +92,7 @@ def _dynamically(model: ModelProto, request: Request, options: dict[str, Any]) -
     """A transformer's activations have outliers that no fixed range suits."""
     keep_residuals_apart(model.graph)
     quantize_dynamic(
-        model,
+        saved(model),
         request.target,
         op_types_to_quantize=list(DENSE),
         # ONNX infers no types behind ONNX Runtime's own operators.
@@ -104,7 +108,7 @@ def _statically(model: ModelProto, request: Request, options: dict[str, Any]) ->
         node for node in between(model.graph, weighted) if node.op_type in _BETWEEN_LAYERS
     ]
     quantize_static(
-        model,
+        saved(model),
         request.target,
         _Reader(_feeds(model.graph, request)),
         nodes_to_quantize=[node.name for node in weighted + chosen],
