@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { amount, size } from "../ui/format.ts";
 import { EncodedPicture } from "./answer/picture.tsx";
 import { cut, type Draft, Missing, Mistake, ShapeMistake } from "./draft.ts";
@@ -20,6 +20,7 @@ export function FieldView({ field, refusal, onKeyDown }: FieldProps): JSX.Elemen
   const { spec, draft, reading, change } = field;
   const id = useId();
   const picker = useRef<HTMLInputElement>(null);
+  const wantsFocus = useRef(false);
   const [trouble, setTrouble] = useState("");
   const [isOver, setOver] = useState(false);
   const media = spec.takesFile === "data" ? undefined : spec.takesFile;
@@ -39,6 +40,7 @@ export function FieldView({ field, refusal, onKeyDown }: FieldProps): JSX.Elemen
     if (!file || !spec.takesFile) return false;
     if (another) setTrouble("It takes one file at a time, so none of these was added.");
     else replace({ text: draft.text, file: { name: file.name, blob: file } });
+    refocus();
     return true;
   }
   function paste(event: ClipboardEvent): void {
@@ -63,12 +65,17 @@ export function FieldView({ field, refusal, onKeyDown }: FieldProps): JSX.Elemen
   }
   /** For when the control that has the focus is about to go. */
   function refocus(): void {
-    setTimeout(() => document.getElementById(id)?.focus());
+    wantsFocus.current = true;
   }
+  useLayoutEffect(() => {
+    if (wantsFocus.current) document.getElementById(id)?.focus();
+    wantsFocus.current = false;
+  });
 
   const { file, text } = draft;
+  const isAttached = file !== undefined || text.length > MOST_SHOWN;
   function entry(): JSX.Element {
-    if (file || text.length > MOST_SHOWN) {
+    if (isAttached) {
       const remove = (): void => {
         replace({ text: file ? text : "" });
         refocus();
@@ -117,7 +124,7 @@ export function FieldView({ field, refusal, onKeyDown }: FieldProps): JSX.Elemen
       onDrop={drag}
     >
       <div class="field-head">
-        <label for={id}>{spec.label}</label>
+        <label for={isAttached || media ? undefined : id}>{spec.label}</label>
         <span class="muted type">{spec.type}</span>
         <span class="field-tools">
           {(spec.takesShape || draft.shape) && (

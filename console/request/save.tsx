@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 
 interface SaveProps {
   /** Completes the buttons' names: "Copy the answer". */
@@ -8,20 +8,20 @@ interface SaveProps {
   text(): string | Promise<string>;
 }
 
-const NOTICE_MS = 3000;
-
 /** Copies or downloads a text, which is made only then. */
 export function Save({ what, fileName, text }: SaveProps): JSX.Element {
   const [copyLabel, setCopyLabel] = useState("Copy");
-  useEffect(() => {
-    const timer = setTimeout(setCopyLabel, NOTICE_MS, "Copy");
-    return () => clearTimeout(timer);
-  }, [copyLabel]);
   const copy = async (): Promise<void> =>
     setCopyLabel((await copied(await text())) ? "Copied" : "Could not copy");
   return (
     <>
-      <button type="button" class="small" aria-label={`${copyLabel} ${what}`} onClick={copy}>
+      <button
+        type="button"
+        class="small"
+        aria-label={`${copyLabel} ${what}`}
+        onClick={copy}
+        onBlur={() => setCopyLabel("Copy")}
+      >
         {copyLabel}
       </button>
       <button

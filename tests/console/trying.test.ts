@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { after, test } from "node:test";
 import sharp from "sharp";
 import { MARKUP } from "./models.ts";
@@ -164,13 +167,20 @@ test("a dropped picture is classified and a recording transcribed, by the page a
   for (const { stdout } of await runSnippets(page, {}, { files: [BLUE] })) assert.ok(stdout.includes(label));
 
   await visit(page, "listener");
-  await choose(page, "Recording", {
+  const [chooser] = await Promise.all([
+    page.waitForEvent("filechooser"),
+    page.getByRole("button", { name: "Drop a recording" }).press("Enter"),
+  ]);
+  await chooser.setFiles({
     name: "a.wav",
     mimeType: "audio/wav",
     buffer: Buffer.of(0, 255, 13, 10),
   });
+  await button(page, "Remove from Recording").and(page.locator(":focus")).waitFor();
   await page.locator("audio").waitFor();
   await send(page, "00ff0d0a");
+  await button(page, "Python").click();
+  await shows(region(page, "Code"), /v1\/audio\/transcriptions.*Path\("a.wav"\)/s);
 });
 
 test("any input takes a file, and pictures come back as pictures", async (t) => {
@@ -186,6 +196,18 @@ test("any input takes a file, and pictures come back as pictures", async (t) => 
   await box(page, "size").fill("1 1");
   await send(page, "24 × 16");
   await assertDrawn(page.getByRole("img", { name: "red 0" }), [255, 0, 0, 255]);
+  await page.setViewportSize({ width: 360, height: 700 });
+  await page.waitForFunction(() => document.documentElement.scrollWidth === 360);
+
+  // [[1, 2], [3, 4]], big-endian and by columns.
+  const header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2), }\n";
+  const buffer = Buffer.from(
+    `\x93NUMPY\x01\0${String.fromCharCode(header.length)}\0${header}\0\x01\0\x03\0\x02\0\x04`,
+    "latin1",
+  );
+  await box(page, "size").fill("");
+  await choose(page, "x", { name: "x.npy", mimeType: "application/octet-stream", buffer });
+  await send(page, "[0][1.0, 2.0][1][3.0, 4.0]");
 });
 
 test("a paste is sent as it was meant, or not at all", async (t) => {
@@ -285,20 +307,28 @@ test("an error marks its own box and clears the answer, and the code prints its 
   await page.route("**/infer", (route) => route.abort("connectionreset"), { times: 1 });
   await button(page, "Send").click();
   await shows(region(page, "Error"), "The server is up");
+  await page.route(/\/(infer|live)$/, (route) => route.abort("connectionrefused"));
+  await button(page, "Send").click();
+  await shows(region(page, "Error"), "cannot be reached");
 });
 
 test("typed input outlasts Back, a reload and a restart of the server, and is kept apart from the key", async (t) => {
   const key = "inference-".repeat(4);
-  const start = (port) =>
-    serve(
-      ["mirror"],
-      [`--http-port=${port}`, "--http-max-input-size=1000"],
-      { DESPINA_API_KEY: key },
-      { mirror: MIRROR },
-    );
-  let own = await start(0);
+  const start = () =>
+    serve(["mirror"], ["--http-max-input-size=1000"], { DESPINA_API_KEY: key }, { mirror: MIRROR });
+  let own = await start();
   t.after(() => own.stop());
-  const page = await openTab(t, browser, pageOf(own, "mirror"));
+  // It holds the page's port while the server is away.
+  const relay = createServer((client) => {
+    pipeline(client, connect(new URL(own.url).port, "127.0.0.1"), client, () => {});
+  });
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  t.after(() => void relay.close());
+  const page = await openTab(
+    t,
+    browser,
+    pageOf({ url: `http://127.0.0.1:${relay.address().port}` }, "mirror"),
+  );
   await page.getByLabel("API key").fill(key);
   await page.keyboard.press("Enter");
   await box(page, "x").fill("3 4");
@@ -313,9 +343,8 @@ test("typed input outlasts Back, a reload and a restart of the server, and is ke
   await shows(fieldOf(page, "blob"), "was not kept when the page was reloaded");
   await button(page, "Remove from blob").click();
   await own.stop();
-  await button(page, "Send").click();
-  await shows(region(page, "Error"), "cannot be reached");
-  own = await start(new URL(own.url).port);
+  await page.locator("main.stale").waitFor();
+  own = await start();
   await page.locator("main:not(.stale)").waitFor();
   await send(page, "[3.0, 4.0]");
   const items = await page.evaluate("Object.entries(sessionStorage)");

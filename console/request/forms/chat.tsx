@@ -97,6 +97,7 @@ export function Chat({
   function startAgain(): void {
     sender.clear();
     remember([]);
+    props.ref.current?.querySelector("textarea")?.focus();
   }
 
   const earlier = useMemo(
