@@ -13,4 +13,5 @@ export const SLOW_TESTS = [
   "tests/serve/test_hub_gguf.py",
   "tests/serve/test_hub_images.py",
   "tests/serve/test_hub_pipelines.py",
+  "tests/tune",
 ];
