@@ -17,7 +17,7 @@ export const KEY_METRICS = {
 export class Account {
   readonly name: string | undefined;
   readonly sequences: SequenceSpace;
-  /** Calls to models that have not ended. */
+  /** Requests with a call to a model that has not ended. */
   running = 0;
   #models: RegExp | undefined;
   readonly #requestQuota: Quota;
@@ -53,14 +53,16 @@ export class Account {
     return new StatusError("PERMISSION_DENIED", `${this.#label} is limited to a list of models, ${what}`);
   }
 
-  checkQuotas(): void {
-    const [requestsUs, tokensUs] = [this.#requestQuota.waitUs(), this.#tokenQuota.waitUs()];
+  /** A gap would spoil a sequence, and a wait could end it. So one that is open may borrow, within a bound. */
+  checkQuotas(continuesSequence = false): void {
+    const requestsUs = this.#requestQuota.waitUs(continuesSequence);
+    const tokensUs = this.#tokenQuota.waitUs(continuesSequence);
     if (requestsUs > 0 || tokensUs > 0) {
       const quota = requestsUs >= tokensUs ? "requests" : "tokens";
       throw this.#overQuota(quota, `has used up its quota of ${quota}`, Math.max(requestsUs, tokensUs));
     }
-    // What a call costs is known only as it ends.
-    if (this.running * HELD_TOKENS >= this.#tokenQuota.left())
+    // What a request costs is known only as it ends.
+    if (!continuesSequence && this.running * HELD_TOKENS >= this.#tokenQuota.left())
       throw this.#overQuota("tokens", "has too few tokens left for another request at once", US_PER_SECOND);
   }
 

@@ -13,6 +13,7 @@ export class KeyUse implements Tenant {
   readonly #account: Account;
   readonly #record: UsageRecord | undefined;
   #isCounted = false;
+  #running = 0;
   #steps: string[] | undefined;
 
   constructor(account: Account, record: UsageRecord | undefined) {
@@ -64,23 +65,22 @@ export class KeyUse implements Tenant {
   }
 
   /** Only the request's first call is counted, and can be refused. `callEnded` must follow. */
-  beginCall(continuesSequence: boolean): void {
-    if (!continuesSequence) this.checkQuotas();
-    if (!this.#isCounted) this.#account.spendRequest();
-    this.#isCounted = true;
-    this.#account.running += 1;
+  beginCall(openSequence?: "continues" | "ends"): void {
+    if (!this.#isCounted) {
+      // An end frees the sequence's slot, and comes only once.
+      if (openSequence !== "ends") this.#account.checkQuotas(openSequence === "continues");
+      this.#account.spendRequest();
+      this.#isCounted = true;
+    }
+    if (this.#running++ === 0) this.#account.running += 1;
   }
 
   callEnded(): void {
-    this.#account.running -= 1;
+    if (--this.#running === 0) this.#account.running -= 1;
   }
 
   sequenceId(id: bigint | string, from: "client" | "model" = "model"): bigint | string {
     return this.#account.sequences.translate(id, from);
-  }
-
-  hasSequence(id: bigint | string): boolean {
-    return this.#account.sequences.has(id);
   }
 
   spendTokens(kind: TokenKind, count: number): void {

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { LOOK_EVERY_US } from "../base/follow-files.ts";
 import { FakeClock } from "../base/testing/fake-clock.ts";
 import { until } from "../http/testing/rig.ts";
-import { attribute } from "../worker/tenant-of.ts";
+import { attribute, REMEMBERED_CALLS, RecentTenants } from "../worker/tenant-of.ts";
 import { parseKeys } from "./key-file.ts";
 import { KeyUse } from "./key-use.ts";
 import { KeyRing } from "./keys.ts";
@@ -23,9 +23,9 @@ async function open(text, variable = "DESPINA_API_KEY", file?) {
   return { ring, clock, lines, use: (name) => new KeyUse(ring.accountOf(name), undefined) };
 }
 
-function waitOf(use) {
+function waitOf(use, openSequence?) {
   try {
-    use.beginCall(false);
+    use.beginCall(openSequence);
     return 0;
   } catch (refusal) {
     return refusal.retryAfterMs;
@@ -95,7 +95,23 @@ test("a quota refills evenly, and a request comes back in just when it was told 
   assert.equal(waitOf(use("n")), 0);
 });
 
-test("calls under way hold tokens, and a debt is paid off first", async () => {
+test("an open sequence borrows one period's quota, then keeps to the rate, and can always end", async () => {
+  const { use, clock } = await open(`${A} name=n requests=2/min`);
+  const step = () => waitOf(use("n"), "continues");
+  assert.deepEqual([step(), step(), step(), step(), step()], [0, 0, 0, 0, 30_000]);
+  clock.advanceUs(30e6);
+  assert.deepEqual([step(), step(), waitOf(use("n"), "ends")], [0, 30_000, 0]);
+});
+
+test("the many calls of one request hold tokens once", async () => {
+  const { use } = await open(`${A} name=n tokens=2000/s`);
+  const rows = use("n");
+  assert.deepEqual([waitOf(rows), waitOf(rows), waitOf(rows), waitOf(use("n"))], [0, 0, 0, 0]);
+  rows.callEnded();
+  assert.equal(waitOf(use("n")), 1000);
+});
+
+test("requests under way hold tokens, and a debt is paid off first", async () => {
   const { use } = await open(`${A} name=n tokens=2000/s`);
   const [first, second] = [use("n"), use("n")];
   assert.deepEqual([waitOf(first), waitOf(second), waitOf(use("n"))], [0, 0, 1000]);
@@ -136,7 +152,11 @@ test("a sequence id reaches models as sent unless another name has it, and an op
   assert.deepEqual([given("b", 5n), use("b").sequenceId(other)], [other, other]);
   assert.notEqual(BigInt.asUintN(32, given("b", 6n + 2n ** 32n)), 6n);
   for (let n = 0; n < 2 * REMEMBERED_IDS; n++) given("a", `id${n}`);
-  assert.deepEqual([use("a").hasSequence(5n), use("a").hasSequence(6n)], [true, false]);
+  assert.deepEqual(
+    [5n, 6n].map((id) => ring.sequenceIds.ownerOf(id) !== undefined),
+    [true, false],
+  );
+  assert.notEqual(given("b", other), other);
   assert.notEqual(given(undefined, 5n), 5n);
 });
 
@@ -151,6 +171,12 @@ test("a call that a model makes for several names belongs to none, and they spli
   assert.ok(![undefined, "a", "b", attribute(calls, undefined).keyName].includes(keyName));
   tenant.spendTokens("input", 7);
   assert.match(ring.renderMetrics(), /"a",kind="input"} 3\n.*"b",kind="input"} 4\n/s);
-  for (const name of ["a", "b"]) use(name).sequenceId(9n);
   assert.throws(() => tenant.sequenceId(9n), /request\.trace/);
+  assert.notEqual(attribute([], undefined).keyName, undefined);
+
+  const recent = new RecentTenants();
+  recent.add(1, calls[0]);
+  assert.equal(recent.of(1).keyName, "a");
+  recent.add(1 + REMEMBERED_CALLS, calls[1]);
+  assert.throws(() => recent.of(1).tenant.sequenceId(9n), /too long ago/);
 });

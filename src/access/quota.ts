@@ -24,10 +24,12 @@ export class Quota {
     this.#spent += amount;
   }
 
-  /** How long until one is left. 0 if it is now. */
-  waitUs(): number {
+  /** How long until one is left, or can be borrowed from the next period. 0 if it is now. */
+  waitUs(mayBorrow: boolean): number {
     const rate = this.#rate;
-    return rate ? (Math.max(1 - this.left(), 0) * rate.periodUs) / rate.count : 0;
+    if (!rate) return 0;
+    const available = this.left() + (mayBorrow ? rate.count : 0);
+    return (Math.max(1 - available, 0) * rate.periodUs) / rate.count;
   }
 
   left(): number {

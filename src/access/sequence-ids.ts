@@ -45,20 +45,18 @@ export class SequenceSpace {
     this.#isNamed = isNamed;
   }
 
-  has(id: Id): boolean {
-    return this.#substitutes.has(id) || this.#given.has(shortened(id));
-  }
-
   /** An open sequence that nobody has claimed is a model's own, or began before any key had a name. */
   translate(id: Id, from: "client" | "model"): Id {
-    if (this.#substitutes.has(id)) return id;
+    const isSubstitute = this.#substitutes.has(id);
+    if (isSubstitute && from === "model") return id;
     const sent = shortened(id);
     let given = this.#given.get(sent);
     if (given === undefined) {
       const owner = this.#all.ownerOf(id);
       const isUnclaimed = !owner && this.#all.isOpen(id);
       if (isUnclaimed && (from === "model" || !this.#isNamed)) return id;
-      given = isUnclaimed || sent !== id || (owner && owner !== this) ? this.#substituteFor(id) : id;
+      const isTaken = isUnclaimed || isSubstitute || (owner && owner !== this);
+      given = isTaken || sent !== id ? this.#substituteFor(id) : id;
       this.#all.claim(given, this);
       this.#makeRoom();
     }

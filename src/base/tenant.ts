@@ -1,4 +1,4 @@
-/** A call holds this much of its key's quota of tokens while it runs. It is also the guess where nothing counts. */
+/** A request holds this much of its key's quota of tokens while it runs. It is also the guess where nothing counts. */
 export const HELD_TOKENS = 1000;
 
 export type TokenKind = "input" | "output" | "estimated";
@@ -9,6 +9,5 @@ export interface Tenant {
   readonly name: string | undefined;
   /** The id that models get for a sequence that a model has named. Its own results map to themselves. */
   sequenceId(id: bigint | string): bigint | string;
-  hasSequence(id: bigint | string): boolean;
   spendTokens(kind: TokenKind, count: number): void;
 }

@@ -27,10 +27,14 @@ export function countOutputsOf({ outputs }: Signature): string[] {
   return [has(PROMPT) ? PROMPT : TEXTS, ANSWER].filter(has);
 }
 
-/** For a model with a prefix cache of its own, which it divides by the input `cache_salt`. */
-export function withCacheSalt(request: InferRequest, { inputs }: Signature, keyName: string): InferRequest {
-  const spec = inputs.get(SALT);
-  if (spec?.datatype !== "BYTES") return request;
+/** Whether a model divides a prefix cache of its own by the input `cache_salt`. */
+export function takesCacheSalt({ inputs }: Signature): boolean {
+  return inputs.get(SALT)?.datatype === "BYTES";
+}
+
+export function withCacheSalt(request: InferRequest, signature: Signature, keyName: string): InferRequest {
+  if (!takesCacheSalt(signature)) return request;
+  const spec = signature.inputs.get(SALT) as TensorSpec;
   const salt = createHmac("sha256", SALT_SECRET).update(`${keyName}\n`);
   const own = request.inputs.find(({ name }) => name === SALT);
   if (own) for (const piece of piecesOf(own.data)) salt.update(piece);
@@ -72,7 +76,7 @@ export class TokenCounter implements Responder {
   /** For a request that is valid, and lists its outputs. */
   static attach(call: Call, tenant: Tenant, signature: Signature, counts: readonly string[]): void {
     // Listing a text's tokens runs no network, and a tokenizer does it only if nothing else is wanted.
-    if (call.request.outputs.join() === "tokens") return;
+    if (counts.join() === TEXTS && call.request.outputs.join() === "tokens") return;
     call.responder = new TokenCounter(call, tenant, signature, counts);
     call.context = { ...call.context, tokensCounted: true };
   }

@@ -21,6 +21,8 @@ export interface ModelParts {
   readonly drainTimeoutUs: number;
   /** How long an instance may take to start. */
   readonly loadTimeoutUs: number;
+  /** Whether any API key has a name. */
+  readonly keysHaveNames?: (() => boolean) | undefined;
   openMeter(description: MeterOptions): ModelMeter;
 }
 

@@ -93,7 +93,7 @@ export async function startModel(
   const modelCache = openModelCache(config, identity, parts, starting);
 
   const language =
-    config.backend === VLLM.name ? await describeVllm(config, directory, version) : { chatTemplate };
+    config.backend === VLLM.name ? await describeVllm(config, directory, version, parts) : { chatTemplate };
 
   meter.loaded(parts.clock.nowUs() - startUs);
   return new Generation(

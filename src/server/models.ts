@@ -25,6 +25,7 @@ export interface ServerParts {
   readonly cache: Cache | undefined;
   /** Their ids. */
   readonly gpus: readonly number[];
+  readonly keysHaveNames?: () => boolean;
 }
 
 const LEAST_FINALIZE_TIMEOUT_SECS = 30;
@@ -65,6 +66,7 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
     devices: new DeviceChooser({ gpus, gpuFallback: options.gpuFallback }, log),
     limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,
     cache: server.cache,
+    keysHaveNames: server.keysHaveNames,
     cycles: new CallCycles(clock),
     maxQueuedCalls: options.maxQueuedRequests,
     strictOutputs: options.strictOutputs,

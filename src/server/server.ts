@@ -69,7 +69,16 @@ export class Server {
     const isMeasured = gpus.length > 0 && options.metrics.gpu;
     const monitor = isMeasured ? starting.use(new GpuMonitor(found, { clock, log, reaper })) : undefined;
     const cache = await openCache(options, { clock, log }, starting);
-    const lifecycle = await createLifecycle(options, { clock, log, registry, reaper, cache, gpus });
+    const keysHaveNames = (): boolean => keys.hasAccounts;
+    const lifecycle = await createLifecycle(options, {
+      clock,
+      log,
+      registry,
+      reaper,
+      cache,
+      gpus,
+      keysHaveNames,
+    });
     keys.sequenceIds.isOpen = (id) =>
       lifecycle.catalog.all().some((entry) => entry.generations().some((each) => each.hasOpenSequence(id)));
     const modelExists = (name: string): boolean =>

@@ -3,7 +3,13 @@ import { Leases } from "../base/lease.ts";
 import type { Log } from "../base/log.ts";
 import { invalid, quote, StatusError, toStatus } from "../base/status.ts";
 import { Call, type Routing, type Trace } from "../contract/call.ts";
-import { BLANK_REQUEST, errorResponse, type InferResponse, type Responder } from "../contract/inference.ts";
+import {
+  BLANK_REQUEST,
+  errorResponse,
+  type InferResponse,
+  type Responder,
+  SEQUENCE_END,
+} from "../contract/inference.ts";
 import type { ClientCall, Reply } from "../flow/client-call.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
 import { shuttingDown } from "../lifecycle/shutdown.ts";
@@ -59,8 +65,9 @@ export class Admission {
     const restore = key && separateSequence(key, call);
     const isOpen = !this.#closed || clientCall.accepted;
     if (!isOpen && !lifecycle.mayContinue(request.model, version, call.request)) throw shuttingDown();
-    // A gap would spoil a sequence, and a wait could end it. Its key goes into debt instead.
-    key?.beginCall(lifecycle.mayContinue(request.model, version, call.request));
+    if (key && lifecycle.mayContinue(request.model, version, call.request))
+      key.beginCall(call.request.flags & SEQUENCE_END ? "ends" : "continues");
+    else key?.beginCall();
     clientCall.begin(call, this.accepted);
     try {
       lifecycle.route(request.model, version, call, (model) => {

@@ -3,13 +3,14 @@ import { IdTable } from "../base/id-table.ts";
 import { type StatusError, toStatus, unavailable } from "../base/status.ts";
 import type { Execution, Instance, InstanceHost, StepsState } from "../contract/backend.ts";
 import type { Call, CallHolder, CallTimer, ExecutionTimes, Trace } from "../contract/call.ts";
-import { discard, errorResponse } from "../contract/inference.ts";
+import { discard, errorResponse, type SequenceId } from "../contract/inference.ts";
 import { timerOfAll } from "./batch-timer.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import type { CallHandler, InstanceLink } from "./link.ts";
 import type { CallMessage, RescheduleMessage, StepsMessage } from "./messages.ts";
 import { type QueueState, requestFrame, responseOf } from "./metadata.ts";
 import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
+import { type Attribution, attribute, RecentTenants } from "./tenant-of.ts";
 import type { Worker } from "./worker.ts";
 
 interface SentBatch extends Execution {
@@ -64,7 +65,8 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
-  #hasTenants = false;
+  /** Undefined until a call comes for a key on a server whose keys have names. */
+  #tenants: RecentTenants | undefined;
   #askIfReady: (() => Promise<boolean>) | undefined;
   #readiness: Promise<boolean> | undefined;
   #state: "starting" | "serving" | "closing" = "starting";
@@ -122,7 +124,8 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
       call.holder = sent;
       call.times = times;
-      if (call.context.tenant || call.context.keyName) this.#hasTenants = true;
+      if (call.context.tenant || call.context.keyName) this.#tenants ??= new RecentTenants();
+      this.#tenants?.add(sent.id, call);
       this.#sent.add(sent.id, sent);
       if (this.#isLinked) this.#send(sent.id, sent, sent.id === execution.id ? Flag.LAST : 0);
     }
@@ -232,12 +235,18 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     return this.#sent.get(callId)?.call.context.trace;
   }
 
-  tenantCallsOf(callId: number | undefined, isBlocking: boolean): readonly Call[] | undefined {
-    if (!this.#hasTenants) return undefined;
+  tenantOf(
+    callId: number | undefined,
+    isBlocking: boolean,
+    sequence: SequenceId | undefined,
+  ): Attribution | undefined {
+    if (!this.#tenants) return undefined;
     const named = callId ? this.#sent.get(callId)?.call : undefined;
+    if (callId && !named) return this.#tenants.of(callId);
     const batch = isBlocking ? this.executions[0]?.batch : undefined;
     const calls = named ? [named] : (batch ?? this.#sent.items().map(({ call }) => call));
-    return calls.filter(({ batchSize }) => batchSize > 0); // Padding is nobody's.
+    const real = calls.filter(({ batchSize }) => batchSize > 0); // Padding is nobody's.
+    return attribute(real, sequence);
   }
 
   timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined {

@@ -3,12 +3,12 @@ import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
 import { Call, type Caller, type CallTimer, type Trace } from "../contract/call.ts";
-import { discard, errorResponse, type InferResponse } from "../contract/inference.ts";
+import { discard, errorResponse, type InferResponse, type SequenceId } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
 import { type RequestMetadata, requestOf, responseFrame } from "./metadata.ts";
 import { StreamWindow } from "./stream-window.ts";
-import { attribute } from "./tenant-of.ts";
+import type { Attribution } from "./tenant-of.ts";
 import type { Worker } from "./worker.ts";
 
 /** The instance, as its outgoing calls see it. */
@@ -16,8 +16,12 @@ export interface CallOrigin {
   /** Identifies the batch that is running, if one is. */
   running(): object | undefined;
   traceOf(callId: number): Trace | undefined;
-  /** The call that the model names, or else those that it may be working on. Undefined where keys have no names. */
-  tenantCallsOf(callId: number | undefined, isBlocking: boolean): readonly Call[] | undefined;
+  /** Of the call that the model names, or else of those that it may be working on. Undefined where keys have no names. */
+  tenantOf(
+    callId: number | undefined,
+    isBlocking: boolean,
+    sequence: SequenceId | undefined,
+  ): Attribution | undefined;
   /** Of the call that the model names, or else of those that must be waiting for it. */
   timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined;
   lendResources(): Disposable;
@@ -76,10 +80,13 @@ export class OutgoingCalls {
     };
 
     const caller = this.#caller(flags);
-    const parents = this.#origin.tenantCallsOf(traceOf, (flags & Flag.BLOCKING) !== 0);
     const call = new Call(requestOf(frame), { respond });
     call.timer = this.#origin.timerOf(traceOf, (flags & Flag.BLOCKING) !== 0)?.step(model, version);
-    const attribution = parents && attribute(parents, call.request.sequenceId);
+    const attribution = this.#origin.tenantOf(
+      traceOf,
+      (flags & Flag.BLOCKING) !== 0,
+      call.request.sequenceId,
+    );
     this.#open.add(id, new StreamWindow(call, this.#worker));
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);

@@ -5,6 +5,7 @@ import queue
 import re
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
@@ -18,7 +19,7 @@ from kit.gguf_models import write_random
 from kit.llama_calls import ENDLESS, configure, measure
 from kit.metrics import metric, metrics_page
 from kit.models import COPY, model_source
-from kit.repository import config, ensemble, port, scheduling, sequences, step, write_model
+from kit.repository import config, ensemble, parameters, port, scheduling, sequences, step, write_model
 from kit.rest import assert_error, get, infer, ok, outputs, post, tensor
 from kit.rpc import assert_rpc_error, grpc_stub
 from kit.server import Server, free_ports
@@ -45,21 +46,28 @@ COUNT = model_source(
 )
 SUM = model_source(
     """
-    id = request.correlation_id()
+    id = int(value(request, "ID")[0, 0])
+    assert id == request.correlation_id()
     self.sums[id] = (0 if request.flags() & 1 else self.sums.get(id, 0)) + int(value(request, "X")[0, 0])
     return reply(Y=np.array([[self.sums[id], id]], np.int32))
     """,
     "self.sums = {}",
 )
+ID_CONTROL = 'control_input { name: "ID" control { kind: CONTROL_SEQUENCE_CORRID data_type: TYPE_INT32 } }'
 # Its inner sequence is named by the request's second number, if that is not 0.
-RELAY = model_source("""
-    x = value(request, "X")
+RELAY = model_source(
+    """
+    x, asked = value(request, "X"), json.loads(request.parameters())
+    traces, self.last = {"own": request.trace(), "last": self.last}, request.trace()
     inner = pb.InferenceRequest(
-        model_name=json.loads(request.parameters())["to"], inputs=[pb.Tensor("X", x)], requested_output_names=["Y"],
-        correlation_id=int(x[0, 1]), flags=int(x[0, 2]),
+        model_name=asked["to"], inputs=[pb.Tensor("X", x)], requested_output_names=["Y"],
+        correlation_id=int(x[0, 1]), flags=int(x[0, 2]), **({"trace": traces[asked["trace"]]} if "trace" in asked else {}),
     ).exec()
     return pb.InferenceResponse(inner.output_tensors(), inner.error())
-""")
+    """,
+    "self.last = None",
+)
+OWN_ID = model_source("return reply(Y=np.array([[request.correlation_id()]], np.int32))")
 EMBED = model_source("""
     rows = len(value(request, "text"))
     if request.requested_output_names() == {"tokens"}:
@@ -74,13 +82,24 @@ def write_models(repository):
         write_model(repository, name, config(), COPY)
     write_model(repository, "pair", ensemble(step("inner", "X", "Y")))
     write_model(repository, "count", config("response_cache { enable: true }"), COUNT)
-    write_model(repository, "sum", config(sequences()), SUM)
+    write_model(repository, "sum", config(sequences(ID_CONTROL)), SUM)
     write_model(repository, "sums", ensemble(step("sum", "X", "Y")))
     write_model(repository, "relay", config(), RELAY)
+    in_pairs = "dynamic_batching { max_queue_delay_microseconds: 600000000 }"
+    write_model(repository, "paired", config(in_pairs, batch=2), RELAY)
+    write_model(repository, "gated", config(parameters(**{"despina.gate.tolerance": "any"})), RELAY)
+    shadow = "version_policy { all {} }" + parameters(**{"despina.shadow": 2})
+    write_model(repository, "shadowed", config(shadow), COPY)
+    write_model(repository, "shadowed", None, RELAY, version=2)
+    write_model(repository, "iterative", config(sequences("iterative_sequence: true")), OWN_ID)
     ports = port("input", "text", data_type="STRING", dims="1") + port("output", "embedding", "", "FP32", "2")
     ports += port("output", "token_count", dims="1")
     listing = port("output", "tokens", "", "STRING", "1")
     write_model(repository, "encoder", f'backend: "python" max_batch_size: 1 {ports} {listing}', EMBED)
+    for version in (1, 2):
+        write_model(
+            repository, "encoders", f'backend: "python" max_batch_size: 1 {ports} {shadow}', EMBED, version
+        )
     wiring = step("encoder", {"text": "text"}, {"embedding": "embedding", "token_count": "token_count"})
     write_model(
         repository, "embedder", f'platform: "ensemble" max_batch_size: 1 {ports} {scheduling(wiring)}'
@@ -126,10 +145,8 @@ def metadata(name):
     return list(key(name).items())
 
 
-def ask(server, name, model, *row, **parameters):
-    return infer(
-        server, model, tensor("X", "INT32", [list(row or [1])]), headers=key(name), parameters=parameters
-    )
+def ask(server, name, model, *row, **given):
+    return infer(server, model, tensor("X", "INT32", [list(row or [1])]), headers=key(name), parameters=given)
 
 
 def tokens(server, name):
@@ -268,13 +285,15 @@ def test_keys_of_one_name_share_a_quota_on_every_protocol(server):
     assert "0123456789abcdef" not in server.log() + metrics_page(server)
 
 
-def test_a_quota_refuses_one_message_of_a_stream_and_lets_a_sequence_go_on(server):
+def test_a_quota_refuses_one_message_of_a_stream_and_lets_a_sequence_borrow_one_period(server):
     with grpc_stub(server) as stub, Stream(stub, "piped") as stream:
         assert stream.error_of("pair") == ""
         assert all("Retry in" in stream.error_of("pair") for _ in range(2))
     ok(ask(server, "talker", "sum", 1, sequence_id=90, sequence_start=True))
     assert_error(ask(server, "talker", "pair", 1, sequence_id=91), 429)
-    assert outputs(ask(server, "talker", "sum", 2, sequence_id=90, sequence_end=True))["Y"] == [3, 90]
+    ok(ask(server, "talker", "sum", 10, sequence_id=90))
+    assert_error(ask(server, "talker", "sum", 100, sequence_id=90), 429, "quota of requests")
+    assert outputs(ask(server, "talker", "sum", 2, sequence_id=90, sequence_end=True))["Y"] == [13, 90]
     assert_error(ask(server, "talker", "sum", 1, sequence_id=90, sequence_start=True), 429)
 
 
@@ -295,6 +314,7 @@ def test_tokens_are_counted_whether_or_not_the_client_asks(server):
         }
 
     assert spent(server, "alice", vllm) == [9, 5]
+    until(lambda: "share vLLM's prefix cache" in server.log())
     assert spent(server, "alice", embed) == [3, 0]
     assert ok(post(server, "/models/embedder/tokenize", {"inputs": "a"}, headers=key("alice"))) == [[]]
     usage = ok(generate("frugal", "llama", max_tokens=30, **ENDLESS))
@@ -346,11 +366,54 @@ def test_names_share_no_sequence_that_a_model_begins_for_them(server):
     ]
 
 
+def test_a_batch_of_several_names_reaches_a_sequence_only_with_a_trace(server):
+    def together(**given):
+        with ThreadPoolExecutor() as pool:
+            bob = pool.submit(ask, server, "bob", "paired", 1, 8, 0, to="sum", **given)
+            ok(ask(server, "alice", "paired", 1, 0, 0, to="inner", **given))
+            return bob.result()
+
+    ok(ask(server, "alice", "sum", 10, sequence_id=8, sequence_start=True))
+    assert_error(together(), 400, "trace=request.trace()")
+    assert_error(together(trace="own"), 400, "START")
+    assert outputs(ask(server, "alice", "sum", 0, sequence_id=8, sequence_end=True))["Y"][0] == 10
+
+
+def test_a_call_for_a_request_that_has_been_answered_keeps_its_name(server):
+    ok(ask(server, "alice", "relay", 10, 9, 1, to="sum"))
+    assert outputs(ask(server, "bob", "relay", 1, 9, 2, to="sum", trace="last"))["Y"][0] == 11
+
+
+def test_the_id_that_an_iterative_model_gets_cannot_be_guessed(server):
+    assert outputs(ask(server, "alice", "iterative"))["Y"][0] >= 2**30
+
+
+def test_a_shadow_costs_nothing_and_keeps_to_its_names_sequences(server):
+    def copy_of(model, send):
+        ok(send())
+        until(lambda: sum(metric(server, "despina_shadow_requests_total", model=model)) == 1)
+
+    def embed():
+        return infer(server, "encoders", tensor("text", "BYTES", [["a"]]), headers=key("alice"))
+
+    assert spent(server, "alice", lambda: copy_of("encoders", embed)) == [3, 0]
+    ok(ask(server, "alice", "sum", 10, sequence_id=11, sequence_start=True))
+    copy_of("shadowed", lambda: ask(server, "bob", "shadowed", 1, 11, 0, to="sum"))
+    assert outputs(ask(server, "alice", "sum", 0, sequence_id=11, sequence_end=True))["Y"][0] == 10
+
+
 def test_names_share_no_cached_response(server):
     names = ["alice", "bob", "unnamed", "root", "alice"]
     assert [outputs(ask(server, name, "count"))["Y"][0] for name in names] == [1, 2, 3, 3, 1]
     relayed = [outputs(ask(server, name, "relay", 1, 0, 0, to="count"))["Y"][0] for name in names]
     assert relayed == [4, 5, 6, 6, 4]
+
+
+def test_a_gate_leaves_nothing_of_a_names_in_the_cache_of_others(server):
+    [runs] = outputs(ask(server, "alice", "gated", 41, 0, 0, to="count"))["Y"]
+    write_model(server.repository, "gated", None, f"{RELAY}\n# Changed.")
+    assert post(server, "/v2/repository/models/gated/load", headers=key("root")).status_code == 200
+    assert outputs(ask(server, "unnamed", "relay", 41, 0, 0, to="count"))["Y"] == [runs + 2]
 
 
 def test_names_share_no_prefix_and_no_stored_item(server):

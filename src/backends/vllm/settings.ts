@@ -11,6 +11,7 @@ export interface VllmSettings {
   readonly tokenizer: string | undefined;
   readonly revision: string;
   readonly loras: readonly string[];
+  readonly cachesPrefixes: boolean;
 }
 
 /** Throws for what the backend would not load. */
@@ -26,6 +27,7 @@ export async function readVllmSettings(directory: string, version: number): Prom
     tokenizer: first("tokenizer", "model"),
     revision: first("tokenizer_revision", "revision") ?? "main",
     loras: Object.keys(loras),
+    cachesPrefixes: engine.enable_prefix_caching !== false,
   };
 }
 

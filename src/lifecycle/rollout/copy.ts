@@ -56,6 +56,8 @@ export class Copy implements CallObserver {
       caller: undefined,
       trace: undefined,
       keyName: this.#live?.context.keyName,
+      tenant: this.#live?.context.tenant,
+      tokensCounted: true, // The key pays only for the live call.
       isShadow: true,
     };
     const respond = (response: InferResponse | undefined, final: boolean): void =>

@@ -238,7 +238,9 @@ class Trial {
         if (error && fits) reject(error);
         else resolve(fits ? outputs : undefined);
       };
-      const call = new Call(request, { respond });
+      // Under no name, what a named key has asked would be left in the caches of the keys that have none.
+      const keyName = this.#parts.keysHaveNames?.() ? "a gate" : undefined;
+      const call = new Call(request, { respond }, { caller: undefined, trace: undefined, keyName });
       call.batchSize = signature.batchSizeOf(request);
       call.queuedUs = this.#parts.clock.nowUs();
       this.#candidate.refuseIfCutShort();

@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import type { QueueNode } from "../../base/queue.ts";
 import type { StatusError } from "../../base/status.ts";
 import type { Call } from "../../contract/call.ts";
@@ -104,7 +105,7 @@ export class SequenceBatcher implements Scheduler {
 
   enqueue(call: Call): void {
     if (call.batchSize > 1) throw needsOneRow(this.#host.modelName);
-    const request = this.#iterative && !call.request.sequenceId ? this.#named(call.request) : call.request;
+    const request = this.#iterative && !call.request.sequenceId ? this.#named(call) : call.request;
     const sequence = this.#admit(request, call);
     if (request.flags & SEQUENCE_END) this.#close(sequence);
     const entry = new SequenceCall(sequence, call, request);
@@ -194,9 +195,11 @@ export class SequenceBatcher implements Scheduler {
   }
 
   /** A request to an iterative model is a whole sequence, and need not say so. */
-  #named(request: InferRequest): InferRequest {
+  #named({ request, context }: Call): InferRequest {
+    // A client whose key has another name could guess a serial, and join the sequence. Either fits INT32.
+    const next = (): bigint => (context.tenant ? BigInt(randomInt(2 ** 30, 2 ** 31)) : ++this.#lastSerial);
     let sequenceId: SequenceId;
-    do sequenceId = this.#controls.idFrom(++this.#lastSerial);
+    do sequenceId = this.#controls.idFrom(next());
     while (this.#open.has(sequenceId));
     return { ...request, sequenceId, flags: SEQUENCE_START };
   }
