@@ -83,7 +83,7 @@ function batchSizes({ batchSize }: Settings, space: Space, { clients }: Situatio
 
 function paddings(now: Settings, space: Space, { clients }: Situation): Move[] {
   if (!space.pads || space.maxBatchSize < 2 || clients < 2) return [];
-  const percents = space.onGpu ? [50, 25, 75] : [8, 25];
+  const percents = space.onGpu ? [50, 25, 75] : now.paddingPercent === 25 ? [8, 50] : [8, 25];
   if (now.batchSize > 1) {
     const all = now.paddingPercent === null ? percents : [...percents, 0];
     return all.map((paddingPercent) => ({ paddingPercent }));

@@ -88,6 +88,18 @@ test("it finds a setting that meets a target which the present one misses", asyn
   assert.equal(best.instances, 1);
 });
 
+test("a setting does not take the lead by having more clients", async () => {
+  const surface = new Surface(() => 100, { noise: 0, drift: 0 });
+  // Its rate creeps up with every client, and the delay has nothing to do with it.
+  surface.rateOf = (_, clients) => 90 * (clients / 16) ** 0.3;
+  const space = { setsInstances: false };
+  const present = await surface.trial({ ...PRESENT, batchSize: 64 }, NO_TARGET);
+  const found = new Search(present, [{ ...SPACE, ...space }], surface, NO_TARGET, () => {});
+  await found.run(SEARCH_SECS);
+  assert.ok(found.trials.length > 3);
+  assert.deepEqual(found.leaders, [present]);
+});
+
 test("on a GPU it grows the batch, and leaves the threads alone", async () => {
   const capacityOf = ({ batchSize, instances }) =>
     ((20_000 * batchSize) / (batchSize + 16)) * (instances > 1 ? 1.2 : 1);

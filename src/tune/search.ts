@@ -178,7 +178,9 @@ export class Search {
     for (let pair = 0; pair < pairs; pair++) {
       const round = ++this.#round;
       const early = pair % 2 === 1 ? await leader.runAtBest(round) : undefined;
+      trial.catchUpWith(leader);
       const mine = await trial.runAtBest(round);
+      leader.catchUpWith(trial);
       if (mine.failure !== undefined) throw new Rejection(`a request failed: ${mine.failure}`);
       gains.push(gainOf(trial, mine, leader, early ?? (await leader.runAtBest(round))));
       this.#matches.set(trial, match);

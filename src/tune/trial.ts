@@ -92,6 +92,13 @@ export class Trial {
     return this.#runs.get((this.best as Point).clients)?.at(-1) as Run;
   }
 
+  /** Tries as many clients as a rival has, so that neither wins by having more of them. */
+  catchUpWith({ clients }: Trial): void {
+    const { best } = this;
+    if (!best || this.points.some((point) => point.clients <= clients && !meets(point, this.#goal))) return;
+    this.clients = Math.max(this.clients, Math.min(clients, 2 * this.usefulClients(best.rate)));
+  }
+
   /** For the chart: 1 client, 4, 16 and so on, below its best point. */
   async fillCurve(): Promise<void> {
     const most = this.best?.clients ?? 1;
