@@ -1,6 +1,6 @@
 /** What the proxy must pass on, with upstreams that do what no inference server would. */
 import assert from "node:assert/strict";
-import { on, once } from "node:events";
+import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import http from "node:http";
 import http2 from "node:http2";
@@ -109,15 +109,21 @@ test("HTTP: a client that does not read holds the upstream back, and one that le
   await once(response, "close");
 });
 
-test("HTTP: a client that leaves cancels the requests that it had pipelined too", async (t) => {
+test("HTTP: pipelined requests pass one by one, and no more once their client has left", async (t) => {
   const { server, url, proxy } = await rig(t, "HTTP");
-  const socket = net.connect(new URL(url).port, "127.0.0.1");
-  socket.write("GET / HTTP/1.1\r\nHost: a\r\n\r\n".repeat(2));
-  const closed = [];
-  for await (const [, response] of on(server, "request"))
-    if (closed.push(once(response, "close")) === 2) break;
+  const socket = net.connect(new URL(url).port, "127.0.0.1").resume();
+  const paths = [];
+  server.on("request", (request) => paths.push(request.url));
+  socket.write(["/1", "/2", "/3"].map((path) => `GET ${path} HTTP/1.1\r\nHost: a\r\n\r\n`).join(""));
+  const [, first] = await once(server, "request");
+  http.get(`${url}/other`, (answer) => answer.resume());
+  (await once(server, "request"))[1].end();
+  assert.deepEqual(paths, ["/1", "/other"]);
+  first.end();
+  const [, second] = await once(server, "request");
   socket.destroy();
-  await Promise.all([...closed, proxy.drain()]);
+  await Promise.all([once(second, "close"), proxy.drain()]);
+  assert.deepEqual(paths, ["/1", "/other", "/2"]);
 });
 
 test("HTTP: an upstream that hangs up gives 502, or an answer that is seen to be cut", async (t) => {
@@ -193,6 +199,56 @@ test("gRPC: an upstream that hangs up gives UNAVAILABLE, and the next call conne
   assert.match(await summary(), /^recorded 1 request .*1 left out: refused/s);
   for await (const { responses } of new RecordingReader(file)) {
     assert.deepEqual(responses[0].outputs[0].data, Buffer.from([1, 255]));
+  }
+});
+
+test("gRPC: a call that the upstream refuses unread is sent again, whole and not for ever", async (t) => {
+  const { server, call } = await rig(t, "gRPC");
+  const refuse = (stream) => stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
+  for (const endsFirst of [true, false]) {
+    const sent = call("/any.Service/Method");
+    sent.write("one ");
+    if (endsFirst) sent.end("two");
+    const [first] = await once(server, "stream");
+    await (endsFirst ? once(first.resume(), "end") : once(first, "data"));
+    first.session.goaway(0, 2 ** 31 - 1);
+    refuse(first);
+    const [second] = await once(server, "stream");
+    if (!endsFirst) sent.end("two");
+    second.respond();
+    second.pipe(second);
+    assert.equal(await text(sent), "one two");
+  }
+  server.on("stream", refuse);
+  assert.equal((await once(call("/any.Service/Method").end("one"), "response"))[0]["grpc-status"], "14");
+});
+
+test("gRPC: a slow client gets an answer that the upstream had finished before it left", async (t) => {
+  const { server, call, hangUp } = await rig(t, "gRPC");
+  const sent = call("/any.Service/Method").end();
+  const [stream] = await once(server, "stream");
+  const { session } = stream;
+  stream.respond({}, { waitForTrailers: true });
+  stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": "0" }));
+  stream.resume().end("a".repeat(800_000));
+  await once(stream, "close");
+  await new Promise((resolve) => session.ping(resolve));
+  hangUp();
+  await once(session, "close");
+  // The proxy has seen the old connection go once it serves a call on a new one.
+  server.once("stream", (next) => next.respond({ "grpc-status": "0" }, { endStream: true }));
+  await once(call("/any.Service/Method").end(), "response");
+  const [body, [trailers]] = await Promise.all([text(sent), once(sent, "trailers")]);
+  assert.deepEqual([body.length, trailers["grpc-status"]], [800_000, "0"]);
+});
+
+test("gRPC: a reset by the upstream keeps its code", async (t) => {
+  const { server, call } = await rig(t, "gRPC");
+  for (const code of [http2.constants.NGHTTP2_CANCEL, http2.constants.NGHTTP2_ENHANCE_YOUR_CALM]) {
+    server.once("stream", (stream) => stream.close(code));
+    const sent = call("/any.Service/Method").end("one").resume();
+    await new Promise((resolve) => sent.on("close", resolve));
+    assert.equal(sent.rstCode, code);
   }
 });
 

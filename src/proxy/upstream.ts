@@ -1,6 +1,9 @@
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 
+/** After so much silence, TCP asks whether the other side is still there. Else a dead peer would be kept for ever. */
+export const PROBE_AFTER_MS = 60_000;
+
 /** The server behind one of the proxy's ports. */
 export interface Upstream {
   /** Its scheme is http or https, for gRPC too. */

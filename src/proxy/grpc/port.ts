@@ -3,9 +3,10 @@ import http2, { type ClientHttp2Session, type ServerHttp2Session } from "node:ht
 import type { Socket } from "node:net";
 import type { ListenOptions } from "../../network/frontend.ts";
 import { listen } from "../../network/listen.ts";
-import { isSecure, type ProxyPort, tlsOptions, type Upstream } from "../upstream.ts";
+import { isSecure, PROBE_AFTER_MS, type ProxyPort, tlsOptions, type Upstream } from "../upstream.ts";
 import type { WatchParts } from "../watch.ts";
 import { headersOf, RelayedCall } from "./relay.ts";
+import { Unanswered } from "./unanswered.ts";
 import { GrpcWatcher } from "./watcher.ts";
 
 const MIB = 1024 * 1024;
@@ -26,10 +27,14 @@ export async function openGrpcPort(
       ...SESSION,
       ...(isSecure(upstream) && tlsOptions(upstream)),
     });
-    session.on("connect", () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
+    session.on("connect", (_, socket) => {
+      socket.setKeepAlive(true, PROBE_AFTER_MS);
+      if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    });
     return session.on("error", () => {}); // Its streams fail with it.
   };
   const watcher = new GrpcWatcher(parts, connect);
+  const unanswered = new Unanswered();
   const sockets = new Set<Socket>();
   const clients = new Set<ServerHttp2Session>();
   const calls = new Set<RelayedCall>();
@@ -37,7 +42,7 @@ export async function openGrpcPort(
 
   const server = http2.createServer(SESSION);
   server.on("connection", (socket: Socket) => {
-    sockets.add(socket);
+    sockets.add(socket.setKeepAlive(true, PROBE_AFTER_MS));
     socket.on("close", () => sockets.delete(socket));
     socket.on("finish", () => setTimeout(() => socket.destroy(), LINGER_MS).unref());
   });
@@ -56,7 +61,12 @@ export async function openGrpcPort(
         session?.close();
       });
     client.on("stream", (stream, _headers, _flags, raw?: string[]) => {
-      const call = new RelayedCall(stream, headersOf(raw ?? []), { upstream, connected, watcher });
+      const call = new RelayedCall(stream, headersOf(raw ?? []), {
+        upstream,
+        connected,
+        watcher,
+        unanswered,
+      });
       calls.add(call);
       stream.on("close", () => calls.delete(call));
       if (draining) call.endRequests();

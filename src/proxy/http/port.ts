@@ -6,7 +6,7 @@ import { messageOf } from "../../base/status.ts";
 import { errorJson } from "../../http/transport/status.ts";
 import type { ListenOptions } from "../../network/frontend.ts";
 import { listen } from "../../network/listen.ts";
-import { isSecure, type ProxyPort, tlsOptions, type Upstream } from "../upstream.ts";
+import { isSecure, PROBE_AFTER_MS, type ProxyPort, tlsOptions, type Upstream } from "../upstream.ts";
 import type { WatchParts } from "../watch.ts";
 import { HttpWatcher, type Send } from "./watcher.ts";
 
@@ -67,7 +67,7 @@ export async function openHttpPort(
       watched?.answered(answer);
       relay(answer, response);
     });
-    whenClosed(request, response, () => {
+    response.once("close", () => {
       watched?.ended(failed);
       if (!response.writableFinished || !request.complete) passed.destroy();
       if (!request.complete) request.unpipe(passed).resume();
@@ -77,14 +77,20 @@ export async function openHttpPort(
 
   // The upstream has its own limits, and the proxy adds none.
   const limits = { requestTimeout: 0, keepAliveTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES };
+  const probes = { keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS };
   const server = http.createServer(
-    { ...limits, requireHostHeader: false } as http.ServerOptions,
+    { ...limits, ...probes, requireHostHeader: false } as http.ServerOptions,
     (request, response) => {
-      try {
-        forward(request, response);
-      } catch (thrown) {
-        badGateway(response, upstream, thrown);
-      }
+      const pass = (): void => {
+        try {
+          forward(request, response);
+        } catch (thrown) {
+          badGateway(response, upstream, thrown);
+        }
+      };
+      // A pipelined request waits for its turn. On a connection of its own it could overtake the one before.
+      if (response.socket) pass();
+      else response.once("socket", pass);
     },
   );
   return {
@@ -101,14 +107,6 @@ export async function openHttpPort(
       agent.destroy();
     },
   };
-}
-
-/** A response that waits behind another on its connection does not hear when that closes. */
-function whenClosed({ socket }: IncomingMessage, response: ServerResponse, closed: () => void): void {
-  response.once("close", closed);
-  if (response.socket) return;
-  socket.setMaxListeners(0).once("close", closed);
-  response.once("socket", () => socket.off("close", closed));
 }
 
 function relay(from: IncomingMessage, to: OutgoingMessage): void {
