@@ -13,6 +13,9 @@ import { isWellFormed } from "./well-formed.ts";
 
 type Fields = Readonly<Record<string, unknown>>;
 
+const INT = /^-?\d{1,20}$/;
+const DOUBLE = /^(-?(\d+(\.\d+)?([eE][+-]?\d+)?|Infinity)|NaN)$/;
+
 /** Throws for a field that is not as the format says: other programs write recordings too. */
 export function decodeRecord(json: Fields, data: Buffer): TrafficRecord {
   const outputs = list(json, "outputs").map(
@@ -82,9 +85,16 @@ function parametersOf(json: Fields): Parameters {
 }
 
 function typedValue(json: Fields): ParameterValue {
-  if ("int" in json) return BigInt(text(json, "int"));
-  if ("double" in json) return Number(text(json, "double"));
+  if ("int" in json) return BigInt(numeral(json, "int", INT));
+  if ("double" in json) return Number(numeral(json, "double", DOUBLE));
   return "bool" in json ? flag(json, "bool") : text(json, "string");
+}
+
+/** `Number` would take Python's "inf" for NaN, and "" for 0. */
+function numeral(json: Fields, name: string, form: RegExp): string {
+  const value = text(json, name);
+  if (!form.test(value)) throw wrong(name);
+  return value;
 }
 
 export function fields(value: unknown, name: string): Fields {

@@ -77,6 +77,19 @@ test("unknown kinds are skipped, and wrong fields and joined files are reported"
   assert.match((await read(Buffer.concat([SAMPLE, SAMPLE]))).warning, /joined/);
 });
 
+test("a number that is spelled in another way is reported, and not guessed at", async () => {
+  const frame = encodeRecord(recordOf("m", [], []));
+  const json = JSON.parse(frame.subarray(16, 16 + frame.readUInt32LE(0)));
+  const given = (p) => read(Buffer.concat([fileHeader(), encodeFrame({ ...json, parameters: { p } })]));
+  for (const p of [{ double: "inf" }, { double: "" }, { int: "" }, { int: "0x10" }]) {
+    assert.match((await given(p)).warning, /'(double|int)' is missing or wrong/);
+  }
+  for (const value of [-0, 1e21, 5e-324, Number.NaN]) {
+    const { records } = await given({ double: Object.is(value, -0) ? "-0" : String(value) });
+    assert.equal(records[0].request.parameters.get("p"), value);
+  }
+});
+
 test("a sequence is whole only with every step from its start to its end", () => {
   const step = (number, step, flags = 0) =>
     recordOf("m", [], [], { request: { sequenceId: 1n, flags }, sequence: { number, step } });

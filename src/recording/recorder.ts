@@ -2,6 +2,7 @@ import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
 import { messageOf } from "../base/status.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../contract/inference.ts";
+import { flatten, payloadOf } from "../tensor/payload.ts";
 import { type Arrival, Capture } from "./capture.ts";
 import { encodeRecord } from "./encode.ts";
 import { createNextFile } from "./new-file.ts";
@@ -175,7 +176,7 @@ export class Recorder implements AsyncDisposable {
         return size >= WRITE_BYTES;
       });
       const frames = this.#unwritten.splice(0, last < 0 ? this.#unwritten.length : last + 1);
-      const joined = Buffer.concat(frames.map(({ bytes }) => bytes));
+      const joined = flatten(payloadOf(frames.map(({ bytes }) => bytes)));
       if (!this.#failed) await this.#writer.append(joined).catch((thrown) => this.#fail(thrown));
       for (const { model, bytes } of frames) {
         this.#memory.release(model, bytes.length);

@@ -5,6 +5,7 @@ import stat
 import struct
 
 import numpy as np
+import pytest
 
 from kit import models
 from kit.calls import Stream
@@ -13,7 +14,7 @@ from kit.recordings import answers, assert_holds_traffic, frames, recorded, send
 from kit.repository import DECOUPLED, write_model
 from kit.rest import X, infer, ok, post, tensor
 from kit.rpc import grpc_stub
-from kit.server import Server
+from kit.server import CHECKOUT, Server
 from kit.shared_memory import in_region, register, segment
 from kit.waiting import until
 
@@ -81,6 +82,16 @@ def test_a_server_records_every_route_while_it_runs_and_no_header(repository, se
     assert [request["kind"] for request, _ in frames(path)][-1] == "end"
     assert SECRET.encode() not in path.read_bytes()
     assert "recorded 26 requests" in server.log()
+
+
+def test_the_manuals_reader_opens_version_1_and_tells_a_cut_from_damage(tmp_path):
+    whole, path = (CHECKOUT / "src/recording/testing/version-1.rec").read_bytes(), tmp_path / "a.rec"
+    path.write_bytes(whole[:-1])
+    first, _ = recorded(path)
+    assert first["inputs"] == {"TEXT": ["é", ""], "X": [[1.5, -2]]}
+    path.write_bytes(whole.replace(b"classify", b"classifz"))
+    with pytest.raises(ValueError, match="damaged"):
+        recorded(path)
 
 
 def test_a_disk_that_is_full_fails_no_request(repository, tmp_path):
