@@ -45,14 +45,15 @@ export class FrameWriter {
 
   /** With a `lastValue`, the block is a `headerTemplate`. */
   headers(id: number, block: Buffer, endsStream: boolean, lastValue?: string): void {
-    const valueBytes = lastValue === undefined ? 0 : lengthOf(lastValue).length + lastValue.length;
+    const length = lastValue === undefined ? "" : lengthOf(lastValue);
+    const valueBytes = length.length + (lastValue?.length ?? 0);
     const flags = FLAG.END_HEADERS | (endsStream ? FLAG.END_STREAM : 0);
     this.begin(FRAME.HEADERS, flags, id, block.length + valueBytes + (this.mustEmptyTable ? 1 : 0));
     if (this.mustEmptyTable) this.append(Buffer.of(EMPTY_HPACK_TABLE));
     this.mustEmptyTable = false;
     this.append(block);
     if (lastValue === undefined) return;
-    this.#latin1(lengthOf(lastValue));
+    this.#latin1(length);
     this.#latin1(lastValue);
   }
 

@@ -89,13 +89,14 @@ export class Admission {
     use: (model: ModelDescription) => void,
     refuse: (refusal: StatusError) => void,
   ): void {
-    const { catalog, onDemand } = this.#parts.lifecycle;
+    const { catalog, onDemand, rollouts } = this.#parts.lifecycle;
     clientCall?.timing.asksFor(name);
-    // The request's calls go to the version that it was read by.
+    // Under a split, the request's calls go to the version that it was read by.
     const found = (): void => {
-      const model = clientCall
-        ? catalog.choose(name, versionOf(version), undefined, routingOf(clientCall))
-        : catalog.serving(name, versionOf(version), undefined);
+      const model =
+        clientCall && rollouts.isUsed
+          ? catalog.choose(name, versionOf(version), undefined, routingOf(clientCall))
+          : catalog.serving(name, versionOf(version), undefined);
       use(model.description);
     };
     clientCall?.key?.permit(name);

@@ -2,6 +2,7 @@ import type { Call, CallOutcome, CallTimer, TimedModel } from "../contract/call.
 
 /** For a BLS call that does not say which request of its batch it serves. All of them wait for it. */
 export function timerOfAll(given: readonly (CallTimer | undefined)[]): CallTimer | undefined {
+  if (given.length === 1) return given[0];
   const timers = [...new Set(given)].filter((timer) => timer !== undefined);
   return timers.length > 1 ? new BatchTimer(timers) : timers[0];
 }
