@@ -58,25 +58,21 @@ export class AccessRecord {
       request_bytes: this.requestBytes,
       response_bytes: this.responseBytes,
       client,
+      trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
+      // New fields go last, since programs match the text formats by position.
+      request_id: requestId,
       key_name: this.keyName,
       tokens: this.tokens,
-      request_id: requestId,
-      trace_id: TRACEPARENT.exec(String(traceparent))?.[1],
       ...breakdown,
     });
   }
 
-  /** One request on a stream has ended. Its entry has a message of its own, since the stream too gets one. */
+  /**
+   * One request on a stream has ended. The stream is still the one `request`, so this entry has another message, and
+   * none of the fields by which programs know those, such as `protocol`, `path` and `status`.
+   */
   endMessage(requestId: string, model: string, outcome: string, breakdown: LogFields): void {
-    const { protocol, client } = this.#head;
-    const fields = {
-      request_id: requestId,
-      protocol,
-      model: cut(model),
-      outcome,
-      client,
-      key_name: this.keyName,
-    };
+    const fields = { request_id: requestId, model: cut(model), outcome, key_name: this.keyName };
     this.#log.access?.({ ...fields, ...breakdown }, "stream message");
   }
 }

@@ -7,6 +7,11 @@ const SAFE_ID = /^[\w.:;/+=@|{}-]{1,128}$/;
 
 const ENDINGS = Array.from({ length: 256 }, (_, low) => low.toString(16).padStart(2, "0"));
 
+/** Names the request at the end of a log message's first line. Programs match such messages by their start. */
+export function naming(requestId: string | undefined, message: string): string {
+  return requestId ? message.replace(/$/m, () => ` (request_id ${requestId})`) : message;
+}
+
 /** Gives requests their ids. A random prefix keeps those of ports, replicas and restarts apart. */
 export class RequestIds {
   readonly #prefix = randomBytes(8).toString("hex");

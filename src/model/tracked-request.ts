@@ -1,5 +1,6 @@
 import type { Clock } from "../base/clock.ts";
 import type { Log } from "../base/log.ts";
+import { naming } from "../base/request-id.ts";
 import { quote, type StatusError, stackOfFault, toStatus } from "../base/status.ts";
 import type { Call, ExecutionTimes, Trace } from "../contract/call.ts";
 import {
@@ -204,8 +205,7 @@ export class TrackedRequest implements Responder {
 
 /** For the log. A call that no client made has no `requestId`. */
 export function faultInResponse(model: string, requestId: string | undefined, stack: string): string {
-  const request = requestId ? `request ${requestId}: ` : "";
-  return `${request}the server failed on a response of model ${quote(model)}: ${stack}`;
+  return naming(requestId, `the server failed on a response of model ${quote(model)}: ${stack}`);
 }
 
 function spanning(startUs: number, endUs: number): ExecutionTimes {

@@ -185,6 +185,7 @@ def test_as_text_an_entry_is_one_line_whatever_levels_are_on(serve):
     assert re.match(r"I\d{4} [\d:.]+ \d+ despina:0\] request protocol=http method=GET ", line)
     assert json.loads(re.search(r' model=(".*") status=404 ', line)[1]) == UNRULY
     assert line.isprintable()
+    assert re.search(r" response_bytes=\d+ client=\S+ trace_id=\w+ request_id=\S+$", line)
     assert ok(post(server, "/v2/logging", {"log_format": "json"}))["log_format"] == "json"
     until(lambda: '"path":"/v2/logging"' in server.log())
 

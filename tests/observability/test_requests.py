@@ -146,6 +146,7 @@ def test_each_message_of_a_stream_can_be_found(server, stub, id_):
         ("mirror", "failed"),
         ("no", "failed"),
     ]
+    assert not logged(server, f"{id_}.1").keys() & {"protocol", "path", "status", "client", "trace_id"}
     assert len(ok(get(server, f"/v2/slow_requests/{id_}"))["requests"]) == 3
     assert ok(get(server, "/v2/slow_requests/own"))["requests"] == found[:1]
     assert ok(get(server, "/console/internal/models/mirror/failures"))[0]["xRequestId"] == f"{id_}.2"

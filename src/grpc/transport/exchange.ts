@@ -3,6 +3,7 @@ import { KeyUse } from "../../access/key-use.ts";
 import type { Timer } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import type { AccessRecord } from "../../base/log-access.ts";
+import { naming } from "../../base/request-id.ts";
 import { quote, StatusError, stackOfFault } from "../../base/status.ts";
 import type { ByteBudget } from "../../flow/budget.ts";
 import { Client, type Transport } from "../../flow/client.ts";
@@ -132,7 +133,7 @@ export class Exchange implements StreamServer, InboxOwner, Transport {
   logFault(thrown: unknown, { requestId }: RequestTiming = this.timing): void {
     const stack =
       thrown instanceof StatusError || thrown instanceof RpcError ? undefined : stackOfFault(thrown);
-    if (stack) this.#log.error(`request ${requestId}: ${this.headers[":path"]} failed: ${stack}`);
+    if (stack) this.#log.error(naming(requestId, `${this.headers[":path"]} failed: ${stack}`));
   }
 
   keyForMessage(): KeyUse | undefined {

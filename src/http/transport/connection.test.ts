@@ -142,5 +142,5 @@ test("a fault of the server is logged without the query, which may hold a key", 
   const { service, errors, post } = await start(t);
   service.onCall = () => assert.fail("broken");
   assert.equal((await post(`${INFER}?key=secret`, { inputs: [X] })).status, 500);
-  assert.match(errors.join(), /^request \S+: POST \/v2\/models\/m\/infer failed: .*broken/);
+  assert.match(errors.join(), /^POST \/v2\/models\/m\/infer failed: .*broken \(request_id \S+\)\n/);
 });

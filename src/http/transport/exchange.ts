@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Clock } from "../../base/clock.ts";
 import { type AccessLog, AccessRecord, loggedPath } from "../../base/log-access.ts";
 import { Queue } from "../../base/queue.ts";
-import { REQUEST_ID_HEADER, type RequestIds } from "../../base/request-id.ts";
+import { naming, REQUEST_ID_HEADER, type RequestIds } from "../../base/request-id.ts";
 import { OverQuota, StatusError, stackOfFault, toStatus } from "../../base/status.ts";
 import { runSteps, type Steps } from "../../base/steps.ts";
 import type { ByteBudget } from "../../flow/budget.ts";
@@ -211,7 +211,7 @@ export class Exchange implements Origin {
     const stack = thrown instanceof StatusError ? undefined : stackOfFault(thrown);
     if (!stack) return;
     const { method, url } = this.request;
-    this.#parts.log.error(`request ${this.requestId}: ${method} ${loggedPath(url)} failed: ${stack}`);
+    this.#parts.log.error(naming(this.requestId, `${method} ${loggedPath(url)} failed: ${stack}`));
   }
 
   fail(thrown: unknown): void {
