@@ -1,7 +1,7 @@
 /** The answers of the classification extension: rows of "score:index" or "score:index:label", best first. */
 import type { Shape } from "../tensor/tensor.ts";
 import { changed, type Difference, indexAt, type Measures, noMeasures, worseOf } from "./measures.ts";
-import { addCosine, allowanceOf, cosineOf, judgeRows, largestOf, movedBy } from "./numbers.ts";
+import { addCosine, allowanceOf, cosineOf, judgeRows, movedBy, scaleOf } from "./numbers.ts";
 import type { Limits } from "./tolerance.ts";
 
 export interface Class {
@@ -40,7 +40,7 @@ export function compareClasses(
   for (let start = 0; start < before.length; start += rowLength) {
     const [old, fresh] = [before.slice(start, start + rowLength), after.slice(start, start + rowLength)];
     const scores = old.map(({ score }) => score);
-    const largest = largestOf(scores, 0, rowLength);
+    const largest = scaleOf(scores, 0, rowLength);
     const isNear = (was: number, is: number): boolean =>
       distanceOf(was, is) <= (Number.isFinite(was) ? slack + (allowance?.(was, largest) ?? 0) : 0);
     const byIndex = new Map(fresh.map((each) => [each.index, each]));

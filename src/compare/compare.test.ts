@@ -71,6 +71,11 @@ test("rounding forgives the last bit and catches 1%, in every type and at every 
 });
 
 for (const [tolerance, before, after, what] of [
+  ["rounding", fp32(-3.4e38, 2, -1e9, 5), fp32(-3.4e38, 5, -1e9, 2), "moved by up to 3"],
+  ["rounding", fp32(-10_001, 4, -9999), fp32(-10_001.001, 4.04, -9999), "moved by up to 0.04"],
+  ["rounding", rows([1.7e9, 0]), rows([1.7e9, 1]), "moved by up to 1"],
+  ["rounding", fp32(-1e9, 4, 1e-7), fp32(-1e9, 4, -1e-7), undefined],
+  ["rounding", fp32(3e6, 2e5, 0.1), fp32(3e6, 2e5, -0.1), undefined],
   ["rounding", ids(2n ** 62n), ids(2n ** 62n + 1n), "moved by up to 1"],
   ["cosine 1", rows([1e-200, 3e-200], [1e200, 3e200]), rows([1e-200, 3e-200], [2e200, 6e200]), undefined],
   ["cosine 0.9", rows([1, 0], [1, 0]), rows([1, 0], [1, 1]), "has a cosine as low as 0.707106"],

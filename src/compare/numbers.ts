@@ -83,7 +83,7 @@ export function compareNumbers(
 
   for (let start = 0; start < before.length; start += rowLength) {
     const end = start + rowLength;
-    const largest = largestOf(before, start, end);
+    const largest = scaleOf(before, start, end);
     for (let at = start; at < end; at++) {
       const was = before[at] as number;
       const is = after[at] as number;
@@ -179,12 +179,28 @@ function topOf(values: ArrayLike<number>, start: number, end: number): number {
   return top;
 }
 
-/** Of the finite magnitudes. */
-export function largestOf(values: Numbers, start: number, end: number): number {
+const OUTLIER = { least: 1000, times: 100 };
+
+/**
+ * The largest value that may have been summed with the others. A mask's -1e9, an id or a time stands far above
+ * them, and would excuse any change beside it.
+ */
+export function scaleOf(values: Numbers, start: number, end: number): number {
+  let scale = largestOf(values, start, end);
+  while (scale > OUTLIER.least) {
+    const next = largestOf(values, start, end, scale / 2);
+    if (next * OUTLIER.times > scale) break;
+    scale = next;
+  }
+  return scale;
+}
+
+/** Of the magnitudes below the bound, so of the finite ones. */
+function largestOf(values: Numbers, start: number, end: number, bound = Number.POSITIVE_INFINITY): number {
   let largest = 0;
   for (let at = start; at < end; at++) {
     const size = Math.abs(Number(values[at]));
-    if (size > largest && size !== Number.POSITIVE_INFINITY) largest = size;
+    if (size > largest && size < bound) largest = size;
   }
   return largest;
 }

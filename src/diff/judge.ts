@@ -7,6 +7,15 @@ import type { RecordedResponse, TrafficRecord } from "../recording/record.ts";
 /** These tell of the moment or of the client, and not of the model. */
 const CIRCUMSTANTIAL: readonly Code[] = ["UNAVAILABLE", "CANCELLED", "UNAUTHENTICATED", "PERMISSION_DENIED"];
 
+/** On a stream, whose errors have no code. */
+const BUSY_WORDS = /Exceeds maximum queue size|Request timeout expired/;
+
+/** The error with which a server has turned a request away, so that it says nothing of the model. */
+export function rejectionIn([first]: readonly RecordedResponse[]): StatusError | undefined {
+  const error = first?.error;
+  return error && (CIRCUMSTANTIAL.includes(error.code) || BUSY_WORDS.test(error.message)) ? error : undefined;
+}
+
 /** What a replay must give again. */
 export interface Expected {
   readonly responses: readonly RecordedResponse[];

@@ -4,7 +4,7 @@ import { StatusError } from "../base/status.ts";
 import { parseTolerance } from "../compare/tolerance.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../contract/inference.ts";
 import { recordOf } from "../recording/testing/records.ts";
-import { Unreachable } from "../remote/channel.ts";
+import { OverLimit, Unreachable } from "../remote/channel.ts";
 import { DeadlinePassed } from "../remote/remote-server.ts";
 import { packStrings } from "../tensor/strings.ts";
 import { Replay } from "./replay.ts";
@@ -97,7 +97,6 @@ test("errors and streams are compared as what they are", async () => {
     [[failed("INTERNAL")], [failed("INTERNAL", "other words")]],
     [[failed("INTERNAL")], [failed("UNKNOWN")]],
     [[failed("INTERNAL")], [failed("NOT_FOUND")], "fails in another way"],
-    [[failed("UNKNOWN")], [failed("PERMISSION_DENIED")], "fails in another way"],
     [[failed("INTERNAL")], [one], "no longer fails"],
     [[one], [one, failed("INTERNAL")], "now fails"],
     [[], [one], "has another number of responses"],
@@ -127,6 +126,29 @@ test("it never passes having compared nothing, or having stopped early", async (
     [[plain()], same, { models: ["m", "x"] }, /no request to model 'x'. It has 'm'/],
     [[plain()], same, { outputs: ["y"] }, /names the output 'y'/],
     [[plain()], lost, {}, /stopped early: gone/],
+    [[plain()], same, { fileWarning: "it is damaged", isFileDamaged: true }, /error: it is damaged/],
+    [
+      [plain(), plain({ model: "n", responses: [failed("UNKNOWN")] })],
+      ({ model }) => (model === "m" ? same() : [failed("NOT_FOUND")]),
+      {},
+      /no answer was compared for model 'n'/,
+    ],
+    ...[
+      failed("UNAVAILABLE"),
+      failed("PERMISSION_DENIED"),
+      failed("UNKNOWN", "Exceeds maximum queue size"),
+    ].map((refusal) => [
+      [plain(), plain({ request: { id: "x" } })],
+      ({ request }) => (request.id ? [refusal] : same()),
+      {},
+      /the server refused 1 of the requests to model 'm'/,
+    ]),
+    [
+      [plain()],
+      () => [{ ...ok(), error: new OverLimit("UNKNOWN", "spent", 2000) }],
+      {},
+      /stopped early.*spent/,
+    ],
   ]) {
     const { verdict, text } = await diff(records, answer, options);
     assert.equal(verdict, "incomplete");
@@ -134,6 +156,25 @@ test("it never passes having compared nothing, or having stopped early", async (
   }
   const late = await diff([plain()], () => Promise.reject(new DeadlinePassed("UNAVAILABLE", "")));
   assert.deepEqual([late.verdict, late.model.mismatches], ["different", { "got no answer within 1 s": 1 }]);
+});
+
+test("a response's parameters are compared as its outputs are", async () => {
+  const saying = (parameters) => [{ ...ok(int(1)), parameters: new Map(Object.entries(parameters)) }];
+  const recorded = { reason: "stop", score: 2, tokens: 3n, cached: false };
+  const records = [plain({ responses: saying(recorded) })];
+  for (const [parameters, expected] of [
+    [{ ...recorded, score: 2n, sequence_id: 0n, more: 1 }, /'parameters.more' is new.*No difference/s],
+    [{ ...recorded, reason: "length" }, /parameters.reason\[0\] was "stop", is "length"/],
+    [{ ...recorded, score: 2.5, tokens: 4n }, /tokens\[0\] was 3, is 4.*score\[0\] was 2, is 2.5/s],
+    [{ ...recorded, cached: "false" }, /'parameters.cached' is BYTES, and was BOOL/],
+    [{}, /'parameters.reason' is missing/],
+  ])
+    assert.match((await diff(records, () => saying(parameters))).text, expected);
+  const toleranceOf = (name) => parseTolerance(name === "parameters.score" ? "any" : "0");
+  assert.equal(
+    (await diff(records, () => saying({ ...recorded, score: 9 }), { toleranceOf })).verdict,
+    "same",
+  );
 });
 
 test("recorded text cannot steer the terminal or add a line", async () => {

@@ -1,3 +1,5 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { KEY_VARIABLES } from "../base/key-variables.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import { StatusError } from "../base/status.ts";
@@ -6,7 +8,9 @@ import { SEQUENCE_END, SEQUENCE_START, type SequenceId } from "../contract/infer
 import type { TrafficRecord } from "../recording/record.ts";
 import { OverLimit } from "../remote/channel.ts";
 import { type Answer, DeadlinePassed, type RemoteServer } from "../remote/remote-server.ts";
-import { errorIn, expectedOf, judge } from "./judge.ts";
+import type { RemoteCall } from "../remote/transport.ts";
+import { errorIn, expectedOf, judge, rejectionIn } from "./judge.ts";
+import { withParametersAsOutputs } from "./parameters.ts";
 import { ModelResult } from "./results.ts";
 import { type Numbered, type Run, runsOf } from "./runs.ts";
 import { FreshIds, withRecordedId } from "./sequence-ids.ts";
@@ -22,6 +26,8 @@ export interface ReplayOptions {
   readonly keepSequenceIds: boolean;
 }
 
+const LEAST_RETRY_MS = 1000;
+
 /** Sends a recording's requests to a server, and compares its answers. */
 export class Replay {
   readonly results = new Map<string, ModelResult>();
@@ -34,15 +40,18 @@ export class Replay {
   readonly #ids = new FreshIds();
   /** Clients use ids again, so sequences that keep theirs take turns. */
   readonly #turns = new Semaphore(1);
+  readonly #stopped = new AbortController();
 
   constructor(server: Pick<RemoteServer, "infer" | "protocol">, options: ReplayOptions) {
     this.#server = server;
     this.#options = options;
+    setMaxListeners(0, this.#stopped.signal); // One for each request that waits for a quota.
   }
 
   /** Lets the requests under way finish, and ends their sequences. */
   stop(reason: StatusError): void {
     this.failure ??= reason;
+    this.#stopped.abort();
   }
 
   async run(file: AsyncIterable<TrafficRecord>): Promise<void> {
@@ -125,13 +134,20 @@ export class Replay {
       result.skip("needs_grpc");
       return "skipped";
     }
+    const refusal = rejectionIn(answer.responses);
+    if (refusal) {
+      result.skip("refused");
+      result.refusal ??= refusal.message;
+      return "skipped";
+    }
     const recordedId = record.request.sequenceId;
-    const replayed = answer.responses.map((response) =>
+    const replayed = withParametersAsOutputs(answer.responses, expected).map((response) =>
       id === undefined || recordedId === undefined
         ? response
         : { ...response, outputs: response.outputs.map((output) => withRecordedId(output, id, recordedId)) },
     );
-    result.add(numbered, judge(record, expected, replayed, toleranceOf), answer, isPartial);
+    const verdict = judge(record, withParametersAsOutputs(expected, expected), replayed, toleranceOf);
+    result.add(numbered, verdict, { ...answer, responses: replayed }, isPartial);
     if (isPartial) return "cut";
     return error ? "failed" : "answered";
   }
@@ -143,7 +159,7 @@ export class Replay {
     maxResponses: number | undefined,
   ): Promise<Answer | undefined> {
     const { model, request, streaming, askedVersion } = record;
-    const { version: chosen, timeoutSecs } = this.#options;
+    const { version: chosen } = this.#options;
     const asked = /^\d{1,15}$/.test(askedVersion) ? Number(askedVersion) : -1;
     // The version that it named may be the very reason for its error.
     const version = asked >= 0 && errorIn(record.responses)?.code === "NOT_FOUND" ? asked : (chosen ?? asked);
@@ -162,18 +178,36 @@ export class Replay {
       request: { ...request, sequenceId, timeoutUs: 0 },
     };
     try {
-      const answer = await this.#server.infer(call, { timeoutSecs, maxResponses });
+      const answer = await this.#withinQuota(call, maxResponses);
       const error = errorIn(answer.responses);
-      if (error instanceof OverLimit) {
-        const remedy = "Replay with a key that has no quota, on a server that takes requests of this size.";
-        throw new StatusError(error.code, `the server answers: ${error.message} ${remedy}`);
-      }
       if (error?.code !== "UNAUTHENTICATED") return answer;
       const remedy = `Put a key in ${KEY_VARIABLES.inference}, or give --api-key-file.`;
       throw new StatusError(error.code, `the server answers: ${error.message} ${remedy}`);
     } catch (error) {
       if (error instanceof DeadlinePassed) return undefined;
       throw error;
+    }
+  }
+
+  /** Waits as the server asks, for up to the timeout in all. */
+  async #withinQuota(call: RemoteCall, maxResponses: number | undefined): Promise<Answer> {
+    const { timeoutSecs } = this.#options;
+    for (let leftMs = timeoutSecs * 1000; ; ) {
+      const answer = await this.#server.infer(call, { timeoutSecs, maxResponses });
+      const error = answer.responses[0]?.error;
+      if (!(error instanceof OverLimit)) return answer;
+      const waitMs = Math.max(error.retryAfterMs ?? Number.POSITIVE_INFINITY, LEAST_RETRY_MS);
+      leftMs -= waitMs;
+      if (leftMs < 0) {
+        const remedy =
+          error.retryAfterMs === undefined
+            ? "Replay on a server that takes requests of this size."
+            : "Replay with a key that has no quota, or raise --timeout-secs.";
+        throw new StatusError(error.code, `the server answers: ${error.message} ${remedy}`);
+      }
+      await sleep(waitMs, undefined, { signal: this.#stopped.signal }).catch(() =>
+        Promise.reject(this.failure),
+      );
     }
   }
 }

@@ -74,6 +74,8 @@ export interface ReportContext {
   readonly outputs: readonly string[];
   readonly keepSequenceIds: boolean;
   readonly fileWarning: string | undefined;
+  /** Unlike a cut, damage hides requests that were recorded. */
+  readonly isFileDamaged: boolean;
 }
 
 export function reportOf(replay: Replay, context: ReportContext): Report {
@@ -103,6 +105,7 @@ function* problemsOf(
   results: readonly ModelResult[],
   context: ReportContext,
 ): Generator<string> {
+  if (context.fileWarning && context.isFileDamaged) yield context.fileWarning;
   const names = results.map(({ name }) => name);
   for (const model of context.models.filter((each) => !names.includes(each)))
     yield `the recording has no request to model ${quote(model)}. It has ${listOf([...names, ...leftOut.keys()])}.`;
@@ -112,11 +115,17 @@ function* problemsOf(
     yield `the streams of ${listOf(streams.map(({ name }) => name))} need gRPC. Run this again with the server's ` +
       `gRPC port, usually ${host}:8001, which replays what came over HTTP too.`;
   }
-  for (const { name } of results.filter((each) => each.compared === 0 && !streams.includes(each)))
-    yield `no request to model ${quote(name)} could be compared. Record more, or choose the others with --model.`;
+  for (const { name, compared, sameErrors, skipped, refusal } of results) {
+    const model = `model ${quote(name)}`;
+    if (refusal !== undefined) {
+      yield `the server refused ${skipped.get("refused")} of the requests to ${model}: ${quote(refusal)}. ` +
+        "Check that the model is ready and that the key may use it, or lower --concurrency.";
+    } else if (compared > 0 && compared === sameErrors)
+      yield `no answer was compared for ${model}. Record requests that succeed, or choose the others with --model.`;
+    else if (compared === 0 && !skipped.has("needs_grpc"))
+      yield `no request to ${model} could be compared. Record more, or choose the others with --model.`;
+  }
   if (results.length === 0 && context.models.length === 0) yield "the recording holds no request.";
-  if (results.length > 0 && results.every(({ compared, sameErrors }) => compared === sameErrors))
-    yield "no answer was compared: record requests that succeed.";
   const outputs = new Set(results.flatMap(({ tally }) => [...tally.outputs.keys()]));
   for (const output of context.outputs.filter((each) => outputs.size > 0 && !outputs.has(each)))
     yield `--tolerance names the output ${quote(output)}, but those compared are ${listOf([...outputs])}.`;
@@ -127,7 +136,7 @@ function* notesOf(
   results: readonly ModelResult[],
   context: ReportContext,
 ): Generator<string> {
-  if (context.fileWarning) yield context.fileWarning;
+  if (context.fileWarning && !context.isFileDamaged) yield context.fileWarning;
   if (leftOut.size > 0) yield `--model leaves out ${listOf([...leftOut.keys()])}.`;
   if (!context.keepSequenceIds && results.some((result) => result.hasSequenceDifference)) {
     yield "sequences were replayed under fresh ids. If a model computes with its correlation id, give " +

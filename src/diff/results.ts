@@ -11,6 +11,7 @@ export const SKIPS = {
   cancelled: "its client left before any answer",
   turned_away: "it was turned away when recorded, for load or for its key",
   broken_sequence: "an earlier step of its sequence is missing, was cut off or got no answer",
+  refused: "the server turned it away",
   needs_grpc: "a decoupled model answers only over gRPC",
 } as const;
 
@@ -54,6 +55,8 @@ export class ModelResult {
   partialStreams = 0;
   cutSequences = 0;
   hasSequenceDifference = false;
+  /** The server's words when it first turned a request away. */
+  refusal: string | undefined;
 
   constructor(name: string, toleranceOf: ToleranceOf) {
     this.name = name;

@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { SEQUENCE_END, SEQUENCE_START } from "../contract/inference.ts";
+import { flatten } from "../tensor/payload.ts";
 import { encodeRecord } from "./encode.ts";
 import { encodeFrame, FILE_HEADER_BYTES, fileHeader } from "./format.ts";
 import { RecordingReader } from "./reader.ts";
@@ -107,4 +108,14 @@ test("a sequence is whole only with every step from its start to its end", () =>
       [[0], false],
     ],
   );
+});
+
+test("a file that grows is read as far as it went at the start, which is no damage", async () => {
+  const input = { name: "X", datatype: "UINT8", shape: [2 ** 20], data: Buffer.alloc(2 ** 20) };
+  const frame = flatten(encodeRecord(recordOf("m", [input], [])));
+  const reader = new RecordingReader(join(folder, "growing.rec"));
+  writeFileSync(reader.path, Buffer.concat([fileHeader(), frame, frame]));
+  let count = 0;
+  for await (const _ of reader) if (++count < 5) appendFileSync(reader.path, frame);
+  assert.deepEqual([count, reader.isDamaged], [2, false]);
 });

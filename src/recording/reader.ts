@@ -1,4 +1,5 @@
 import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
 import { invalid, messageOf } from "../base/status.ts";
 import { copyOf, payloadOf } from "../tensor/payload.ts";
 import { decodeRecord, fields } from "./decode.ts";
@@ -20,6 +21,8 @@ export class RecordingReader implements AsyncIterable<TrafficRecord> {
   readonly path: string;
   /** Once a loop has run to its end: a sentence for the user, if the file is cut short or damaged there. */
   warning: string | undefined;
+  /** With a warning: whether the file goes on past what was read, which a cut one does not. */
+  isDamaged = false;
 
   constructor(path: string) {
     this.path = path;
@@ -27,14 +30,17 @@ export class RecordingReader implements AsyncIterable<TrafficRecord> {
 
   async *[Symbol.asyncIterator](): AsyncGenerator<TrafficRecord> {
     this.warning = undefined;
-    const file = new FileBytes(this.path);
+    // A file that grows meanwhile may be taking in the replay of itself. What cannot be read fails below.
+    const stats = await stat(this.path).catch(() => undefined);
+    const file = new FileBytes(this.path, stats?.isFile() ? stats.size : Number.POSITIVE_INFINITY);
     let count = 0;
     let at = 0;
-    const stop = (state: string): void => {
+    const stop = (state: string, isDamaged = true): void => {
+      this.isDamaged = isDamaged;
       const read = count === 1 ? "1 request" : `${count} requests`;
       this.warning = `the recording '${this.path}' ${state}. Read the ${read} before byte ${at}.`;
     };
-    const cut = (): void => stop("is cut short, or is still being written");
+    const cut = (): void => stop("is cut short, or is still being written", false);
     try {
       if (!this.#checkHeader(await file.take(FILE_HEADER_BYTES))) return cut();
       for (;;) {
@@ -91,9 +97,11 @@ class FileBytes {
   readonly #chunks: AsyncIterator<Buffer>;
   #rest: Buffer = Buffer.alloc(0);
 
-  constructor(path: string) {
+  constructor(path: string, size: number) {
     this.#path = path;
-    this.#chunks = createReadStream(path, { highWaterMark: 256 * 1024 })[Symbol.asyncIterator]();
+    this.#chunks = createReadStream(path, { highWaterMark: 256 * 1024, end: Math.max(0, size - 1) })[
+      Symbol.asyncIterator
+    ]();
   }
 
   /** Fewer at the end of the file. The result is aligned, and keeps no other bytes alive. */

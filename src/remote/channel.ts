@@ -1,13 +1,28 @@
 import type { ClientHttp2Stream } from "node:http2";
 import type { ClientOptions } from "../api/control.ts";
-import { invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
+import { type Code, invalid, messageOf, quote, StatusError, unavailable } from "../base/status.ts";
 import { Connection } from "./connection.ts";
 
 /** The server gave no answer, which is not the same as an answer that is an error. */
 export class Unreachable extends StatusError {}
 
 /** The server refused a call for its size or for a quota. */
-export class OverLimit extends StatusError {}
+export class OverLimit extends StatusError {
+  /** Undefined if waiting will not help. */
+  readonly retryAfterMs: number | undefined;
+
+  constructor(code: Code, message: string, retryAfterMs?: number) {
+    super(code, message);
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** Of a `Retry-After` header, which holds seconds or a date. */
+export function retryAfterMsOf(header: string | string[] | undefined): number | undefined {
+  const text = String(header);
+  const ms = /^\d+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
+  return Number.isNaN(ms) ? undefined : ms;
+}
 
 /** The way to one server. It connects anew when it must. */
 export class Channel {

@@ -5,12 +5,14 @@ import { StatusError } from "../base/status.ts";
 import { errorResponse } from "../contract/inference.ts";
 import { GRPCInferenceService } from "../generated/grpc_service_pb.ts";
 import { EMPTY } from "../tensor/payload.ts";
-import { Channel, Unreachable } from "./channel.ts";
+import { Channel, OverLimit, Unreachable } from "./channel.ts";
 import { decodeResponse, decodeStreamResponse, encodeRequest, type VersionedResponse } from "./messages.ts";
 import { startRpc } from "./rpc.ts";
 import type { RemoteCall, Transport } from "./transport.ts";
 
 const METHODS = GRPCInferenceService.method;
+/** An error on a stream has neither a status nor headers, so only Despina's words tell of a quota. */
+const OVER_QUOTA = /the API key named .* Retry in (\d+) s\.$/;
 
 export class GrpcTransport implements Transport {
   readonly protocol = "gRPC";
@@ -66,8 +68,9 @@ function streamResponseOf(bytes: Buffer): VersionedResponse | undefined {
   try {
     return decodeStreamResponse(bytes);
   } catch (thrown) {
-    if (thrown instanceof StatusError) return failure(thrown);
-    throw thrown;
+    if (!(thrown instanceof StatusError)) throw thrown;
+    const secs = OVER_QUOTA.exec(thrown.message)?.[1];
+    return failure(secs ? new OverLimit(thrown.code, thrown.message, Number(secs) * 1000) : thrown);
   }
 }
 

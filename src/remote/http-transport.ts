@@ -6,7 +6,7 @@ import { errorResponse } from "../contract/inference.ts";
 import { HEADER_FRAMING, JSON_LENGTH_HEADER } from "../http/inference/framing.ts";
 import { HTTP_STATUS } from "../http/transport/status.ts";
 import type { Address } from "./address.ts";
-import { authorization, OverLimit, Unreachable } from "./channel.ts";
+import { authorization, OverLimit, retryAfterMsOf, Unreachable } from "./channel.ts";
 import { decodeBody, encodeBody } from "./http-messages.ts";
 import type { VersionedResponse } from "./messages.ts";
 import { MAX_ANSWER_BYTES, type RemoteCall, type Transport } from "./transport.ts";
@@ -85,15 +85,17 @@ export class HttpTransport implements Transport {
 }
 
 function responseOf({ status, headers, body }: Reply): VersionedResponse {
-  const failure = (code: Code, message: string): VersionedResponse => ({
-    ...errorResponse(new (status === 429 ? OverLimit : StatusError)(code, message)),
-    version: "",
-  });
-  if (status !== 200) return { ...errorResponse(errorOfStatus(status, body)), version: "" };
+  const failure = (error: StatusError): VersionedResponse => ({ ...errorResponse(error), version: "" });
+  if (status !== 200) {
+    const error = errorOfStatus(status, body);
+    if (status !== 413 && status !== 429) return failure(error);
+    const retryAfterMs = status === 429 ? (retryAfterMsOf(headers["retry-after"]) ?? 0) : undefined;
+    return failure(new OverLimit(error.code, error.message, retryAfterMs));
+  }
   try {
     return decodeBody(body, HEADER_FRAMING.jsonBytes(headers, body.length) ?? body.length);
   } catch (fault) {
-    return failure("INTERNAL", `the server's answer cannot be read: ${messageOf(fault)}`);
+    return failure(new StatusError("INTERNAL", `the server's answer cannot be read: ${messageOf(fault)}`));
   }
 }
 
@@ -104,6 +106,7 @@ export function errorOfStatus(status: number, body: Buffer): StatusError {
 
 function codeOf(status: number): Code {
   if (status === HTTP_STATUS.INVALID_ARG) return "INVALID_ARG";
+  if (status === 502 || status === 504) return "UNAVAILABLE"; // A gateway's, which has not reached the server.
   return (Object.keys(HTTP_STATUS) as Code[]).find((code) => HTTP_STATUS[code] === status) ?? "UNKNOWN";
 }
 

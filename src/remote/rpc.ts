@@ -5,7 +5,7 @@ import { STATUS } from "../grpc/status.ts";
 import { Deframer } from "../grpc/transport/deframer.ts";
 import { prefixOf } from "../grpc/wire/writer.ts";
 import { flatten } from "../tensor/payload.ts";
-import { type Channel, OverLimit } from "./channel.ts";
+import { type Channel, OverLimit, retryAfterMsOf } from "./channel.ts";
 
 /** Protobuf's own limit. */
 const MAX_MESSAGE_BYTES = 2 ** 31 - 1;
@@ -62,7 +62,7 @@ export function startRpc(
     const status = said["grpc-status"];
     if (status === "0" && stream.readableEnded && deframer.isEmpty) end(undefined);
     else if (status !== undefined && status !== "0")
-      end(errorOf(Number(status), String(said["grpc-message"] ?? "")));
+      end(errorOf(Number(status), String(said["grpc-message"] ?? ""), retryAfterMsOf(said["retry-after"])));
     else if (channel.closed) end(new StatusError("CANCELLED", "the client was closed during the call"));
     else
       end(
@@ -79,7 +79,7 @@ export function startRpc(
   };
 }
 
-export function errorOf(status: number, encoded: string): StatusError {
+export function errorOf(status: number, encoded: string, retryAfterMs?: number): StatusError {
   const code = ([...CODES, "UNAUTHENTICATED", "PERMISSION_DENIED"] as const).find(
     (each) => STATUS[each] === status,
   );
@@ -87,6 +87,8 @@ export function errorOf(status: number, encoded: string): StatusError {
     Buffer.from(run.replaceAll("%", ""), "hex").toString(),
   );
   if (code) return new StatusError(code, message);
-  const Kind = status === STATUS.RESOURCE_EXHAUSTED ? OverLimit : StatusError;
-  return new Kind("UNKNOWN", `${message} (gRPC status ${status})`);
+  const text = `${message} (gRPC status ${status})`;
+  return status === STATUS.RESOURCE_EXHAUSTED
+    ? new OverLimit("UNKNOWN", text, retryAfterMs)
+    : new StatusError("UNKNOWN", text);
 }

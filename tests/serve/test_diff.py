@@ -75,7 +75,9 @@ def recording(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(recording):
-    with Server(recording.parent / "models", env={"DESPINA_API_KEY": KEY}).wait() as server:
+    keys = recording.parent / "keys"
+    keys.write_text(f"{KEY}\n{KEY}a name=a requests=2/s\n{KEY}b name=b requests=1/day\n")
+    with Server(recording.parent / "models", f"--api-key-file={keys}").wait() as server:
         yield server
 
 
@@ -115,6 +117,15 @@ def test_mistakes_say_their_remedy(recording, server, tmp_path):
     (tmp_path / "cut.rec").write_bytes(recording.read_bytes()[:-40])
     output = diff(tmp_path / "cut.rec", server.grpc, f"--api-key-file={tmp_path}/key", key="wrong")
     assert "is cut short" in output and "7 requests compared" in output
+
+
+def test_a_quota_is_waited_for_unless_that_would_outlast_the_timeout(recording, server):
+    for url, model in ((server.url, "chain"), (server.grpc, "stream")):
+        assert "No difference" in diff(recording, url, "--model=scale", f"--model={model}", key=f"{KEY}a")
+    diff(recording, server.url, "--model=chain", key=f"{KEY}b")
+    for url, model in ((server.url, "chain"), (server.grpc, "chain"), (server.grpc, "stream")):
+        output = diff(recording, url, f"--model={model}", status=1, key=f"{KEY}b")
+        assert "stopped early" in output and "a key that has no quota" in output
 
 
 def test_mutual_tls(recording, tmp_path):

@@ -22,9 +22,12 @@ export async function runDiff(command: DiffCommand): Promise<number> {
   );
   const reader = new RecordingReader(file);
   const replay = new Replay(server, { ...command, toleranceOf: tolerances.of });
-  // A second signal ends the process at once.
-  for (const signal of ["SIGINT", "SIGTERM"] as const)
-    process.once(signal, () => replay.stop(new StatusError("CANCELLED", `${signal} was received.`)));
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
+    process.once(signal, () => {
+      process.stderr.write("\nFinishing the requests under way. The same signal again stops at once.\n");
+      replay.stop(new StatusError("CANCELLED", `${signal} was received.`));
+    });
+  }
   {
     using _progress = process.stderr.isTTY ? showProgress(replay) : undefined;
     await replay.run(reader);
@@ -36,6 +39,7 @@ export async function runDiff(command: DiffCommand): Promise<number> {
     server,
     outputs: tolerances.outputs,
     fileWarning: reader.warning,
+    isFileDamaged: reader.isDamaged,
   });
   await print(json ? printableJson(report) : reportText(report));
   return report.verdict === "same" ? 0 : 1;
