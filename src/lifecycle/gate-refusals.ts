@@ -1,7 +1,7 @@
 /** What follows when a gate refuses an update: its metrics, and the versions that serve in its place. */
 import { create } from "@bufbuild/protobuf";
 import { TOLERANCE } from "../config/gate.ts";
-import { isRolloutParameter, rolloutVersions } from "../config/rollout.ts";
+import { rolloutOf, SHADOW, TRAFFIC } from "../config/rollout.ts";
 import { selectVersions } from "../config/versions.ts";
 import { type ModelConfig, ModelVersionPolicySchema } from "../generated/model_config_pb.ts";
 import { FAMILIES } from "../metrics/families.ts";
@@ -61,26 +61,41 @@ export function gateMetrics(
   return page.toString();
 }
 
+/** What to load in place of a refused update. */
+export interface Fallback {
+  readonly config: ModelConfig;
+  /** Those of an override that may still serve. */
+  readonly keptVersions: readonly number[];
+}
+
 /**
- * The configuration as it would be if the refused version and those after it had not come, or undefined if that
- * leaves none. It goes back no further than the recorded version, for which the recording still speaks.
+ * The model as it would be if the refused version and those after it had not come, or undefined if that leaves
+ * none. It goes back no further than the recorded version, for which the recording still speaks.
  */
 export async function withoutRefused(
-  { config, folder }: Snapshot,
+  { config, folder, keptVersions: kept = [] }: Snapshot,
   error: unknown,
-): Promise<ModelConfig | undefined> {
+): Promise<Fallback | undefined> {
   const earlier = refusalIn(error)?.earlier;
   if (!earlier) return undefined;
-  const { live, shadow } = rolloutVersions(config);
-  const parameters = Object.fromEntries(
-    Object.entries(config.parameters).filter(([key]) => !isRolloutParameter(key)),
-  );
+  const { shares, shadow } = rolloutOf(config);
   const available = (await versionsIn(folder.directory)).filter(
-    (version) => version < earlier.below && version !== shadow,
+    (version) => version < earlier.below && version !== shadow?.version,
   );
-  const split = live.filter((version) => available.includes(version));
-  const versions = split.length > 0 ? split : selectVersions({ ...config, parameters }, available);
+  const split = [...(shares ?? [])].filter(([version]) => available.includes(version));
+  const isWhole = split.length === shares?.size;
+  const dropped: readonly string[] = isWhole ? [SHADOW] : [SHADOW, TRAFFIC];
+  const parameters = Object.fromEntries(
+    Object.entries(config.parameters).filter(([key]) => !dropped.includes(key)),
+  );
+  // Of a split that has lost a version, only the largest serves: otherwise the highest would get everything.
+  const largest = split.sort((a, b) => a[1] - b[1]).at(-1)?.[0];
+  const versions =
+    largest === undefined || isWhole ? selectVersions({ ...config, parameters }, available) : [largest];
   if (!versions.some((version) => version >= earlier.from)) return undefined;
   const policyChoice = { case: "specific" as const, value: { versions: versions.map(BigInt) } };
-  return { ...config, parameters, versionPolicy: create(ModelVersionPolicySchema, { policyChoice }) };
+  return {
+    config: { ...config, parameters, versionPolicy: create(ModelVersionPolicySchema, { policyChoice }) },
+    keptVersions: kept.filter((version) => available.includes(version)),
+  };
 }

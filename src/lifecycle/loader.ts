@@ -97,7 +97,7 @@ export class Loader {
       entry.gate.loading(snapshot.config);
       await this.#serve(entry, snapshot, request).catch(async (error: unknown) => {
         const servesEarlier =
-          entry.serving.size === 0 && (await this.#serveEarlier(entry, snapshot, request, error));
+          entry.serving.size === 0 && (await this.#serveEarlier(entry, found, snapshot, request, error));
         // Whoever asked for this load must hear of the refusal. A start or a waiting request has a model to go on with.
         if (!servesEarlier || request.cause === "request") throw error;
         this.#failed(entry, request, versions, error);
@@ -159,7 +159,12 @@ export class Loader {
     return chain.length > 0 ? job() : this.#permits.run(job);
   }
 
-  async #serve(entry: ModelEntry, snapshot: Snapshot, request: LoadRequest): Promise<void> {
+  async #serve(
+    entry: ModelEntry,
+    snapshot: Snapshot,
+    request: LoadRequest,
+    isFallback = false,
+  ): Promise<void> {
     const { ensembles, rollouts, abandoned } = this.#host;
     const { clock, log } = this.#parts;
     const startUs = clock.nowUs();
@@ -169,7 +174,7 @@ export class Loader {
     try {
       abandoned.throwIfAborted();
       // Only now: the API may have set a split while the versions were starting.
-      rollouts.check(entry, staged, settings);
+      rollouts.check(entry, staged, settings, isFallback);
     } catch (error) {
       await Promise.all(staged.map((version) => version[Symbol.asyncDispose]()));
       throw error;
@@ -201,28 +206,31 @@ export class Loader {
   /** Serves what would have gone on serving, had the server been running when the refused update came. */
   async #serveEarlier(
     entry: ModelEntry,
+    { config: { modelRepositoryAgents } }: Snapshot,
     snapshot: Snapshot,
     request: LoadRequest,
     refusal: unknown,
   ): Promise<boolean> {
     const { log } = this.#parts;
     const model = `model ${quote(entry.name)}`;
-    for (let config = await withoutRefused(snapshot, refusal); config; ) {
+    for (let fallback = await withoutRefused(snapshot, refusal); fallback; ) {
       try {
+        // The files are read anew, so they need the agents even if one has taken them out of the configuration.
+        const config = { ...fallback.config, modelRepositoryAgents };
         const overrides = { ...request.overrides, config: givenConfigToJson(config) };
-        const found = await this.#read({ ...request, overrides }, []);
+        const found = await this.#read({ ...request, overrides }, fallback.keptVersions);
         await using _found = found.folder;
         const hasAgents = agentsOf(found.config).length > 0;
         const earlier = hasAgents ? await this.#runAgents(found, request) : found;
         await using _folder = hasAgents ? earlier.folder : undefined;
         const versions = [...earlier.versions.keys()];
         entry.beginVersions(versions);
-        await this.#serve(entry, { ...earlier, configFile: snapshot.configFile }, request);
+        await this.#serve(entry, { ...earlier, configFile: snapshot.configFile }, request, true);
         log.warn(`${model} serves version ${versions.join(", ")}, because its gate refused a later one`);
         return true;
       } catch (error) {
         log.warn(`${model} cannot serve an earlier version in place of the refused one: ${messageOf(error)}`);
-        config = await withoutRefused(snapshot, error);
+        fallback = await withoutRefused(snapshot, error);
       }
     }
     return false;

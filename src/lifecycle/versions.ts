@@ -83,7 +83,10 @@ function stageAll(
     const key = generationKey(given, filesDigest);
     const current = entry.serving.get(version);
     const runner = current?.generation.runner;
-    if (current?.key === key && runner instanceof InstancePool && !runner.caveat) {
+    // A shadow has passed no gate, and a trial needs a generation that nothing else uses.
+    const isPromoted = version !== shadow?.version && entry.rollout.shadow?.generation.version === version;
+    const needsTrial = isPromoted && current?.generation.gating !== undefined;
+    if (current?.key === key && runner instanceof InstancePool && !runner.caveat && !needsTrial) {
       return keep(current, runner, given, abort);
     }
     const generation = await start(version, abort);
@@ -123,14 +126,15 @@ function stageAll(
  * does a shadow.
  */
 function predecessorOf(
-  { serving, rollout: { main } }: ModelEntry,
+  { serving, rollout }: ModelEntry,
   { versions, config }: Snapshot,
   version: number,
 ): Generation | undefined {
   const { live, shadow } = rolloutVersions(config);
   if (version === shadow) return undefined;
   const same = serving.get(version)?.generation;
-  if (same) return same;
+  if (same && same !== rollout.shadow?.generation) return same;
+  const { main } = rollout;
   const highest = [...versions.keys()].findLast((each) => each !== shadow);
   return main && version > main.version && (version === highest || live.includes(version)) ? main : undefined;
 }

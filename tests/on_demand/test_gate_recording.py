@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import requests
 
 from kit.command import finish, start
 from kit.flags import LOAD_ALL
@@ -11,6 +12,7 @@ from kit.metrics import metric
 from kit.repository import parameters
 from kit.rest import assert_error, index, infer, load, ok, request_load, tensor, unload, versions
 from kit.server import Server
+from kit.waiting import PATIENCE
 
 
 def gate(**settings) -> str:
@@ -99,3 +101,48 @@ def test_nothing_goes_live_without_a_usable_recording_or_a_version_that_passes(
     unload(server, "m")
     load(server, "m")
     assert refusals(server) == [[0], [0]]
+
+
+def test_earlier_versions_keep_their_split_their_override_and_their_agent(lab, serve, recording, tmp_path):
+    """Version 3 is refused, and 2 is accepted but has no share."""
+    agent = tmp_path / "agents/unpack/agent"
+    agent.parent.mkdir(parents=True)
+    agent.write_text('#!/bin/sh -e\ncd "$1"\nmv 1/packed 1/model.py\nsed -i /_agents/d config.pbtxt\n')
+    agent.chmod(0o755)
+    config = 'model_repository_agents { agents { name: "unpack" } }\n' + gate(recording=recording, accept="2")
+    lab.put("m/1/packed", lab.source())
+    lab.program("m", add=5, version=2)
+    lab.program("m", add=6, version=3)
+    stored = tmp_path / "overrides.json"
+    stored.write_text('{"overrides": [{"model": "m", "traffic": "3:100"}]}')
+    flags = f"--traffic-overrides-file={stored}", f"--repoagent-directory={tmp_path}/agents"
+    server = serve("--model-control-mode=explicit", *flags)
+
+    def answers_after_a_cold_load(traffic):
+        unload(server, "m")
+        lab.configure("m", config + parameters(**{"despina.traffic": traffic}))
+        assert_error(request_load(server, "m"), 400, "version 3: the update was refused")
+        return {ask(server, "m") for _ in range(4)}
+
+    assert answers_after_a_cold_load("1:100,2:0") == {1}
+    assert "sets aside the traffic '3:100'" in server.log()
+    ok(requests.post(f"{server.url}/v2/models/m/traffic", json={"traffic": "1:100"}, timeout=PATIENCE))
+    assert answers_after_a_cold_load("") == {1}
+    ok(requests.delete(f"{server.url}/v2/models/m/traffic", timeout=PATIENCE))
+    assert answers_after_a_cold_load("1:90,2:0,3:10") == {1}
+
+
+def test_a_shadow_is_judged_when_it_is_promoted(lab, serve):
+    lab.model("m", config=gate() + parameters(**{"despina.traffic": "1:100", "despina.shadow": "2"}))
+    lab.program("m", add=5, version=2)
+    server = serve(*LOAD_ALL)
+    assert (ask(server, "m"), ask(server, "m", version=2)) == (1, 5)
+    promoted = parameters(**{"despina.traffic": "1:0,2:100"})
+    # The second changes the shadow's own configuration, and its own answers must not vouch for it.
+    for settings in (gate(), gate(max_requests=8)):
+        lab.configure("m", settings + promoted)
+        assert_error(request_load(server, "m"), 400, "version 2: the update was refused")
+        assert ask(server, "m") == 1
+    lab.configure("m", gate(accept="retrained") + promoted)
+    load(server, "m")
+    assert ask(server, "m") == 5

@@ -28,12 +28,17 @@ export class RolloutControl {
     return [...(this.overrides.get(entry) ?? [])].flatMap(([version, share]) => (share > 0 ? version : []));
   }
 
-  /** Throws unless a load can commit these versions. */
-  check(entry: ModelEntry, next: readonly ServingVersion[], { shares, shadow }: RolloutSettings): void {
+  /** Throws unless a load can commit these versions. Those that replace a refused one may lack an override's. */
+  check(
+    entry: ModelEntry,
+    next: readonly ServingVersion[],
+    { shares, shadow }: RolloutSettings,
+    isFallback = false,
+  ): void {
     const generations = generationsOf(next);
     // Also under an override, so that clearing it cannot fail.
     if (shares) checkShares(shares, generations, shadow?.version, quote(TRAFFIC));
-    const override = this.overrides.get(entry);
+    const override = isFallback ? this.#overrideAmong(entry, generations) : this.overrides.get(entry);
     try {
       if (override) checkShares(override, generations, shadow?.version, "the override from the API");
     } catch (error) {
@@ -51,7 +56,11 @@ export class RolloutControl {
     this.#apply(entry, settings, "by its configuration");
 
     const override = this.overrides.get(entry);
-    if (override && (!wasServing || show(before.shares) !== show(settings.shares))) {
+    if (override && !this.#overrideAmong(entry, entry.serving)) {
+      log.warn(
+        `${model} sets aside the traffic ${show(override)} from the API until its gate lets those versions load`,
+      );
+    } else if (override && (!wasServing || show(before.shares) !== show(settings.shares))) {
       log.warn(
         `${model} keeps the traffic ${show(override)} that was set through the API. ` +
           `For its configuration to count, send DELETE /v2/models/${entry.name}/traffic.`,
@@ -104,7 +113,7 @@ export class RolloutControl {
   #apply(entry: ModelEntry, settings: RolloutSettings, why: string, isAlwaysLogged = false): void {
     const { rollout } = entry;
     const before = show(rollout.split?.shares);
-    const override = this.overrides.get(entry);
+    const override = this.#overrideAmong(entry, entry.serving);
     rollout.update(generationsOf(entry.serving.values()), settings, override ?? settings.shares, this.#parts);
     this.isUsed ||= settings !== NO_ROLLOUT || override !== undefined;
     const after = show(rollout.split?.shares);
@@ -112,6 +121,13 @@ export class RolloutControl {
       this.#parts.log.info(
         `the traffic of model ${quote(entry.name)} goes from ${before} to ${after} ${why}`,
       );
+  }
+
+  /** The override, if each version with a share in it is among these. */
+  #overrideAmong(entry: ModelEntry, versions: ReadonlyMap<number, unknown>): Shares | undefined {
+    return this.keptVersions(entry).every((version) => versions.has(version))
+      ? this.overrides.get(entry)
+      : undefined;
   }
 
   async #save(): Promise<void> {
