@@ -5,6 +5,7 @@ import "./styles/controls.css";
 import "./styles/data.css";
 import "./styles/model.css";
 import "./styles/request.css";
+import "./styles/traffic.css";
 import { render } from "preact";
 import { App } from "./app.tsx";
 

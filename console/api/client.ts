@@ -18,16 +18,20 @@ export function toApiError(thrown: unknown): ApiError {
   return thrown instanceof ApiError ? thrown : new ApiError(0, "The server cannot be reached.");
 }
 
-/** Paths are relative to the page, so that a proxy may serve both under a prefix. A body makes it a POST. */
-export async function call(
+/** With this tab's keys. A body makes it a POST. */
+export function call(
   path: string,
   signal: AbortSignal | null,
   body?: BodyInit,
   more: readonly [string, string][] = [],
 ): Promise<Response> {
   const method = body === undefined ? "GET" : "POST";
-  const headers = [...secretHeaders(), ...more];
-  const response = await fetch(path, { method, body, signal, headers, cache: "no-store" });
+  return request(path, { method, body, signal, headers: [...secretHeaders(), ...more] });
+}
+
+/** Paths are relative to the page, so that a proxy may serve both under a prefix. */
+export async function request(path: string, init: RequestInit): Promise<Response> {
+  const response = await fetch(path, { headers: secretHeaders(), ...init, cache: "no-store" });
   if (response.ok) return response;
   throw new ApiError(
     response.status,

@@ -1,17 +1,55 @@
 // The parts of the server's documents that the page reads.
 
-export type {
-  Activity,
-  InstanceActivity,
-  VersionActivity,
-  VersionFailure,
-} from "../../src/service/console/documents.ts";
+export type * from "../../src/service/console/documents.ts";
 
-export interface IndexEntry {
-  readonly name: string;
+/** The times of a request or of one of its steps, of which a step has only some. */
+export interface Timed {
+  readonly model?: string;
   readonly version?: string;
-  readonly state?: "READY" | "UNAVAILABLE" | "LOADING" | "UNLOADING";
+  readonly upload_ms?: number;
+  readonly load_ms?: number;
+  readonly prepare_ms?: number;
+  readonly queue_ms: number;
+  readonly model_ms: number;
+  readonly paused_ms?: number;
+  readonly send_ms?: number;
+  readonly calls: number;
+  readonly cache_hits?: number;
+  readonly steps?: readonly (Timed & { readonly start_ms: number; readonly failed?: true })[];
+}
+
+export interface SlowRequest extends Timed {
+  readonly request_id: string;
+  readonly id?: string;
+  readonly time: string;
+  readonly protocol: string;
+  readonly key_name?: string;
+  readonly outcome: "succeeded" | "failed" | "cancelled";
+  readonly duration_ms: number;
+  readonly steps_omitted?: true;
+}
+
+export interface TrafficReport {
+  readonly configured: string | null;
+  readonly override: string | null;
+  readonly override_survives_restart: boolean;
+  readonly sticky_header: string | null;
+  readonly versions: readonly { readonly version: string; readonly percent: number }[];
+  readonly shadow: ShadowReport | null;
+}
+
+export interface ShadowReport {
+  readonly version: string;
   readonly reason?: string;
+  readonly requests: Readonly<Record<"same" | "different" | "failed" | "shed" | "uncompared", number>>;
+  readonly shortfall?: string;
+  readonly differences: readonly {
+    readonly what: string;
+    readonly count: number;
+    readonly time: string;
+    readonly live_version: string;
+    readonly request_id?: string;
+  }[];
 }
 
 export interface TensorConfig {

@@ -1,17 +1,20 @@
-import type { Activity, VersionActivity } from "../api/documents.ts";
+import type { Activity, ModelId, VersionActivity } from "../api/documents.ts";
 
 export const SPAN_SECS = 300;
 
 /** A longer silence is a gap: the tab was hidden, or the server away. */
 const GAP_SECS = 5;
 const RATE_SAMPLES = 3;
-const BATCH_SAMPLES = 10;
+const MEAN_SAMPLES = 10;
 
 /** What one version did around one moment. Null is unknown. */
 export interface Point {
   readonly rate: number | null;
   readonly failureRate: number | null;
   readonly batchSize: number | null;
+  readonly tokenRate: number | null;
+  /** The mean wait of the answers that have begun lately. */
+  readonly firstTokenUs: number | null;
   readonly activity: VersionActivity;
 }
 
@@ -25,8 +28,12 @@ interface Moment {
 /** The last few minutes, oldest first. Only the page keeps them. */
 export type History = readonly Moment[];
 
-export function keyOf({ name, version }: Pick<VersionActivity, "name" | "version">): string {
-  return `${version}/${name}`;
+export function keyOf({
+  name,
+  namespace,
+  version,
+}: ModelId & { readonly version: number | undefined }): string {
+  return `${namespace}/${version}/${name}`;
 }
 
 export function extended(history: History, { atMs, models }: Activity): History {
@@ -40,23 +47,37 @@ export function extended(history: History, { atMs, models }: Activity): History 
   return [...past, { secs, serverMs: atMs, points }];
 }
 
+type Counter = (activity: VersionActivity) => number | undefined;
+
 function pointOf(activity: VersionActivity, atMs: number, past: History): Point {
-  /** How far the counters have moved over the last few samples, unless they have started again. */
-  function since(samples: number, counter: "successes" | "failures" | "batches" | "batchRows"): number[] {
-    let change: number[] = [];
+  /** How far a counter has moved over the last few samples, for each of `per`, or else for each second. */
+  function change(samples: number, counter: Counter, per?: Counter): number | null {
+    const moved = (read: Counter, earlier: VersionActivity): number =>
+      (read(activity) ?? Number.NaN) - (read(earlier) ?? Number.NaN);
+    let ratio: number | null = null;
     for (const { serverMs, points } of past.slice(-samples).reverse()) {
-      const earlier = points.get(keyOf(activity))?.activity[counter];
-      if (earlier === undefined || earlier > activity[counter]) break;
-      change = [activity[counter] - earlier, (atMs - serverMs) / 1000];
+      const earlier = points.get(keyOf(activity))?.activity;
+      if (!earlier) break;
+      const [above, below] = [moved(counter, earlier), per ? moved(per, earlier) : (atMs - serverMs) / 1000];
+      if (!(above >= 0 && below >= 0)) break; // The counts have started again.
+      ratio = below > 0 ? above / below : null;
     }
-    return change;
+    return ratio;
   }
-  const ratio = ([above, below]: readonly (number | undefined)[]): number | null =>
-    above !== undefined && below ? above / below : null;
   return {
-    rate: ratio(since(RATE_SAMPLES, "successes")),
-    failureRate: ratio(since(RATE_SAMPLES, "failures")),
-    batchSize: ratio([since(BATCH_SAMPLES, "batchRows")[0], since(BATCH_SAMPLES, "batches")[0]]),
+    rate: change(RATE_SAMPLES, ({ successes }) => successes),
+    failureRate: change(RATE_SAMPLES, ({ failures }) => failures),
+    batchSize: change(
+      MEAN_SAMPLES,
+      ({ batchRows }) => batchRows,
+      ({ batches }) => batches,
+    ),
+    tokenRate: change(RATE_SAMPLES, ({ tokens }) => tokens?.generated),
+    firstTokenUs: change(
+      MEAN_SAMPLES,
+      ({ tokens }) => tokens?.firstTokensUs,
+      ({ tokens }) => tokens?.firstTokens,
+    ),
     activity,
   };
 }
@@ -70,21 +91,14 @@ export function valuesOf(history: History, key: string, measure: Measure): (numb
   });
 }
 
-/** The mean time of each step of an ensemble, over the history. */
+/** The mean time of each step: over the history if it was called then, or else since its generation began. */
 export function stepMeansUs(history: History, now: VersionActivity): (number | null)[] {
-  const samples = history.flatMap(({ points }) => points.get(keyOf(now))?.activity ?? []);
-  return now.steps.map((step, index) => {
-    let [calls, totalUs] = [0, 0];
-    let before = samples[0]?.steps[index];
-    for (const { steps } of samples) {
-      const after = steps[index];
-      // The counts start again when the ensemble is relinked, or nobody has watched it for a while.
-      const base = after && before && before.calls <= after.calls ? before : { calls: 0, totalUs: 0 };
-      calls += (after?.calls ?? 0) - base.calls;
-      totalUs += (after?.totalUs ?? 0) - base.totalUs;
-      before = after;
-    }
-    if (calls > 0) return totalUs / calls;
-    return step.calls > 0 ? step.totalUs / step.calls : null;
+  const first = history
+    .map(({ points }) => points.get(keyOf(now))?.activity)
+    .find((each) => each?.generation === now.generation);
+  return now.steps.map(({ calls, totalUs }, index) => {
+    const before = first?.steps[index];
+    if (before && calls > before.calls) return (totalUs - before.totalUs) / (calls - before.calls);
+    return calls > 0 ? totalUs / calls : null;
   });
 }

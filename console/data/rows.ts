@@ -1,40 +1,110 @@
-import type { IndexEntry, VersionActivity } from "../api/documents.ts";
+import type {
+  Activity,
+  Index,
+  IndexedModel,
+  IndexedVersion,
+  ModelId,
+  VersionActivity,
+  WorkerDeath,
+} from "../api/documents.ts";
 import { keyOf } from "./history.ts";
 
-export type State = "Ready" | "Loading" | "Unloading" | "Failed" | "Not loaded";
+export const STATES = [
+  "Ready",
+  "Loading",
+  "Unloading",
+  "Stopping",
+  "Failed",
+  "Not loaded",
+  "Unknown",
+] as const;
+
+export type State = (typeof STATES)[number];
 
 /** One version of a model, or a model that has none. */
-export interface Row {
-  readonly name: string;
+export interface Row extends ModelId {
   readonly version: number | undefined;
+  /** What tells it from other models of its name, or "" if there are none. */
+  readonly place: string;
   readonly state: State;
   readonly reason: string;
   /** Only while it serves. */
-  readonly activity: VersionActivity | undefined;
+  readonly activity?: VersionActivity | undefined;
+  /** These two only for an admin key. */
+  readonly indexed?: IndexedModel;
+  readonly death?: WorkerDeath | undefined;
 }
 
-const STATES = { READY: "Ready", LOADING: "Loading", UNLOADING: "Unloading", UNAVAILABLE: "Failed" } as const;
+const NAMED = { READY: "Ready", LOADING: "Loading", UNLOADING: "Unloading", UNAVAILABLE: "Failed" } as const;
+const NEVER_LOADED: IndexedVersion = {
+  version: null,
+  state: "UNAVAILABLE",
+  reason: "unloaded",
+  generation: "",
+  death: null,
+};
+const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /** Without an admin key there is no index, and only what serves is known. */
-export function rowsOf(index: readonly IndexEntry[], serving: readonly VersionActivity[]): Row[] {
-  const unlisted = new Map(serving.map((activity) => [keyOf(activity), activity]));
-  const listed = index.map(({ name, version: text, state, reason = "" }): Row => {
-    const version = text === undefined ? undefined : Number(text);
-    const key = keyOf({ name, version: version ?? -1 });
-    const activity = unlisted.get(key);
-    unlisted.delete(key);
-    if (!state || reason === "unloaded") return { name, version, state: "Not loaded", reason: "", activity };
-    // Evicted, in on-demand mode.
-    if (reason.startsWith("unloaded ")) return { name, version, state: "Not loaded", reason, activity };
-    return { name, version, state: STATES[state], reason, activity };
-  });
-  const others = Array.from(unlisted.values(), (activity): Row => {
-    const { name, version, ready } = activity;
-    return { name, version, state: ready ? "Ready" : "Failed", reason: "", activity };
-  });
-  return [...listed, ...others].sort(
-    (a, b) => a.name.localeCompare(b.name) || (b.version ?? -1) - (a.version ?? -1),
+export function rowsOf(index: Index | undefined, activity: Activity | undefined): Row[] {
+  const rows = new Map<string, Row>();
+  for (const model of index?.models ?? []) {
+    for (const version of model.versions.length > 0 ? model.versions : [NEVER_LOADED]) {
+      const row = indexedRow(model, version);
+      // The two answers come at different times. If only the index has it serve, it has just come or gone.
+      const between = activity && index && (index.atMs > activity.atMs ? "Loading" : "Unloading");
+      rows.set(keyOf(row), version.generation && between ? { ...row, state: between } : row);
+    }
+  }
+  for (const serving of activity?.models ?? []) {
+    const { name, namespace, version, generation } = serving;
+    const row = rows.get(keyOf(serving));
+    const isCurrent = row?.indexed?.versions.some((each) => each.generation === generation);
+    const unloaded = keyOf({ name, namespace, version: undefined });
+    if (rows.get(unloaded)?.state === "Not loaded") rows.delete(unloaded);
+    rows.set(keyOf(serving), {
+      ...(row ?? { name, namespace, version, place: `namespace ${namespace}` }),
+      state: serving.ready ? "Ready" : "Failed",
+      reason: (isCurrent && row?.reason) || "",
+      activity: serving,
+    });
+  }
+
+  const namespaces = new Map<string, Set<string>>();
+  for (const { name, namespace } of rows.values())
+    namespaces.set(name, (namespaces.get(name) ?? new Set<string>()).add(namespace));
+  return Array.from(rows.values(), (row) =>
+    namespaces.get(row.name)?.size === 1 ? { ...row, place: "" } : row,
+  ).sort(
+    (a, b) =>
+      NATURAL.compare(a.name, b.name) ||
+      NATURAL.compare(a.place, b.place) ||
+      (b.version ?? -1) - (a.version ?? -1),
   );
+}
+
+function indexedRow(indexed: IndexedModel, { version, state, reason, death }: IndexedVersion): Row {
+  const { name, namespace, repository } = indexed;
+  return {
+    name,
+    namespace,
+    version: version ?? undefined,
+    place: repository,
+    // In on-demand mode the reason goes on to say why it was evicted.
+    state: /^unloaded( |$)/.test(reason) ? "Not loaded" : NAMED[state],
+    reason: reason === "unloaded" ? "" : reason,
+    indexed,
+    death: death ?? undefined,
+  };
+}
+
+export function isSameModel(a: ModelId, b: ModelId): boolean {
+  return a.name === b.name && a.namespace === b.namespace;
+}
+
+/** Whether it still serves from an earlier load, because the latest failed. */
+export function outlivesFailedLoad({ state, reason, indexed }: Row): boolean {
+  return state === "Ready" && reason !== "" && reason === indexed?.failure;
 }
 
 export function sum<T>(items: readonly T[], measure: (item: T) => number | null | undefined): number {

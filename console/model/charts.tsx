@@ -26,14 +26,34 @@ export function ModelCharts({
   );
   const queue = line("Waiting", "series-0", (point) => point.activity.queued);
   const batch = line("Mean rows", "series-0", ({ batchSize }) => batchSize);
+  const cache = [
+    line("In use", "series-0", (point) => point.activity.tokens?.kvUsed),
+    line("Capacity", "idle", (point) => point.activity.tokens?.kvCapacity),
+  ];
+  const firstToken = [
+    line("Recent mean", "series-0", ({ firstTokenUs }) => firstTokenUs),
+    line("Mean of all", "series-1", ({ activity: { tokens } }) =>
+      tokens?.firstTokens ? tokens.firstTokensUs / tokens.firstTokens : null,
+    ),
+  ];
+  const generated = line("Generated", "series-0", ({ tokenRate }) => tokenRate);
   return (
-    <div class="charts">
-      <Chart title="Requests a second" history={history} format={amount} lines={rates} />
-      <Chart title="Latency" history={history} format={duration} lines={latencies} />
-      {activity.steps.length === 0 && (
-        <Chart title="Queue" history={history} format={amount} lines={[queue]} />
+    <>
+      <div class="charts">
+        <Chart title="Requests a second" history={history} format={amount} lines={rates} />
+        <Chart title="Latency" history={history} format={duration} lines={latencies} />
+        {activity.steps.length === 0 && (
+          <Chart title="Queue" history={history} format={amount} lines={[queue]} />
+        )}
+        <Chart title="Batch size" history={history} format={amount} lines={[batch]} />
+      </div>
+      {activity.tokens && (
+        <div class="charts">
+          <Chart title="KV cache, in tokens" history={history} format={amount} lines={cache} />
+          <Chart title="Time to first token" history={history} format={duration} lines={firstToken} />
+          <Chart title="Tokens a second" history={history} format={amount} lines={[generated]} />
+        </div>
       )}
-      <Chart title="Batch size" history={history} format={amount} lines={[batch]} />
-    </div>
+    </>
   );
 }

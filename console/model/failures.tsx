@@ -1,31 +1,36 @@
 import type { JSX } from "preact";
 import { fetchJson, modelPath } from "../api/client.ts";
-import type { VersionFailure } from "../api/documents.ts";
-import { usePoll } from "../api/poll.ts";
-import { counted } from "../ui/format.ts";
+import type { VersionActivity, VersionFailure } from "../api/documents.ts";
+import { usePoll, useRefresh } from "../api/poll.ts";
+import { counted, dotted, moment } from "../ui/format.ts";
 import { Code, Panel } from "../ui/parts.tsx";
 
-export function FailuresPanel({ name, version }: { name: string; version: number }): JSX.Element {
-  const path = `console/internal/${modelPath(name)}/failures`;
-  const { value, error } = usePoll((signal) => fetchJson<VersionFailure[]>(path, signal), 2000);
-  const failures = value?.filter((failure) => failure.version === version);
+export function FailuresPanel({ activity }: { activity: VersionActivity }): JSX.Element {
+  const path = `console/internal/${modelPath(activity.name)}/failures`;
+  const polled = usePoll((signal) => fetchJson<VersionFailure[]>(path, signal), 10_000);
+  useRefresh(polled, `${activity.generation} ${activity.failures} ${activity.listedFailures}`);
+  const failures = polled.value?.filter(
+    ({ namespace, version }) => namespace === activity.namespace && version === activity.version,
+  );
+  // From the same answer as the count in the heading, so that the two cannot disagree.
+  const unlisted = activity.failures - activity.listedFailures;
+  const isClean = activity.failures === 0 && !failures?.length;
   return (
     <Panel title="Recent failures">
-      {!failures?.length && <p class="empty">{failures ? "None since it was loaded." : error?.message}</p>}
+      {isClean && <p class="empty">None since it was loaded.</p>}
+      {!isClean && polled.error && <p class="muted">{polled.error.message}</p>}
       {failures?.map(({ code, message, count, atMs, requestId, xRequestId }) => (
         <details key={message} class="failure">
           <summary>
             <span class="gist">{gistOf(message)}</span>
             <span class="muted">
-              {[
+              {dotted(
                 code,
                 counted(count, "request"),
-                new Date(atMs).toLocaleString(),
+                moment(atMs),
                 requestId && `id ${requestId}`,
                 xRequestId && `x-request-id ${xRequestId}`,
-              ]
-                .filter(Boolean)
-                .join(" · ")}
+              )}
             </span>
           </summary>
           <Code label="Message and traceback" tone="bad">
@@ -33,6 +38,12 @@ export function FailuresPanel({ name, version }: { name: string; version: number
           </Code>
         </details>
       ))}
+      {unlisted > 0 && (
+        <p class="muted">
+          Not listed: {counted(unlisted, "earlier failure")}. A reload clears the messages, and only the
+          latest are kept.
+        </p>
+      )}
     </Panel>
   );
 }

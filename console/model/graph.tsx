@@ -32,13 +32,16 @@ export function GraphPanel({ config, activity, meansUs }: GraphProps): JSX.Eleme
         </li>
       );
     }
-    const meanUs = meansUs[index] ?? null;
+    const step = activity.steps[index];
+    // For a moment after a reload, the configuration may be the one from before it.
+    const isCurrent = step?.name === name;
+    const meanUs = isCurrent ? meansUs[index] : undefined;
     return (
       <li class="node step" style={boxOf(node)} title={name}>
-        <a class="name" href={linkTo(name, activity.steps[index]?.version)}>
+        <a class="name" href={isCurrent ? linkTo(step, step.version) : linkTo({ name, namespace: "" })}>
           {name}
         </a>{" "}
-        <span class="time">{meanUs === null ? "no calls yet" : duration(meanUs)}</span>
+        <span class="time">{meanUs === null ? "none since the load" : duration(meanUs)}</span>
         <span class="share" style={{ width: `${meanUs ? (100 * meanUs) / slowestUs : 0}%` }} />
       </li>
     );
@@ -47,7 +50,11 @@ export function GraphPanel({ config, activity, meansUs }: GraphProps): JSX.Eleme
   return (
     <Panel
       title="Steps"
-      aside={<span class="muted">Mean time of this ensemble's calls, queueing included</span>}
+      aside={
+        <span class="muted">
+          Mean time of its successful calls, queueing included. A step's reload starts it afresh.
+        </span>
+      }
     >
       <div class="graph-view">
         <div class="graph" style={{ width: `${width}px`, height: `${height}px` }}>

@@ -1,9 +1,14 @@
 import type { JSX } from "preact";
-import type { InstanceActivity } from "../api/documents.ts";
-import { size } from "../ui/format.ts";
-import { Panel } from "../ui/parts.tsx";
+import type { InstanceActivity, WorkerDeath } from "../api/documents.ts";
+import { dotted, moment, size } from "../ui/format.ts";
+import { Code, Panel } from "../ui/parts.tsx";
 
-export function InstancesPanel({ instances }: { instances: readonly InstanceActivity[] }): JSX.Element {
+interface InstancesProps {
+  readonly instances: readonly InstanceActivity[];
+  readonly death: WorkerDeath | undefined;
+}
+
+export function InstancesPanel({ instances, death }: InstancesProps): JSX.Element {
   return (
     <Panel title="Instances">
       <table>
@@ -30,6 +35,16 @@ export function InstancesPanel({ instances }: { instances: readonly InstanceActi
           ))}
         </tbody>
       </table>
+      {death && (
+        <>
+          <h3>
+            Last death of a worker <span class="muted">{dotted(death.instance, moment(death.atMs))}</span>
+          </h3>
+          <Code label="Cause of death" tone="bad">
+            {death.cause}
+          </Code>
+        </>
+      )}
     </Panel>
   );
 }

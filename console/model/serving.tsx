@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { call, modelPath } from "../api/client.ts";
-import type { ModelConfig, VersionActivity } from "../api/documents.ts";
-import { usePoll } from "../api/poll.ts";
+import type { ModelConfig, VersionActivity, WorkerDeath } from "../api/documents.ts";
+import { usePoll, useRefresh } from "../api/poll.ts";
 import { stepMeansUs } from "../data/history.ts";
 import { parseExact } from "../data/json.ts";
 import type { Server } from "../data/server.ts";
@@ -16,29 +16,44 @@ import { InstancesPanel } from "./instances.tsx";
 interface ServingProps {
   readonly server: Server;
   readonly activity: VersionActivity;
+  readonly death: WorkerDeath | undefined;
   onKeysChanged(): void;
 }
 
-export function ServingVersion({ server, activity, onKeysChanged }: ServingProps): JSX.Element {
-  const { name, version } = activity;
+export function ServingVersion({ server, activity, death, onKeysChanged }: ServingProps): JSX.Element {
+  const { name, namespace, version } = activity;
   // Polled, because a reload may change it.
-  const { value: config, error } = usePoll(async (signal) => {
-    const answer = await call(`console/internal/${modelPath(name, version)}/config`, signal);
+  const polled = usePoll(async (signal) => {
+    const answer = await call(
+      `console/internal/${modelPath(name, version)}/config?namespace=${namespace}`,
+      signal,
+    );
     return parseExact(await answer.text()) as ModelConfig;
   }, 3000);
+  useRefresh(polled, activity.generation);
+  const { value: config, error } = polled;
 
   return (
     <>
       <ModelCharts history={server.history} activity={activity} />
-      {server.live && <Problems errors={[error]} onKeysChanged={onKeysChanged} />}
+      {server.status !== "away" && error?.status !== 404 && (
+        <Problems errors={[error]} onKeysChanged={onKeysChanged} />
+      )}
       {config?.ensemble_scheduling && (
         <GraphPanel config={config} activity={activity} meansUs={stepMeansUs(server.history, activity)} />
       )}
-      {config && <RequestPanel config={config} version={version} onKeysChanged={onKeysChanged} />}
+      {activity.sharesName ? (
+        <p class="notice">
+          Another namespace has a model of this name, so no request can name it. Try it through an ensemble in
+          its repository.
+        </p>
+      ) : (
+        config && <RequestPanel config={config} version={version} onKeysChanged={onKeysChanged} />
+      )}
       <div class="columns uneven">
         <div class="stack">
-          {server.isAdmin && <FailuresPanel name={name} version={version} />}
-          {activity.instances.length > 0 && <InstancesPanel instances={activity.instances} />}
+          {server.isAdmin && <FailuresPanel activity={activity} />}
+          {activity.instances.length > 0 && <InstancesPanel instances={activity.instances} death={death} />}
         </div>
         {config && <ConfigPanel config={config} />}
       </div>

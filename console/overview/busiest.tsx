@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { type History, keyOf, type Measure, valuesOf } from "../data/history.ts";
-import { type Row, sum } from "../data/rows.ts";
+import { isSameModel, type Row, sum } from "../data/rows.ts";
 import { Chart, type Line } from "../ui/chart.tsx";
-import { amount, duration } from "../ui/format.ts";
+import { amount, dotted, duration } from "../ui/format.ts";
 
 const MOST_LINES = 4;
 
@@ -21,8 +21,9 @@ export function BusiestCharts({ rows, history }: { rows: readonly Row[]; history
     serving
       .filter((each) => busiest.includes(each))
       .map((each, index) => {
-        const hasSiblings = serving.some((other) => other !== each && other.name === each.name);
-        const label = hasSiblings ? `${each.name} v${each.version}` : each.name;
+        const hasSiblings = serving.some((other) => other !== each && isSameModel(other, each));
+        const place = each.sharesName && rows.find(({ activity }) => activity === each)?.place;
+        const label = dotted(hasSiblings ? `${each.name} v${each.version}` : each.name, place);
         return { label, tone: `series-${index}`, key: keyOf(each), measure };
       });
 

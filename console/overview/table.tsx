@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { type History, keyOf, type Point } from "../data/history.ts";
-import { liveInstances, memoryOf, type Row } from "../data/rows.ts";
+import { liveInstances, memoryOf, outlivesFailedLoad, type Row } from "../data/rows.ts";
 import { linkTo } from "../place.ts";
-import { amount, duration, size, UNKNOWN } from "../ui/format.ts";
+import { amount, dotted, duration, size, UNKNOWN } from "../ui/format.ts";
 import { StateMark } from "../ui/parts.tsx";
 
 interface Column {
@@ -51,26 +51,21 @@ export function ModelTable({ rows, history }: { rows: readonly Row[]; history: H
         </tr>
       </thead>
       {rows.map((row) => (
-        <ModelRows
-          key={`${row.version}/${row.name}`}
-          row={row}
-          point={row.activity && latest?.get(keyOf(row.activity))}
-        />
+        <ModelRows key={keyOf(row)} row={row} point={row.activity && latest?.get(keyOf(row.activity))} />
       ))}
     </table>
   );
 }
 
 function ModelRows({ row, point }: { row: Row; point: Point | undefined }): JSX.Element {
-  const { name, version, state, reason, activity } = row;
+  const { name, version, state, reason, activity, place } = row;
   return (
     <tbody>
       <tr>
         <th scope="row">
-          <a href={linkTo(name, version)}>{name}</a>{" "}
-          <span class="muted">
-            {[version !== undefined && `v${version}`, activity?.backend].filter(Boolean).join(" · ")}
-          </span>
+          <a href={linkTo(row, version)}>{name}</a>{" "}
+          <span class="muted">{dotted(version !== undefined && `v${version}`, activity?.backend)}</span>
+          {place && <span class="muted place">{place}</span>}
         </th>
         <td>
           <StateMark state={state} />
@@ -88,7 +83,10 @@ function ModelRows({ row, point }: { row: Row; point: Point | undefined }): JSX.
       {reason && (
         <tr class="reason">
           <td colSpan={COLUMNS.length + 2}>
-            <p>{reason}</p>
+            <p>
+              {outlivesFailedLoad(row) && <b>The latest load failed, and this version still serves. </b>}
+              {reason}
+            </p>
           </td>
         </tr>
       )}

@@ -8,6 +8,8 @@ export const TONES: Record<State, string> = {
   Unloading: "busy",
   Failed: "bad",
   "Not loaded": "idle",
+  Stopping: "busy",
+  Unknown: "idle",
 };
 
 export function StateMark({ state }: { state: State }): JSX.Element {

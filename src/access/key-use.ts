@@ -25,6 +25,10 @@ export class KeyUse implements Tenant {
     return this.#account.name;
   }
 
+  get hasList(): boolean {
+    return this.#account.hasList;
+  }
+
   allows(model: string): boolean {
     return this.#account.allows(model) || this.#steps?.includes(model) === true;
   }

@@ -48,6 +48,8 @@ export interface InstanceHost {
    * job. If its worker `hasDied`, the wait does not count towards the execute timeout.
    */
   move(hasDied: boolean, abort: AbortSignal, job: (abort: AbortSignal) => Promise<void>): Promise<void>;
+  /** Its worker has died, and it will `move`. */
+  workerDied?(cause: StatusError): void;
   /**
    * The instance ended without being asked to, and its work has stopped. It fails the calls that it
    * had started. `unstarted` are the batches that it had not, oldest first.

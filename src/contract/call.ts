@@ -142,6 +142,8 @@ export class Call {
   timer: CallTimer | undefined;
   /** Set while a shadow gets a copy of it. */
   observer: CallObserver | undefined;
+  /** Set by an ensemble, which keeps how long the successes of each step took. */
+  tally: { add(durationUs: number): void } | undefined;
   #cancelled = false;
   #abortedFor: StatusError | undefined;
   #paused = false;

@@ -149,6 +149,10 @@ export class ModelEntry {
     return this.#lastChange > change;
   }
 
+  get lastChange(): number {
+    return this.#lastChange;
+  }
+
   markChanged(change: number): void {
     this.#lastChange = Math.max(this.#lastChange, change);
   }

@@ -165,6 +165,13 @@ export class Lifecycle implements Models {
     });
   }
 
+  /** The models that the repositories hold now. */
+  async folders(): Promise<Pick<ModelEntry, "name" | "namespace">[]> {
+    return [...(await this.#parts.store.list())].flatMap(([name, repositories]) =>
+      (this.#options.namespacing ? repositories : [undefined]).map((namespace) => ({ name, namespace })),
+    );
+  }
+
   /** See `shutDown`. A second call waits for the first. */
   shutDown(accepted: Leases, timeoutUs: number): Promise<boolean> {
     this.#poller?.[Symbol.dispose]();

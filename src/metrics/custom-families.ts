@@ -61,6 +61,10 @@ export class CustomFamily implements Family {
     return { family: this, key, labels: shown, series, histogram, value: 0, holders: 0 };
   }
 
+  samples(): Sample[] {
+    return [...this.#samples.values()];
+  }
+
   hold(sample: Sample): void {
     sample.holders += 1;
     this.#samples.set(sample.key, sample);
@@ -123,6 +127,10 @@ export class CustomFamilies {
 
   has(name: string): boolean {
     return this.#byName.has(name);
+  }
+
+  samplesOf(name: string): Sample[] {
+    return this.#byName.get(name)?.samples() ?? [];
   }
 
   close(family: CustomFamily): void {

@@ -12,6 +12,14 @@ export class Histogram {
     this.#counts = new Float64Array(this.#edges.length);
   }
 
+  get count(): number {
+    return this.#count;
+  }
+
+  get sum(): number {
+    return this.#sum;
+  }
+
   hasBuckets(buckets: readonly number[]): boolean {
     const edges = edgesOf(buckets);
     return edges.length === this.#edges.length && edges.every((edge, at) => edge === this.#edges[at]);

@@ -55,6 +55,8 @@ export interface ModelMeter extends Disposable {
   loaded(durationUs: number): void;
   restarted(): void;
   readonly restarts: number;
+  /** The statistics count these among the failures. */
+  readonly cancellations: number;
   /** For a dynamic batcher. Only a model that has asked for it shows its series. */
   forBatcher(pads: boolean): BatchMeter;
   watch(gauges: ModelGauges): Disposable;
@@ -134,6 +136,10 @@ export class GenerationMeter implements ModelMeter {
 
   get restarts(): number {
     return this.#counts.restarts;
+  }
+
+  get cancellations(): number {
+    return this.#counts.failures.CANCELED;
   }
 
   restarted(): void {

@@ -1,6 +1,6 @@
 import type { Clock } from "../base/clock.ts";
 import { CustomMetricOwner, type MetricOwner } from "./custom.ts";
-import { CustomFamilies } from "./custom-families.ts";
+import { CustomFamilies, type Sample } from "./custom-families.ts";
 import { addGpus, type GpuReading } from "./gpus.ts";
 import { Machine } from "./machine.ts";
 import type { MeterOptions, ModelMeter } from "./model-meter.ts";
@@ -24,6 +24,11 @@ export class Registry {
 
   openOwner(): MetricOwner {
     return new CustomMetricOwner(this.#custom);
+  }
+
+  /** Of a family that workers define. */
+  samplesOf(family: string): Sample[] {
+    return this.#custom.samplesOf(family);
   }
 
   openModel(description: MeterOptions): ModelMeter {

@@ -1,5 +1,4 @@
 import type { Code, StatusError } from "../base/status.ts";
-import type { Responder } from "../contract/inference.ts";
 
 export const MAX_FAILURES = 20;
 export const MAX_FAILURE_CHARACTERS = 8192;
@@ -17,8 +16,8 @@ export interface Failure {
 }
 
 export interface Watcher {
-  /** `sender` is whoever gets the response. `endUs` is a moment on the clock. */
-  succeeded(elapsedUs: number, endUs: number, sender: Responder): void;
+  /** `endUs` is a moment on the clock. */
+  succeeded(elapsedUs: number, endUs: number): void;
 }
 
 /** What a generation keeps for someone who looks into it. It goes with the generation. */

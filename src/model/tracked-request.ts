@@ -160,7 +160,8 @@ export class TrackedRequest implements Responder {
       return false;
     }
     this.#parts.meter.cacheHit(call.queuedUs, nowUs - call.queuedUs, nowUs);
-    this.#parts.recentFailures.watcher?.succeeded(nowUs - call.queuedUs, nowUs, this.#responder);
+    this.#parts.recentFailures.watcher?.succeeded(nowUs - call.queuedUs, nowUs);
+    call.tally?.add(nowUs - call.queuedUs);
     call.context.trace?.tensors?.("TENSOR_BACKEND_OUTPUT", cached.outputs);
     call.context.trace?.mark("REQUEST_END", nowUs);
     this.#parts.usage.lastUseUs = nowUs;
@@ -192,7 +193,8 @@ export class TrackedRequest implements Responder {
       return;
     }
     meter.succeeded(batchSize, queuedUs, times, nowUs);
-    recentFailures.watcher?.succeeded(nowUs - queuedUs, nowUs, this.#responder);
+    recentFailures.watcher?.succeeded(nowUs - queuedUs, nowUs);
+    this.#call.tally?.add(nowUs - queuedUs);
     if (isEnsemble) meter.executed(batchSize, spanning(queuedUs, nowUs));
   }
 

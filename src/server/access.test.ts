@@ -52,6 +52,8 @@ const ROUTES = {
     "GET /v1/models[/{repository}]/{name}",
   ],
   admin: [
+    "GET /console/internal/index",
+    "GET /console/internal/models/{name}/dependents",
     "GET /console/internal/models/{name}/failures",
     ...["GET", "POST", "DELETE"].map((verb) => `${verb} /v2/models/{name}/traffic`),
     "GET /v2[/models/{name}]/slow_requests",

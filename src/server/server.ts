@@ -88,10 +88,6 @@ export class Server {
     const memory = starting.use(new ClientMemory(options.allowClientShm));
     const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
     const budget = new ByteBudget(options.maxQueuedBytes, clock, gcPacer);
-    const controllable = takesLoadRequests(options);
-    const consoleSource = options.allowConsole
-      ? { catalog: lifecycle.catalog, clock, controllable }
-      : undefined;
     const service = new ModelService(
       { lifecycle, memory, tracer, recorder, clock, log },
       logSettingsService(log),
@@ -101,6 +97,10 @@ export class Server {
         strictReadiness: options.strictReadiness,
       },
     );
+    const controllable = takesLoadRequests(options);
+    const consoleSource = options.allowConsole
+      ? { lifecycle, registry, clock, controllable, phase: () => service.phase() }
+      : undefined;
 
     const renderMetrics = async (): Promise<string> =>
       (await registry.render(await monitor?.read())) +

@@ -19,6 +19,7 @@ import type {
   SharedMemoryService,
   TensorMetadata,
 } from "./api.ts";
+import type { Phase } from "./console/documents.ts";
 import { overridesOf, unloadsDependents } from "./model-control.ts";
 import { versionOf } from "./request.ts";
 import { TrafficService } from "./traffic.ts";
@@ -79,6 +80,12 @@ export class ModelService implements Service {
   /** Readiness drops, and requests are still served. */
   markLeaving(): void {
     this.#leaving = true;
+  }
+
+  phase(): Phase {
+    if (this.admission.closed) return "stopping";
+    if (this.#leaving) return "leaving";
+    return this.#started ? "serving" : "starting";
   }
 
   isLive(): boolean {

@@ -370,6 +370,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       if (link !== this.#link) return;
       if (!link.survives || this.#state !== "serving") return this.#ended(cause);
       this.#isLinked = false;
+      this.#host.workerDied?.(cause);
       this.leave();
     });
   }

@@ -35,7 +35,7 @@ test("the overview shows each model's state and reason, instances, memory and re
 test("the charts follow the traffic, and a step's time counts only its ensemble's calls", async (t) => {
   const page = await openTab(t, browser, pageOf(server, "twice"));
   const steps = region(page, "Steps").locator(".step");
-  await shows(steps, "no calls yet");
+  await shows(steps, "none since the load");
   await nap("twice", 0.25);
   await shows(steps.nth(0), /nap ((2[5-9]|[3-9]\d)\d ms|[\d.]+ s)/);
   await shows(steps.nth(1), /nap [\d.]+ (µs|ms)/);

@@ -1,4 +1,3 @@
-import { allowedOf } from "../../access/key-use.ts";
 import { lazily } from "../../base/limits.ts";
 import { configToJson } from "../../config/json.ts";
 import type { ConsoleSource } from "../../service/console/source.ts";
@@ -28,16 +27,26 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
       path: "/console/internal/activity",
       group: "statistics",
       keepsToList: true,
-      handle: operation(async (_params, _request, key) => {
-        const activity = await (await queries()).activity();
-        return { ...activity, models: allowedOf(key, [...activity.models]) };
-      }),
+      handle: operation(async (_params, _request, key) => (await queries()).activity(key)),
+    },
+    {
+      method: "GET",
+      path: "/console/internal/index",
+      group: "model-repository",
+      keepsToList: true,
+      handle: operation(async (_params, _request, key) => (await queries()).index(key)),
     },
     {
       method: "GET",
       path: "/console/internal/models/{name}/versions/{version}/config",
       group: "model-config",
-      handle: operation(async ({ name, version }) => configToJson((await queries()).config(name, version))),
+      handle: (exchange, params, body) => {
+        const namespace = /[?&]namespace=(\w+)/.exec(exchange.request.url ?? "")?.[1];
+        const config = operation(async ({ name, version }) =>
+          configToJson((await queries()).config(name, version, namespace)),
+        );
+        config(exchange, params, body);
+      },
     },
     {
       method: "GET",
@@ -47,6 +56,12 @@ export function consoleRoutes(source: ConsoleSource | undefined): Route[] {
         const [{ modelUse }, asked] = await Promise.all([uses(), queries()]);
         return modelUse(asked.description(name, version), asked.versions(name));
       }),
+    },
+    {
+      method: "GET",
+      path: "/console/internal/models/{name}/dependents",
+      group: "model-repository",
+      handle: operation(async ({ name }, _request, key) => (await queries()).dependents(name, key)),
     },
     {
       method: "GET",

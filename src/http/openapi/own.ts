@@ -31,14 +31,31 @@ export const CONSOLE: Chapter = {
   errorSchema: "Error",
   schemas: {
     ConsoleVersion: object({
-      ...each(["name", "backend"], STRING),
-      ...each(["version", "successes", "failures", "batches", "batchRows", "queued", "restarts"], COUNT),
-      ready: BOOLEAN,
+      ...each(["name", "namespace", "generation", "backend"], STRING),
+      ...each(["version", "successes", "failures", "listedFailures", "cancellations"], COUNT),
+      ...each(["batches", "batchRows", "queued", "restarts"], COUNT),
+      ...each(["ready", "isMain", "sharesName"], BOOLEAN),
+      tokens: nullable(
+        object(each(["kvUsed", "kvCapacity", "generated", "firstTokens", "firstTokensUs"], NUMBER)),
+      ),
       latencyUs: nullable(object(each(["p50", "p90", "p99"], COUNT))),
       instances: list(
         object({ name: STRING, device: STRING, pid: nullable(COUNT), memoryBytes: nullable(COUNT) }),
       ),
-      steps: list(object({ version: COUNT, calls: COUNT, totalUs: NUMBER })),
+      steps: list(
+        object({ name: STRING, namespace: STRING, version: nullable(COUNT), calls: COUNT, totalUs: NUMBER }),
+      ),
+    }),
+    ConsoleModel: object({
+      ...each(["name", "namespace", "repository", "failure"], STRING),
+      change: COUNT,
+      versions: list(
+        object({
+          version: nullable(COUNT),
+          ...each(["state", "reason", "generation"], STRING),
+          death: nullable(object({ instance: STRING, atMs: COUNT, cause: STRING })),
+        }),
+      ),
     }),
   },
   routes: {
@@ -53,7 +70,8 @@ export const CONSOLE: Chapter = {
       answer: json(
         object({
           atMs: NUMBER,
-          controllable: BOOLEAN,
+          phase: STRING,
+          ...each(["controllable", "loadsOnDemand", "hasList"], BOOLEAN),
           memoryBytes: COUNT,
           models: list(ref("ConsoleVersion")),
         }),
@@ -75,6 +93,16 @@ export const CONSOLE: Chapter = {
         }),
       ),
     },
+    "GET /console/internal/index": {
+      id: "consoleIndex",
+      summary: "Every model by namespace, with how its loads and workers have fared",
+      answer: json(object({ atMs: NUMBER, models: list(ref("ConsoleModel")) })),
+    },
+    "GET /console/internal/models/{name}/dependents": {
+      id: "consoleDependents",
+      summary: "The ensembles that an unload would stop",
+      answer: json(object({ names: list(STRING), hidden: COUNT })),
+    },
     "GET /console/internal/models/{name}/failures": {
       id: "consoleFailures",
       summary: "A model's recent failures",
@@ -82,7 +110,7 @@ export const CONSOLE: Chapter = {
         list(
           object({
             ...each(["version", "count", "atMs"], COUNT),
-            ...each(["code", "message", "requestId", "xRequestId"], STRING),
+            ...each(["namespace", "code", "message", "requestId", "xRequestId"], STRING),
           }),
         ),
       ),

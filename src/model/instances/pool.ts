@@ -15,11 +15,19 @@ import type { Launcher } from "./launcher.ts";
 import type { RunningInstance } from "./running-instance.ts";
 import { InstanceSupervisor, type SupervisorHost } from "./supervisor.ts";
 
+export interface Death {
+  readonly instance: string;
+  /** In milliseconds since 1970. */
+  readonly atMs: number;
+  readonly cause: string;
+}
+
 /** The instances of one generation. */
 export class InstancePool implements Runner, AsyncDisposable {
   readonly dispatcher: Dispatcher;
   /** Set once a replacement may run other code than was loaded. The next load then keeps nothing of the pool. */
   caveat: string | undefined;
+  lastDeath: Death | undefined;
   /** Those under way. */
   #fileChecks = 0;
   readonly #name: string;
@@ -177,6 +185,7 @@ export class InstancePool implements Runner, AsyncDisposable {
       reschedule: (call) => dispatcher.reschedule(call),
       hasQueuedCalls: () => dispatcher.hasQueuedCalls(running),
       hasRoom: () => dispatcher.pump(),
+      workerDied: (cause) => this.#noteDeath(supervisor, cause),
       moved: (hasDied) => this.#replaced(supervisor, hasDied),
       died: (cause, unstarted) => {
         this.#died(supervisor, cause);
@@ -192,7 +201,12 @@ export class InstancePool implements Runner, AsyncDisposable {
   #died(supervisor: InstanceSupervisor, cause: StatusError): void {
     if (!this.#cutShortFor)
       this.#parts.log.error(`instance ${quote(supervisor.plan.name)} has ended: ${cause.message}`);
+    this.#noteDeath(supervisor, cause);
     supervisor.replace(cause);
+  }
+
+  #noteDeath({ plan }: InstanceSupervisor, cause: StatusError): void {
+    this.lastDeath = { instance: plan.name, atMs: Date.now(), cause: cause.message };
   }
 
   #restarted(supervisor: InstanceSupervisor, failure: StatusError | undefined): void {

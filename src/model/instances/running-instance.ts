@@ -18,6 +18,7 @@ export interface InstanceEvents {
   executed(batch: Batch, times: ExecutionTimes | undefined): void;
   reschedule(call: Call): void;
   died(cause: StatusError, unstarted: readonly Batch[]): void;
+  workerDied(cause: StatusError): void;
   moved(hasDied: boolean): void;
   hasRoom(): void;
   /** Whether calls are queued that it might run. */
@@ -166,6 +167,10 @@ export class RunningInstance implements InstanceHost, AsyncDisposable {
 
   lendResources(): Disposable {
     return this.limiterEntry?.lend() ?? once(() => {});
+  }
+
+  workerDied(cause: StatusError): void {
+    this.events?.workerDied(cause);
   }
 
   async move(

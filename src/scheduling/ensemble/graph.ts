@@ -2,6 +2,7 @@ import { invalid, type StatusError } from "../../base/status.ts";
 import { inputSpecs, isDecoupled, outputSpecs, type TensorSpec } from "../../config/tensor-specs.ts";
 import type { Target } from "../../contract/models.ts";
 import type { ModelConfig, ModelEnsembling_Step } from "../../generated/model_config_pb.ts";
+import { Tally } from "../../metrics/model-counts.ts";
 import type { Datatype } from "../../tensor/datatype.ts";
 import { type Declared, mismatches, takesBatches, unfedInputs } from "./wiring.ts";
 
@@ -22,6 +23,8 @@ export interface Step {
   readonly decoupled: boolean;
   readonly inputs: readonly Endpoint[];
   readonly outputs: readonly Endpoint[];
+  /** Its successful calls, queueing included. */
+  readonly tally: Tally;
 }
 
 export interface Source {
@@ -103,7 +106,7 @@ function buildStep(ensemble: ModelConfig, entry: ModelEnsembling_Step, index: nu
     );
   }
   const outputs = connect("output", entry.outputMap, outputSpecs(model));
-  return { label, target, decoupled: isDecoupled(model), inputs, outputs };
+  return { label, target, decoupled: isDecoupled(model), inputs, outputs, tally: new Tally() };
 }
 
 function checkConnection(ensemble: string, writer: Endpoint, reader: Endpoint): void {

@@ -72,6 +72,7 @@ export class StepCall implements Responder, Waiter, CallHolder {
       flags: this.mark.flags,
     };
     this.call = new Call(stepRequest, this, context);
+    this.call.tally = this.step.tally;
   }
 
   keepOrder(order: ResponseOrder): void {

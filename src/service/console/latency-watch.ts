@@ -1,10 +1,6 @@
 import { type Clock, US_PER_SECOND } from "../../base/clock.ts";
-import type { Responder } from "../../contract/inference.ts";
-import { Tally } from "../../metrics/model-counts.ts";
 import { RecentQuantiles } from "../../metrics/recent-quantiles.ts";
 import type { RecentFailures, Watcher } from "../../model/recent-failures.ts";
-import type { Step } from "../../scheduling/ensemble/graph.ts";
-import { StepCall } from "../../scheduling/ensemble/step-call.ts";
 import type { VersionActivity } from "./documents.ts";
 
 export const WINDOW_US = 10 * US_PER_SECOND;
@@ -14,8 +10,6 @@ export const LAPSE_US = 30 * US_PER_SECOND;
 export class LatencyWatch implements Watcher {
   readonly #recentFailures: RecentFailures;
   readonly #clock: Clock;
-  /** Weak, because a model outlives the ensembles that call it. */
-  readonly #steps = new WeakMap<Step, Tally>();
   #recent: RecentQuantiles | undefined;
   #lapsesUs = 0;
 
@@ -35,14 +29,13 @@ export class LatencyWatch implements Watcher {
     return watch;
   }
 
-  succeeded(elapsedUs: number, endUs: number, sender: Responder): void {
+  succeeded(elapsedUs: number, endUs: number): void {
     if (endUs > this.#lapsesUs) {
       this.#recentFailures.watcher = undefined;
       return;
     }
     this.#recent ??= new RecentQuantiles(this.#clock, WINDOW_US);
     this.#recent.observe(elapsedUs);
-    if (sender instanceof StepCall) this.callsFrom(sender.step).add(elapsedUs);
   }
 
   latencyUs(): VersionActivity["latencyUs"] {
@@ -51,14 +44,5 @@ export class LatencyWatch implements Watcher {
     if (recent && !Number.isNaN(p50)) return { p50, p90: recent.at(0.9), p99: recent.at(0.99) };
     this.#recent = undefined;
     return null;
-  }
-
-  callsFrom(step: Step): Tally {
-    let tally = this.#steps.get(step);
-    if (!tally) {
-      tally = new Tally();
-      this.#steps.set(step, tally);
-    }
-    return tally;
   }
 }
