@@ -84,6 +84,10 @@ function pointOf(activity: VersionActivity, atMs: number, past: History): Point 
 
 export type Measure = (point: Point) => number | null | undefined;
 
+/** Failures count, or a version that only fails would seem to get nothing. */
+export const requestRate: Measure = (point) =>
+  point.rate === null ? null : point.rate + (point.failureRate ?? 0);
+
 export function valuesOf(history: History, key: string, measure: Measure): (number | null)[] {
   return history.map(({ points }) => {
     const point = points.get(key);

@@ -76,6 +76,6 @@ function statusOf({ value, error }: Polled<Activity>): Status {
 function gapIn({ value, error }: Polled<Index>, activity: Activity | undefined): string | undefined {
   if (!value && !error) return "Reading the repositories…";
   if (activity?.hasList) return `This key sees only the ${value ? "" : "loaded "}models on its list.`;
-  if (error?.isRefusal) return "Without an admin key, only loaded models show.";
+  if (error?.isRefusal) return "Without access to administration, only loaded models show.";
   return error && "The repositories could not be read, so models may be missing.";
 }

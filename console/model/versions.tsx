@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { TrafficReport, VersionActivity } from "../api/documents.ts";
-import { type History, keyOf, type Measure } from "../data/history.ts";
+import { type History, keyOf, type Measure, requestRate } from "../data/history.ts";
 import { Chart, type Line } from "../ui/chart.tsx";
 import { amount, duration, percent } from "../ui/format.ts";
 import { Facts } from "../ui/parts.tsx";
@@ -14,10 +14,8 @@ interface SideBySideProps {
   action?(version: number): ComponentChildren;
 }
 
-/** Failures count, or a version that only fails would seem to get nothing. */
-const rate: Measure = (point) => (point.rate === null ? null : point.rate + (point.failureRate ?? 0));
 const errors: Measure = (point) => {
-  const all = rate(point);
+  const all = requestRate(point);
   return all ? (point.failureRate ?? 0) / all : null;
 };
 
@@ -59,7 +57,7 @@ export function SideBySide({ history, versions, report, action }: SideBySideProp
         )}
         <Facts
           facts={{
-            "Requests/s": amount(point && rate(point)),
+            "Requests/s": amount(point && requestRate(point)),
             Errors: percent(point && errors(point)),
             p50: duration(latencyUs?.p50),
             p99: duration(latencyUs?.p99),
@@ -74,7 +72,12 @@ export function SideBySide({ history, versions, report, action }: SideBySideProp
     <>
       <ul class="versions">{sorted.map(show)}</ul>
       <div class="charts">
-        <Chart title="Requests a second, by version" history={history} format={amount} lines={lines(rate)} />
+        <Chart
+          title="Requests a second, by version"
+          history={history}
+          format={amount}
+          lines={lines(requestRate)}
+        />
         <Chart title="Errors, by version" history={history} format={percent} lines={lines(errors)} />
         <Chart
           title="Latency, p99, by version"

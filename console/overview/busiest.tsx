@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { type History, keyOf, type Measure, valuesOf } from "../data/history.ts";
+import { type History, keyOf, type Measure, requestRate, valuesOf } from "../data/history.ts";
 import { isSameModel, type Row, sum } from "../data/rows.ts";
 import { Chart, type Line } from "../ui/chart.tsx";
 import { amount, dotted, duration } from "../ui/format.ts";
@@ -9,8 +9,7 @@ const MOST_LINES = 4;
 /** A line for each of the busiest versions. A total would count an ensemble's request again in each step. */
 export function BusiestCharts({ rows, history }: { rows: readonly Row[]; history: History }): JSX.Element {
   const serving = rows.flatMap(({ activity }) => activity ?? []);
-  const load: Measure = ({ rate, failureRate, activity }) =>
-    (rate ?? 0) + (failureRate ?? 0) + activity.queued;
+  const load: Measure = (point) => (requestRate(point) ?? 0) + point.activity.queued;
   const busiest = serving
     .map((each) => ({ each, load: sum(valuesOf(history, keyOf(each), load), (value) => value) }))
     .sort((a, b) => b.load - a.load)
@@ -29,7 +28,7 @@ export function BusiestCharts({ rows, history }: { rows: readonly Row[]; history
 
   return (
     <div class="charts">
-      <Chart title="Requests a second" history={history} format={amount} lines={lines(({ rate }) => rate)} />
+      <Chart title="Requests a second" history={history} format={amount} lines={lines(requestRate)} />
       <Chart
         title="Latency, p99"
         history={history}

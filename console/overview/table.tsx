@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { type History, keyOf, type Point } from "../data/history.ts";
+import { type History, keyOf, type Point, requestRate } from "../data/history.ts";
 import { liveInstances, memoryOf, outlivesFailedLoad, type Row } from "../data/rows.ts";
 import { linkTo } from "../place.ts";
 import { amount, dotted, duration, size, UNKNOWN } from "../ui/format.ts";
@@ -13,7 +13,7 @@ interface Column {
 }
 
 const COLUMNS: readonly Column[] = [
-  { title: "Requests/s", show: ({ rate }) => amount(rate) },
+  { title: "Requests/s", show: (point) => amount(requestRate(point)) },
   { title: "p50", show: ({ activity }) => duration(activity.latencyUs?.p50) },
   { title: "p99", show: ({ activity }) => duration(activity.latencyUs?.p99) },
   { title: "Queue", show: ({ activity }) => amount(activity.queued) },

@@ -133,7 +133,7 @@ test("only a page that has seen every model says that there is no such model", a
   assert.doesNotMatch(await shows(main, "Reading the repositories"), /no such/);
 
   for (const [key, why] of [
-    [KEYS.inference, "Without an admin key, only loaded models show."],
+    [KEYS.inference, "Without access to administration, only loaded models show."],
     [KEYS.listedAdmin, "This key sees only the models on its list."],
   ]) {
     assert.doesNotMatch(await shows((await open(t, "model=broken", key)).getByRole("main"), why), /no such/);
