@@ -204,7 +204,7 @@ export class Recorder implements AsyncDisposable {
     if (this.#failed) return;
     this.#failed = true;
     this.#parts.log.error(
-      `the recording '${this.#writer.path}' has stopped: ${messageOf(thrown)}. It opens up to the cut, and requests are still served.`,
+      `the recording '${this.#writer.path}' has stopped. It opens up to the cut, and requests are still served. The cause: ${messageOf(thrown)}`,
     );
   }
 }
