@@ -82,9 +82,12 @@ export class Catalog {
   ): Generation | undefined {
     const { sequenceId, flags } = request;
     if (sequenceId === undefined || flags & SEQUENCE_START) return undefined;
-    return this.resolve(name, namespace)
+    const entry = this.resolve(name, namespace);
+    const open = entry
       ?.generations()
-      .find((each) => (version < 0 || each.version === version) && each.hasOpenSequence(sequenceId));
+      .filter((each) => (version < 0 || each.version === version) && each.hasOpenSequence(sequenceId));
+    // One of the same id on the shadow was begun before it was the shadow, or by a client that names it.
+    return open?.find((each) => each !== entry?.rollout.shadow?.generation) ?? open?.[0];
   }
 
   /** For a model whose folder will not come back. One that is not dormant stays. */

@@ -267,6 +267,7 @@ export class ModelEntry {
     for (const [version, reason] of this.#ended) put(version, "UNAVAILABLE", reason);
     for (const { version } of this.retiring.keys()) put(version, "UNLOADING");
     for (const version of this.loading?.versions ?? []) put(version, "LOADING");
+    if (this.rollout.lateShadow) put(this.rollout.lateShadow.version, "LOADING");
     for (const [version, { generation }] of this.serving) {
       const { fault, caveat } = generation.runner;
       put(version, fault ? "UNAVAILABLE" : "READY", fault ?? this.failure?.message ?? caveat);

@@ -44,7 +44,7 @@ export class Lifecycle implements Models {
     this.catalog = new Catalog(parts.log);
     setMaxListeners(0, this.#abandoning.signal); // One for each instance that is starting.
     const ensembles = new EnsembleLinker(this.catalog, parts);
-    this.rollouts = new RolloutControl(this.catalog, ensembles, parts);
+    this.rollouts = new RolloutControl(this.catalog, ensembles, parts, this.#closing.signal);
     const host = {
       catalog: this.catalog,
       ensembles,
@@ -178,6 +178,7 @@ export class Lifecycle implements Models {
     const host = {
       catalog: this.catalog,
       control: this.#control,
+      lateShadows: this.rollouts.lateShadows,
       closing: this.#closing,
       abandoning: this.#abandoning,
     };

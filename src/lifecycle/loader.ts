@@ -21,8 +21,7 @@ import { refusalIn, withoutRefused } from "./gate-refusals.ts";
 import { snapshotKey } from "./keys.ts";
 import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import type { RolloutControl } from "./rollout/control.ts";
-import type { FailedShadow } from "./rollout/stage-shadow.ts";
-import { type StagedVersion, stageVersions } from "./versions.ts";
+import { type StagedOrShadow, stageVersions } from "./versions.ts";
 
 /** One model to load. */
 export interface LoadRequest {
@@ -176,7 +175,7 @@ export class Loader {
       // Only now: the API may have set a split while the versions were starting.
       rollouts.check(entry, staged, settings, isFallback);
     } catch (error) {
-      await Promise.all(staged.map((version) => version[Symbol.asyncDispose]()));
+      await Promise.all(all.map((version) => version[Symbol.asyncDispose]()));
       throw error;
     }
 
@@ -190,12 +189,8 @@ export class Loader {
     this.#succeeded(entry, request, snapshot.configFile?.isEmpty === false);
     ensembles.relinkAll();
 
-    for (const { version, failure } of all.filter((each) => "failure" in each)) {
-      entry.shadowFailed(version, failure);
-      log.error(
-        `model ${quote(entry.name)} serves without its shadow, version ${version}, which failed to load: ${failure}`,
-      );
-    }
+    for (const shadow of all.filter((each) => "failure" in each)) rollouts.shadowFailed(entry, shadow);
+    for (const shadow of all.filter((each) => "outcome" in each)) rollouts.awaitShadow(entry, shadow);
 
     const fresh = staged.filter(({ isNew }) => isNew).map(({ generation }) => generation.version);
     const seconds = ((clock.nowUs() - startUs) / US_PER_SECOND).toFixed(2);
@@ -236,12 +231,12 @@ export class Loader {
     return false;
   }
 
-  async #stageWithRetries(entry: ModelEntry, snapshot: Snapshot): Promise<(StagedVersion | FailedShadow)[]> {
+  async #stageWithRetries(entry: ModelEntry, snapshot: Snapshot): Promise<StagedOrShadow[]> {
     const host = this.#host;
     for (let retries = 0; ; retries++) {
       host.closed.throwIfAborted();
       try {
-        return await stageVersions(entry, snapshot, host.modelsFor(entry), this.#parts, host.abandoned);
+        return await stageVersions(entry, snapshot, host.modelsFor(entry), this.#parts, host);
       } catch (error) {
         if (retries >= this.#retries || refusalIn(error)) throw error;
         this.#parts.log.warn(

@@ -9,6 +9,8 @@ import type { LifecycleParts } from "./parts.ts";
 export interface ShutdownHost {
   readonly catalog: Catalog;
   readonly control: ModelControl;
+  /** See `RolloutControl`. */
+  readonly lateShadows: Leases;
   /** Aborting it refuses loads that have not begun. */
   readonly closing: AbortController;
   /** Aborting it stops the loads that have. */
@@ -59,7 +61,11 @@ export async function shutDown(
 
   // 3. Each generation drains and is torn down, as in any unload. A load that is slow to unwind delays none.
   control.unloadEverything();
-  const gone = Promise.all([loadsEnded, ...catalog.all().flatMap((entry) => [...entry.retiring.values()])]);
+  const gone = Promise.all([
+    loadsEnded,
+    host.lateShadows.drained(),
+    ...catalog.all().flatMap((entry) => [...entry.retiring.values()]),
+  ]);
   const graceUs = Math.min(Math.max(timeoutUs, LEAST_FINALIZE_US), MOST_EXTRA_FINALIZE_US);
   if (await within(clock, Math.max(leftUs(), graceUs), gone)) return finished;
 

@@ -16,11 +16,19 @@ import type { Snapshot } from "../repository/store.ts";
 import type { ModelEntry, ServingVersion } from "./entry.ts";
 import { generationKey } from "./keys.ts";
 import type { LifecycleParts } from "./parts.ts";
-import { type FailedShadow, stageShadow, withOwnWorker } from "./rollout/stage-shadow.ts";
+import { type FailedShadow, type LateShadow, stageShadow, withOwnWorker } from "./rollout/stage-shadow.ts";
 
 /** A version that is ready to serve. */
 export interface StagedVersion extends Staged, ServingVersion {
   readonly isNew: boolean;
+}
+
+export type StagedOrShadow = StagedVersion | FailedShadow | LateShadow<StagedVersion>;
+
+/** As in `LoaderHost`. A shadow stops at the earlier of the two. */
+interface Stops {
+  readonly closed: AbortSignal;
+  readonly abandoned: AbortSignal;
 }
 
 interface Load {
@@ -38,14 +46,14 @@ export function stageVersions(
   snapshot: Snapshot,
   models: Models,
   parts: LifecycleParts,
-  abort: AbortSignal,
-): Promise<(StagedVersion | FailedShadow)[]> {
+  stops: Stops,
+): Promise<StagedOrShadow[]> {
   const written = snapshot.config;
   return parts.devices.choose(written, async (devices) => {
     const backend = await parts.backend(written.backend);
     const traits = await findBackend(written.backend, parts.backendDirectory);
     const config = withInstanceGroups(written, traits, devices);
-    const staged = await stageAll({ entry, snapshot, models, backend, config }, parts, abort);
+    const staged = await stageAll({ entry, snapshot, models, backend, config }, parts, stops);
     parts.devices.report(config);
     return staged;
   });
@@ -54,8 +62,8 @@ export function stageVersions(
 function stageAll(
   { entry, snapshot, models, backend, config: given }: Load,
   parts: LifecycleParts,
-  abandoned: AbortSignal,
-): Promise<(StagedVersion | FailedShadow)[]> {
+  { closed, abandoned }: Stops,
+): Promise<StagedOrShadow[]> {
   const { shadow } = rolloutOf(given);
 
   async function start(version: number, abort: AbortSignal): Promise<Generation<InstancePool>> {
@@ -111,14 +119,15 @@ function stageAll(
     );
   if (!shadow) return allOrNone(live);
   const filesDigest = snapshot.versions.get(shadow.version) as string;
-  const staged = stageShadow(
-    shadow,
-    (stop) => stage(shadow.version, filesDigest, stop),
-    live,
-    parts.clock,
-    abandoned,
-  );
-  return allOrNone([...live, staged]);
+  const shadowStart = {
+    settings: shadow,
+    isKept: entry.serving.get(shadow.version)?.key === generationKey(given, filesDigest),
+    async stage(stop: AbortSignal): Promise<StagedVersion> {
+      await using _folder = snapshot.folder.share(); // It may outlast the load.
+      return await stage(shadow.version, filesDigest, stop);
+    },
+  };
+  return allOrNone([...live, stageShadow(shadowStart, live, parts.clock, closed)]);
 }
 
 /**

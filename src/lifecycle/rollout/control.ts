@@ -1,22 +1,29 @@
+import { Leases } from "../../base/lease.ts";
 import { invalid, messageOf, quote, StatusError } from "../../base/status.ts";
 import { NO_ROLLOUT, type RolloutSettings, type Shares, showShares, TRAFFIC } from "../../config/rollout.ts";
 import type { Catalog } from "../catalog.ts";
 import type { EnsembleLinker } from "../ensembles.ts";
 import type { ModelEntry, ServingVersion } from "../entry.ts";
 import type { LifecycleParts } from "../parts.ts";
+import type { StagedVersion } from "../versions.ts";
 import { TrafficOverrides } from "./overrides.ts";
 import { checkShares, type Generations } from "./rollout.ts";
+import type { FailedShadow, LateShadow } from "./stage-shadow.ts";
 
 /** Puts splits and shadows in force: those of a load, and those that the API sets over them. */
 export class RolloutControl {
   readonly overrides: TrafficOverrides;
   /** Whether any model has had a split or a shadow. Until then requests carry nothing for them. */
   isUsed = false;
+  /** One for each shadow that is starting after its load has ended, until it serves or is gone. */
+  readonly lateShadows = new Leases();
   readonly #catalog: Catalog;
   readonly #ensembles: EnsembleLinker;
   readonly #parts: LifecycleParts;
+  readonly #closed: AbortSignal;
 
-  constructor(catalog: Catalog, ensembles: EnsembleLinker, parts: LifecycleParts) {
+  constructor(catalog: Catalog, ensembles: EnsembleLinker, parts: LifecycleParts, closed: AbortSignal) {
+    this.#closed = closed;
     this.overrides = parts.trafficOverrides ?? new TrafficOverrides();
     this.#catalog = catalog;
     this.#ensembles = ensembles;
@@ -52,6 +59,7 @@ export class RolloutControl {
     const wasServing = entry.serving.size > 0;
     const { log } = this.#parts;
     const model = `model ${quote(entry.name)}`;
+    entry.rollout.awaitShadow(undefined);
     entry.serve(next);
     this.#apply(entry, settings, "by its configuration");
 
@@ -71,6 +79,25 @@ export class RolloutControl {
     if (!now) log.info(`${model} no longer has a shadow`);
     else if (now.hindrance) log.warn(`the shadow of ${model} gets no copies, because ${now.hindrance}`);
     else log.info(`${model} has version ${now.generation.version} as its shadow`);
+  }
+
+  shadowFailed(entry: ModelEntry, { version, failure }: FailedShadow): void {
+    if (this.#closed.aborted) return;
+    entry.shadowFailed(version, failure);
+    this.#parts.log.error(
+      `model ${quote(entry.name)} serves without its shadow, version ${version}, which failed to load: ${failure}`,
+    );
+  }
+
+  /** Takes the shadow over from a load that has just committed. The model's next load or unload stops it. */
+  awaitShadow(entry: ModelEntry, late: LateShadow<StagedVersion>): void {
+    const { log } = this.#parts;
+    const shadow = `the shadow of model ${quote(entry.name)}`;
+    log.info(`${shadow}, version ${late.version}, is still starting, and joins when it is ready`);
+    entry.rollout.awaitShadow(late);
+    this.#join(entry, late).catch((error: unknown) =>
+      log.error(`the teardown of ${shadow} failed: ${messageOf(error)}`),
+    );
   }
 
   /** The model must serve. It takes effect before this returns its promise. */
@@ -103,6 +130,17 @@ export class RolloutControl {
     }
     await this.#save();
     return models.length > 0;
+  }
+
+  async #join(entry: ModelEntry, late: LateShadow<StagedVersion>): Promise<void> {
+    using _lease = this.lateShadows.take();
+    await using outcome = await late.outcome;
+    if (!entry.rollout.stopAwaiting(late)) return;
+    if ("failure" in outcome) return this.shadowFailed(entry, outcome);
+    const { generation, key } = outcome;
+    outcome.commit();
+    this.commit(entry, [...entry.serving.values(), { generation, key }], entry.rollout.settings);
+    this.#ensembles.relinkAll();
   }
 
   #change(entry: ModelEntry, why: string): void {

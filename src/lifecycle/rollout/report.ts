@@ -81,11 +81,12 @@ function shareOf({ rollout: { split, main } }: ModelEntry, version: number): num
   return version === main?.version ? ALL_TRAFFIC : 0;
 }
 
-function shadowReport({ rollout: { settings, shadow } }: ModelEntry): ShadowReport | null {
+function shadowReport({ rollout: { settings, shadow, lateShadow } }: ModelEntry): ShadowReport | null {
   if (!settings.shadow) return null;
+  const absence = lateShadow ? "it is still starting" : "it failed to load. The repository index says why.";
   return {
     version: String(settings.shadow.version),
-    reason: shadow ? shadow.hindrance : "it failed to load. The repository index says why.",
+    reason: shadow ? shadow.hindrance : absence,
     requests: { same: 0, different: 0, failed: 0, shed: 0, uncompared: 0, ...shadow?.counts },
     shortfall: shadow?.shortfall,
     differences: (shadow?.differences() ?? []).map(({ what, count, atMs, liveVersion, requestId }) => ({

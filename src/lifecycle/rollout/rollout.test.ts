@@ -186,26 +186,100 @@ test("a shadow that would take rate-limiter resources gets no copies", async (t)
   assert.match(rig.report().shadow.reason, /rate-limiter/);
 });
 
-test("a sequence stays on a version that becomes the shadow", async (t) => {
+test("a sequence stays on a version that becomes the shadow, until it starts again", async (t) => {
   const rig = await start(t, STATEFUL);
   assert.equal(await rig.ask("m", START), 2);
   await rig.reload("m", { config: `${STATEFUL} ${own({ shadow: "2" })}` });
-  for (const next of [CONTINUE, START, END]) assert.equal(await rig.ask("m", next), 2);
-  for (const next of [START, END]) assert.equal(await rig.ask("m", next), 1);
+  assert.equal(await rig.ask("m", CONTINUE), 2);
+  for (const next of [START, CONTINUE, END]) assert.equal(await rig.ask("m", next), 1);
 });
 
-test("a shadow that hangs in its start keeps a load waiting only for its own limit", async (t) => {
-  const rig = await start(t, "");
-  const config = own({ traffic: "1:100", shadow: "3", "shadow.load_timeout_secs": 5 });
-  rig.store.write("m", { versions: [1, 2, 3], config });
+test("a request that has begun keeps its version in an ensemble, even if a load drops that", async (t) => {
+  const rig = await start(t, own({ traffic: "1:10,2:90" }), { models: { e: { steps: ["m", "m"] } } });
+  const sent = rig.send("e");
+  rig.store.write("m", { versions: [1], config: "" });
   const load = observe(rig.lifecycle.load("m", {}));
-  await rig.pass(0, /initialize/);
-  await rig.pass(4, /initialize/);
-  assert.equal(load.done, false);
-  await rig.pass(1, /initialize/);
-  assert.deepEqual([load.done, load.error, await rig.ask("m")], [true, undefined, 1]);
-  assert.match(rig.log.lines.join("\n"), /without its shadow.*Raise 'despina.shadow.load_timeout_secs'/);
+  await rig.pass(0, SHADOW_EXECUTES);
+  assert.equal(load.done, true);
+  await rig.pass(0);
+  assert.equal(sent.answer, 2);
 });
+
+test("reading a request by its model takes no turn from sequences", async (t) => {
+  for (const config of [STATEFUL, ""]) {
+    const { catalog } = (await start(t, `${config} ${own({ traffic: "1:50,2:50" })}`)).lifecycle;
+    const versionFor = (fields) => {
+      const routing = { headers: {} };
+      catalog.choose("m", -1, undefined, routing);
+      return fields && catalog.choose("m", -1, undefined, routing, fields).version;
+    };
+    if (config) assert.deepEqual([START, undefined, START].map(versionFor), [1, undefined, 2]);
+    else assert.equal(versionFor(START), versionFor(END));
+  }
+});
+
+test("with no split, a request is given the highest version and carries nothing", async (t) => {
+  const { catalog } = (await start(t, "")).lifecycle;
+  const routing = { headers: {} };
+  assert.equal(catalog.choose("m", -1, undefined, routing).version, 2);
+  assert.deepEqual(routing, { headers: {} });
+});
+
+const STARTS = /initialize/;
+
+/** Version 3 is a shadow that is still in its `initialize`, and its load has ended. */
+async function withLateShadow(t) {
+  const rig = await start(t, "");
+  rig.store.write("m", {
+    versions: [1, 2, 3],
+    config: own({ traffic: "1:100", shadow: "3", "shadow.load_timeout_secs": 9 }),
+  });
+  const load = observe(rig.lifecycle.load("m", {}));
+  await rig.pass(0, STARTS);
+  await rig.pass(5, STARTS);
+  assert.deepEqual([load.done, load.error], [true, undefined]);
+  return Object.assign(rig, { shadows: () => rig.live("m").filter(({ source }) => source.version === 3) });
+}
+
+test("a shadow that is slow to start joins a model that already serves", async (t) => {
+  const rig = await withLateShadow(t);
+  const sent = rig.send("m");
+  await rig.pass(0, STARTS);
+  assert.equal(sent.answer, 1);
+  assert.match(rig.report().shadow.reason, /still starting/);
+  assert.equal(rig.lifecycle.catalog.resolve("m", undefined).states().at(-1).state, "LOADING");
+  await rig.pass(0);
+  assert.equal(await rig.ask("m"), 1);
+  await rig.pass(0);
+  assert.deepEqual(rig.outcomes(), { same: 1 });
+});
+
+test("a shadow that hangs in its start is stopped at its limit", async (t) => {
+  const rig = await withLateShadow(t);
+  await rig.pass(3, STARTS);
+  assert.equal(rig.shadows().length, 1);
+  await rig.pass(1, STARTS);
+  assert.deepEqual(rig.shadows(), []);
+  assert.match(rig.log.lines.join("\n"), /without its shadow.*Raise 'despina.shadow.load_timeout_secs'/);
+  assert.match(rig.report().shadow.reason, /failed to load/);
+});
+
+for (const [what, leave] of Object.entries({
+  unload: (rig) => observe(rig.lifecycle.unload("m", false)),
+  shutdown: (rig) => rig.shutDown(),
+  load(rig) {
+    rig.store.write("m", { versions: [1, 2], config: own({ traffic: "2:100" }) });
+    return observe(rig.lifecycle.load("m", {}));
+  },
+})) {
+  test(`a shadow that hangs in its start holds up no ${what}, and is stopped by it`, async (t) => {
+    const rig = await withLateShadow(t);
+    const outcome = leave(rig);
+    await rig.pass(0, STARTS);
+    assert.deepEqual([outcome.done, outcome.error, rig.shadows()], [true, undefined, []]);
+    assert.doesNotMatch(rig.log.lines.join("\n"), /failed to load/);
+  });
+}
 
 test("a gate judges a canary by the requests of the version with the most traffic, and no shadow", async (t) => {
   const gate = gated({ tolerance: 0 });

@@ -1,12 +1,14 @@
 import { invalid, quote } from "../../base/status.ts";
 import { NO_ROLLOUT, type RolloutSettings, type Shares, showShares } from "../../config/rollout.ts";
 import type { Call, Routing } from "../../contract/call.ts";
-import type { InferRequest } from "../../contract/inference.ts";
+import type { InferRequest, SequenceId } from "../../contract/inference.ts";
 import type { Generation } from "../../model/generation.ts";
 import type { ModelParts } from "../../model/parts.ts";
+import type { Staged } from "../../model/staged.ts";
 import { unlikeness } from "./likeness.ts";
 import { Shadow } from "./shadow.ts";
 import { Split } from "./split.ts";
+import type { LateShadow } from "./stage-shadow.ts";
 
 /** By version, ascending. */
 export type Generations = ReadonlyMap<number, Generation>;
@@ -18,6 +20,7 @@ export class Rollout {
   #settings = NO_ROLLOUT;
   #split: Split | undefined;
   #shadow: Shadow | undefined;
+  #lateShadow: LateShadow<Staged> | undefined;
   #main: Generation | undefined;
 
   constructor(name: string) {
@@ -37,6 +40,11 @@ export class Rollout {
   /** Undefined also if its version failed to load. */
   get shadow(): Shadow | undefined {
     return this.#shadow;
+  }
+
+  /** The one that will be the shadow once it has started. */
+  get lateShadow(): LateShadow<Staged> | undefined {
+    return this.#lateShadow;
   }
 
   /** The version that speaks for the model: the one with the largest share, or the highest that is no shadow. */
@@ -59,9 +67,23 @@ export class Rollout {
     return [main, ...[...this.#generations.values()].filter(fits)];
   }
 
+  /** Stops the one that was awaited before. */
+  awaitShadow(late: LateShadow<Staged> | undefined): void {
+    this.#lateShadow?.stop();
+    this.#lateShadow = late;
+  }
+
+  /** For one whose start has ended. False if it is no longer wanted. */
+  stopAwaiting(late: LateShadow<Staged>): boolean {
+    if (this.#lateShadow !== late) return false;
+    this.#lateShadow = undefined;
+    return true;
+  }
+
   /** For a model that is unloaded, or an ensemble. */
   reset(generations: Generations): void {
     this.#generations = generations;
+    this.awaitShadow(undefined);
     this.#shadow?.close();
     this.#settings = NO_ROLLOUT;
     this.#split = this.#shadow = undefined;
@@ -93,12 +115,25 @@ export class Rollout {
       : [...generations.values()].findLast((each) => each !== shadowed);
   }
 
-  /** The version for a new request or sequence. All that one client request asks of this model goes to the same. */
+  /**
+   * The version for a new request or sequence. Under a split, all that one client request asks of this model goes
+   * to the same. Without a `request`, it is the version that one is to be read by.
+   */
   choose(routing: Routing | undefined, request?: InferRequest): Generation | undefined {
-    if (!routing && !this.#split && !this.#shadow) return this.#main;
-    const earlier = this.#generations.get(routing?.versions?.get(this) ?? -1);
-    const kept = earlier === this.#shadow?.generation ? undefined : earlier;
-    const chosen = this.#restarted(request) ?? kept ?? this.#pick(routing, request);
+    const split = this.#split;
+    if (!split) return this.#main;
+    const isStateful = this.#main?.config.schedulingChoice.case === "sequenceBatching";
+    // Only the start of a sequence takes a turn.
+    if (isStateful && !request) return this.#main;
+    const id = request?.sequenceId;
+    const { stickyHeader } = this.#settings;
+    const header = stickyHeader && routing?.headers[stickyHeader];
+    const key = typeof header === "string" ? header : "";
+    const chosen =
+      (id !== undefined &&
+        (isStateful ? this.#restarted(id) : this.#at(split.versionFor(key || String(id))))) ||
+      this.#at(routing?.versions?.get(this)) ||
+      this.#at(key ? split.versionFor(key) : split.next());
     if (routing && chosen) routing.versions = (routing.versions ?? new Map()).set(this, chosen.version);
     return chosen;
   }
@@ -110,22 +145,16 @@ export class Rollout {
   }
 
   /** Open on two versions, a sequence's later requests could go to the wrong one. */
-  #restarted(request: InferRequest | undefined): Generation | undefined {
-    const id = request?.sequenceId;
-    return id === undefined
-      ? undefined
-      : [...this.#generations.values()].find((each) => each.hasOpenSequence(id));
+  #restarted(id: SequenceId): Generation | undefined {
+    return [...this.#generations.values()].find(
+      (each) => each !== this.#shadow?.generation && each.hasOpenSequence(id),
+    );
   }
 
-  #pick(routing: Routing | undefined, request: InferRequest | undefined): Generation | undefined {
-    const split = this.#split;
-    if (!split) return this.#main;
-    const { stickyHeader } = this.#settings;
-    const header = stickyHeader && routing?.headers[stickyHeader];
-    // A model without sequence batching does not know which sequences it has seen.
-    const isStateless = this.#main?.config.schedulingChoice.case !== "sequenceBatching";
-    const key = (typeof header === "string" && header) || (isStateless && request?.sequenceId);
-    return this.#generations.get(key ? split.versionFor(String(key)) : split.next());
+  /** Never the shadow. */
+  #at(version: number | undefined): Generation | undefined {
+    const generation = this.#generations.get(version ?? -1);
+    return generation === this.#shadow?.generation ? undefined : generation;
   }
 }
 

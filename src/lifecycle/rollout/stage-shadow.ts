@@ -15,33 +15,69 @@ export interface FailedShadow extends Staged {
   readonly failure: string;
 }
 
-/** Starts a shadow beside the `others`. It cannot fail their load, and keeps it waiting only so long. */
+/** A shadow that is still starting. The load goes on without it, and it joins later. */
+export interface LateShadow<T extends Staged> extends Staged {
+  readonly version: number;
+  /** Never rejects. */
+  readonly outcome: Promise<T | FailedShadow>;
+  stop(): void;
+}
+
+export interface ShadowStart<T> {
+  readonly settings: ShadowSettings;
+  stage(abort: AbortSignal): Promise<T>;
+  /** It serves already, and would be dropped by a load that went on without it. */
+  readonly isKept: boolean;
+}
+
+/** How long a load waits for its shadow, after the other versions. */
+const WAIT_US = 5 * US_PER_SECOND;
+
+/** Starts a shadow beside the `others`. It cannot fail their load, and keeps it waiting only briefly. */
 export async function stageShadow<T extends Staged>(
-  { version, loadTimeoutSecs }: ShadowSettings,
-  stage: (abort: AbortSignal) => Promise<T>,
+  { settings: { version, loadTimeoutSecs }, stage, isKept }: ShadowStart<T>,
   others: readonly Promise<unknown>[],
   clock: Clock,
   abort: AbortSignal,
-): Promise<T | FailedShadow> {
-  const stop = new AbortController();
-  setMaxListeners(0, stop.signal); // One for each instance that is starting.
-  using _listening = onAbort(abort, (reason) => stop.abort(reason));
-  const staged = stage(stop.signal).catch(
-    (error: unknown): FailedShadow => ({
-      version,
-      failure: messageOf(error),
-      commit: () => {},
-      [Symbol.asyncDispose]: async () => {},
-    }),
-  );
-  const haveFailed = (await Promise.allSettled(others)).some(({ status }) => status === "rejected");
-  if (haveFailed || !(await within(clock, loadTimeoutSecs * US_PER_SECOND, staged))) {
-    const limit = quote(OWN_PARAMETERS.shadowLoadTimeoutSecs);
-    stop.abort(
-      unavailable(`it did not start within ${loadTimeoutSecs} s of the other versions. Raise ${limit}.`),
+): Promise<T | FailedShadow | LateShadow<T>> {
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal); // One for each instance that is starting.
+  const stop = (): void => stopping.abort(unavailable("it is no longer wanted"));
+  const settled = Promise.allSettled(others);
+
+  async function withinLimit(): Promise<T | FailedShadow> {
+    using _listening = onAbort(abort, (reason) => stopping.abort(reason));
+    const staged = stage(stopping.signal).catch(
+      (error: unknown): FailedShadow => ({
+        version,
+        failure: messageOf(error),
+        commit: () => {},
+        [Symbol.asyncDispose]: async () => {},
+      }),
     );
+    if ((await settled).some(({ status }) => status === "rejected")) stop();
+    if (!(await within(clock, loadTimeoutSecs * US_PER_SECOND, staged))) {
+      const limit = quote(OWN_PARAMETERS.shadowLoadTimeoutSecs);
+      stopping.abort(
+        unavailable(`it did not start within ${loadTimeoutSecs} s of the other versions. Raise ${limit}.`),
+      );
+    }
+    return await staged;
   }
-  return await staged;
+
+  const outcome = withinLimit();
+  await settled;
+  if (isKept || (await within(clock, WAIT_US, outcome))) return await outcome;
+  return {
+    version,
+    outcome,
+    stop,
+    commit: () => {},
+    [Symbol.asyncDispose]: async () => {
+      stop();
+      await (await outcome)[Symbol.asyncDispose]();
+    },
+  };
 }
 
 /** In a worker that ONNX models share, a shadow's crash or slow run would reach live requests. */

@@ -33,8 +33,13 @@ export class RolloutStep implements StepVersions {
     const open =
       id !== undefined && !(flags & SEQUENCE_START) && this.members.find((each) => each.hasOpenSequence(id));
     if (open) return open;
-    const version = this.#rollout.choose(context.routing, request)?.version;
-    return this.members.find((each) => each.version === version) ?? this.main;
+    const rollout = this.#rollout;
+    const { routing } = context;
+    const earlier = this.#member(routing?.versions?.get(rollout));
+    if (earlier && id === undefined) return earlier;
+    const chosen = this.#member(rollout.choose(routing, request)?.version) ?? this.main;
+    if (routing && !earlier) routing.versions = (routing.versions ?? new Map()).set(rollout, chosen.version);
+    return chosen;
   }
 
   submit(call: Call): void {
@@ -43,5 +48,9 @@ export class RolloutStep implements StepVersions {
 
   hasOpenSequence(id: SequenceId): boolean {
     return this.members.some((each) => each.hasOpenSequence(id));
+  }
+
+  #member(version: number | undefined): Generation | undefined {
+    return this.members.find((each) => each.version === version);
   }
 }
