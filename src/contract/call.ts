@@ -81,6 +81,8 @@ export interface Routing {
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   /** Those chosen so far, by model. */
   versions?: Map<object, number>;
+  /** The calls are a shadow's copy, and those that are made for it. */
+  readonly isForShadow?: boolean;
 }
 
 /** Sees a call as its sender does. It must not throw, and copies what it keeps. */
@@ -103,7 +105,7 @@ export interface CallContext {
   readonly readAhead?: boolean;
   /** It is one of the many rows of a large request, so other calls need not wait for all of them. */
   readonly bulk?: boolean;
-  readonly routing?: Routing;
+  readonly routing?: Routing | undefined;
   /** It is a copy for a shadow. Nobody waits for it, so it gives way to all else. */
   readonly isShadow?: boolean;
 }

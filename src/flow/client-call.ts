@@ -6,6 +6,7 @@ import { runSteps, type Steps } from "../base/steps.ts";
 import type { Call, CallContext } from "../contract/call.ts";
 import { discard, type InferResponse, type Responder, sizeOf } from "../contract/inference.ts";
 import type { ModelDescription } from "../model/description.ts";
+import type { Generation } from "../model/generation.ts";
 import { RequestTiming } from "../tracing/request-timing.ts";
 import type { Stall } from "./budget.ts";
 import type { Client, ClientMember } from "./client.ts";
@@ -63,7 +64,11 @@ export class ClientCall implements ClientMember {
   streamsInOrder = true;
   /** It got in before the server began to stop. */
   accepted = false;
+  /** Set for a request that is read by its model's description. */
+  readBy: Generation | undefined;
   #callsAgain = false;
+  /** On `readBy`, until the further calls have leases of their own. */
+  #modelLease: Disposable | undefined;
   readonly #node: QueueNode<ClientMember>;
   #orderNode: QueueNode<ClientMember> | undefined;
   /** Most requests make one call. It may be no more than a wait for a load. */
@@ -189,9 +194,22 @@ export class ClientCall implements ClientMember {
     if (call.paused) this.timing.pause(this.client.budget.clock.nowUs());
   }
 
-  /** For a request whose calls under way lead to more. A shutdown lets those in, and waits for its answer. */
+  /**
+   * For a request whose calls under way lead to more, all made in one step. A shutdown lets those in, and waits for
+   * its answer. They go to `readBy`, even if that is unloaded or replaced meanwhile, so call this in the same step
+   * as that was found.
+   */
   expectMoreCalls(): void {
+    if (this.#closed) return;
     this.accepted = this.#callsAgain = true;
+    this.#modelLease = this.readBy?.borrowers.all.take();
+  }
+
+  /** The generation that was kept for this call, if one was. Submit the call in the same step. */
+  keptModel(name: string): Generation | undefined {
+    if (!this.#modelLease || this.readBy?.name !== name) return undefined;
+    this.#modelLease[Symbol.dispose]();
+    return this.readBy;
   }
 
   /** After a wait for a load, the request goes on being accepted. */
@@ -257,6 +275,7 @@ export class ClientCall implements ClientMember {
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
+    this.#modelLease?.[Symbol.dispose]();
     this.#uploadBytes = 0;
     this.client.calls.remove(this.#node);
     for (let next = this.#waiting?.shift(); next; next = this.#waiting?.shift()) {

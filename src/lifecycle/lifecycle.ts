@@ -17,6 +17,7 @@ import type { LifecycleOptions, LifecycleParts } from "./parts.ts";
 import { Poller } from "./poller.ts";
 import { RolloutControl } from "./rollout/control.ts";
 import { rolloutMetrics } from "./rollout/report.ts";
+import { refuseSequence } from "./rollout/shadow.ts";
 import { shutDown } from "./shutdown.ts";
 
 export interface IndexRow extends Partial<VersionState> {
@@ -97,6 +98,13 @@ export class Lifecycle implements Models {
     } else {
       this.#start(name, version, namespace, call, start);
     }
+  }
+
+  /** For a call that names no version, once one has been found for it. The model's shadow gets its copy. */
+  routeTo(target: Generation, call: Call, start: (target: Generation) => void, namespace?: string): void {
+    const rollout = this.rollouts.isUsed ? this.catalog.resolve(target.name, namespace)?.rollout : undefined;
+    if (rollout) rollout.withShadow(call, target, start);
+    else start(target);
   }
 
   /** Whether the request goes on with an open sequence, or with one whose start may still wait for a load. */
@@ -198,9 +206,8 @@ export class Lifecycle implements Models {
     const target =
       catalog.continuing(name, version, namespace, request) ??
       catalog.choose(name, version, namespace, context.routing, request);
-    const rollout =
-      this.rollouts.isUsed && version < 0 ? catalog.resolve(name, namespace)?.rollout : undefined;
-    if (rollout) rollout.withShadow(call, target, start);
+    if (context.routing?.isForShadow) refuseSequence(request, target);
+    if (version < 0) this.routeTo(target, call, start, namespace);
     else start(target);
   }
 

@@ -70,10 +70,13 @@ export class Admission {
     else key?.beginCall();
     clientCall.begin(call, this.accepted);
     try {
-      lifecycle.route(request.model, version, call, (model) => {
+      const start = (model: Generation): void => {
         if (!isOpen && !model.hasOpenSequence(call.request.sequenceId ?? "")) throw shuttingDown();
         admitted.submit(model);
-      });
+      };
+      const kept = clientCall.keptModel(request.model);
+      if (kept) lifecycle.routeTo(kept, call, start);
+      else lifecycle.route(request.model, version, call, start);
       if (!admitted.isSubmitted) call.timer?.awaitsLoad(this.#parts.clock.nowUs());
     } catch (refusal) {
       admitted.end(toStatus(refusal));
@@ -97,6 +100,7 @@ export class Admission {
         clientCall && rollouts.isUsed
           ? catalog.choose(name, versionOf(version), undefined, routingOf(clientCall))
           : catalog.serving(name, versionOf(version), undefined);
+      if (clientCall) clientCall.readBy = model;
       use(model.description);
     };
     clientCall?.key?.permit(name);

@@ -2,7 +2,7 @@ import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { type StatusError, toStatus, unavailable } from "../base/status.ts";
 import type { Execution, Instance, InstanceHost, StepsState } from "../contract/backend.ts";
-import type { Call, CallHolder, CallTimer, ExecutionTimes, Trace } from "../contract/call.ts";
+import type { Call, CallHolder, CallTimer, ExecutionTimes, Routing, Trace } from "../contract/call.ts";
 import { discard, errorResponse, type SequenceId } from "../contract/inference.ts";
 import { timerOfAll } from "./batch-timer.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
@@ -65,6 +65,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
+  #isRouted = false;
   /** Undefined until a call comes for a key on a server whose keys have names. */
   #tenants: RecentTenants | undefined;
   #askIfReady: (() => Promise<boolean>) | undefined;
@@ -126,6 +127,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       call.times = times;
       if (call.context.tenant || call.context.keyName) this.#tenants ??= new RecentTenants();
       this.#tenants?.add(sent.id, call);
+      if (call.context.routing) this.#isRouted = true;
       this.#sent.add(sent.id, sent);
       if (this.#isLinked) this.#send(sent.id, sent, sent.id === execution.id ? Flag.LAST : 0);
     }
@@ -241,12 +243,24 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     sequence: SequenceId | undefined,
   ): Attribution | undefined {
     if (!this.#tenants) return undefined;
+    if (callId && !this.#sent.get(callId)) return this.#tenants.of(callId);
+    return attribute(this.#callsBehind(callId, isBlocking), sequence);
+  }
+
+  routingOf(callId: number | undefined, isBlocking: boolean): Routing | undefined {
+    if (!this.#isRouted) return undefined;
+    const routings = this.#callsBehind(callId, isBlocking).map(({ context }) => context.routing);
+    const [first] = routings;
+    if (routings.every((each) => each === first)) return first;
+    return routings.every((each) => each?.isForShadow) ? { headers: {}, isForShadow: true } : undefined;
+  }
+
+  /** The call that the model names, or else those that it may be working on. */
+  #callsBehind(callId: number | undefined, isBlocking: boolean): Call[] {
     const named = callId ? this.#sent.get(callId)?.call : undefined;
-    if (callId && !named) return this.#tenants.of(callId);
     const batch = isBlocking ? this.executions[0]?.batch : undefined;
     const calls = named ? [named] : (batch ?? this.#sent.items().map(({ call }) => call));
-    const real = calls.filter(({ batchSize }) => batchSize > 0); // Padding is nobody's.
-    return attribute(real, sequence);
+    return calls.filter(({ batchSize }) => batchSize > 0); // Padding is nobody's.
   }
 
   timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined {

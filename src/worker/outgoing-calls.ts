@@ -2,7 +2,7 @@ import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
-import { Call, type Caller, type CallTimer, type Trace } from "../contract/call.ts";
+import { Call, type Caller, type CallTimer, NO_CONTEXT, type Routing, type Trace } from "../contract/call.ts";
 import { discard, errorResponse, type InferResponse, type SequenceId } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
@@ -22,6 +22,8 @@ export interface CallOrigin {
     isBlocking: boolean,
     sequence: SequenceId | undefined,
   ): Attribution | undefined;
+  /** The one that those same calls share, if they do. */
+  routingOf(callId: number | undefined, isBlocking: boolean): Routing | undefined;
   /** Of the call that the model names, or else of those that must be waiting for it. */
   timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined;
   lendResources(): Disposable;
@@ -80,7 +82,8 @@ export class OutgoingCalls {
     };
 
     const caller = this.#caller(flags);
-    const call = new Call(requestOf(frame), { respond });
+    const routing = this.#origin.routingOf(traceOf, (flags & Flag.BLOCKING) !== 0);
+    const call = new Call(requestOf(frame), { respond }, routing && { ...NO_CONTEXT, routing });
     call.timer = this.#origin.timerOf(traceOf, (flags & Flag.BLOCKING) !== 0)?.step(model, version);
     const attribution = this.#origin.tenantOf(
       traceOf,
@@ -91,7 +94,7 @@ export class OutgoingCalls {
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
       trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
-      call.context = { caller, trace, ...attribution };
+      call.context = { caller, trace, routing, ...attribution };
       submitted = true;
       try {
         target.submit(call);

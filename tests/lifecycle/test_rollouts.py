@@ -22,6 +22,14 @@ ADD_VERSION = model_source('return reply(Y=value(request, "X") + self.version)',
 CALL = model_source(
     'return pb.InferenceRequest(model_name="m", requested_output_names=["Y"], inputs=request.inputs()).exec()'
 )
+CALL_IN_SEQUENCE = model_source("""
+    call = pb.InferenceRequest(
+        model_name="counter", requested_output_names=["Y"], inputs=request.inputs(),
+        correlation_id=request.correlation_id(), flags=request.flags(),
+    )
+    return call.exec()
+""")
+COUNT = model_source('self.count += 1\nreturn reply(Y=value(request, "X") + self.count)', "self.count = 0")
 STREAM = model_source(
     """
     sender = request.get_response_sender()
@@ -36,7 +44,7 @@ TEXT = port("input", "text_input", data_type="STRING", dims="1") + port(
     "output", "text_output", data_type="STRING", dims="1"
 )
 CACHED = "response_cache { enable: true }"
-EXTRA = {"m": CACHED, "stateful": sequences(), "stream": DECOUPLED}
+EXTRA = {"m": CACHED, "stateful": sequences(), "stream": DECOUPLED, "chain": sequences(), "relay": ""}
 
 
 def configure(repository, name, **settings):
@@ -60,6 +68,9 @@ def write_models(repository):
     write_versions(repository, "stream", STREAM, shadow=2)
     write_model(repository, "twice", ensemble(step("m", "X", "half"), step("m", "half", "Y"), extra=CACHED))
     write_model(repository, "caller", config(), CALL)
+    write_versions(repository, "relay", CALL, shadow=2)
+    write_versions(repository, "chain", CALL_IN_SEQUENCE, shadow=2)
+    write_model(repository, "counter", config(sequences()), COUNT)
     for version in (1, 2):
         halves = parameters(**{"despina.traffic": "1:50,2:50"})
         write_model(repository, "talker", f'backend: "python" {TEXT} {halves}', SAY_VERSION, version)
@@ -114,6 +125,7 @@ def test_a_header_sticks_to_one_version_on_every_way(server, stub):
     found = set()
     for user in map(str, range(20)):
         version = ask(server, "m", headers={"x-user": user})
+        assert ask(server, "caller", headers={"x-user": user}) == version
         assert ask(server, "twice", headers={"x-user": user}) == 2 * version
         assert Reply.of(stub.ModelInfer(message("m", 0), metadata=[("x-user", user)])).y == version
         found.add(version)
@@ -126,7 +138,33 @@ def test_all_choices_of_a_completion_come_from_one_version(server):
     assert ["".join(choice["text"] for choice in choices) for choices in answers] == ["111", "222"]
 
 
+def outcomes(server, name):
+    return +Counter(traffic(server, name)["shadow"]["requests"])
+
+
+def wait_for_shadow(server, name):
+    until(lambda: "reason" not in traffic(server, name)["shadow"])
+
+
+def test_a_shadows_calls_go_where_the_live_ones_went_and_take_no_turn(server):
+    wait_for_shadow(server, "relay")
+    answers = Counter()
+    for count in range(1, 11):
+        answers[ask(server, "relay")] += 1
+        until(lambda n=count: outcomes(server, "relay").total() == n)
+    assert (answers, outcomes(server, "relay")) == ({1: 9, 2: 1}, {"same": 10})
+
+
+def test_a_shadow_cannot_step_into_a_live_sequence_of_another_model(server):
+    wait_for_shadow(server, "chain")
+    assert ask(server, "chain", parameters={"sequence_id": 1, "sequence_start": True}) == 1
+    until(lambda: outcomes(server, "chain"))
+    assert ask(server, "chain", parameters={"sequence_id": 1, "sequence_end": True}) == 2
+    assert outcomes(server, "chain") == {"failed": 1, "shed": 1}
+
+
 def test_a_shadows_stream_is_compared_and_not_sent(server):
+    wait_for_shadow(server, "stream")
     for x in (0, 5):
         assert [
             each["Y"] for each in events(post(server, "/v2/models/stream/generate_stream", {"X": x}))
@@ -217,11 +255,11 @@ def test_a_rollback_outlasts_a_load_and_a_restart_and_a_broken_shadow_harms_noth
         write_model(repository, "m", None, "raise SystemError('broken')", version=3)
         configure(repository, "m", traffic="2:100", shadow=3)
         load(server, "m")
+        until(lambda: "broken" in index(server)[-1].get("reason", ""))
         assert (ask(server, "m"), workers(server)) == (1, before)
-        assert "broken" in index(server)[-1]["reason"]
     with Server(repository, *flags) as server:
         assert ask(server.wait(), "m") == 1
-        assert "failed to load" in traffic(server, "m")["shadow"]["reason"]
+        until(lambda: "failed to load" in traffic(server, "m")["shadow"]["reason"])
         assert metric(server, "despina_traffic_overridden", model="m") == [1]
         ok(override(server, "m", None))
         assert (ask(server, "m"), versions(server, "m")) == (2, {1, 2})

@@ -12,7 +12,7 @@ from kit.flags import EXPLICIT
 from kit.metrics import metric
 from kit.models import model_source
 from kit.repository import scheduling, step, write_model
-from kit.rest import load, unload
+from kit.rest import control, index, load, unload
 from kit.task_models import ranker
 from kit.waiting import PATIENCE, later, until
 
@@ -103,3 +103,24 @@ def test_a_shutdown_between_cutting_documents_and_ranking_them_loses_nothing(rep
     (tmp_path / "go").touch()
     assert answer.result(PATIENCE).json().get("results") == [{"index": 0, "relevance_score": 2}]
     assert server.process.wait(PATIENCE) == 0
+
+
+def test_an_unload_or_a_reload_between_cutting_and_ranking_loses_nothing(repository, serve, tmp_path):
+    ranker(repository, gate=tmp_path / "go")
+    server = serve(EXPLICIT, "--load-model=ranker")
+    body = {"model": "ranker", "query": "moon", "documents": ["moon moon moon"], "max_tokens_per_doc": 2}
+
+    def reload():
+        source = repository / "ranker-step/1/model.py"
+        source.write_text(source.read_text().replace("text.count(query)", "10 * text.count(query)"))
+        load(server, "ranker-step")
+
+    for change, score in ((reload, 2), (lambda: control(server, "unload", "ranker-step"), 20)):
+        answer = later(requests.post, f"{server.url}/v2/rerank", json=body, timeout=PATIENCE)
+        until((tmp_path / "go.reached").exists)
+        change()
+        (tmp_path / "go").touch()
+        assert answer.result(PATIENCE).json().get("results") == [{"index": 0, "relevance_score": score}]
+        for name in ("go", "go.reached"):
+            (tmp_path / name).unlink()
+    until(lambda: {row["state"] for row in index(server)} == {"UNAVAILABLE"})

@@ -1,7 +1,7 @@
 import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { type StatusError, toStatus } from "../../base/status.ts";
 import type { ShadowSettings } from "../../config/rollout.ts";
-import { Call, type CallObserver } from "../../contract/call.ts";
+import { Call, type CallObserver, type Routing } from "../../contract/call.ts";
 import { discard, type InferRequest, type InferResponse, type SequenceId } from "../../contract/inference.ts";
 import { bytesOf, bytesOfRequest, copiesOf } from "../../model/gate/sample.ts";
 import type { Generation } from "../../model/generation.ts";
@@ -58,6 +58,7 @@ export class Copy implements CallObserver {
       keyName: this.#live?.context.keyName,
       tenant: this.#live?.context.tenant,
       tokensCounted: true, // The key pays only for the live call.
+      routing: routingBeside(this.#live),
       isShadow: true,
     };
     const respond = (response: InferResponse | undefined, final: boolean): void =>
@@ -159,4 +160,11 @@ export class Copy implements CallObserver {
     this.#liveOutputs = [];
     this.#ownOutputs = [];
   }
+}
+
+/** What the shadow asks of other models goes to the same versions as for the live call, and takes no turn of its own. */
+function routingBeside(live: Call | undefined): Routing {
+  const routing = live?.context.routing ?? { headers: {} };
+  routing.versions ??= new Map();
+  return { ...routing, isForShadow: true };
 }

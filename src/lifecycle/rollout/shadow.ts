@@ -1,11 +1,12 @@
 import type { Clock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
-import { messageOf, quote, type StatusError, toStatus } from "../../base/status.ts";
+import { messageOf, quote, StatusError, toStatus } from "../../base/status.ts";
 import { compareAnswers } from "../../compare/compare.ts";
 import { Tally } from "../../compare/tally.ts";
 import type { ShadowSettings } from "../../config/rollout.ts";
 import type { Call } from "../../contract/call.ts";
-import { SEQUENCE_START, type SequenceId } from "../../contract/inference.ts";
+import { type InferRequest, SEQUENCE_START, type SequenceId } from "../../contract/inference.ts";
+import { EnsembleRunner } from "../../model/ensemble.ts";
 import type { Generation } from "../../model/generation.ts";
 import { InstancePool } from "../../model/instances/pool.ts";
 import type { ModelParts } from "../../model/parts.ts";
@@ -165,6 +166,20 @@ export class Shadow implements CopyHost {
     for (const oldest of this.#differences.keys())
       if (this.#differences.size > MAX_DIFFERENCES) this.#differences.delete(oldest);
   }
+}
+
+/** For a call that a shadow makes. Its sequence id is likely the live version's too, whose state it would change. */
+export function refuseSequence({ sequenceId }: InferRequest, { name, config, runner }: Generation): void {
+  if (sequenceId === undefined) return;
+  const isStateful =
+    runner instanceof EnsembleRunner
+      ? runner.isStateful
+      : config.schedulingChoice.case === "sequenceBatching";
+  if (!isStateful) return;
+  throw new StatusError(
+    "UNSUPPORTED",
+    `a shadow may not use the sequences of model ${quote(name)}, which hold live clients' state. Give the version a share of the traffic instead.`,
+  );
 }
 
 /** Whether a whole batch waits for each of its instances already. */
