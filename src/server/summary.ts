@@ -1,3 +1,4 @@
+import { aligned } from "../base/columns.ts";
 import type { IndexRow } from "../lifecycle/lifecycle.ts";
 
 const LONGEST_REASON = 100;
@@ -21,15 +22,4 @@ export function summary(models: readonly IndexRow[], addresses: ReadonlyMap<stri
     "",
     ...aligned([...addresses]),
   ].join("\n");
-}
-
-function aligned(rows: readonly (readonly string[])[]): string[] {
-  const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  const widths = rows[0]?.map((_, column) => widthOf(column)) ?? [];
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join("  ")
-      .trimEnd(),
-  );
 }

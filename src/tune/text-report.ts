@@ -1,3 +1,4 @@
+import { aligned } from "../base/columns.ts";
 import { COLUMNS, cellsOf, legendOf, NUMBER_COLUMNS, ranked, type TuneResult } from "./result.ts";
 import { CONFIG_NAME } from "./save.ts";
 import { describe } from "./settings.ts";
@@ -12,15 +13,12 @@ export function textReport(result: TuneResult): string[] {
   const shown = all.filter(
     (_, at) => at < ROWS_SHOWN || !all.slice(0, at).some((_, other) => engineOf(other) === engineOf(at)),
   );
-  const rows = [COLUMNS, ...shown.map(cellsOf)];
-  const widths = COLUMNS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
-  const aligned = (cell: string, column: number): string =>
-    NUMBER_COLUMNS.includes(column) ? cell.padStart(widths[column] ?? 0) : cell.padEnd(widths[column] ?? 0);
+  const lines = aligned([COLUMNS, ...shown.map(cellsOf)], NUMBER_COLUMNS);
   const { written, changed, notes } = result;
   return [
     `Now: ${describe(result.present.settings)}`,
     "",
-    ...rows.map((row, at) => `${at === 1 ? "*" : " "} ${row.map(aligned).join("  ")}`.trimEnd()),
+    ...lines.map((line, at) => `${at === 1 ? "*" : " "} ${line}`),
     ...(all.length > shown.length
       ? [`  and ${all.length - shown.length} more, which --report and --json list`]
       : []),

@@ -1,4 +1,5 @@
 import { cacheFolder } from "../../base/cache-folder.ts";
+import { aligned } from "../../base/columns.ts";
 import { DiskUsage } from "../cache/disk-usage.ts";
 import { type Pruned, prune, select } from "../cache/prune.ts";
 import { type SurveyedEntry, survey } from "../cache/survey.ts";
@@ -29,7 +30,7 @@ function listText(entries: readonly SurveyedEntry[]): string {
   ]);
   const waste = usageOf(entries.filter((entry) => entry.waste && !entry.isInUse)).ownBytes;
   return [
-    ...table([["KIND", "NAME", "SIZE", "LAST USED", "NOTE"], ...rows]),
+    ...aligned([["KIND", "NAME", "SIZE", "LAST USED", "NOTE"], ...rows]),
     "",
     `${sizeText(usageOf(entries).bytes)} in ${cacheFolder("")}.` +
       (waste > 0 ? ` despina cache prune would free ${sizeText(waste)}.` : ""),
@@ -90,14 +91,4 @@ function usageOf(entries: readonly SurveyedEntry[]): DiskUsage {
 function sizeText(bytes: number): string {
   if (bytes >= 1e9) return `${(bytes / 1e9).toFixed(1)} GB`;
   return bytes >= 1e6 ? `${(bytes / 1e6).toFixed(1)} MB` : `${Math.ceil(bytes / 1e3)} kB`;
-}
-
-function table(rows: readonly string[][]): string[] {
-  const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(width(column)))
-      .join("  ")
-      .trimEnd(),
-  );
 }
