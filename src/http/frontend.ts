@@ -8,6 +8,7 @@ import { withOpenApi } from "./openapi/route.ts";
 import { createRouter } from "./router.ts";
 import type { Route } from "./routes/route.ts";
 import { protocolRoutes } from "./routes/table.ts";
+import type { Handler } from "./transport/connection.ts";
 import { HTTP_TIMEOUTS, openPort, type PortOptions } from "./transport/port.ts";
 
 export interface HttpOptions extends PortOptions, InferenceOptions {
@@ -25,7 +26,7 @@ export function startHttp(
   options: HttpOptions,
   source?: ConsoleSource,
 ): Promise<Frontend> {
-  const { service, access, budget, clock, log } = parts;
+  const { service, access } = parts;
   const forwardPattern = access.forwardable(options.forwardPattern);
   const cors = new Cors(options.allowedOrigins);
   const handle = createRouter(
@@ -34,6 +35,15 @@ export function startHttp(
     cors,
     options,
   );
+  return openServicePort(parts, options, cors, handle);
+}
+
+export function openServicePort(
+  { service, budget, clock, log }: FrontendParts,
+  options: PortOptions,
+  cors: Cors,
+  handle: Handler,
+): Promise<Frontend> {
   return openPort("http", options, {
     budget,
     clock,
