@@ -2,7 +2,14 @@ import { quote } from "../base/status.ts";
 import { readTolerance, type Tolerance, toleranceProblem } from "../compare/tolerance.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
-import { type Complain, complainTo, type Limit, limitParameter, stringParameter } from "./parameters.ts";
+import {
+  type Complain,
+  complainTo,
+  type Limit,
+  limitParameter,
+  parametersByOutput,
+  stringParameter,
+} from "./parameters.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 
 export const TOLERANCE = OWN_PARAMETERS.gateTolerance;
@@ -71,15 +78,12 @@ function read(config: ModelConfig, problems: Problem[]): Gate | undefined {
     );
   }
   const general = toleranceIn(config, TOLERANCE, complain);
-  const byOutput = new Map<string, Tolerance>();
-  for (const key of own.filter((each) => each.startsWith(FOR_OUTPUT))) {
-    const name = key.slice(FOR_OUTPUT.length);
-    const outputs = config.output.map((output) => output.name);
-    // With none, they are still to come from the model.
-    if (outputs.length > 0 && !outputs.includes(name))
-      complain(key, `the model has no output ${quote(name)}. It has ${outputs.map(quote).join(", ")}.`);
-    byOutput.set(name, toleranceIn(config, key, complain));
-  }
+  const byOutput = parametersByOutput(
+    config,
+    FOR_OUTPUT,
+    (key) => toleranceIn(config, key, complain),
+    complain,
+  );
   const limit = (name: keyof typeof LIMITS): number =>
     limitParameter(config, OWN_PARAMETERS[name], LIMITS[name], complain);
   const accept = stringParameter(config, ACCEPT)?.trim() ?? "";

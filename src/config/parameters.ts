@@ -40,6 +40,25 @@ export function limitParameter(config: ModelConfig, key: string, limit: Limit, c
   return Number(text);
 }
 
+/** By output, what `read` makes of each parameter whose key is `prefix` and an output's name. */
+export function parametersByOutput<T>(
+  config: ModelConfig,
+  prefix: string,
+  read: (key: string) => T,
+  complain: Complain,
+): Map<string, T> {
+  const outputs = config.output.map((output) => output.name);
+  const byOutput = new Map<string, T>();
+  for (const key of Object.keys(config.parameters).filter((each) => each.startsWith(prefix))) {
+    const name = key.slice(prefix.length);
+    // With none, they are still to come from the model.
+    if (outputs.length > 0 && !outputs.includes(name))
+      complain(key, `the model has no output ${quote(name)}. It has ${outputs.map(quote).join(", ")}.`);
+    byOutput.set(name, read(key));
+  }
+  return byOutput;
+}
+
 function badValue(config: ModelConfig, key: string, text: string, expected: string): Error {
   return invalid(
     `parameter ${quote(key)} of model ${quote(config.name)} is ${quote(text)}, but must be ${expected}`,

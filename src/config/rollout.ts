@@ -8,7 +8,14 @@ import {
 } from "../compare/tolerance.ts";
 import type { ModelConfig } from "../generated/model_config_pb.ts";
 import { OWN_PARAMETERS, prefixOf } from "./own-parameters.ts";
-import { type Complain, complainTo, type Limit, limitParameter, stringParameter } from "./parameters.ts";
+import {
+  type Complain,
+  complainTo,
+  type Limit,
+  limitParameter,
+  parametersByOutput,
+  stringParameter,
+} from "./parameters.ts";
 import { type Problem, refuseAny } from "./problems.ts";
 import { isEnsemble } from "./tensor-specs.ts";
 
@@ -151,15 +158,12 @@ function read(config: ModelConfig, complain: Complain): RolloutSettings {
 function readShadow(config: ModelConfig, complain: Complain): ShadowSettings | undefined {
   const version = parsed(config, SHADOW, parseVersion, complain);
   const general = parsed(config, TOLERANCE, toleranceIn, complain) ?? { tolerance: { distance: ROUNDING } };
-  const byOutput = new Map<string, { readonly tolerance: Tolerance } | undefined>();
-  for (const key of Object.keys(config.parameters).filter((each) => each.startsWith(FOR_OUTPUT))) {
-    const name = key.slice(FOR_OUTPUT.length);
-    const outputs = config.output.map((output) => output.name);
-    // With none, they are still to come from the model.
-    if (outputs.length > 0 && !outputs.includes(name))
-      complain(key, `the model has no output ${quote(name)}. It has ${outputs.map(quote).join(", ")}.`);
-    byOutput.set(name, parsed(config, key, toleranceIn, complain));
-  }
+  const byOutput = parametersByOutput(
+    config,
+    FOR_OUTPUT,
+    (key) => parsed(config, key, toleranceIn, complain),
+    complain,
+  );
   const limit = (name: keyof typeof LIMITS): number =>
     limitParameter(config, OWN_PARAMETERS[name], LIMITS[name], complain);
   const settings = {
