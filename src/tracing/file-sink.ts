@@ -5,10 +5,10 @@ import { Pace, runSteps, type Steps } from "../base/steps.ts";
 import type { Trace } from "../contract/call.ts";
 import { AskedAllowance, traceparentOf } from "./asked-allowance.ts";
 import type { TraceOptions } from "./options.ts";
-import { type Detail, type FinishedTrace, Recording } from "./recording.ts";
 import type { TraceChannel, TracedRequest, TraceOrigin, TraceSink } from "./sink.ts";
 import { TensorAllowance } from "./tensor-allowance.ts";
 import { tensorRecord } from "./tensor-records.ts";
+import { type Detail, type FinishedTrace, TraceBuilder } from "./trace-builder.ts";
 import type { TraceFiles } from "./trace-files.ts";
 
 /** A numbered file is cut short at this size, whatever the settings ask for. */
@@ -115,10 +115,10 @@ class FileChannel implements TraceChannel {
     };
     if (isAskedFor) this.#asked.began();
     this.#unfinished += 1;
-    const recording = new Recording(id, this.#detail, this.#nextId, (trace) =>
+    const builder = new TraceBuilder(id, this.#detail, this.#nextId, (trace) =>
       this.#format(this.#end(trace, links, isAskedFor)),
     );
-    return recording.begin(model, version, undefined);
+    return builder.begin(model, version, undefined);
   }
 
   close(countReached: boolean): void {

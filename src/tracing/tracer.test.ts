@@ -8,13 +8,13 @@ import { MemoryLog } from "../base/testing/memory-log.ts";
 import { AskedAllowance, LEAST_TRACE_BYTES, MAX_ASKED_BYTES } from "./asked-allowance.ts";
 import { MAX_HELD_CHARACTERS } from "./file-sink.ts";
 import { DEFAULT_TRACE_OPTIONS } from "./options.ts";
-import { MAX_ENTRIES } from "./recording.ts";
 import {
   MAX_HELD_TENSOR_BYTES,
   MAX_TRACE_TENSOR_BYTES,
   MAX_WRITTEN_TENSOR_BYTES,
   TensorAllowance,
 } from "./tensor-allowance.ts";
+import { MAX_ENTRIES } from "./trace-builder.ts";
 import { MAX_UNWRITTEN_CHARACTERS } from "./trace-files.ts";
 import { Tracer } from "./tracer.ts";
 

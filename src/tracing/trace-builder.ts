@@ -35,7 +35,7 @@ export const MAX_ENTRIES = 10_000;
 const UNRECORDED: Trace = { mark: (): void => {}, child: (): Trace => UNRECORDED, end: (): void => {} };
 
 /** Collects the spans of one sampled request, and hands them over when the last has ended. */
-export class Recording {
+export class TraceBuilder {
   readonly #requestId: string;
   readonly #detail: Detail;
   readonly #nextId: () => number;
