@@ -11,9 +11,8 @@ import { encodeRecord } from "./encode.ts";
 import { encodeFrame, FILE_HEADER_BYTES, fileHeader } from "./format.ts";
 import { RecordingReader } from "./reader.ts";
 import { sequencesOf } from "./record.ts";
-import { recordOf } from "./testing/records.ts";
+import { recordOf, writeRecording } from "./testing/records.ts";
 import { VERSION_1 } from "./testing/version-1.ts";
-import { writeRecording } from "./writer.ts";
 
 const SAMPLE = readFileSync(fileURLToPath(new URL("testing/version-1.rec", import.meta.url)));
 const folder = mkdtempSync(join(tmpdir(), "recording-"));

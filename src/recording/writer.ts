@@ -1,7 +1,5 @@
 import { type FileHandle, lstat, open, unlink } from "node:fs/promises";
-import { encodeRecord } from "./encode.ts";
 import { encodeFrame, fileHeader } from "./format.ts";
-import type { TrafficRecord } from "./record.ts";
 
 /** Writes a new recording. Its user waits for each call before the next. */
 export class RecordingWriter {
@@ -54,15 +52,4 @@ export class RecordingWriter {
   abandon(): Promise<void> {
     return this.#file.close();
   }
-}
-
-export async function writeRecording(path: string, records: Iterable<TrafficRecord>): Promise<void> {
-  const writer = await RecordingWriter.create(path);
-  try {
-    for (const record of records) await writer.append(encodeRecord(record));
-  } catch (thrown) {
-    await writer.abandon();
-    throw thrown;
-  }
-  await writer.close();
 }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { invalid } from "../base/status.ts";
 import { BLANK_REQUEST } from "../contract/inference.ts";
-import { writeRecording } from "../recording/writer.ts";
+import { writeRecording } from "../recording/testing/records.ts";
 import { packStrings, unpackStrings } from "../tensor/strings.ts";
 import { recordedRequests, splitRequests } from "./requests.ts";
 

@@ -1,6 +1,8 @@
 import { BLANK_REQUEST, NO_PARAMETERS } from "../../contract/inference.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
+import { encodeRecord } from "../encode.ts";
 import type { RecordedRequest, TrafficRecord } from "../record.ts";
+import { RecordingWriter } from "../writer.ts";
 
 /** A request with one response, for a test to vary. */
 export function recordOf(
@@ -23,4 +25,15 @@ export function recordOf(
     sequence: undefined,
     ...rest,
   };
+}
+
+export async function writeRecording(path: string, records: Iterable<TrafficRecord>): Promise<void> {
+  const writer = await RecordingWriter.create(path);
+  try {
+    for (const record of records) await writer.append(encodeRecord(record));
+  } catch (thrown) {
+    await writer.abandon();
+    throw thrown;
+  }
+  await writer.close();
 }
