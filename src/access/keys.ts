@@ -4,7 +4,7 @@ import { type Clock, systemClock } from "../base/clock.ts";
 import { type FollowParts, followFiles } from "../base/follow-files.ts";
 import { KEY_VARIABLES } from "../base/key-variables.ts";
 import { Scope } from "../base/scope.ts";
-import { invalid, messageOf } from "../base/status.ts";
+import { fileReasonOf, invalid } from "../base/status.ts";
 import { decodeFile } from "../config/text/decode.ts";
 import { Page } from "../metrics/page.ts";
 import { Account } from "./account.ts";
@@ -183,7 +183,7 @@ function limitsByName(entries: readonly HashedEntry[]): Map<string, Limits> {
 async function readText(file: string, role: Role): Promise<string> {
   const bytes = await readFile(file).catch((error: unknown) => {
     // The path stays out, in case it is the key itself, given by mistake.
-    const reason = messageOf(error).split(",")[0];
+    const reason = fileReasonOf(error);
     throw invalid(
       `cannot read --${KEY_FLAGS[role]}: ${reason}. Give it a path, or put the key in ${KEY_VARIABLES[role]}.`,
     );

@@ -62,6 +62,11 @@ export function messageOf(thrown: unknown): string {
   return thrown.message + (LIMIT_REMEDIES.get((thrown as { code?: unknown }).code) ?? "");
 }
 
+/** Why a file could not be opened, without the system call and the path that Node.js adds. */
+export function fileReasonOf(thrown: unknown): string {
+  return messageOf(thrown).replace(/,.*/s, "");
+}
+
 /** Anything that is not already a status is a fault of the server. */
 export function toStatus(thrown: unknown): StatusError {
   return thrown instanceof StatusError

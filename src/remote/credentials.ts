@@ -3,7 +3,7 @@ import { createSecureContext } from "node:tls";
 import { parseKeys } from "../access/key-file.ts";
 import type { ClientOptions } from "../api/control.ts";
 import { KEY_VARIABLES } from "../base/key-variables.ts";
-import { invalid, messageOf } from "../base/status.ts";
+import { fileReasonOf, invalid, messageOf } from "../base/status.ts";
 import { decodeFile } from "../config/text/decode.ts";
 
 const TLS_FLAGS = { ca: "root-cert", cert: "client-cert", key: "client-key" } as const;
@@ -52,7 +52,7 @@ function onlyKey(text: string, source: string): string {
 async function readText(file: string, flag: string): Promise<string> {
   const bytes = await readFile(file).catch((error: unknown) => {
     // The path stays out, in case it is the key itself, given by mistake.
-    throw invalid(`cannot read --${flag}: ${messageOf(error).split(",")[0]}. Give it the path of a file.`);
+    throw invalid(`cannot read --${flag}: ${fileReasonOf(error)}. Give it the path of a file.`);
   });
   return decodeFile(bytes).text;
 }

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import { invalid, messageOf, quote } from "../../base/status.ts";
+import { fileReasonOf, invalid, quote } from "../../base/status.ts";
 import type { Gate } from "../../config/gate.ts";
 import { RecordingReader } from "../../recording/reader.ts";
 import type { TrafficRecord } from "../../recording/record.ts";
@@ -27,7 +27,7 @@ export async function readRecordedSample(
 ): Promise<RecordedSample> {
   const path = resolve(directory, gate.recording);
   const stats = await stat(path).catch((error: unknown) => {
-    throw invalid(`cannot read the recording '${path}': ${messageOf(error).split(",")[0]}.`);
+    throw invalid(`cannot read the recording '${path}': ${fileReasonOf(error)}.`);
   });
   // Opening a pipe would wait for ever.
   if (!stats.isFile()) throw invalid(`the recording '${path}' is not a file.`);
