@@ -7,7 +7,7 @@ import type { Limits } from "./key-file.ts";
 import { Quota } from "./quota.ts";
 import type { SequenceSpace } from "./sequence-ids.ts";
 
-export const KEY_METRICS = {
+const KEY_METRICS = {
   requests: counter("despina_key_requests_total", "Inference requests that a key's limits let in"),
   refusals: counter("despina_key_refusals_total", "Requests that a key's limits refused, by limit"),
   tokens: counter("despina_key_tokens_total", "Tokens that models took and made for a key"),

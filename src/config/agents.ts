@@ -6,7 +6,7 @@ import type { Problems } from "./problems.ts";
 export type Agent = ModelRepositoryAgents_Agent;
 
 /** The one agent that is built in. Any other is a program. */
-export const CHECKSUM_AGENT = "checksum";
+const CHECKSUM_AGENT = "checksum";
 
 /** By the names that a parameter may give, in lower case. */
 const ALGORITHMS: ReadonlyMap<string, string> = new Map([

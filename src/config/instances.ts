@@ -29,7 +29,7 @@ export interface InstancePlan {
 }
 
 /** Each is a process, so a slip of the finger must not start a million. */
-export const MAX_INSTANCES = 1024;
+const MAX_INSTANCES = 1024;
 
 /** A copy in which every group has a name, a count and its devices. Applying it again changes nothing. */
 export function withInstanceGroups(

@@ -26,8 +26,8 @@ export interface MetricOwner extends Disposable {
 
 /** Each is for one owner. */
 export const MAX_SERIES = 50_000;
-export const MAX_FAMILY_HANDLES = 10_000;
-export const MAX_METRIC_HANDLES = 500_000;
+const MAX_FAMILY_HANDLES = 10_000;
+const MAX_METRIC_HANDLES = 500_000;
 
 /** What was opened through one family handle. */
 interface OpenFamily {

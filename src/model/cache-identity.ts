@@ -16,7 +16,7 @@ import type { ModelId, ModelParts } from "./parts.ts";
 const BOOKKEEPING = /^\.git$|^\.\./;
 
 /** Of a model whose answers must not be shared. */
-export const NO_IDENTITY: ModelIdentity = { digest: "", holds: () => false };
+const NO_IDENTITY: ModelIdentity = { digest: "", holds: () => false };
 
 /** Called once the instances have started. `isMixed` tells whether one has since restarted from other files. */
 export type Identify = (config: ModelConfig, isMixed: () => boolean) => Promise<ModelIdentity>;

@@ -3,7 +3,7 @@ import { quote } from "../base/status.ts";
 import { counter } from "../metrics/families.ts";
 import { Page, showLabels } from "../metrics/page.ts";
 
-export const RECORDING_FAMILY = counter(
+const RECORDING_FAMILY = counter(
   "despina_recording_requests_total",
   "Requests that were recorded, or why they were not",
 );

@@ -35,7 +35,7 @@ export interface Plan {
   readonly waits: readonly number[];
 }
 
-export const MAX_CACHED_PLANS = 64;
+const MAX_CACHED_PLANS = 64;
 
 /** A graph with n outputs has 2^n plans, so only the latest are kept. */
 export class Plans {

@@ -2,7 +2,7 @@ import { bit, END, hasWord, LOWER_E, MINUS, PLUS, POINT, UPPER_E, viewOf, ZERO }
 import { FOUR_ZEROS, notDigits, valueOfFour } from "./four-digits.ts";
 
 /** Enough to spell out any double in full. */
-export const MAX_NUMBER_BYTES = 1100;
+const MAX_NUMBER_BYTES = 1100;
 
 const POWERS_OF_TEN = Float64Array.from({ length: 309 }, (_, exponent) => Number(`1e${exponent}`));
 const LAST_EXACT_POWER = 22;

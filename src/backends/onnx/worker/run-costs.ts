@@ -1,7 +1,7 @@
 /** The worker's own thread serves every instance, so it takes no run that may last longer than this. */
 export const SHORT_RUN_US = 1000;
 /** The trip to another thread and back costs about as much. */
-export const TINY_RUN_US = 100;
+const TINY_RUN_US = 100;
 /** Below this, a pool's threads cost more to wake than they save. */
 const WIDE_RUN_US = 250;
 /** Of the latest run, in the running mean. */
