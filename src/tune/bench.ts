@@ -34,7 +34,7 @@ export interface Bench {
   readonly runSecs: number;
   /** How many GPUs each have a candidate's instances. At least 1. */
   readonly devices: number;
-  /** Since the start of the command. */
+  /** How much of the budget is spent. */
   nowSecs(): number;
   /** Makes room by dropping any candidate but `keep`. Rejects with a `Rejection`. */
   load(candidate: Candidate, keep: Candidate): Promise<void>;

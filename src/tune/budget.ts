@@ -9,6 +9,7 @@ export class Budget implements Disposable {
   readonly #interrupt: AbortSignal;
   #limit: Disposable | undefined;
   #signal: AbortSignal;
+  #uncountedMs = 0;
 
   constructor(totalSecs: number, interrupt: AbortSignal) {
     this.totalSecs = totalSecs;
@@ -25,9 +26,19 @@ export class Budget implements Disposable {
     return this.#signal;
   }
 
-  /** Since the process began. */
+  /** Since the process began, less what was `uncounted`. */
   nowSecs(): number {
-    return performance.now() / 1000;
+    return (performance.now() - this.#uncountedMs) / 1000;
+  }
+
+  /** For work that may install an environment. It moves only the limits that are set afterwards. */
+  async uncounted<T>(work: () => Promise<T>): Promise<T> {
+    const startMs = performance.now();
+    try {
+      return await work();
+    } finally {
+      this.#uncountedMs += performance.now() - startMs;
+    }
   }
 
   /** In place of any earlier limit. */

@@ -29,7 +29,8 @@ type Coordinate = (now: Settings, space: Space, situation: Situation) => Move[];
 
 const MAX_GPU_INSTANCES = 4;
 
-export const COORDINATES: readonly Coordinate[] = [layouts, engines, batchSizes, paddings, delays];
+/** The engine is first: it gains the most, and the best of the others depends on it. */
+export const COORDINATES: readonly Coordinate[] = [engines, layouts, batchSizes, paddings, delays];
 
 function engines(_: Settings, space: Space): Move[] {
   return space.engines.map((engine) => ({ engine }));

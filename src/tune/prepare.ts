@@ -66,7 +66,7 @@ export async function prepare(
     ServerSlot,
   ];
   tools.log.info(`loading ${quote(name)} as it is`);
-  await slots[0].load([], signal);
+  await budget.uncounted(() => slots[0].load([], signal));
   const { server } = slots[0];
   const configs = new Map<string, ModelConfig>();
   for (const each of subject.models.keys()) {
@@ -127,7 +127,7 @@ export async function prepare(
         },
         calibration: reaching.filter((inputs) => inputs !== undefined),
         scratch: owned.use(await tools.reaper.scratchFolder()).path,
-        mayInstall: true,
+        mayInstall: false, // `installEngines` has done that.
         tools,
       };
     }

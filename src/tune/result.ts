@@ -12,6 +12,8 @@ export interface TrialResult {
   readonly rate: number | null;
   readonly p99Ms: number | null;
   readonly clients: number | null;
+  /** Whether its rates are scaled, from how it did in turns with another setting. */
+  readonly estimated: boolean;
   readonly meetsTarget: boolean;
   readonly accuracy: Accuracy | null;
   readonly memoryBytes: number | null;
@@ -41,20 +43,24 @@ export function resultOf(
   present: Trial,
   goal: Goal,
   point: Point | undefined = trial.best,
+  estimatedRate?: number,
 ): TrialResult {
+  const scale = estimatedRate && point?.rate ? estimatedRate / point.rate : undefined;
+  const scaled = (each: Point): Point => ({ ...each, rate: each.rate * (scale ?? 1) });
   return {
     label: describe(trial.candidate, present.candidate),
     settings: trial.candidate,
-    rate: point?.rate ?? null,
+    rate: point ? scaled(point).rate : null,
     p99Ms: point?.p99Ms ?? null,
     clients: point?.clients ?? null,
+    estimated: scale !== undefined,
     meetsTarget: point !== undefined && meets(point, goal),
     accuracy: trial.accuracy ?? null,
     memoryBytes: trial.memoryBytes ?? null,
     rejection: trial.rejection ?? null,
     points: trial.points
       .filter(({ failure }) => failure === undefined)
-      .map((each) => (each.clients === point?.clients ? point : each)),
+      .map((each) => scaled(each.clients === point?.clients ? point : each)),
   };
 }
 
@@ -79,7 +85,7 @@ export function cellsOf(trial: TrialResult): string[] {
   const { label, rate, p99Ms, clients, memoryBytes, rejection, accuracy, meetsTarget } = trial;
   return [
     label,
-    figure(rate),
+    `${trial.estimated ? "~" : ""}${figure(rate)}`,
     `${p99Ms === null || meetsTarget ? "" : "!"}${figure(p99Ms)}`,
     String(clients ?? "-"),
     figure(memoryBytes && Math.round(memoryBytes / 2 ** 20)).replace(/\.0+$/, ""),
@@ -93,6 +99,9 @@ export function legendOf({ requests, p99TargetMs, trials }: TuneResult): string 
     `Answers were compared on up to ${requests.checked} ${requests.madeUp ? "made-up" : "recorded"} requests`,
     requests.calibration > 0 ? `, apart from the ${requests.calibration} for calibration. ` : ". ",
     misses && p99TargetMs !== null ? `A ! marks a p99 above ${p99TargetMs} ms. ` : "",
-    "A losing setting's figures come from a few short runs.",
+    trials.some(({ estimated }) => estimated)
+      ? "A ~ marks a rate that is worked out from a few short turns with the best so far: small differences are noise. "
+      : "",
+    "Each client waits for its last answer, so random arrivals would have a higher p99.",
   ].join("");
 }

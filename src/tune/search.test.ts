@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Search } from "./search.ts";
 import { NO_TARGET, PRESENT, Surface } from "./testing/surface.ts";
+import { comparableRates } from "./trial.ts";
 
 const SEEDS = Array.from({ length: 20 }, (_, at) => at + 1);
 const SEARCH_SECS = 160;
@@ -143,4 +144,43 @@ test("it keeps to the batching and the memory that the model allows", async () =
   assert.equal(best.instances, 3);
   for (const { candidate } of found.trials) assert.deepEqual({ ...candidate[0], instances: 2 }, PRESENT);
   assert.equal(found.ranOutOfTime, false);
+});
+
+test("the likeliest engine gets its batch size and padding before other engines take the time", async () => {
+  const speeds = { onnxruntime: 250, "onnxruntime-int8": 750, bf16: 400, fp32: 250 };
+  const surface = new Surface(
+    (each) =>
+      speeds[each.engine] * onCores(2, each) * near(each.batchSize, 8) * (each.paddingPercent ? 1.3 : 1),
+  );
+  const { found, best } = await search(surface, {
+    engines: ["onnxruntime-int8", "bf16", "fp32"],
+    pads: true,
+  });
+  const tried = found.trials.map(({ candidate: [each] }) => each);
+  assert.equal(tried[1].engine, "onnxruntime-int8");
+  assert.ok(
+    tried.findIndex((each) => each.paddingPercent) < tried.findIndex((each) => each.engine === "bf16"),
+  );
+  assert.ok(tried.some((each) => each.engine === "fp32"));
+  assert.ok(
+    best.engine === "onnxruntime-int8" &&
+      best.instances === 2 &&
+      best.threads === 1 &&
+      best.paddingPercent > 0,
+  );
+});
+
+test("the rates of trials can be compared, however the machine's speed drifts between them", async () => {
+  const capacityOf = (settings) => 100 * onCores(2, settings) * near(settings.batchSize, 16);
+  for (const seed of SEEDS) {
+    const surface = new Surface(capacityOf, { seed, noise: 0, drift: 0.7 });
+    const { found } = await search(surface, {});
+    const truthOf = ({ candidate, best }) => surface.rateOf(candidate[0], best.clients);
+    const known = new Map([found.trials[0], found.leaders.at(-1)].map((each) => [each, truthOf(each)]));
+    const rates = comparableRates(found.trials, known);
+    for (const trial of found.trials) {
+      const error = rates.get(trial) / truthOf(trial) - 1;
+      assert.ok(Math.abs(error) < 0.1, `seed ${seed}: ${JSON.stringify(trial.candidate)} is off by ${error}`);
+    }
+  }
 });

@@ -19,6 +19,7 @@ const MOST_PAIRS = FIRST_PAIRS + 2 * REMATCH_PAIRS;
 interface Match {
   readonly leader: Trial;
   readonly gains: number[];
+  readonly rateGains: number[];
 }
 
 /**
@@ -86,7 +87,10 @@ export class Search {
           });
           const move = moves.find((each) => this.#isOpen(at, each));
           if (!move) break;
-          if (!(await this.#tryMove(at, move)) && !move.engine) losses += 1;
+          const wins = await this.#tryMove(at, move);
+          // Its own settings are worth more than the less likely engines, which wait for the next pass.
+          if (wins && move.engine) break;
+          if (!wins && !move.engine) losses += 1;
         }
       }
     }
@@ -173,8 +177,8 @@ export class Search {
   }
 
   async #takeTurns(trial: Trial, leader: Trial, pairs: number): Promise<boolean> {
-    const match = this.#matches.get(trial) ?? { leader, gains: [] };
-    const { gains } = match;
+    const match = this.#matches.get(trial) ?? { leader, gains: [], rateGains: [] };
+    const { gains, rateGains } = match;
     for (let pair = 0; pair < pairs; pair++) {
       const round = ++this.#round;
       const early = pair % 2 === 1 ? await leader.runAtBest(round) : undefined;
@@ -182,7 +186,12 @@ export class Search {
       const mine = await trial.runAtBest(round);
       leader.catchUpWith(trial);
       if (mine.failure !== undefined) throw new Rejection(`a request failed: ${mine.failure}`);
-      gains.push(gainOf(trial, mine, leader, early ?? (await leader.runAtBest(round))));
+      const theirs = early ?? (await leader.runAtBest(round));
+      gains.push(gainOf(trial, mine, leader, theirs));
+      if (theirs.failure === undefined) {
+        rateGains.push(Math.log(mine.rate / theirs.rate));
+        trial.against = { leader, rateRatio: Math.exp(mean(rateGains)) };
+      }
       this.#matches.set(trial, match);
       const [gain, error] = [mean(gains), this.#error(gains)];
       trial.ratio = Math.exp(gain);

@@ -47,6 +47,8 @@ export class Trial {
   rejection: string | undefined;
   /** Its speed over that of the best so far, when the two last took turns. */
   ratio: number | undefined;
+  /** The same in rate alone, where `ratio` also rewards meeting the target. */
+  against: { readonly leader: Trial; readonly rateRatio: number } | undefined;
   readonly #bench: Bench;
   readonly #goal: Goal;
   readonly #runs = new Map<number, Run[]>();
@@ -139,4 +141,25 @@ export class Trial {
     const next = missed && wanted >= missed.clients ? Math.floor((clients + missed.clients) / 2) : wanted;
     return next > 1.15 * clients ? next : clients;
   }
+}
+
+/**
+ * Rates of different moments cannot be compared, since the machine's speed drifts. So each is worked out from the
+ * `known` ones, by the ratios of runs that took turns. `trials` are in the order in which they began.
+ */
+export function comparableRates(
+  trials: readonly Trial[],
+  known: ReadonlyMap<Trial, number>,
+): Map<Trial, number> {
+  const rates = new Map(known);
+  for (const trial of trials.toReversed()) {
+    const [rate, { against }] = [rates.get(trial), trial];
+    if (rate && against && !rates.has(against.leader)) rates.set(against.leader, rate / against.rateRatio);
+  }
+  for (const trial of trials) {
+    const { against } = trial;
+    const theirs = against && rates.get(against.leader);
+    if (theirs && !rates.has(trial)) rates.set(trial, theirs * against.rateRatio);
+  }
+  return rates;
 }

@@ -15,7 +15,7 @@ import { Search } from "./search.ts";
 import { ServerBench } from "./server-bench.ts";
 import { counted, describe, type Settings } from "./settings.ts";
 import { readSubject, type Subject } from "./subject.ts";
-import { meets, Trial } from "./trial.ts";
+import { comparableRates, meets, type Point, Trial } from "./trial.ts";
 
 /** Shares of the budget: when the last trial may begin, when it is cut short, and the same for the confirmation. */
 const UNTIL = { searchStarts: 0.68, search: 0.75, confirmationStarts: 0.97, confirmation: 0.98 };
@@ -34,7 +34,8 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
   const goal = { p99Ms: options.p99Ms ?? Number.POSITIVE_INFINITY, maxClients: options.maxClients };
   const notes: string[] = [];
 
-  budget.stopAt(Math.max(LEAST_START_SECS, budget.totalSecs));
+  const startSecs = Math.max(LEAST_START_SECS, budget.totalSecs);
+  budget.stopAt(startSecs);
   const prepared = await prepare(subject, options, {
     budget,
     tools,
@@ -48,7 +49,11 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
     notes.unshift(
       `The ensemble spends its time in ${names.map(quote).join(" and ")}, so that is what is tuned.`,
     );
+  const withEngines = models.find(({ engines }) => engines.length > 0);
+  if (withEngines) notes.push(...(await budget.uncounted(() => withEngines.installEngines(interrupt))));
   for (const note of notes) log.info(note);
+
+  budget.stopAt(startSecs);
   const bench = new ServerBench(prepared);
   const present = await measurePresent(
     models.map(({ settings }) => settings),
@@ -68,7 +73,11 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
   if (search.ranOutOfTime) {
     const when =
       search.trials.length > 1 ? "with settings left to try" : "before any other setting was tried";
-    notes.push(`The time ran out ${when}. --time-budget-secs gives more.`);
+    const tried = search.trials.flatMap(({ candidate }) => candidate.map(({ engine }) => engine));
+    const left = withEngines?.engines.filter((engine) => !tried.includes(engine)).join(", ");
+    notes.push(
+      `The time ran out ${when}. ${left ? `Not tried: ${left}. ` : ""}--time-budget-secs gives more.`,
+    );
   }
 
   budget.stopAt(at(UNTIL.confirmation));
@@ -76,13 +85,18 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
   const confirmation =
     finalist && (await confirm(finalist, present, bench, goal, at(UNTIL.confirmationStarts)));
   const winner = finalist && confirmation?.confirmed ? finalist : present;
-  const trials = search.trials.map((trial) => {
+  const pointOf = (trial: Trial): Point | undefined => {
     const measured =
       trial === present ? confirmation?.present : trial === finalist ? confirmation?.winner : undefined;
     // The present configuration may still meet the target with fewer clients.
-    const point = trial === present && measured && !meets(measured, goal) ? undefined : measured;
-    return resultOf(trial, present, goal, point);
-  });
+    return trial === present && measured && !meets(measured, goal) ? undefined : measured;
+  };
+  const known = new Map([[present, (pointOf(present) ?? (present.best as Point)).rate]]);
+  if (finalist && confirmation?.winner) known.set(finalist, confirmation.winner.rate);
+  const rates = comparableRates(search.trials, known);
+  const trials = search.trials.map((trial) =>
+    resultOf(trial, present, goal, pointOf(trial), known.has(trial) ? undefined : rates.get(trial)),
+  );
   const [before, after] = [trials[0], trials[search.trials.indexOf(winner)]] as [TrialResult, TrialResult];
   notes.push(...models.flatMap((model, index) => model.notesOn(winner.candidate[index]?.engine ?? "")));
 
@@ -124,7 +138,7 @@ export async function tune(options: TuneOptions, log: Log, interrupt: AbortSigna
     trials,
     notes,
     written,
-    seconds: budget.nowSecs(),
+    seconds: performance.now() / 1000,
   };
 }
 

@@ -5,6 +5,7 @@ import { Rejection } from "./bench.ts";
 import { rewritten } from "./config-text.ts";
 import { configured, type PresentModel, settingsOf } from "./configure.ts";
 import type { Engine, EngineInput, Variant } from "./engines/engine.ts";
+import { installEngines } from "./engines/python.ts";
 import { ENGINES, makeVariant } from "./engines/table.ts";
 import type { ModelFiles } from "./server-slot.ts";
 import type { Settings } from "./settings.ts";
@@ -31,6 +32,11 @@ export class TunedModel {
     return this.#input ? ENGINES.map(({ name }) => name) : [];
   }
 
+  /** Returns the errors of what could not be installed. */
+  async installEngines(abort: AbortSignal): Promise<string[]> {
+    return this.#input ? installEngines(this.#input, abort) : [];
+  }
+
   /** Of an engine whose files have been asked for. */
   notesOn(engine: string): readonly string[] {
     return this.#variants.get(engine)?.notes ?? [];
@@ -50,9 +56,7 @@ export class TunedModel {
 
   async #make(engine: Engine, abort: AbortSignal): Promise<Variant> {
     const late = (): Error =>
-      new Rejection(
-        `it took over ${Math.round(this.#engineSecs)} s to prepare. Run again, or raise --time-budget-secs`,
-      );
+      new Rejection(`it took over ${Math.round(this.#engineSecs)} s to prepare. Raise --time-budget-secs`);
     const made = await withDeadline(systemClock, this.#engineSecs * US_PER_SECOND, late, abort, (stop) =>
       makeVariant(engine, this.#input as EngineInput, stop),
     );

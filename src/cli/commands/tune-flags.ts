@@ -69,7 +69,13 @@ const FLAGS = {
     'How far answers may move, such as "mean cosine 0.98" or "top class 99%". With it, other engines and precisions are tried.',
     repeated,
   ),
-  budget: works("time-budget-secs", named("SECS", decimal(1, 86_400)), 240, "The time for everything.", ours),
+  budget: works(
+    "time-budget-secs",
+    named("SECS", decimal(1, 86_400)),
+    240,
+    "The time for all but the first load and installs.",
+    ours,
+  ),
   report: works(
     "report",
     nonEmpty("FILE"),

@@ -1,7 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { findModelFile } from "../../backends/onnx/graph.ts";
-import { PYTHON_FOLDER } from "../../backends/python/code.ts";
 import { invalid } from "../../base/status.ts";
 import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { inputSpecs } from "../../config/tensor-specs.ts";
@@ -11,8 +10,6 @@ import type { Engine, EngineInput, Variant } from "./engine.ts";
 import { openPython } from "./python.ts";
 import { INT8_NOTES, quantized } from "./quantize.ts";
 import { setParameter } from "./threads.ts";
-
-const REQUIREMENTS = join(PYTHON_FOLDER, "backends", "openvino", "requirements.txt");
 
 const NEEDS_OPENVINO =
   "The server needs OpenVINO. On another machine or in an image, run 'python3 -m pip install openvino', " +
@@ -64,8 +61,8 @@ async function onOpenVino(
   input: EngineInput,
   abort: AbortSignal,
 ): Promise<Omit<Variant, "name">> {
-  // Now, so that the server that tries the variant finds OpenVINO.
-  await using _python = await openPython("openvino", REQUIREMENTS, input, abort);
+  // The server that tries the variant must find OpenVINO.
+  await using _python = await openPython("openvino", input, abort);
   const isWide = inputSpecs(input.model.config).some(({ datatype }) => /^(U?INT64|UINT32)$/.test(datatype));
   const notes = [
     NEEDS_OPENVINO,

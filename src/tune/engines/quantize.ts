@@ -3,7 +3,6 @@ import { join, relative } from "node:path";
 import { claimedInputs } from "../../backends/claims.ts";
 import { ONNX } from "../../backends/onnx/descriptor.ts";
 import { findModelFile } from "../../backends/onnx/graph.ts";
-import { PYTHON_FOLDER } from "../../backends/python/code.ts";
 import { runScript } from "../../backends/python/installer.ts";
 import { withDeadline } from "../../base/abort.ts";
 import { US_PER_SECOND } from "../../base/clock.ts";
@@ -30,7 +29,6 @@ export const INT8_NOTES: Readonly<Record<Quantized["method"], string>> = {
     "Its ranges come from each batch, so an answer varies a little with the other requests in its batch.",
 };
 
-const REQUIREMENTS = join(PYTHON_FOLDER, "despina_quantizer", "requirements.txt");
 const LIMIT_MINUTES = 30;
 /** More would cost time, and hardly widen a range. */
 const MAX_CALIBRATION_REQUESTS = 64;
@@ -64,7 +62,7 @@ async function runQuantizer(
   abort: AbortSignal,
 ): Promise<Quantized["method"]> {
   const { model, tools } = input;
-  await using python = await openPython("quantizer", REQUIREMENTS, input, abort);
+  await using python = await openPython("quantizer", input, abort);
   await using work = await tools.reaper.scratchFolder();
   // A copy, because ONNX's own reader follows no link to external data.
   const copy = join(work.path, "model");
