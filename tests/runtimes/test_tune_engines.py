@@ -136,7 +136,10 @@ def test_a_transformer_is_quantized_dynamically_beside_the_users_files(server):
     assert (folder / "model.tuned-int8.onnx").read_text() == "the user's"
     found = operators(folder / made[INT8]["config"]["default_model_filename"])
     assert (found.count("MatMulInteger"), found.count("Sum"), found.count("MatMul")) == (3, 1, 0)
-    assert made[INT8]["config"]["parameters"]["session.x64quantprecision"] == {"string_value": "1"}
+    has_vnni = re.search(CPU_NEEDS["openvino-int8"], Path("/proc/cpuinfo").read_text())
+    unsigned = made[INT8]["config"]["parameters"].get("session.x64quantprecision")
+    assert unsigned == (None if has_vnni else {"string_value": "1"})
+    assert ("without VNNI" in made[INT8]["notes"][-1]) == bool(has_vnni)
     assert made["openvino-fp32"]["config"]["parameters"] == {
         "INFERENCE_PRECISION_HINT": {"string_value": "FP32"},
         "INFERENCE_NUM_THREADS": {"string_value": "2"},

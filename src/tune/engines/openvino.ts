@@ -1,4 +1,3 @@
-import { readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { findModelFile } from "../../backends/onnx/graph.ts";
 import { invalid } from "../../base/status.ts";
@@ -6,6 +5,7 @@ import { OWN_PARAMETERS } from "../../config/own-parameters.ts";
 import { inputSpecs } from "../../config/tensor-specs.ts";
 import { cloneConfig } from "../../config/written-zero.ts";
 import type { ModelConfig } from "../../generated/model_config_pb.ts";
+import { BF16, cpuHas, VNNI } from "./cpu.ts";
 import type { Engine, EngineInput, Variant } from "./engine.ts";
 import { openPython } from "./python.ts";
 import { INT8_NOTES, quantized } from "./quantize.ts";
@@ -27,7 +27,7 @@ export const OPENVINO_FP32: Engine = {
 export const OPENVINO_BF16: Engine = {
   name: "openvino-bf16",
   async make(input, abort) {
-    if (!(await cpuHas(/\b(avx512|amx)_bf16\b/))) throw invalid("this CPU has neither AVX-512 BF16 nor AMX");
+    if (!(await cpuHas(BF16))) throw invalid("this CPU has neither AVX-512 BF16 nor AMX");
     const variant = await onOpenVino(await ownFile(input), "BF16", input, abort);
     return { ...variant, notes: [...variant.notes, "It is fast only on a CPU with AVX-512 BF16 or AMX."] };
   },
@@ -36,7 +36,7 @@ export const OPENVINO_BF16: Engine = {
 export const OPENVINO_INT8: Engine = {
   name: "openvino-int8",
   async make(input, abort) {
-    if (!(await cpuHas(/\bavx(512)?_vnni\b/)))
+    if (!(await cpuHas(VNNI)))
       throw invalid("this CPU has no VNNI, without which OpenVINO's int8 sums can saturate");
     const { method, file, files } = await quantized(input, abort);
     if (method === "dynamic") throw invalid("OpenVINO gains from int8 only in a convolutional network");
@@ -46,10 +46,6 @@ export const OPENVINO_INT8: Engine = {
     return { ...variant, files, notes: [...variant.notes, INT8_NOTES[method], needsVnni] };
   },
 };
-
-async function cpuHas(flag: RegExp): Promise<boolean> {
-  return flag.test(await readFile("/proc/cpuinfo", "utf8").catch(() => ""));
-}
 
 async function ownFile({ model }: EngineInput): Promise<string> {
   return relative(join(model.directory, String(model.version)), await findModelFile(model));
