@@ -2,6 +2,7 @@
 
 Tune gets traffic that a server has recorded. Its winner is then served as --write saved it, and measured here on
 other requests. Of a grid, the best few run again in turns with the winner: one short run's maximum is partly luck.
+On a first run, the seconds of tune_tolerance include the install of OpenVINO.
 """
 
 from __future__ import annotations

@@ -100,7 +100,7 @@ export function legendOf({ requests, p99TargetMs, trials }: TuneResult): string 
     requests.calibration > 0 ? `, apart from the ${requests.calibration} for calibration. ` : ". ",
     misses && p99TargetMs !== null ? `A ! marks a p99 above ${p99TargetMs} ms. ` : "",
     trials.some(({ estimated }) => estimated)
-      ? "A ~ marks a rate that is worked out from a few short turns with the best so far: small differences are noise. "
+      ? "A ~ marks an estimate from a few short turns with the best so far. Whatever it says, that setting was not shown to beat the one in the first row. "
       : "",
     "Each client waits for its last answer, so random arrivals would have a higher p99.",
   ].join("");
