@@ -1,3 +1,4 @@
+import { counted } from "../base/counted.ts";
 import type { Finding } from "../config/findings.ts";
 import type { ModelCheckOptions } from "./model.ts";
 import { checkAll } from "./repositories.ts";
@@ -13,7 +14,7 @@ export async function runCheck(options: CheckOptions): Promise<{ text: string; s
   const findings = models.flatMap((model) => model.findings.inOrder());
   const errors = findings.filter(({ severity }) => severity === "error").length;
   const totals = { models: models.length, errors, warnings: findings.length - errors };
-  const summary = `${count(totals.errors, "error")} and ${count(totals.warnings, "warning")} in ${count(totals.models, "model")}`;
+  const summary = `${counted(totals.errors, "error")} and ${counted(totals.warnings, "warning")} in ${counted(totals.models, "model")}`;
   const text = options.json
     ? JSON.stringify({ ...totals, problems: findings.map(asRecord) }, undefined, 2)
     : [...findings.flatMap(asLines), summary].map(printable).join("\n");
@@ -38,8 +39,4 @@ function asSentence(text: string): string {
 /** A name in a file must not start a line of its own, or steer the terminal. */
 function printable(line: string): string {
   return line.replace(/\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
-}
-
-function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? "" : "s"}`;
 }

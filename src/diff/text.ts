@@ -1,3 +1,4 @@
+import { counted } from "../base/counted.ts";
 import { printable } from "../base/printable.ts";
 import { quote, shorten } from "../base/status.ts";
 import { showCosine } from "../compare/measures.ts";
@@ -22,7 +23,7 @@ export function reportText(report: Report): string {
 }
 
 function summary({ verdict, compared, skipped, models }: Report): string {
-  const counts = `${count(compared, "request")} compared${skipped > 0 ? `, ${skipped} skipped` : ""}`;
+  const counts = `${counted(compared, "request")} compared${skipped > 0 ? `, ${skipped} skipped` : ""}`;
   if (verdict === "same") return `No difference: ${counts}.`;
   if (verdict === "incomplete") return `Incomplete: ${counts}.`;
   const different = models.filter(({ differs }) => differs).map(({ name }) => quote(name));
@@ -33,19 +34,19 @@ function* modelLines(model: ModelReport): Generator<string> {
   const { compared, differing, latency_ms: latency } = model;
   const [was, is] = [model.recorded_versions.join(", "), model.replayed_versions.join(", ")];
   const versions = was && is && was !== is ? ` (recorded on version ${was}, replayed on ${is})` : "";
-  const same = compared > 0 ? `same in ${count(compared, "request")}` : "not compared";
+  const same = compared > 0 ? `same in ${counted(compared, "request")}` : "not compared";
   const different = differing > 0 ? `DIFFERS in ${differing} of` : "DIFFERS over";
-  yield `${shorten(model.name)}${versions}: ${model.differs ? `${different} ${count(compared, "request")}` : same}`;
+  yield `${shorten(model.name)}${versions}: ${model.differs ? `${different} ${counted(compared, "request")}` : same}`;
   for (const [what, times] of Object.entries(model.mismatches)) yield `  in ${times}, the request ${what}`;
   for (const output of model.outputs) yield* outputLines(output);
   for (const name of model.new_outputs) yield `  output ${quote(name)} is new, and was not compared`;
   if (model.worst.length > 0) yield "  worst cases:";
   for (const each of model.worst) yield `    ${caseLine(each)}`;
-  if (model.same_errors > 0) yield `  ${count(model.same_errors, "request")} failed as when recorded`;
+  if (model.same_errors > 0) yield `  ${counted(model.same_errors, "request")} failed as when recorded`;
   if (model.partial_streams > 0)
-    yield `  ${count(model.partial_streams, "stream")} cut off when recorded: compared that far`;
+    yield `  ${counted(model.partial_streams, "stream")} cut off when recorded: compared that far`;
   if (model.cut_sequences > 0)
-    yield `  ${count(model.cut_sequences, "sequence")} without an end: compared that far, then ended with one more request`;
+    yield `  ${counted(model.cut_sequences, "sequence")} without an end: compared that far, then ended with one more request`;
   for (const [why, times] of Object.entries(model.skipped)) yield `  skipped ${times}: ${SKIPS[why as Skip]}`;
   if (!latency) return;
   const show = ({ p50, p99 }: typeof latency.recorded): string =>
@@ -77,8 +78,4 @@ function caseLine(each: CaseReport): string {
 
 function short(value: number): number {
   return Number(value.toPrecision(3));
-}
-
-function count(times: number, noun: string): string {
-  return `${times} ${noun}${times === 1 ? "" : "s"}`;
 }

@@ -1,4 +1,5 @@
 import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
+import { counted } from "../base/counted.ts";
 import type { Log } from "../base/log.ts";
 import { messageOf } from "../base/status.ts";
 import { SEQUENCE_END, SEQUENCE_START } from "../contract/inference.ts";
@@ -129,9 +130,7 @@ export class Recorder implements AsyncDisposable {
       log.error(`the disk did not take the last of the recording '${path}' in time. It opens up to the cut.`);
     }
     const count = this.tally.outcomes.get("recorded");
-    const head = count
-      ? `recorded ${count} request${count === 1 ? "" : "s"} in '${path}'`
-      : "recorded no request";
+    const head = count ? `recorded ${counted(count, "request")} in '${path}'` : "recorded no request";
     log.info([head, ...this.tally.lines()].join("\n"));
   }
 

@@ -1,6 +1,6 @@
 /** Throughput against latency, as SVG. The page's style gives the colours. */
+import { counted } from "../base/counted.ts";
 import { figure, type TrialResult, type TuneResult } from "./result.ts";
-import { counted } from "./settings.ts";
 import type { Point } from "./trial.ts";
 
 const SIZE = { width: 880, height: 440 };

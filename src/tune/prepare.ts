@@ -1,9 +1,11 @@
 /** Loads the present configuration, learns its answers, and decides what may change. */
+
 import { join } from "node:path";
 import { usableCores } from "../backends/cores.ts";
 import { backendNamed } from "../backends/table.ts";
 import type { ToolParts } from "../backends/tool.ts";
 import { unlessAborted } from "../base/abort.ts";
+import { counted } from "../base/counted.ts";
 import type { Scope } from "../base/scope.ts";
 import { invalid, quote } from "../base/status.ts";
 import { isEnsemble } from "../config/tensor-specs.ts";
@@ -23,7 +25,6 @@ import { recordedRequests, splitRequests } from "./requests.ts";
 import type { Metrics } from "./scratch-server.ts";
 import type { BenchParts } from "./server-bench.ts";
 import { ServerSlot } from "./server-slot.ts";
-import { counted } from "./settings.ts";
 import { inputsReaching } from "./step-inputs.ts";
 import { refuseUntunable, type Subject, type WrittenModel } from "./subject.ts";
 import { TunedModel } from "./tuned-model.ts";

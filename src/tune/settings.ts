@@ -1,3 +1,5 @@
+import { counted } from "../base/counted.ts";
+
 /** What is searched, for one model. */
 export interface Settings {
   readonly model: string;
@@ -27,10 +29,6 @@ const WORDS = {
 };
 
 const KNOBS = Object.keys(WORDS) as (keyof typeof WORDS)[];
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
-}
 
 /** Enough for each instance to have a full batch waiting while it runs another. */
 export function fillingClients(candidate: Candidate, devices: number): number {

@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import { systemClock } from "../base/clock.ts";
+import { counted } from "../base/counted.ts";
 import type { Log } from "../base/log.ts";
 import { Scope } from "../base/scope.ts";
 import { invalid, quote, unavailable } from "../base/status.ts";
@@ -13,7 +14,7 @@ import { figure, resultOf, type TrialResult, type TuneResult } from "./result.ts
 import { checkWritable, save, tunedPath } from "./save.ts";
 import { Search } from "./search.ts";
 import { ServerBench } from "./server-bench.ts";
-import { counted, describe, type Settings } from "./settings.ts";
+import { describe, type Settings } from "./settings.ts";
 import { readSubject, type Subject } from "./subject.ts";
 import { comparableRates, meets, type Point, Trial } from "./trial.ts";
 
