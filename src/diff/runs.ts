@@ -1,6 +1,6 @@
 import { invalid } from "../base/status.ts";
+import { bytesOf } from "../contract/copies.ts";
 import { SEQUENCE_END } from "../contract/inference.ts";
-import { bytesOf } from "../model/gate/sample.ts";
 import type { TrafficRecord } from "../recording/record.ts";
 
 export interface Numbered {

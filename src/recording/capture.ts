@@ -1,7 +1,7 @@
 import type { StatusError } from "../base/status.ts";
 import type { Steps } from "../base/steps.ts";
+import { copiesOf } from "../contract/copies.ts";
 import type { Parameters } from "../contract/inference.ts";
-import { copyOf } from "../tensor/payload.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import type { RecordedRequest, RecordedResponse, TrafficRecord } from "./record.ts";
 import type { Reason } from "./tally.ts";
@@ -102,13 +102,7 @@ export class Capture {
     for (const [name, value] of parameters) bytes += OBJECT_BYTES + name.length + String(value).length;
     if (!this.#owner.hold(bytes)) this.drop("memory");
     else if (!tensors.every(isWellFormed)) this.drop("unreadable", "a tensor's data does not fill its shape");
-    else
-      return tensors.map(({ name, datatype, shape, data }) => ({
-        name,
-        datatype,
-        shape,
-        data: copyOf(data),
-      }));
+    else return copiesOf(tensors);
     return undefined;
   }
 }

@@ -2,8 +2,8 @@ import { type Clock, type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { type StatusError, toStatus } from "../../base/status.ts";
 import type { ShadowSettings } from "../../config/rollout.ts";
 import { Call, type CallObserver, type Routing } from "../../contract/call.ts";
+import { bytesOf, bytesOfRequest, copiesOf } from "../../contract/copies.ts";
 import { discard, type InferRequest, type InferResponse, type SequenceId } from "../../contract/inference.ts";
-import { bytesOf, bytesOfRequest, copiesOf } from "../../model/gate/sample.ts";
 import type { Generation } from "../../model/generation.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 

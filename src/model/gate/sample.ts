@@ -1,8 +1,8 @@
 import { type Clock, US_PER_SECOND } from "../../base/clock.ts";
 import { Queue } from "../../base/queue.ts";
 import type { Gate } from "../../config/gate.ts";
+import { bytesOf, bytesOfRequest, copiesOf } from "../../contract/copies.ts";
 import type { InferRequest, InferResponse } from "../../contract/inference.ts";
-import { copyOf } from "../../tensor/payload.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
 
 /** A request, and the outputs of all its responses in order. It owns its bytes. */
@@ -18,8 +18,6 @@ export type Recorder = (response: InferResponse | undefined, final: boolean, can
 
 /** So that a busy model copies few of its requests. */
 const RECORD_EVERY_US = US_PER_SECOND / 10;
-/** Stands for the objects around the data, so that many tiny tensors count too. */
-const OVERHEAD_BYTES = 256;
 
 /** Recent requests that succeeded, with their answers. It is never written anywhere. */
 export class Sample {
@@ -82,18 +80,4 @@ export class Sample {
 
 export function bytesOfExample({ request, outputs }: Example): number {
   return bytesOfRequest(request) + bytesOf(outputs);
-}
-
-export function bytesOf(tensors: readonly Tensor[]): number {
-  return tensors.reduce((sum, { data }) => sum + OVERHEAD_BYTES + data.length, 0);
-}
-
-export function copiesOf(tensors: readonly Tensor[]): Tensor[] {
-  return tensors.map(({ name, datatype, shape, data }) => ({ name, datatype, shape, data: copyOf(data) }));
-}
-
-export function bytesOfRequest({ id, inputs, parameters }: InferRequest): number {
-  let bytes = id.length + bytesOf(inputs);
-  for (const [name, value] of parameters) bytes += name.length + String(value).length;
-  return bytes;
 }

@@ -9,6 +9,7 @@ import { Tally } from "../../compare/tally.ts";
 import { ACCEPT, type Gate, RECORDING, TOLERANCE } from "../../config/gate.ts";
 import { isDecoupled } from "../../config/tensor-specs.ts";
 import { Call } from "../../contract/call.ts";
+import { bytesOf, copiesOf } from "../../contract/copies.ts";
 import { discard, type InferRequest, type InferResponse } from "../../contract/inference.ts";
 import { isNumberType } from "../../tensor/numbers.ts";
 import type { Tensor } from "../../tensor/tensor.ts";
@@ -18,7 +19,7 @@ import type { InstancePool } from "../instances/pool.ts";
 import { OutputCheck } from "../output-check.ts";
 import type { ModelParts } from "../parts.ts";
 import { readRecordedSample } from "./recorded-sample.ts";
-import { bytesOf, copiesOf, type Example, type Sample } from "./sample.ts";
+import type { Example, Sample } from "./sample.ts";
 
 /** Trying the load again would only let an update through by chance. */
 export class GateRefusal extends StatusError {
