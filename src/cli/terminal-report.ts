@@ -17,7 +17,7 @@ export class TerminalReport implements HubReport, Log {
 
   /** On a terminal, it takes the place of a download's line, which is then drawn again. */
   info(message: string): void {
-    process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}${printable(message)}\n`);
+    process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}${withoutControls(message)}\n`);
   }
 
   verbose(): void {}
@@ -30,7 +30,9 @@ export class TerminalReport implements HubReport, Log {
       if (totalBytes < LEAST_SHOWN_BYTES) return;
       drawnAtMs = performance.now();
       const percent = Math.floor((100 * bytes) / totalBytes);
-      const line = printable(`downloading ${percent}% of ${(totalBytes / 1e6).toFixed(1)} MB: ${label}`);
+      const line = withoutControls(
+        `downloading ${percent}% of ${(totalBytes / 1e6).toFixed(1)} MB: ${label}`,
+      );
       process.stderr.write(isTTY ? `\r\x1b[K${line.slice(0, (columns || 80) - 1)}${end}` : `${line}\n`);
     };
     return {
@@ -44,6 +46,6 @@ export class TerminalReport implements HubReport, Log {
 }
 
 /** Text from the hub must not steer the terminal. */
-function printable(text: string): string {
+function withoutControls(text: string): string {
   return text.replace(/\p{Cc}/gu, " ");
 }

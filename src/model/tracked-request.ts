@@ -13,7 +13,7 @@ import {
 import type { FailureReason, ModelMeter, ResponseOutcome } from "../metrics/model-meter.ts";
 import { cacheKey, type ModelCache } from "./cache.ts";
 import type { CacheLookups } from "./cache-lookups.ts";
-import type { Recorder, Sample } from "./gate/sample.ts";
+import type { ExampleTaker, Sample } from "./gate/sample.ts";
 import type { OutputCheck } from "./output-check.ts";
 import type { RecentFailures } from "./recent-failures.ts";
 import type { Runner } from "./runner.ts";
@@ -45,7 +45,7 @@ export class TrackedRequest implements Responder {
   readonly #wanted: readonly string[];
   readonly #responder: Responder;
   readonly #lease: Disposable;
-  #recorder: Recorder | undefined;
+  #taker: ExampleTaker | undefined;
   #miss: { readonly key: string; readonly lookupUs: number } | undefined;
   #error: StatusError | undefined;
   #responses = 0;
@@ -69,7 +69,7 @@ export class TrackedRequest implements Responder {
     call.context.trace?.tensors?.("TENSOR_QUEUE_INPUT", sent.inputs);
     call.observer?.admitted(sent);
     if (modelCache && this.#lookUp(modelCache, sent)) return;
-    this.#recorder = sample?.recorderFor(sent);
+    this.#taker = sample?.takerFor(sent);
     call.responder = this;
     try {
       runner.run(call);
@@ -117,7 +117,7 @@ export class TrackedRequest implements Responder {
       given && parts.outputCheck.apply(parts.signature.present(given, this.#wanted), this.#wanted);
     this.#error ??= response?.error;
     if (response) context.trace?.tensors?.("TENSOR_BACKEND_OUTPUT", response.outputs);
-    this.#recorder?.(response, final, cancelled);
+    this.#taker?.(response, final, cancelled);
     if (parts.decoupled) this.#countResponse(response, nowUs);
     if (!final) return response;
     if (this.#miss && response && !cancelled) {
@@ -137,9 +137,9 @@ export class TrackedRequest implements Responder {
     if (!(found instanceof Promise)) return this.#answerWith(found, key);
     call.responder = this; // It may be cancelled or cut short while it waits.
     lookups.wait(call, found, (cached) => {
-      this.#recorder = sample?.recorderFor(sent);
+      this.#taker = sample?.takerFor(sent);
       // Other replicas may have answered all that this one is asked, which would leave its gate no sample.
-      if (cached) this.#recorder?.(cached, true, false);
+      if (cached) this.#taker?.(cached, true, false);
       call.responder = this.#responder;
       if (this.#answerWith(cached, key)) return;
       call.responder = this;

@@ -79,7 +79,7 @@ test("the sample keeps copies of the latest successes, within its count, its byt
       .join("");
   function offer(id, { bytes = 1, error, cancelled = false, pauseUs = 100_000 } = {}) {
     const tensor = output("UINT8", new Uint8Array(bytes));
-    sample.recorderFor({ ...BLANK_REQUEST, id, inputs: [tensor] })?.(
+    sample.takerFor({ ...BLANK_REQUEST, id, inputs: [tensor] })?.(
       { outputs: [tensor], error },
       true,
       cancelled,

@@ -14,10 +14,10 @@ export interface Example {
 }
 
 /** Sees the responses to one request. */
-export type Recorder = (response: InferResponse | undefined, final: boolean, cancelled: boolean) => void;
+export type ExampleTaker = (response: InferResponse | undefined, final: boolean, cancelled: boolean) => void;
 
 /** So that a busy model copies few of its requests. */
-const RECORD_EVERY_US = US_PER_SECOND / 10;
+const TAKE_EVERY_US = US_PER_SECOND / 10;
 
 /** Recent requests that succeeded, with their answers. It is never written anywhere. */
 export class Sample {
@@ -26,8 +26,8 @@ export class Sample {
   /** Oldest first. */
   readonly #kept = new Queue<{ readonly example: Example; readonly bytes: number }>();
   #keptBytes = 0;
-  /** Of the streams that are being recorded. It has the same bound. */
-  #recordingBytes = 0;
+  /** Of the streams that are being taken. It has the same bound. */
+  #unfinishedBytes = 0;
   /** Runs ahead of the clock with each request taken, and may by as many as the sample holds. */
   #dueUs = 0;
 
@@ -41,28 +41,28 @@ export class Sample {
   }
 
   /** Undefined for a request that is not taken. Its inputs must last until its final response. */
-  recorderFor(request: InferRequest): Recorder | undefined {
+  takerFor(request: InferRequest): ExampleTaker | undefined {
     const { maxRequests, maxBytes } = this.gate;
     const nowUs = this.#clock.nowUs();
-    if (request.sequenceId !== undefined || this.#dueUs - nowUs >= maxRequests * RECORD_EVERY_US)
+    if (request.sequenceId !== undefined || this.#dueUs - nowUs >= maxRequests * TAKE_EVERY_US)
       return undefined;
     const requestBytes = bytesOfRequest(request);
     if (requestBytes > maxBytes) return undefined;
-    this.#dueUs = Math.max(this.#dueUs, nowUs) + RECORD_EVERY_US;
+    this.#dueUs = Math.max(this.#dueUs, nowUs) + TAKE_EVERY_US;
 
     let outputs: Tensor[] | undefined = [];
     let bytes = 0;
     return (response, final, cancelled) => {
       if (!outputs) return;
-      this.#recordingBytes -= bytes;
+      this.#unfinishedBytes -= bytes;
       bytes += bytesOf(response?.outputs ?? []);
-      if (response?.error || cancelled || bytes + Math.max(requestBytes, this.#recordingBytes) > maxBytes) {
+      if (response?.error || cancelled || bytes + Math.max(requestBytes, this.#unfinishedBytes) > maxBytes) {
         outputs = undefined;
         return;
       }
       outputs.push(...copiesOf(response?.outputs ?? []));
       if (final) this.add({ request: { ...request, inputs: copiesOf(request.inputs) }, outputs });
-      else this.#recordingBytes += bytes;
+      else this.#unfinishedBytes += bytes;
     };
   }
 
