@@ -1,10 +1,10 @@
 import { KEY_VARIABLES } from "../../base/key-variables.ts";
-import { messageOf } from "../../base/status.ts";
-import { parseTolerances, ROUNDING, type Tolerances } from "../../compare/tolerance.ts";
+import type { Tolerances } from "../../compare/tolerance.ts";
 import { topic, works } from "../flag.ts";
 import { UsageError } from "../usage-error.ts";
 import { integer, named, nonEmpty, presence } from "../values.ts";
 import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
+import { tolerancesOf } from "./tolerances.ts";
 
 export interface DiffCommand {
   readonly action: "diff";
@@ -99,12 +99,4 @@ function parseDiff(argv: readonly string[]): DiffCommand | Help {
       tls: { ca: given.get(CONNECTION.ca), cert: given.get(CONNECTION.cert), key: given.get(CONNECTION.key) },
     };
   });
-}
-
-function tolerancesOf(texts: readonly string[]): Tolerances {
-  try {
-    return parseTolerances(texts, { distance: ROUNDING });
-  } catch (error) {
-    throw new UsageError(`--tolerance: ${messageOf(error)}`);
-  }
 }

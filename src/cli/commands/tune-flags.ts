@@ -1,14 +1,12 @@
-import { messageOf } from "../../base/status.ts";
-import { parseTolerances, ROUNDING, type Tolerances } from "../../compare/tolerance.ts";
 import type { SizeRange } from "../../tune/made-up.ts";
 import type { TuneOptions } from "../../tune/options.ts";
 import { type Flag, topic, works } from "../flag.ts";
 import { BACKEND_FLAGS } from "../flags/backends.ts";
 import { MODEL_FLAGS } from "../flags/models.ts";
-import type { Given } from "../given.ts";
 import { UsageError } from "../usage-error.ts";
 import { decimal, expected, integer, named, nonEmpty, presence, type ValueType } from "../values.ts";
 import { type Help, parseSubcommand, type Subcommand, type Syntax } from "./syntax.ts";
+import { tolerancesOf } from "./tolerances.ts";
 
 export interface TuneCommand {
   readonly action: "tune";
@@ -123,7 +121,7 @@ function parseTune(argv: readonly string[]): TuneCommand | Help {
       shapes: new Map(given.all(FLAGS.shape)),
       p99Ms: given.get(FLAGS.p99),
       maxClients: given.get(FLAGS.maxClients),
-      tolerances: tolerancesOf(given),
+      tolerances: given.has(FLAGS.tolerance) ? tolerancesOf(given.all(FLAGS.tolerance)) : undefined,
       budgetSecs: given.get(FLAGS.budget),
       write: given.get(FLAGS.write),
       configName: given.get(MODEL_FLAGS.configName),
@@ -133,13 +131,4 @@ function parseTune(argv: readonly string[]): TuneCommand | Help {
     };
     return { action: "tune" as const, options, report: given.get(FLAGS.report), json: given.get(FLAGS.json) };
   });
-}
-
-function tolerancesOf(given: Given): Tolerances | undefined {
-  if (!given.has(FLAGS.tolerance)) return undefined;
-  try {
-    return parseTolerances(given.all(FLAGS.tolerance), { distance: ROUNDING });
-  } catch (error) {
-    throw new UsageError(`--tolerance: ${messageOf(error)}`);
-  }
 }
