@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { booleanParameter, integerParameter, stringParameter } from "./parameters.ts";
+import { booleanParameter, integerParameter, parametersByOutput, stringParameter } from "./parameters.ts";
 import { filled } from "./testing/configs.ts";
 
 const withValue = (text) => filled(`parameters { key: "k" value { string_value: "${text}" } }`);
@@ -19,4 +19,15 @@ test("a value of the wrong kind names the parameter and the model", () => {
     assert.throws(() => integerParameter(withValue(text), "k"), /parameter 'k' of model 'm' .* whole number/);
   }
   assert.throws(() => booleanParameter(withValue("maybe"), "k"), /is 'maybe', but must be "true" or "false"/);
+});
+
+test("a parameter for an output that the model lacks is a problem, once its outputs are known", () => {
+  const parameters = { "p.y": {}, "p.z": {}, other: {} };
+  const problems = [];
+  const complain = (key, message) => problems.push(`${key}: ${message}`);
+  const read = (output) => [...parametersByOutput({ parameters, output }, "p.", String, complain)].join(" ");
+  assert.equal(read([]), "y,p.y z,p.z");
+  assert.deepEqual(problems, []);
+  read([{ name: "y" }]);
+  assert.deepEqual(problems, ["p.z: the model has no output 'z'. It has 'y'."]);
 });
