@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from backend_signature import model_dims
 from fil_forest import Forest, Table
 from fil_settings import Settings
 from fil_shap import Explainer
@@ -55,9 +56,7 @@ class Outputs:
 
     def _declare(self, port: dict[str, Any], batches: bool) -> None:
         name = port["name"]
-        dims = [
-            int(size) for size in (port["reshape"].get("shape", []) if "reshape" in port else port["dims"])
-        ]
+        dims = model_dims(port)
         if not batches and dims[:1] == [-1]:
             del dims[0]
         widths = self._widths(name)
