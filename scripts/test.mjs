@@ -1,5 +1,5 @@
-// With no arguments, runs the unit tests and then pytest but for its slow files. With `.ts` files, runs only those.
-// Any other arguments go to pytest alone.
+// With no arguments, runs the unit tests and then pytest but for its slow files. Otherwise it runs the `.ts` files
+// that are named, and pytest with any other arguments.
 import { build } from "./lib/build.mjs";
 import { pytest, pythonEnvironment } from "./lib/python.mjs";
 import { filesIn, run } from "./lib/shell.mjs";
@@ -17,4 +17,8 @@ if (units.length > 0) {
 }
 const quickOnly = SLOW_TESTS.map((path) => `--ignore=${path}`);
 if (args.length === 0) pytest(quickOnly, env);
-else if (units.length === 0) pytest(args, env);
+else if (units.length < args.length)
+  pytest(
+    args.filter((arg) => !units.includes(arg)),
+    env,
+  );

@@ -7,6 +7,8 @@ import shlex
 import pytest
 from installing import assert_serves_examples, copy_examples, copy_sources, user_environment
 
+from kit.gguf_models import write_scripted
+from kit.rest import ok, post
 from kit.server import CHECKOUT, Server
 from programs import run
 
@@ -50,8 +52,11 @@ def project(tmp_path):
 
 
 def assert_works(program, repository):
+    write_scripted(repository / "moon/1/model.gguf", ["Des", "pina"])
     with Server(copy_examples(repository), command=shlex.quote(str(program))) as server:
         assert_serves_examples(server.wait())
+        chat = {"model": "moon", "messages": [{"role": "user", "content": "Name a moon."}], "temperature": 0}
+        assert ok(post(server, "/v1/chat/completions", chat))["choices"][0]["message"]["content"] == "Despina"
         assert server.stop() == 0
 
 
