@@ -1,4 +1,4 @@
-// Tests the console in Chromium, and the OpenAPI document. Arguments go to `node --test`.
+// Tests the console in Chromium and Firefox, and the OpenAPI document. Arguments go to `node --test`.
 import { build } from "./lib/build.mjs";
 import { pythonEnvironment } from "./lib/python.mjs";
 import { filesIn, run } from "./lib/shell.mjs";

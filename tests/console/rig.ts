@@ -48,10 +48,16 @@ export async function serve(names: string[], flags: string[] = [], env = {}, mod
   };
 }
 
+/** A browser by its name in Debian, unless the variable gives its path. */
+export function executable(name: string, variable: string): string {
+  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, name));
+  const path = process.env[variable] ?? onPath.find((each) => existsSync(each));
+  assert.ok(path, `Install ${name} (Debian: apt install ${name}), or set ${variable} to its path.`);
+  return path;
+}
+
 export async function launchChromium() {
-  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = process.env.CHROMIUM ?? onPath.find((path) => existsSync(path));
-  assert.ok(executablePath, "Install Chromium (Debian: apt install chromium), or set CHROMIUM to its path.");
+  const executablePath = executable("chromium", "CHROMIUM");
   const { chromium } = await import("playwright-core");
   const quiet = ["gpu", "quic", "background-networking", "component-update", "sync"];
   return chromium.launch({

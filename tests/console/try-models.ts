@@ -33,6 +33,17 @@ if "size" in inputs:
 return reply(**outputs)`),
 };
 
+/** Repeats its prompt. After "on and on" it does not stop by itself. */
+export const PARROT = {
+  "config.pbtxt":
+    DECOUPLED + tensor("input", "text_input", "STRING", 1) + tensor("output", "text_output", "STRING", 1),
+  "chat_template.jinja": "{% for m in messages %}{{ m.role }}={{ m.content }};{% endfor %}",
+  "1/model.py": streaming(`sender.send(reply(text_output=inputs["text_input"]))
+while inputs["text_input"][0].endswith(b"on and on;") and not sender.is_cancelled():
+    sender.send(reply(text_output=np.array([" more"], object)))
+    time.sleep(0.02)`),
+};
+
 const OWN = {
   mirror: MIRROR,
   flood: {
@@ -41,16 +52,7 @@ const OWN = {
     "1/model.py": streaming(`for number in range(inputs["count"].item()):
     sender.send(reply(y=np.full(1024, number, np.float32)))`),
   },
-  // Repeats its prompt. After "on and on" it does not stop by itself.
-  parrot: {
-    "config.pbtxt":
-      DECOUPLED + tensor("input", "text_input", "STRING", 1) + tensor("output", "text_output", "STRING", 1),
-    "chat_template.jinja": "{% for m in messages %}{{ m.role }}={{ m.content }};{% endfor %}",
-    "1/model.py": streaming(`sender.send(reply(text_output=inputs["text_input"]))
-while inputs["text_input"][0].endswith(b"on and on;") and not sender.is_cancelled():
-    sender.send(reply(text_output=np.array([" more"], object)))
-    time.sleep(0.02)`),
-  },
+  parrot: PARROT,
 };
 
 /** Those above, the tiny models of the hub's tasks, and a GGUF model. */
