@@ -6,6 +6,7 @@ export interface Draft {
   /** If it is empty, it is worked out from the values. */
   readonly shape?: string;
   /** The rest are answers to what the values left open. */
+  readonly encoding?: "windows-1252";
   readonly commas?: "separate" | "decimal" | "thousands";
   readonly split?: "none" | "lines" | "csv";
   readonly header?: boolean;

@@ -14,6 +14,7 @@ const portOf = (datatype, shape, maxBatchSize = 0) => ({
   optional: false,
 });
 const fileOf = (name, content) => ({ text: "", file: { name, blob: new Blob([content]) } });
+const utf16 = (text) => Buffer.from(text, "utf16le");
 
 async function read(datatype, declared, given, change = {}) {
   const draft = { ...(typeof given === "string" ? { text: given } : given), ...change };
@@ -91,6 +92,8 @@ const CLEAR = [
     String.raw`["a\nb", "c, d"]`,
     /Only column 2/,
   ],
+  ["FP32", [-1, -1], fileOf("a.txt", utf16("\ufeff1\t2\t3\r\n4\t5\t6\r\n")), [2, 3], SIX],
+  ["BYTES", [-1], fileOf("a.csv", utf16("\ufeffx\r\né\r\n🌙\r\n").swap16()), [2], '["é", "🌙"]'],
   ["BYTES", [-1], fileOf("a.json", '\ufeff{"x": ["a", "b"]}'), [2], '["a", "b"]'],
 ];
 
@@ -136,6 +139,8 @@ const REFUSED = [
   ["FP32", [-1, -1], ",a,b\n0,1,2", /may be an index/],
   ["FP32", [3, 2], "[[1,2,3],[4,5,6]]", /have the shape \[2, 3\]/],
   ["FP32", [-1], fileOf("a.csv", Buffer.from("1,2", "utf16le").fill(255, 0, 1)), /not text in UTF-8/],
+  ["BYTES", [-1], fileOf("a.csv", utf16("a\r\nb")), /not text in UTF-8/],
+  ["BYTES", [-1], fileOf("a.csv", utf16("\ufeff\0a\0")), /not text in UTF-8/],
   ["FP32", [-1], fileOf("a.npz", "PK\x03\x04"), /archive/],
   ["FP32", [-1], { text: "", file: { name: "a.npy" } }, /Add it again/],
   ["INT32", [-1], "1.5", /not a whole number/],
@@ -166,6 +171,7 @@ test("where there is more than one reading, each is offered and none is taken", 
     ["FP32", [-1, -1], "0,5\n1,25", ["[0, 5, 1, 25]", "[0.5, 1.25]"]],
     ["FP32", [-1, 6], "[[1,2,3],[4,5,6]]", [SIX]],
     ["BYTES", [1], "['a', 'b']", [`["['a', 'b']"]`]],
+    ["BYTES", [-1], fileOf("a.csv", Buffer.from("café\r\nthé", "latin1")), ['["café", "thé"]']],
     ["BYTES", [-1], fileOf("a.csv", "a,b\nc,d"), ['["a", "c"]', '["b", "d"]', String.raw`["a,b\nc,d"]`]],
   ];
   for (const [datatype, declared, given, expected] of cases) {

@@ -120,6 +120,13 @@ test("a chat can be stopped, sends its history, outlasts a reload, and gives a r
   await shows(region(page, "Conversation"), /system=brief;user=on and on;assistant=.* more;user=next;/);
   await button(page, "New chat").click();
   await region(page, "Conversation").waitFor({ state: "detached" });
+
+  await page.evaluate("sessionStorage.setItem('other', 'x'.repeat(2e6))");
+  await box(page, "Message").fill("no room");
+  await button(page, "Send").click();
+  await button(page, "New chat").waitFor();
+  await page.reload();
+  await page.getByText("The chat was too long to keep").waitFor();
 });
 
 test("lists of texts are embedded, classified, searched and ranked", async (t) => {
@@ -145,6 +152,13 @@ test("lists of texts are embedded, classified, searched and ranked", async (t) =
     buffer: Buffer.from('id,text\r\n1,bread\r\n2,"moon, moon"\r\n'),
   });
   await send(page, /^moon, moon 2 bread 0/);
+  // As Excel saves "Unicode text", and CSV on Windows.
+  const excel = (name, buffer) => choose(page, "Documents", { name, mimeType: "text/plain", buffer });
+  await excel("a.txt", Buffer.from("\ufeffé moon\r\n", "utf16le"));
+  await send(page, /^é moon 1/);
+  await excel("a.csv", Buffer.from("5 \x80 moon\r\n", "latin1"));
+  await button(page, "Read as Windows-1252: 5 € moon").click();
+  await send(page, /^5 € moon 1/);
   assert.equal(await page.locator("main img").count(), 0);
 });
 

@@ -22,6 +22,8 @@ interface Turn {
 }
 
 const MOST_TURNS_SHOWN = 100;
+/** What a reload finds in place of a chat that the storage had no room for. */
+const LOST = "lost";
 const SAMPLE = "Name a moon of Neptune.";
 
 const MESSAGE = proseField("messages", "Message", "");
@@ -44,7 +46,8 @@ export function Chat({
   onRequest,
   onKeysChanged,
 }: FormProps & { config: ModelConfig }): JSX.Element {
-  const [turns, setTurns] = useState(kept<readonly Turn[]>(model, "chat") ?? []);
+  const found = kept<readonly Turn[] | typeof LOST>(model, "chat");
+  const [turns, setTurns] = useState(found === LOST ? [] : (found ?? []));
   const [asked, setAsked] = useState<string | undefined>(undefined);
   const { fields, values, sender, props, refusalOf } = useForm(
     model,
@@ -72,7 +75,7 @@ export function Chat({
   useLayoutEffect(() => onRequest(requestFor(values ?? [SAMPLE, ...chosen])), [values, turns, ...chosen]);
 
   function remember(next: readonly Turn[]): void {
-    keep(model, "chat", next.length > 0 ? next : undefined);
+    keep<typeof found>(model, "chat", next.length > 0 ? next : undefined, LOST);
     setTurns(next);
   }
   async function say(given: readonly unknown[], { send }: Sender): Promise<void> {
@@ -107,6 +110,9 @@ export function Chat({
   const reply = asked !== undefined && outcome?.answer instanceof Generation ? outcome.answer : undefined;
   return (
     <>
+      {found === LOST && (
+        <p class="note alarm">The chat was too long to keep when the page was reloaded. This is a new one.</p>
+      )}
       {(turns.length > 0 || asked !== undefined) && (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls
         <section class="code tail chat" aria-label="Conversation" tabIndex={0}>

@@ -41,7 +41,7 @@ export async function readTensor(
 ): Promise<Reading<Tensor | undefined>> {
   const { name, datatype } = port;
   if (port.optional && draft.text === "" && !draft.file)
-    return { value: undefined, notes: ["It is not sent."] };
+    return { value: undefined, notes: ["It is left out while it is empty."] };
   const file = fileOf(draft);
   if (file && datatype === "BYTES" && !FILE_OF_TEXTS.test(file.name)) {
     const shape = shapeFor(port, { shape: [1], items: [""] }, draft.shape);

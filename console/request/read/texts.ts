@@ -10,8 +10,8 @@ const LIST = /^\s*(\[\s*\]\s*$|((\w+\.)*(array|str_)\(\s*|[[(]\s*)+b?["'])/;
 const QUOTED_CELLS = /^("[^"]*")+(\s*[,;\t\r\n]\s*("[^"]*")+)+\s*$/;
 const MOST_COLUMNS_OFFERED = 12;
 
-const WHOLE: Choice = { label: "Send as one text", change: { split: "none" } };
-const LINES: Choice = { label: "Send a text a line", change: { split: "lines" } };
+const WHOLE: Choice = { label: "Read as one text", change: { split: "none" } };
+const LINES: Choice = { label: "Read each line as a text", change: { split: "lines" } };
 const CSV: Choice = { label: "Read as CSV", change: { split: "csv" } };
 
 export interface TextOptions {
@@ -92,7 +92,7 @@ function* cellsOf(text: string, source: Source, options: TextOptions, usual: Cho
     ...(empty > 0 ? [`Empty cells are sent as empty texts: ${empty}.`] : []),
   ];
   const header = {
-    label: hasHeader ? "Send the first row too" : "Leave the first row out",
+    label: hasHeader ? "Keep the first row" : "Leave the first row out",
     change: { header: !hasHeader },
   };
   return {
