@@ -34,7 +34,6 @@ test("in Firefox: a key, the overview, a model's page, tensors, a streamed chat 
     extraPrefsFirefox: QUIET,
     // A release takes `services.settings.server` only with this.
     env: { ...process.env, MOZ_REMOTE_SETTINGS_DEVTOOLS: "1" },
-    defaultViewport: { width: 1280, height: 1400 },
     timeout: 120_000,
   });
   const models = { mirror: MIRROR, parrot: PARROT };
@@ -54,8 +53,8 @@ test("in Firefox: a key, the overview, a model's page, tensors, a streamed chat 
       assert.fail(`No ${selector} has "${text}" in: ${await page.evaluate("document.body.innerText")}`);
     });
   }
-  /** The page moves as it fills, so a key is surer than a click. */
-  const press = async (selector, text) => (await shows(selector, text)).press("Enter");
+  /** From inside, because the page moves as it fills, and a pointer could miss. */
+  const click = async (selector, text) => (await shows(selector, text)).evaluate((each) => each.click());
   const box = async (label) => (await shows(".field", label)).$("textarea");
   async function type(label, text) {
     const element = await box(label);
@@ -69,26 +68,26 @@ test("in Firefox: a key, the overview, a model's page, tensors, a streamed chat 
   await page.keyboard.press("Enter");
   await shows("tbody", "Ready");
 
-  await press("tbody a", "mirror");
+  await click("tbody a", "mirror");
   await type("x", "0,5;2");
   await type("blob", "['é', 'b']");
-  await press("button", "Send");
+  await click("button", "Send");
   await shows(response, "y: FP32 [1, 2] [0.5, 2.0]same: BYTES [2] [0]é[1]b");
   await shows("figure:has(canvas)", "Latency");
 
-  await press("a", "All models");
-  await press("tbody a", "parrot");
+  await click("a", "All models");
+  await click("tbody a", "parrot");
   await type("Message", `${MARKUP} on and on`);
   await page.keyboard.press("Enter");
   // This reply never ends, so what shows of it was streamed.
   await shows(conversation, `Modeluser=${MARKUP} on and on; more more`);
-  await press("button", "Stop");
+  await click("button", "Stop");
   await shows("output", "Stopped after");
   await type("Message", "next");
 
   await page.reload();
   await shows(conversation, "more more");
-  await press("button", "Send");
+  await click("button", "Send");
   await shows(conversation, "more;user=next;");
   await shows("output", "Done in");
   assert.deepEqual(faults, []);

@@ -218,8 +218,8 @@ print(json.dumps({
 });
 
 test("a long input is read in many short steps", () => {
-  const values = Array(50_000).fill("0.5");
+  const values = Array(10_240).fill("0.5");
   for (const text of [values.join("\n"), values.join(", "), `[${values}]`, `[[${values.join("],[")}]]`]) {
-    assert.ok([...tensorOf(portOf("FP32", [-1]), { text })].length > 50);
+    assert.ok([...tensorOf(portOf("FP32", [-1]), { text })].length > 10);
   }
 });

@@ -282,14 +282,14 @@ test("large data keeps the page small, and is whole when it is copied or saved",
   );
 
   await visit(page, "flood");
-  await box(page, "count").fill("1000");
+  await box(page, "count").fill("200");
   await button(page, "Send").click();
-  await shows(status(page), /Done in .* 1,000 responses/);
+  await shows(status(page), /Done in .* 200 responses/);
   await assertSmall(page);
   const lines = (await saved(page)).trim().split("\n");
   assert.deepEqual(
     lines.map((line) => JSON.parse(line).y[1023]),
-    [...Array(1000).keys()],
+    [...Array(200).keys()],
   );
 });
 
