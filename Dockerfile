@@ -1,5 +1,5 @@
 # `docker build --tag despina .` makes Despina for CPUs, and `--target gpu` for NVIDIA's GPUs.
-# docs/deployment.md has the rest.
+# docs/operations/deployment.md has the rest.
 FROM node:24-bookworm-slim AS build
 WORKDIR /opt/despina
 COPY . .

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 
 const ROOT = new URL("..", import.meta.url);
-const MANUAL = readdirSync(new URL("docs", ROOT))
+const MANUAL = readdirSync(new URL("docs", ROOT), { recursive: true, encoding: "utf8" })
   .filter((name) => name.endsWith(".md"))
   .map((name) => `docs/${name}`);
 const PAGES = ["README.md", "examples/README.md", "tests/acceptance/README.md", ...MANUAL];

@@ -1,4 +1,4 @@
-"""Judges a job that has ended. An error is excused only by the fault that docs/lifecycle.md says causes it."""
+"""Judges a job that has ended. An error is excused only by its cause in docs/operations/lifecycle.md."""
 
 from __future__ import annotations
 

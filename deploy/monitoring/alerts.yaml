@@ -1,5 +1,5 @@
 # Prometheus alert rules for Despina. They expect its scrape job to be named `despina`.
-# docs/observability.md says how to load them.
+# docs/operations/observability.md says how to load them.
 groups:
   - name: despina
     rules:

@@ -1,6 +1,6 @@
 import type { ValueType } from "./values.ts";
 
-/** A row of the table that the parser, the help and docs/flags.md are made from. */
+/** A row of the table that the parser, the help and docs/reference/flags.md are made from. */
 export interface Flag<T = unknown> extends Traits<T> {
   readonly name: string;
   readonly type: ValueType<T>;

@@ -29,8 +29,8 @@ test("help names every flag, those that work first", () => {
   assert.deepEqual(help("--help").match(/^.{111,}$/gm), null);
 });
 
-test("docs/flags.md holds the table (UPDATE_DOCS=1 rewrites it)", () => {
-  const path = new URL("../../docs/flags.md", import.meta.url);
+test("docs/reference/flags.md holds the table (UPDATE_DOCS=1 rewrites it)", () => {
+  const path = new URL("../../docs/reference/flags.md", import.meta.url);
   const read = () => readFileSync(path, "utf8").replaceAll("\r\n", "\n");
   const [introduction] = read().split(`## ${TOPICS[0]?.title}\n`);
   const wanted = introduction + flagTables(TOPICS);

@@ -8,7 +8,7 @@ import {
 } from "../generated/model_config_pb.ts";
 
 test("the manual gives the status of every field of a model, an instance group and 'optimization'", () => {
-  const manual = readFileSync(new URL("../../docs/compatibility.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../docs/reference/compatibility.md", import.meta.url), "utf8");
   const [table] = /^## Configuration$.*?^## /ms.exec(manual);
   const fields = [ModelConfigSchema, ModelInstanceGroupSchema, ModelOptimizationPolicySchema].flatMap(
     (schema) => schema.fields,

@@ -1,7 +1,7 @@
 import { FAMILIES } from "./families.ts";
 import type { Page } from "./page.ts";
 
-/** Why a batch took no more requests. docs/scheduling.md says what to do about each. */
+/** Why a batch took no more requests. docs/models/scheduling.md says what to do about each. */
 export type CloseReason = "full" | "preferred_size" | "delay" | "queue_empty" | "shape" | "padding";
 
 /** Where a dynamic batcher records its decisions. */

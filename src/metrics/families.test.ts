@@ -5,8 +5,8 @@ import { FAMILIES } from "./families.ts";
 import { GPU_FAMILIES } from "./gpus.ts";
 import { TOKEN_METRICS } from "./token-families.ts";
 
-test("docs/observability.md has a row for every family, and for no other", () => {
-  const docs = readFileSync(new URL("../../docs/observability.md", import.meta.url), "utf8");
+test("docs/operations/observability.md has a row for every family, and for no other", () => {
+  const docs = readFileSync(new URL("../../docs/operations/observability.md", import.meta.url), "utf8");
   const rows = docs.matchAll(/^\| `((?:nv|despina)_\w+)` \| (\w+) \|/gm);
   const latencies = docs.matchAll(/^\| `(nv_\w+)` \| `(nv_\w+)` \|/gm);
   assert.deepEqual(

@@ -1,5 +1,5 @@
 /**
- * The bytes of a recording, which docs/recording.md promises.
+ * The bytes of a recording, which docs/changes/recording.md promises.
  *
  *     file   "DESPINA-REC\n", u32 version, frames
  *     frame  u32 JSON size, u32 data size, u32 CRC-32 of both parts, u32 CRC-32 of these 12 bytes, JSON, data

@@ -188,7 +188,7 @@ def test_the_server_loads_just_the_models_that_pass(cases):
 
 def test_the_example_prints_what_the_manual_shows():
     [shown] = re.findall(
-        r"\$ despina check examples/broken\n(.*?)```", (CHECKOUT / "docs/check.md").read_text(), re.S
+        r"\$ despina check examples/broken\n(.*?)```", (CHECKOUT / "docs/start/check.md").read_text(), re.S
     )
     result = check("examples/broken")
     assert (result.returncode, result.stdout) == (1, shown)

@@ -19,7 +19,9 @@ from kit.waiting import later, until
 
 PROGRAMS = {
     # The manual's own example.
-    "decrypt": re.search(r"```sh\n(.*?)```", (CHECKOUT / "docs/repository-agents.md").read_text(), re.S)[1],
+    "decrypt": re.search(
+        r"```sh\n(.*?)```", (CHECKOUT / "docs/operations/repository-agents.md").read_text(), re.S
+    )[1],
     "note": '#!/bin/sh\necho "$1 $DESPINA_AGENT_PARAMETERS" >> "$NOTES/runs"\n',
     "refuse": '#!/bin/sh\nhead -c 100000 /dev/zero | tr "\\0" x >&2; echo " not signed" >&2; exit 3\n',
     "hang": '#!/bin/sh\necho "asking the vault" >&2; sleep 600 & echo $! > "$NOTES/pid"; wait\n',

@@ -19,7 +19,7 @@ from kit.server import CHECKOUT
 from kit.waiting import PATIENCE
 
 _manual: dict = {}
-exec((CHECKOUT / "docs/recording.md").read_text().split("```python")[1].split("```")[0], _manual)
+exec((CHECKOUT / "docs/changes/recording.md").read_text().split("```python")[1].split("```")[0], _manual)
 frames = _manual["frames"]
 
 

@@ -94,5 +94,5 @@ def test_the_downloaders_dependencies_are_ours():
 
 def test_the_manual_names_the_wheel_of_our_onnx_runtime():
     version = json.loads((CHECKOUT / "vendor/onnxruntime-node/package.json").read_text())["version"]
-    manual = (CHECKOUT / "docs/deployment.md").read_text()
+    manual = (CHECKOUT / "docs/operations/deployment.md").read_text()
     assert set(re.findall(r"onnxruntime.gpu(?:==|-)([\d.]+)", manual)) == {version}

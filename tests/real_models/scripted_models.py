@@ -47,7 +47,7 @@ sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
 
 def least(repository):
-    """The least model of docs/openai.md: it has no settings and no counts, and does not stream."""
+    """The least model of docs/clients/openai.md: it has no settings and no counts, and does not stream."""
     source = model_source(SCRIPT + "return reply(text_output=text(answer))")
     folder = write_model(repository, "least", f'backend: "python" {TEXT_PORTS}', source)
     (folder / "chat_template.jinja").write_text(CHATML)

@@ -1,6 +1,6 @@
 import { describe, type Row, rowsOf, type Topic } from "../flag.ts";
 
-/** The sections of docs/flags.md that are made from the table: the flags that work, by topic, then the others. */
+/** The sections of docs/reference/flags.md that are made from the table: the flags that work, by topic, then the others. */
 export function flagTables(topics: readonly Topic[]): string {
   const all = topics.flatMap(rowsOf);
   return [
