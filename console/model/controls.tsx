@@ -40,9 +40,10 @@ export function Controls({ server, model, rows, onLoaded }: ControlsProps): JSX.
     [],
   );
   const serves = rows.some(({ activity }) => activity);
+  const isBlocked = !!running || server.status === "stopping";
 
   async function act(action: Action): Promise<void> {
-    if (running) return;
+    if (isBlocked) return;
     setRunning(action);
     let failure: string | undefined;
     try {
@@ -77,13 +78,13 @@ export function Controls({ server, model, rows, onLoaded }: ControlsProps): JSX.
         <button
           type="button"
           class={serves ? "" : "primary"}
-          aria-disabled={!!running}
+          aria-disabled={isBlocked}
           onClick={() => act(serves ? "reload" : "load")}
         >
           {running && running !== "unload" ? "Loading…" : serves ? "Reload" : "Load"}
         </button>
         {serves && (
-          <button type="button" class="danger" aria-disabled={!!running} onClick={() => act("unload")}>
+          <button type="button" class="danger" aria-disabled={isBlocked} onClick={() => act("unload")}>
             Unload
           </button>
         )}

@@ -28,7 +28,7 @@ export function InstancesPanel({ instances, death }: InstancesProps): JSX.Elemen
           {instances.map(({ name, device, pid, memoryBytes }) => (
             <tr key={`${device}/${name}`}>
               <th scope="row">{name}</th>
-              <td>{device}</td>
+              <td>{device === "MODEL" ? "The model's choice" : device}</td>
               <td class={pid === null ? "number alarm" : "number"}>{pid ?? "Restarting"}</td>
               <td class="number">{size(memoryBytes)}</td>
             </tr>

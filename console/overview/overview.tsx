@@ -34,7 +34,7 @@ export function Overview({ server, place, onKeysChanged }: OverviewProps): JSX.E
             aria-pressed={state === place.state}
             onClick={() => narrow({ state })}
           >
-            {state || "All"} <span class="muted">{amount(inState(state).length)}</span>
+            {state || "All"} <span class="muted">{amount(countOf(inState(state)))}</span>
           </button>
         ))}
       </fieldset>

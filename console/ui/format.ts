@@ -42,8 +42,12 @@ export function dotted(...parts: readonly (string | false | undefined)[]): strin
   return parts.filter(Boolean).join(" · ");
 }
 
+/** As on the charts' axes, so that it can be found there. With its date, unless that is today. */
 export function moment(time: number | string): string {
-  return new Date(time).toLocaleString();
+  const date = new Date(time);
+  const clock = clockTime(date.getTime() / 1000);
+  const day = date.toLocaleDateString();
+  return day === new Date().toLocaleDateString() ? clock : `${day} ${clock}`;
 }
 
 export function counted(count: number, noun: string): string {

@@ -74,6 +74,10 @@ export function createPlot(box: HTMLElement, { tones, format, onPoint }: PlotOpt
   const plot = new uPlot(options, [[], ...tones.map(() => [])], box);
   const resizes = new ResizeObserver(() => plot.setSize({ width: box.clientWidth, height: HEIGHT }));
   resizes.observe(box);
-  plot.hooks.destroy = [() => resizes.disconnect()];
+  // No new data may come to redraw it, if the server is away.
+  const theme = matchMedia("(prefers-color-scheme: dark)");
+  const redraw = (): void => plot.redraw(false);
+  theme.addEventListener("change", redraw);
+  plot.hooks.destroy = [() => resizes.disconnect(), () => theme.removeEventListener("change", redraw)];
   return plot;
 }
