@@ -30,6 +30,10 @@ async function confirmed(page, act, accepts = true) {
   return (await Promise.all([asked, act()]))[0];
 }
 
+/** Unlike a click, a key does not wait for the button's last action to end. */
+const pressEnter = (page, name) =>
+  page.getByRole("button", { name, exact: true, disabled: false }).press("Enter");
+
 /** Resolves once the model has the request, with the promise of its answer. */
 async function hold(init = {}) {
   const began = join(server.first, "began");
@@ -77,7 +81,10 @@ test("a reload says what it did, the page follows to the new version, and a fail
   await button(page, "Reload").click();
   await shows(alert(page), "The latest load failed. What was loaded before still serves: v2.");
   await shows(region(page, "Reason"), MARKUP);
-  await shows(rowOf(await open(t), "grows"), "this version still serves");
+  await page.getByRole("link", { name: "All models" }).click();
+  await shows(rowOf(page, "grows"), "this version still serves");
+  await page.goBack();
+  await shows(alert(page), "The latest load failed");
 
   write("grows", { "3/model.py": ECHO });
   await server.load("grows");
@@ -131,6 +138,7 @@ test("only a page that has seen every model says that there is no such model", a
   await page.route("**/internal/index", () => {});
   await page.reload();
   assert.doesNotMatch(await shows(main, "Reading the repositories"), /no such/);
+  await page.close();
 
   for (const [key, why] of [
     [KEYS.inference, "Without access to administration, only loaded models show."],
@@ -154,16 +162,17 @@ test("the console's routes keep a key to its list, and paths and causes to admin
 });
 
 test("an unload names the versions and the ensembles that will stop", async (t) => {
-  const question = async (model, key) => {
-    const page = await open(t, `model=${model}`, key);
-    return confirmed(page, () => button(page, "Unload").click(), false);
-  };
-  assert.match(await question("inner"), /stop: v1\.\nEnsembles .*: (middle and outer|outer and middle)\./);
+  const question = (page) => confirmed(page, () => button(page, "Unload").click(), false);
+  const page = await open(t, "model=inner");
+  assert.match(await question(page), /stop: v1\.\nEnsembles .*: (middle and outer|outer and middle)\./);
+  await page.goto(`${server.url}/#model=canary`);
+  await page.getByRole("heading", { name: "canary" }).waitFor();
+  assert.match(await question(page), /stop: v1, v2 and v3\.\nRequests/);
+  await page.close();
   assert.match(
-    await question("inner", KEYS.listedAdmin),
+    await question(await open(t, "model=inner", KEYS.listedAdmin)),
     /: middle and 1 ensemble that this key may not see\./,
   );
-  assert.match(await question("canary"), /stop: v1, v2 and v3\.\nRequests/);
   assert.ok(await versionOf("outer"));
 });
 
@@ -175,6 +184,7 @@ test("two models of one name have their own rows and pages", async (t) => {
   await page.getByRole("link", { name: "All models" }).click();
   await rowOf(page, "twin").filter({ hasText: server.first }).getByRole("link").click();
   assert.doesNotMatch(await shows(region(page, "Configuration"), "TYPE_FP32"), /the second/);
+  await page.close();
 
   const twins = rowOf(await open(t, "", KEYS.inference), "twin");
   await shows(twins.nth(1), /namespace \w{8}\s*Ready/);
@@ -211,11 +221,16 @@ test("a refused key is named and costs nothing, a pasted header works, and OpenA
 test("the list sorts numbers as numbers, filters by state, and is as it was left after Back", async (t) => {
   const page = await open(t);
   const names = () => page.locator(".models a").allTextContents();
+  // The filters count models, as the heading does, and not the canary's three versions.
+  await page.getByLabel("Filter models").fill("canary");
+  await button(page, "Ready 1").waitFor();
+  await page.getByLabel("Filter models").clear();
   await page.getByRole("button", { name: /^Failed/ }).click();
   await rowOf(page, "inner").waitFor({ state: "detached" });
   assert.deepEqual(await names(), ["broken"]);
   await page.getByRole("button", { name: /^Not loaded/ }).click();
   await page.getByLabel("Filter models").fill("model_");
+  await rowOf(page, "model_1").waitFor();
   await rowOf(page, "grows").first().waitFor({ state: "detached" });
   const before = await names();
   assert.deepEqual(
@@ -225,9 +240,11 @@ test("the list sorts numbers as numbers, filters by state, and is as it was left
 
   const link = page.getByRole("link", { name: "model_35" });
   await link.scrollIntoViewIfNeeded();
-  const scrolled = await page.evaluate("scrollY");
-  assert.ok(scrolled > 0);
+  // Read at the click, since a poll may move the page until then.
+  await page.evaluate(`addEventListener("click", () => (window.leftAt = scrollY), { capture: true })`);
   await link.click();
+  const scrolled = await page.evaluate("leftAt");
+  assert.ok(scrolled > 0);
   await page.getByRole("heading", { name: "model_35" }).waitFor();
   await page.goBack();
   await page.waitForFunction((wanted) => scrollY === wanted, scrolled);
@@ -260,12 +277,13 @@ test("a canary stands beside the old version and can be rolled back, and a shado
   }
   assert.equal(await page.evaluate("document.documentElement.scrollWidth"), 360);
 
-  await confirmed(page, () => button(page, "Roll back to v1").press("Enter"));
+  await confirmed(page, () => pressEnter(page, "Roll back to v1"));
   await shows(card("v1"), "100% of the traffic");
   await shows(alert(page), /1:100.*1:75,2:25.*A restart ends it/);
   assert.equal((await (await server.get("/v2/models/canary/traffic")).json()).override, "1:100");
-  await confirmed(page, () => button(page, "Clear the override").press("Enter"));
+  await confirmed(page, () => pressEnter(page, "Clear the override"));
   await shows(card("v2"), "25% of the traffic");
+  await page.close();
 
   const limited = region(await open(t, "model=canary", KEYS.inference), "Versions side by side");
   assert.doesNotMatch(await shows(limited, "Failed in all"), /of the traffic|Roll back/);
@@ -291,6 +309,7 @@ test("a language model shows its KV cache and its time to the first token", asyn
   const page = await open(t, "model=llm", KEYS.inference);
   await shows(chart(page, "KV cache, in tokens"), /In use 0\s*Capacity [1-9]/);
   await shows(chart(page, "Time to first token"), /Mean of all [\d.]+ (µs|ms|s)/);
+  await shows(region(page, "Instances"), "The model's choice");
   assert.equal((await versionOf("llm")).tokens.firstTokens, 1);
   assert.equal((await versionOf("inner")).tokens, null);
 });
@@ -299,11 +318,22 @@ test("a worker's last death shows with its cause, also if the worker was shared"
   await server.ask("inner", 101);
   const page = await open(t, "model=inner");
   await shows(region(page, "Cause of death"), /\b7\b/);
-  await shows(region(page, "Instances"), /Last death of a worker inner_0/);
+  await shows(region(page, "Instances"), /Last death of a worker inner_0 · .*\d\d:\d\d:\d\d(?! [AP]M)/);
 
   process.kill((await versionOf("graph_a")).instances[0].pid, "SIGKILL");
   await page.goto(`${server.url}/#model=graph_a`);
   await shows(region(page, "Cause of death"), "SIGKILL");
+});
+
+test("during the shutdown's delay the page says so, and the models still read Ready", async (t) => {
+  const page = await open(t);
+  // A real delay could end before a slow page had asked.
+  const json = { ...(await (await server.get("/console/internal/activity")).json()), phase: "leaving" };
+  await page.route("**/activity", (route) => route.fulfill({ json }));
+  await shows(alert(page), "answers requests until its delay ends");
+  await shows(page.getByRole("banner"), "Stopping");
+  await shows(rowOf(page, "canary"), "Ready");
+  await page.unrouteAll({ behavior: "wait" });
 });
 
 test("a server that is stopping, or gone, reads neither Live nor Ready", async (t) => {
@@ -314,9 +344,22 @@ test("a server that is stopping, or gone, reads neither Live nor Ready", async (
   await shows(page.getByRole("banner"), "Stopping");
   await shows(rowOf(page, "canary"), "Stopping");
   assert.doesNotMatch(await region(page, "Models").textContent(), /Ready/);
+  await page.getByRole("link", { name: "waits" }).click();
+  await page.getByRole("button", { name: "Reload", disabled: true }).waitFor();
+  await page.goBack();
   writeFileSync(join(server.first, "go"), "");
   assert.equal((await answer).status, 200);
   await stopped;
   await shows(page.getByRole("banner"), "Not connected");
   await shows(rowOf(page, "canary"), "Unknown");
+
+  // With no more data to come, the charts still follow the theme.
+  const drawing = () =>
+    page
+      .locator("canvas")
+      .first()
+      .evaluate((canvas) => canvas.toDataURL());
+  const light = await drawing();
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.waitForFunction((old) => document.querySelector("canvas").toDataURL() !== old, light);
 });
