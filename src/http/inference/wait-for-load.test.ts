@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { systemClock } from "../../base/clock.ts";
 import { Admission } from "../../service/admission.ts";
 import { message, start, until } from "../testing/rig.ts";
 
@@ -20,10 +21,11 @@ async function waiting(t) {
         load = go;
       },
     },
+    rollouts: { isUsed: false },
     mayContinue: () => false,
     route: (_name, _version, _call, go) => go(model),
   };
-  const admission = new Admission({ lifecycle, tracer: { sample() {} } });
+  const admission = new Admission({ lifecycle, clock: systemClock, tracer: { sample() {} } });
   service.withModel = admission.withModel.bind(admission);
   service.infer = admission.infer.bind(admission);
   const client = await wire(message(GENERATE, LARGE));
