@@ -10,7 +10,7 @@ const options = [
   "--import=tsx",
   "--test",
   "--test-reporter=spec",
-  "--test-timeout=300000",
+  "--test-timeout=900000", // Node.js 20 holds a whole file to it.
   "--test-concurrency=2",
 ];
 run(process.execPath, [...options, ...process.argv.slice(2), ...filesIn("tests/console", ".test.ts")], {

@@ -390,6 +390,10 @@ def test_the_id_that_an_iterative_model_gets_cannot_be_guessed(server):
 
 def test_a_shadow_costs_nothing_and_keeps_to_its_names_sequences(server):
     def copy_of(model, send):
+        assert post(server, f"/v2/repository/models/{model}/load", headers=key("root")).ok
+        # A shadow that is slow to start joins after the load.
+        traffic = f"/v2/models/{model}/traffic"
+        until(lambda: "reason" not in ok(get(server, traffic, headers=key("root")))["shadow"])
         ok(send())
         until(lambda: sum(metric(server, "despina_shadow_requests_total", model=model)) == 1)
 
@@ -443,7 +447,9 @@ def test_a_model_that_takes_a_cache_salt_gets_one_for_each_name(server):
 def test_a_narrowed_or_removed_key_takes_effect_on_an_open_stream(server):
     def rewrite(text):
         before = server.log().count("is now in use")
-        (server.repository.parent / "api.keys").write_text(text)
+        draft = server.repository.parent / "draft"  # So that the server never meets an empty file.
+        draft.write_text(text)
+        draft.replace(draft.with_name("api.keys"))
         until(lambda: server.log().count("is now in use") > before)
 
     with grpc_stub(server) as stub, Stream(stub, "leaving") as leaving, Stream(stub, "bob") as narrowed:

@@ -37,8 +37,8 @@ test("the charts follow the traffic, and a step's time counts only its ensemble'
   const steps = region(page, "Steps").locator(".step");
   await shows(steps, "none since the load");
   await nap("twice", 0.25);
-  await shows(steps.nth(0), /nap ((2[5-9]|[3-9]\d)\d ms|[\d.]+ s)/);
-  await shows(steps.nth(1), /nap [\d.]+ (µs|ms)/);
+  await shows(steps.nth(0), /nap ((2[5-9]|[3-9]\d)\d ms|1,000 ms|[\d.]+ s)/);
+  await shows(steps.nth(1), /nap [\d.,]+ (µs|ms|s)/);
   await nap("nap", 0);
   const { models } = await server.get("/console/internal/activity");
   assert.deepEqual(

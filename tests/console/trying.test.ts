@@ -103,7 +103,8 @@ test("a chat can be stopped, sends its history, outlasts a reload, and gives a r
   await shows(region(page, "Conversation"), "more more");
   // Another Enter does not end the reply.
   await page.keyboard.press("Enter");
-  await button(page, "Stop").click();
+  // By key, since the growing reply moves the button from under a pointer.
+  await button(page, "Stop").press("Enter");
   await shows(status(page), "Stopped after");
 
   await page.reload();
@@ -222,6 +223,13 @@ test("any input takes a file, and pictures come back as pictures", async (t) => 
   await box(page, "size").fill("");
   await choose(page, "x", { name: "x.npy", mimeType: "application/octet-stream", buffer });
   await send(page, "[0][1.0, 2.0][1][3.0, 4.0]");
+  await choose(page, "x", {
+    name: "x.json",
+    mimeType: "application/json",
+    buffer: Buffer.from("[[5], [6]]"),
+  });
+  await send(page, "y: FP32 [2, 1]");
+  assert.deepEqual(JSON.parse(await saved(page)).outputs[0].data, [5, 6]);
 });
 
 test("a paste is sent as it was meant, or not at all", async (t) => {
@@ -232,14 +240,22 @@ test("a paste is sent as it was meant, or not at all", async (t) => {
   await send(page, "y: FP32 [2, 3] [0][1.0, 2.0, 3.0][1][4.0, 5.0, 6.0]same: BYTES [2] [0]a[1]b");
   await box(page, "x").fill("0,5\t1,25");
   await send(page, "[0.5, 1.25]");
+  await box(page, "x").fill("array([[1.5, 2. ],\n       [3. , 4. ]], dtype=float32)");
+  await send(page, "y: FP32 [2, 2] [0][1.5, 2.0][1][3.0, 4.0]");
+  await box(page, "x").fill('"1,234.50","7"\n"8","9"');
+  await box(page, "blob").fill('"a, b","c ""d"""');
+  await send(page, 'y: FP32 [2, 2] [0][1234.5, 7.0][1][8.0, 9.0]same: BYTES [2] [0]a, b[1]c "d"');
+  await box(page, "size").fill("3. 2.");
+  await send(page, "y: FP32 [3, 2]");
+  await box(page, "size").fill("");
   for (const [text, why] of [
     ["(5.00)", "negative amount"],
     ["1\t\t3", "column 2 is empty"],
     ["1,234.50", "more than one way"],
   ]) {
     await box(page, "x").fill(text);
-    await button(page, "Send").click();
     await shows(fieldOf(page, "x"), why);
+    await button(page, "Send").click();
     await box(page, "x").and(page.locator(":focus")).waitFor();
     await region(page, "Response").waitFor({ state: "detached" });
   }

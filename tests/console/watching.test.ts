@@ -47,7 +47,7 @@ test("a step's time counts calls from before the page opened, and none from befo
   await server.ask("middle", 1);
   const page = await open(t, "model=middle");
   const time = region(page, "Steps").locator(".time");
-  await shows(time, /^[\d.]+ (µs|ms|s)$/);
+  await shows(time, /^[\d.,]+ (µs|ms|s)$/);
   await server.ask("middle", 1);
 
   write("inner", { "1/model.py": `${ECHO}# changed\n` });
@@ -166,7 +166,7 @@ test("an unload names the versions and the ensembles that will stop", async (t) 
   const page = await open(t, "model=inner");
   assert.match(await question(page), /stop: v1\.\nEnsembles .*: (middle and outer|outer and middle)\./);
   await page.goto(`${server.url}/#model=canary`);
-  await page.getByRole("heading", { name: "canary" }).waitFor();
+  await page.getByRole("listitem", { name: "v3", exact: true }).waitFor();
   assert.match(await question(page), /stop: v1, v2 and v3\.\nRequests/);
   await page.close();
   assert.match(
@@ -257,6 +257,8 @@ test("a canary stands beside the old version and can be rolled back, and a shado
   const card = (name) => page.getByRole("listitem", { name, exact: true });
   await shows(card("v1"), "75% of the traffic");
   await shows(page.locator(".title [aria-current=true]"), "v1");
+  // A shadow may join after its model has begun to serve.
+  await card("v3").waitFor();
   for (let each = 0; each < 8; each++) await server.ask("canary", 1);
   await shows(card("v1"), "0 of 6");
   await shows(card("v2"), /25% of the traffic.*2 of 2/);
@@ -269,7 +271,7 @@ test("a canary stands beside the old version and can be rolled back, and a shado
     while (isBusy) await Promise.all([server.ask("canary", 1), sleep(20)]);
   })();
   try {
-    await shows(card("v1"), /Requests\/s[\d.]*[1-9][\d.]*Errors0%p50[\d.]+ /);
+    await shows(card("v1"), /Requests\/s[\d.]*[1-9][\d.]*Errors0%p50[\d.,]+ /);
     await shows(card("v2"), "Errors100%");
   } finally {
     isBusy = false;
@@ -295,7 +297,7 @@ test("the slowest requests show where their time went, down to nested steps", as
   const page = await open(t, "model=outer");
   const panel = region(page, "Slowest requests");
   await panel.locator("summary").filter({ hasText: "outer v1 failed" }).press("Enter");
-  await shows(panel.getByRole("list", { name: "Breakdown" }), /Upload.*Queue \d.*Model [\d.]+ .*Send \d/);
+  await shows(panel.getByRole("list", { name: "Breakdown" }), /Upload.*Queue \d.*Model [\d.,]+ .*Send \d/);
   await shows(panel.getByRole("table"), /middle v1.*inner v1 failed/);
   await shows(panel, `id ${MARKUP} · key ops`);
   assert.equal(await page.locator("main img").count(), 0);
@@ -308,7 +310,7 @@ test("a language model shows its KV cache and its time to the first token", asyn
   await (await server.send("/v1/completions", { model: "llm", prompt: "a" })).text();
   const page = await open(t, "model=llm", KEYS.inference);
   await shows(chart(page, "KV cache, in tokens"), /In use 0\s*Capacity [1-9]/);
-  await shows(chart(page, "Time to first token"), /Mean of all [\d.]+ (µs|ms|s)/);
+  await shows(chart(page, "Time to first token"), /Mean of all [\d.,]+ (µs|ms|s)/);
   await shows(region(page, "Instances"), "The model's choice");
   assert.equal((await versionOf("llm")).tokens.firstTokens, 1);
   assert.equal((await versionOf("inner")).tokens, null);
@@ -339,6 +341,8 @@ test("during the shutdown's delay the page says so, and the models still read Re
 test("a server that is stopping, or gone, reads neither Live nor Ready", async (t) => {
   const page = await open(t);
   await shows(page.getByRole("banner"), "Live");
+  // The index, without which the page has no Reload, comes by a poll of its own.
+  await shows(rowOf(page, "broken"), "Failed");
   const { answer } = await hold();
   const stopped = server.stop();
   await shows(page.getByRole("banner"), "Stopping");

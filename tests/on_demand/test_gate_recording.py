@@ -12,7 +12,7 @@ from kit.metrics import metric
 from kit.repository import parameters
 from kit.rest import assert_error, index, infer, load, ok, request_load, tensor, unload, versions
 from kit.server import Server
-from kit.waiting import PATIENCE
+from kit.waiting import PATIENCE, until
 
 
 def gate(**settings) -> str:
@@ -136,6 +136,7 @@ def test_a_shadow_is_judged_when_it_is_promoted(lab, serve):
     lab.model("m", config=gate() + parameters(**{"despina.traffic": "1:100", "despina.shadow": "2"}))
     lab.program("m", add=5, version=2)
     server = serve(*LOAD_ALL)
+    until(lambda: versions(server, "m") == {1, 2})  # A shadow that is slow to start joins later.
     assert (ask(server, "m"), ask(server, "m", version=2)) == (1, 5)
     promoted = parameters(**{"despina.traffic": "1:0,2:100"})
     # The second changes the shadow's own configuration, and its own answers must not vouch for it.
