@@ -18,9 +18,9 @@ export interface Load {
 const FEW = { requests: 12, stretch: 3 };
 
 /**
- * Each client sends its next request when it has the answer to the last. Its first meets an idle server, and is
- * not counted. The rate is the clients over the mean time of a request, by Little's law: a count over the
- * run's length would depend on how its two ends cut through the batches.
+ * Each client sends its next request when it has the answer to the last. Its first meets an idle server, so that
+ * latency is not counted. The rate is all answers over the time until the last has come. That cuts through no batch,
+ * and unlike one derived from latencies it cannot pass what the server can do, however unevenly it serves its clients.
  */
 export async function generateLoad(channel: Channel, load: Load, abort: AbortSignal): Promise<Run> {
   const { frames, clients, secs } = load;
@@ -65,9 +65,9 @@ export async function generateLoad(channel: Channel, load: Load, abort: AbortSig
     for (const stream of streams) stream?.close(constants.NGHTTP2_CANCEL);
   });
   await done.promise;
-  const totalMs = latenciesMs.reduce((sum, each) => sum + each, 0);
+  const answers = clients + latenciesMs.length;
   return {
-    rate: failure === undefined ? (1000 * clients * latenciesMs.length) / totalMs : 0,
+    rate: failure === undefined ? (1000 * answers) / (performance.now() - startMs) : 0,
     latenciesMs,
     failure,
   };
