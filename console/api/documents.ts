@@ -1,5 +1,6 @@
 // The parts of the server's documents that the page reads.
 
+export type * from "../../src/lifecycle/rollout/documents.ts";
 export type * from "../../src/service/console/documents.ts";
 
 /** The times of a request or of one of its steps, of which a step has only some. */
@@ -27,29 +28,6 @@ export interface SlowRequest extends Timed {
   readonly outcome: "succeeded" | "failed" | "cancelled";
   readonly duration_ms: number;
   readonly steps_omitted?: true;
-}
-
-export interface TrafficReport {
-  readonly configured: string | null;
-  readonly override: string | null;
-  readonly override_survives_restart: boolean;
-  readonly sticky_header: string | null;
-  readonly versions: readonly { readonly version: string; readonly percent: number }[];
-  readonly shadow: ShadowReport | null;
-}
-
-export interface ShadowReport {
-  readonly version: string;
-  readonly reason?: string;
-  readonly requests: Readonly<Record<"same" | "different" | "failed" | "shed" | "uncompared", number>>;
-  readonly shortfall?: string;
-  readonly differences: readonly {
-    readonly what: string;
-    readonly count: number;
-    readonly time: string;
-    readonly live_version: string;
-    readonly request_id?: string;
-  }[];
 }
 
 export interface TensorConfig {

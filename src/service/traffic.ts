@@ -2,7 +2,8 @@ import { invalid, messageOf } from "../base/status.ts";
 import { parseShares, type Shares } from "../config/rollout.ts";
 import type { ModelEntry } from "../lifecycle/entry.ts";
 import type { Lifecycle } from "../lifecycle/lifecycle.ts";
-import { type TrafficReport, trafficReport } from "../lifecycle/rollout/report.ts";
+import type { TrafficReport } from "../lifecycle/rollout/documents.ts";
+import { trafficReport } from "../lifecycle/rollout/report.ts";
 
 /** Reads and sets where a model's requests go if they name no version. It works in every control mode. */
 export class TrafficService {

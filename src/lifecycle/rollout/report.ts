@@ -2,35 +2,9 @@ import { ALL_TRAFFIC, type Shares, showShares } from "../../config/rollout.ts";
 import { Page, showLabels, withLabel } from "../../metrics/page.ts";
 import { ROLLOUT_FAMILIES } from "../../metrics/rollout-families.ts";
 import type { ModelEntry } from "../entry.ts";
+import type { ShadowReport, TrafficReport } from "./documents.ts";
 import type { TrafficOverrides } from "./overrides.ts";
-import { SHADOW_OUTCOMES, type ShadowOutcome } from "./shadow.ts";
-
-/** With the field names of the HTTP API. */
-export interface TrafficReport {
-  readonly name: string;
-  /** As `despina.traffic` is written. Null is none. */
-  readonly configured: string | null;
-  readonly override: string | null;
-  readonly override_survives_restart: boolean;
-  readonly sticky_header: string | null;
-  readonly versions: readonly { readonly version: string; readonly percent: number }[];
-  readonly shadow: ShadowReport | null;
-}
-
-export interface ShadowReport {
-  readonly version: string;
-  /** Why it gets no copies. */
-  readonly reason?: string | undefined;
-  readonly requests: Readonly<Record<ShadowOutcome, number>>;
-  readonly shortfall?: string | undefined;
-  readonly differences: readonly {
-    readonly what: string;
-    readonly count: number;
-    readonly time: string;
-    readonly live_version: string;
-    readonly request_id?: string | undefined;
-  }[];
-}
+import { SHADOW_OUTCOMES } from "./shadow.ts";
 
 export function trafficReport(entry: ModelEntry, overrides: TrafficOverrides): TrafficReport {
   const { shares, stickyHeader } = entry.rollout.settings;
