@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { systemClock, within } from "./clock.ts";
 import { FakeClock } from "./testing/fake-clock.ts";
 
@@ -27,6 +29,31 @@ test("a cancelled timer stays silent, and so does one beyond the range of setTim
   await sleep(5000);
   distant.cancel();
   assert.deepEqual(fired, []);
+});
+
+test("a spent timer that its owner keeps holds neither its callback nor its neighbours in the event loop", async () => {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  const watched = [];
+  const watchedCallback = () => {
+    const callback = () => {};
+    watched.push(new WeakRef(callback));
+    return callback;
+  };
+  const timers = [0, 0, 2000, 2000].map((delayUs) => {
+    setImmediate(() => {}, watchedCallback());
+    return systemClock.after(delayUs, watchedCallback());
+  });
+  timers[0].cancel();
+  timers[2].cancel();
+  await sleep(2000);
+  await sleep(2000);
+  collect();
+  assert.deepEqual(
+    watched.filter((each) => each.deref()),
+    [],
+  );
+  for (const timer of timers) timer.cancel();
 });
 
 test("within tells whether work settled in time, passes on a rejection, and leaves no timer", async () => {

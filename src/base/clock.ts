@@ -22,7 +22,7 @@ function nowUs(): number {
 /** Node's timers round to 1 ms, so the last millisecond is spent polling the event loop. */
 class SystemTimer implements Timer {
   readonly #dueUs: number;
-  readonly #callback: () => void;
+  #callback: (() => void) | undefined;
   #timeout: NodeJS.Timeout | undefined;
   #immediate: NodeJS.Immediate | undefined;
 
@@ -35,6 +35,12 @@ class SystemTimer implements Timer {
   cancel(): void {
     clearTimeout(this.#timeout);
     clearImmediate(this.#immediate);
+    this.#forget();
+  }
+
+  /** Owners keep spent timers, and a spent Immediate still refers to all others of its turn and their arguments. */
+  #forget(): void {
+    this.#callback = this.#timeout = this.#immediate = undefined;
   }
 
   #arm(leftUs: number): void {
@@ -44,8 +50,10 @@ class SystemTimer implements Timer {
 
   readonly #check = (): void => {
     const leftUs = this.#dueUs - nowUs();
-    if (leftUs > 0) this.#arm(leftUs);
-    else this.#callback();
+    if (leftUs > 0) return this.#arm(leftUs);
+    const callback = this.#callback;
+    this.#forget();
+    callback?.();
   };
 }
 
