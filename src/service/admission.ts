@@ -208,8 +208,9 @@ class AdmittedCall implements Responder {
     if (!trace) return;
     this.#trace = trace;
     this.call.context = { ...this.call.context, trace };
-    if (origin.protocol === "HTTP") trace.mark("HTTP_RECV_START", arrivedUs);
-    this.#mark(origin.protocol === "HTTP" ? "RECV_END" : "WAITREAD_END");
+    const reading = origin.protocol === "HTTP" ? "RECV" : "WAITREAD";
+    trace.mark(`${origin.protocol}_${reading}_START`, arrivedUs);
+    this.#mark(`${reading}_END`);
   }
 
   /** A copy, since the client could truncate its shared memory under a mapping. */

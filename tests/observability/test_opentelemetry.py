@@ -113,7 +113,9 @@ def test_grpc_calls_and_each_request_of_a_stream_follow_the_metadata(stub, colle
     assert client.trace_id in reply["text_output"][0].decode()
     trace = collector.trace(client.trace_id)
     assert trace.under(client.span_id) == {"InferRequest": LEAF}
-    assert event_names(trace["InferRequest"]) == ["GRPC_WAITREAD_END", "GRPC_SEND_START", "GRPC_SEND_END"]
+    # Triton's trace_summary.py skips a gRPC trace that lacks the first.
+    moments = ["WAITREAD_START", "WAITREAD_END", "SEND_START", "SEND_END"]
+    assert event_names(trace["InferRequest"]) == [f"GRPC_{moment}" for moment in moments]
 
     client = Client()
     assert (
