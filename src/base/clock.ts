@@ -50,7 +50,10 @@ class SystemTimer implements Timer {
 
   readonly #check = (): void => {
     const leftUs = this.#dueUs - nowUs();
-    if (leftUs > 0) return this.#arm(leftUs);
+    if (leftUs > 0) {
+      this.#arm(leftUs);
+      return;
+    }
     const callback = this.#callback;
     this.#forget();
     callback?.();
