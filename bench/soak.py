@@ -12,6 +12,8 @@ The footprint is sampled after each unload. The first fifth of the samples is wa
 the lowest sample of the last third of the rest, less the lowest of its first third, so that the
 sawtooth of a garbage collector does not count. BOUNDS says how much growth is allowed. Memory is
 judged only from 300 cycles up: before that, a JIT compiler and its heap are still warming up.
+V8 can go over 100 cycles without a full collection, which is longer than the windows of a short
+run, so confirm a failure of memory with 1,000 cycles.
 Only Python models can report a clean exit; other workers must simply be gone.
 
 Prints one line of JSON. Exits 1 if its "failures" list is not empty.

@@ -83,7 +83,8 @@ def main() -> int:
     for model in models:
         write_folder(folder / "models", model)
     collects = "--expose-gc --import=data:text/javascript,process.on('SIGUSR2',()=>gc())"
-    env = {"TMPDIR": str(folder / "tmp"), "NODE_OPTIONS": collects}
+    snapshots = f'--heapsnapshot-signal=SIGURG --diagnostic-dir="{folder}"'
+    env = {"TMPDIR": str(folder / "tmp"), "NODE_OPTIONS": f"{collects} {snapshots}"}
     with Server(folder / "models", *FLAGS, env=env) as server:
         passed = asyncio.run(chaos(server.wait(timeout=180), models, args, folder))
     if passed:

@@ -106,8 +106,11 @@ async def _check_given_back(run: Run, temporary: Path, baseline: collections.Cou
 
     with contextlib.suppress(AssertionError):
         await until(nothing_is_left, "the baseline")
-    for name, count in (resources(run.server, temporary) - baseline).items():
+    left = resources(run.server, temporary) - baseline
+    for name, count in left.items():
         run.fail(f"left behind: {name}", f"{count} more than the {baseline[name]} before the faults")
+    if left:  # Such a fault may be rare, and a heap snapshot in the run's folder shows what holds on.
+        run.server.process.send_signal(signal.SIGURG)
 
 
 def _check_restarts(run: Run) -> None:
