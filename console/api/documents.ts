@@ -2,33 +2,7 @@
 
 export type * from "../../src/lifecycle/rollout/documents.ts";
 export type * from "../../src/service/console/documents.ts";
-
-/** The times of a request or of one of its steps, of which a step has only some. */
-export interface Timed {
-  readonly model?: string;
-  readonly version?: string;
-  readonly upload_ms?: number;
-  readonly load_ms?: number;
-  readonly prepare_ms?: number;
-  readonly queue_ms: number;
-  readonly model_ms: number;
-  readonly paused_ms?: number;
-  readonly send_ms?: number;
-  readonly calls: number;
-  readonly cache_hits?: number;
-  readonly steps?: readonly (Timed & { readonly start_ms: number; readonly failed?: true })[];
-}
-
-export interface SlowRequest extends Timed {
-  readonly request_id: string;
-  readonly id?: string;
-  readonly time: string;
-  readonly protocol: string;
-  readonly key_name?: string;
-  readonly outcome: "succeeded" | "failed" | "cancelled";
-  readonly duration_ms: number;
-  readonly steps_omitted?: true;
-}
+export type * from "../../src/tracing/documents.ts";
 
 export interface TensorConfig {
   readonly name: string;

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { fetchJson, modelPath } from "../api/client.ts";
-import type { SlowRequest, Timed } from "../api/documents.ts";
+import type { SlowRequest, StepBreakdown } from "../api/documents.ts";
 import { usePoll } from "../api/poll.ts";
 import { counted, dotted, duration, moment, UNKNOWN } from "../ui/format.ts";
 import { Panel } from "../ui/parts.tsx";
@@ -22,7 +22,7 @@ const PARTS = [
 ] as const;
 
 const ofMs = (ms: number | undefined): string => (ms === undefined ? UNKNOWN : duration(ms * 1000));
-const modelOf = ({ model = "no model", version }: Timed): string =>
+const modelOf = ({ model = "no model", version }: SlowRequest | StepBreakdown): string =>
   version ? `${model} v${version}` : model;
 
 /** Of one model's versions, or without a `name` of all models. */
@@ -55,7 +55,7 @@ export function SlowestPanel({ name, onKeysChanged }: { name?: string; onKeysCha
 
 function Slow({ request, longestMs }: { request: SlowRequest; longestMs: number }): JSX.Element {
   const { request_id, id, key_name, outcome, protocol, time, steps, cache_hits, calls } = request;
-  const parts = PARTS.map((part) => ({ ...part, ms: request[part.field] ?? 0 }));
+  const parts = PARTS.map((part) => ({ ...part, ms: request[part.field] }));
   const largest = parts.reduce((most, part) => (part.ms > most.ms ? part : most));
   return (
     <details class="slow">
@@ -106,7 +106,7 @@ function Slow({ request, longestMs }: { request: SlowRequest; longestMs: number 
   );
 }
 
-function stepRows({ steps = [] }: Timed, depth: number): JSX.Element[] {
+function stepRows({ steps = [] }: SlowRequest | StepBreakdown, depth: number): JSX.Element[] {
   return steps.flatMap((step) => [
     <tr>
       <th scope="row" style={{ paddingLeft: `${depth}em` }}>

@@ -1,23 +1,9 @@
 import { shorten } from "../base/status.ts";
 import type { Call, CallOutcome, CallTimer, TimedModel } from "../contract/call.ts";
+import type { StepBreakdown } from "./documents.ts";
 
 /** Of one request, at any depth. The calls of one step count once, however many they are. */
 export const MAX_STEPS = 32;
-
-/** The calls that one model made to another for a request: as an ensemble, or through BLS. */
-export type StepBreakdown = {
-  readonly model: string;
-  readonly version: string | undefined;
-  /** From the request's arrival to the first call. */
-  readonly start_ms: number;
-  readonly load_ms: number | undefined;
-  readonly queue_ms: number;
-  readonly model_ms: number;
-  readonly calls: number;
-  readonly cache_hits: number | undefined;
-  readonly failed: true | undefined;
-  readonly steps: readonly StepBreakdown[] | undefined;
-};
 
 /** What the steps of one request share. */
 export interface StepLimit {

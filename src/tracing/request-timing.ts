@@ -1,21 +1,5 @@
-import { CallTimes, MAX_STEPS, type StepBreakdown, type StepLimit, toMs } from "./call-times.ts";
-
-/** Where a request's time went. The times after `duration_ms` add up to it. */
-export type Breakdown = {
-  readonly version: string | undefined;
-  readonly duration_ms: number;
-  readonly upload_ms: number;
-  readonly load_ms: number;
-  readonly prepare_ms: number;
-  readonly queue_ms: number;
-  readonly model_ms: number;
-  readonly paused_ms: number;
-  readonly send_ms: number;
-  readonly calls: number;
-  readonly cache_hits: number | undefined;
-  readonly steps: readonly StepBreakdown[] | undefined;
-  readonly steps_omitted: true | undefined;
-};
+import { CallTimes, MAX_STEPS, type StepLimit, toMs } from "./call-times.ts";
+import type { Breakdown } from "./documents.ts";
 
 /** The id and the times of one request of a client. Every request has one, so it only notes numbers. */
 export class RequestTiming implements StepLimit {

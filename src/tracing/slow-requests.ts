@@ -1,6 +1,7 @@
 import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { detached } from "./call-times.ts";
-import type { Breakdown, RequestTiming } from "./request-timing.ts";
+import type { Outcome, SlowRequest } from "./documents.ts";
+import type { RequestTiming } from "./request-timing.ts";
 
 /** Each period has its own slowest, so that one bad minute does not hide all that follow. */
 export const PERIOD_US = 300 * US_PER_SECOND;
@@ -8,27 +9,11 @@ export const KEPT_PER_PERIOD = 10;
 export const KEPT_FOR_US = 3 * PERIOD_US;
 export const MAX_MODELS = 1024;
 
-/** How the transport saw a request end. */
-export type Outcome = "succeeded" | "failed" | "cancelled";
-
 /** `whole` is false if the answer was cut off, or never began. */
 export function outcomeOf(hasFailed: boolean, whole: boolean): Outcome {
   if (hasFailed) return "failed";
   return whole ? "succeeded" : "cancelled";
 }
-
-export type SlowRequest = Breakdown & {
-  readonly request_id: string;
-  readonly stream_id: string | undefined;
-  readonly id: string | undefined;
-  /** When it ended. */
-  readonly time: string;
-  readonly protocol: "http" | "grpc";
-  readonly model: string | undefined;
-  readonly key_name: string | undefined;
-  readonly outcome: Outcome;
-  readonly status: number | undefined;
-};
 
 interface Kept {
   readonly endUs: number;
