@@ -27,7 +27,7 @@ const QUIET = {
   "toolkit.telemetry.unified": false,
 };
 
-test("in Firefox: a key, the overview, a model's page, tensors, a streamed chat and a reload", async (t) => {
+test("in Firefox: a key, the overview, a model's page, tensors, a dropped file, a streamed chat and a reload", async (t) => {
   const launching = launch({
     browser: "firefox",
     executablePath: executable("firefox-esr", "FIREFOX"),
@@ -73,6 +73,13 @@ test("in Firefox: a key, the overview, a model's page, tensors, a streamed chat 
   await type("blob", "['é', 'b']");
   await click("button", "Send");
   await shows(response, "y: FP32 [1, 2] [0.5, 2.0]same: BYTES [2] [0]é[1]b");
+  await (await box("x")).evaluate((each) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File(["a,b\r\n1,2\r\n3,4\r\n"], "x.csv"));
+    each.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+  });
+  await click("button", "Send");
+  await shows(response, "y: FP32 [2, 2] [0][1.0, 2.0][1][3.0, 4.0]");
   await shows("figure:has(canvas)", "Latency");
 
   await click("a", "All models");

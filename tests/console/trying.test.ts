@@ -85,7 +85,10 @@ test("a language model chats, with its tokens a second, and its code gives the s
   const page = await open(t, "scripted");
   await box(page, "Message").fill(MARKUP);
   await page.keyboard.press("Enter");
-  await shows(status(page), /^Done in .* · [56] tokens · [\d.,]+ tokens a second · first after/);
+  const figures = /^Done in ([\d.,]+) (m?)s · [56] tokens · ([\d.,]+) tokens a second · first after/;
+  const [line, time, milli, rate] = figures.exec((await shows(status(page), figures)).replaceAll(",", ""));
+  // However slow the model is, four tokens followed the first within the whole time.
+  assert.ok(rate * time * (milli ? 1e-3 : 1) > 3, line);
   await shows(region(page, "Conversation"), `You${MARKUP}Model${PIECES.join("")}`);
   assert.equal(await page.locator("main img").count(), 0);
   for (const { stdout } of await runSnippets(page)) assert.match(stdout, /"Despina.*\[DONE\]/s);
@@ -139,6 +142,14 @@ test("lists of texts are embedded, classified, searched and ranked", async (t) =
     JSON.parse(await saved(page)).map(([length]) => length),
     [1, 2, MARKUP.length],
   );
+  // Vectors as long as real ones.
+  const vector = Array.from({ length: 384 }, (_, at) => at);
+  const embedding = Buffer.from(Float32Array.from(vector).buffer).toString("base64");
+  await page.route("**/embeddings", (route) =>
+    route.fulfill({ json: { data: Array(3).fill({ embedding }) } }),
+  );
+  assert.equal((await send(page, "384 values")).match(/ 383\.0\]/g)?.length, 3);
+  assert.deepEqual(JSON.parse(await saved(page)), Array(3).fill(vector));
 
   await visit(page, "sorter");
   await box(page, "Texts").fill("['a', 'bb']");
@@ -267,22 +278,40 @@ test("a paste is sent as it was meant, or not at all", async (t) => {
   await shows(fieldOf(page, "count"), "[2, 2] would arrive as [1, 4]");
 });
 
-test("large data keeps the page small, and is whole when it is copied or saved", async (t) => {
+test("large data keeps the page small and free, and is whole when it is copied or saved", async (t) => {
   const page = await open(t, "mirror");
   // Reading an answer seems to take an hour, which must not count as the request's time.
+  // Each value seems to take a microsecond, and those that the page handles without a pause are counted.
   await page.evaluate(`{
     const [now, parse] = [performance.now.bind(performance), JSON.parse];
     let lateMs = 0;
     performance.now = () => now() + lateMs;
     JSON.parse = (text, ...rest) => ((lateMs += text.includes('"outputs"') ? 3.6e6 : 0), parse(text, ...rest));
+    let run = 0;
+    window.longestRun = 0;
+    for (const [owner, name] of [[DataView.prototype, "getFloat32"], [Number, "isFinite"]]) {
+      const real = owner[name];
+      owner[name] = function (value, more) {
+        if (run++ === 0) setTimeout(() => (run = 0));
+        longestRun = Math.max(longestRun, run);
+        lateMs += 0.001;
+        return real.call(this, value, more);
+      };
+    }
   }`);
+  async function assertPaused() {
+    const run = await page.evaluate("longestRun");
+    assert.ok(run > 0 && run < 80_000, `${run} values without a pause`);
+  }
   await box(page, "size").fill("1000 1000");
   await send(page, "950 more rows");
   assert.doesNotMatch(await status(page).textContent(), /3,6\d\d s/);
   await assertSmall(page);
+  await assertPaused();
   const [{ shape, data }] = JSON.parse(await saved(page)).outputs;
   assert.deepEqual([shape, data.length], [[1000, 1000], 1e6]);
   assert.ok(data.every((value, at) => Math.fround(value) === at / 8));
+  await assertPaused();
 
   await box(page, "size").fill("");
   await page.evaluate((text) => navigator.clipboard.writeText(text), "0.5\t1\t2\t3\n".repeat(25_000));
@@ -290,18 +319,42 @@ test("large data keeps the page small, and is whole when it is copied or saved",
   await page.keyboard.press("ControlOrMeta+v");
   await send(page, "y: FP32 [25000, 4]");
   await assertSmall(page);
+  await assertPaused();
   await button(page, "Copy the answer").click();
   await button(page, "Copied the answer").waitFor();
   assert.equal(
     JSON.parse(await page.evaluate("navigator.clipboard.readText()")).outputs[0].data.length,
     100_000,
   );
+});
 
-  await visit(page, "flood");
+test("a fast stream of long responses is drawn seldom and in part, and saved whole", async (t) => {
+  const page = await open(t, "flood");
   await box(page, "count").fill("200");
+  // The responses reach the page one by one, and all within the time between two draws.
+  await page.evaluate(`{
+    const [ask, later] = [fetch, setTimeout];
+    window.fetch = async (url, init) => {
+      const answer = await ask(url, init);
+      if (!String(url).endsWith("generate_stream")) return answer;
+      const events = (await answer.text()).split(/(?<=\\n\\n)/);
+      window.setTimeout = (run, ms) => (ms >= 16 ? 0 : later(run, ms));
+      async function pull(stream) {
+        await new Promise((resolve) => later(resolve));
+        if (events.length > 0) stream.enqueue(new TextEncoder().encode(events.shift()));
+        else stream.close();
+      }
+      return new Response(new ReadableStream({ pull }));
+    };
+    window.draws = 0;
+    new MutationObserver((changes) => {
+      draws += changes.some(({ target }) => target.parentElement?.closest("[aria-label=Response]"));
+    }).observe(document.body, { subtree: true, childList: true, characterData: true });
+  }`);
   await button(page, "Send").click();
   await shows(status(page), /Done in .* 200 responses/);
   await assertSmall(page);
+  assert.ok((await page.evaluate("draws")) < 10, "it is drawn for each response");
   const lines = (await saved(page)).trim().split("\n");
   assert.deepEqual(
     lines.map((line) => JSON.parse(line).y[1023]),
@@ -366,10 +419,12 @@ test("typed input outlasts Back, a reload and a restart of the server, and is ke
   await page.getByRole("link", { name: "All models" }).click();
   await box(page, "x").waitFor({ state: "detached" });
   await page.goBack();
+  assert.equal(await box(page, "x").inputValue(), "3 4");
   await button(page, "Send").click();
   await shows(region(page, "Error"), "--http-max-input-size");
 
   await page.reload();
+  assert.equal(await box(page, "x").inputValue(), "3 4");
   await shows(fieldOf(page, "blob"), "was not kept when the page was reloaded");
   await button(page, "Remove from blob").click();
   await own.stop();
