@@ -7,11 +7,13 @@ import type {
   VersionActivity,
   WorkerDeath,
 } from "../api/documents.ts";
+import { listed } from "../ui/format.ts";
 import { keyOf } from "./history.ts";
 
 export const STATES = [
   "Ready",
   "Loading",
+  "Waiting",
   "Unloading",
   "Stopping",
   "Failed",
@@ -43,6 +45,8 @@ const NEVER_LOADED: IndexedVersion = {
   generation: "",
   death: null,
 };
+/** How an ensemble's reason ends if a step was taken from it, at any depth. */
+const STEP_UNLOADED = "has no available versions. Load it first.";
 const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /** Without an admin key there is no index, and only what serves is known. */
@@ -93,9 +97,24 @@ function indexedRow(indexed: IndexedModel, { version, state, reason, death }: In
     // In on-demand mode the reason goes on to say why it was evicted.
     state: /^unloaded( |$)/.test(reason) ? "Not loaded" : NAMED[state],
     reason: reason === "unloaded" ? "" : reason,
+    ...(reason.endsWith(STEP_UNLOADED) && withoutSteps(indexed)),
     indexed,
     death: death ?? undefined,
   };
+}
+
+/** The server keeps the reason from when the ensemble stopped, so what holds now is told from its steps. */
+function withoutSteps({ missingSteps }: IndexedModel): Pick<Row, "state" | "reason"> | undefined {
+  const failed = missingSteps.filter(({ hasFailed }) => hasFailed);
+  const names = (failed.length > 0 ? failed : missingSteps).map(({ name }) => name);
+  if (names.length === 0) return undefined;
+  const steps = `its ${names.length > 1 ? "steps" : "step"} ${listed(names)}`;
+  return failed.length > 0
+    ? { state: "Failed", reason: `It needs ${steps}, which failed to load.` }
+    : {
+        state: "Waiting",
+        reason: `It waits for ${steps} to be loaded, and will then serve again by itself.`,
+      };
 }
 
 export function isSameModel(a: ModelId, b: ModelId): boolean {

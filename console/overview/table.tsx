@@ -57,6 +57,13 @@ export function ModelTable({ rows, history }: { rows: readonly Row[]; history: H
   );
 }
 
+function shadowMark({ version, activity, indexed }: Row): string | undefined {
+  const shadow = indexed?.shadow ?? undefined;
+  if (shadow === undefined) return undefined;
+  if (version === shadow) return "shadow";
+  return activity && `has shadow v${shadow}`;
+}
+
 function ModelRows({ row, point }: { row: Row; point: Point | undefined }): JSX.Element {
   const { name, version, state, reason, activity, place } = row;
   return (
@@ -64,7 +71,9 @@ function ModelRows({ row, point }: { row: Row; point: Point | undefined }): JSX.
       <tr>
         <th scope="row">
           <a href={linkTo(row, version)}>{name}</a>{" "}
-          <span class="muted">{dotted(version !== undefined && `v${version}`, activity?.backend)}</span>
+          <span class="muted">
+            {dotted(version !== undefined && `v${version}`, activity?.backend, shadowMark(row))}
+          </span>
           {place && <span class="muted place">{place}</span>}
         </th>
         <td>

@@ -5,6 +5,7 @@ import type { State } from "../data/rows.ts";
 export const TONES: Record<State, string> = {
   Ready: "good",
   Loading: "busy",
+  Waiting: "idle",
   Unloading: "busy",
   Failed: "bad",
   "Not loaded": "idle",

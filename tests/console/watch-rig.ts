@@ -33,6 +33,10 @@ const FIRST = {
   inner: echo,
   middle: around("inner"),
   outer: around("middle"),
+  pair: {
+    "config.pbtxt": `platform: "ensemble"\n${X_TO_Y}ensemble_scheduling {
+${step("middle", { x: "x" }, { y: "half" })} ${step("model_39", { x: "half" }, { y: "y" })} }`,
+  },
   grows: echo,
   twin: echo,
   broken: MODELS.broken,

@@ -291,6 +291,39 @@ test("a canary stands beside the old version and can be rolled back, and a shado
   assert.doesNotMatch(await shows(limited, "Failed in all"), /of the traffic|Roll back/);
 });
 
+test("the overview marks a shadow, and the model that has it", async (t) => {
+  const page = await open(t);
+  const rows = rowOf(page, "canary");
+  await shows(rows, /v3 · python · shadow\s*Ready/);
+  for (const version of ["v1", "v2"]) await shows(rows, `${version} · python · has shadow v3`);
+  assert.equal(await page.locator(".models tbody").filter({ hasText: "shadow" }).count(), 3);
+});
+
+test("an ensemble waits for steps that were unloaded, and has failed only if one of them has", async (t) => {
+  await server.load("pair");
+  for (const name of ["inner", "model_39"]) await server.send(`/v2/repository/models/${name}/unload`);
+  const page = await open(t);
+  const row = rowOf(page, "pair");
+  await shows(row, /Waiting\s*It waits for its steps middle and model_39 to be loaded/);
+  await shows(rowOf(page, "outer"), /Waiting\s*It waits for its step middle to/);
+  await button(page, "Waiting 3").waitFor();
+  await button(page, "Failed 1").waitFor();
+
+  // The server's own reason still names the step that went first.
+  await server.load("inner");
+  await shows(rowOf(page, "outer"), "Ready");
+  await row.getByRole("link").click();
+  await shows(page.locator(".title"), "Waiting");
+  await shows(region(page, "Reason"), "It waits for its step model_39 to");
+  write("model_39", { "1/model.py": MODELS.broken["1/model.py"] });
+  await server.load("model_39");
+  await shows(page.locator(".title"), "Failed");
+  await shows(region(page, "Reason"), "It needs its step model_39, which failed to load.");
+  write("model_39", { "1/model.py": ECHO });
+  await server.load("model_39");
+  await shows(page.locator(".title"), "Ready");
+});
+
 test("the slowest requests show where their time went, down to nested steps", async (t) => {
   const inputs = [{ name: "x", datatype: "FP32", shape: [1], data: [-1] }];
   await (await server.send("/v2/models/outer/infer", { id: MARKUP, inputs })).text();

@@ -49,6 +49,8 @@ export const CONSOLE: Chapter = {
     ConsoleModel: object({
       ...each(["name", "namespace", "repository", "failure"], STRING),
       change: COUNT,
+      shadow: nullable(COUNT),
+      missingSteps: list(object({ name: STRING, hasFailed: BOOLEAN })),
       versions: list(
         object({
           version: nullable(COUNT),

@@ -92,8 +92,18 @@ export interface IndexedModel extends ModelId {
   readonly failure: string;
   /** Differs after each load or unload that took effect. */
   readonly change: number;
+  /** The version that its configuration makes the shadow. */
+  readonly shadow: number | null;
+  /** An ensemble's steps that do not serve now. Its `failure` names only the one that went first. */
+  readonly missingSteps: readonly MissingStep[];
   /** None if it was never loaded. */
   readonly versions: readonly IndexedVersion[];
+}
+
+export interface MissingStep {
+  readonly name: string;
+  /** If not, it was unloaded, is loading, or waits for steps of its own. */
+  readonly hasFailed: boolean;
 }
 
 export interface IndexedVersion {

@@ -1,8 +1,11 @@
+import { stepModels } from "../../config/tensor-specs.ts";
 import type { Catalog } from "../../lifecycle/catalog.ts";
 import type { ModelEntry } from "../../lifecycle/entry.ts";
 import { InstancePool } from "../../model/instances/pool.ts";
-import type { IndexedModel } from "./documents.ts";
+import type { IndexedModel, MissingStep } from "./documents.ts";
 import { type GenerationIds, namespaceId } from "./ids.ts";
+
+const NEVER_LOADED = { failure: "", change: 0, shadow: null, missingSteps: [], versions: [] };
 
 /** Every model that has been loaded, and every other among the `folders`. */
 export function indexedModels(
@@ -16,12 +19,12 @@ export function indexedModels(
       !catalog.named(name).some((entry) => entry.namespace === namespace && entry.states().length > 0),
   );
   return [
-    ...known.map((entry) => indexed(entry, ids)),
-    ...others.map((folder) => ({ ...idOf(folder), failure: "", change: 0, versions: [] })),
+    ...known.map((entry) => indexed(catalog, entry, ids)),
+    ...others.map((folder) => ({ ...idOf(folder), ...NEVER_LOADED })),
   ];
 }
 
-function indexed(entry: ModelEntry, ids: GenerationIds): IndexedModel {
+function indexed(catalog: Catalog, entry: ModelEntry, ids: GenerationIds): IndexedModel {
   const versions = entry.states().map(({ version, state, reason }) => {
     const generation = entry.serving.get(version ?? -1)?.generation;
     const runner = generation?.runner;
@@ -33,7 +36,27 @@ function indexed(entry: ModelEntry, ids: GenerationIds): IndexedModel {
       death: (runner instanceof InstancePool && runner.lastDeath) || null,
     };
   });
-  return { ...idOf(entry), failure: entry.failure?.message ?? "", change: entry.lastChange, versions };
+  return {
+    ...idOf(entry),
+    failure: entry.failure?.message ?? "",
+    change: entry.lastChange,
+    shadow: entry.rollout.settings.shadow?.version ?? null,
+    missingSteps: missingSteps(catalog, entry),
+    versions,
+  };
+}
+
+/** `above` are the ensembles that led here. */
+function missingSteps(catalog: Catalog, entry: ModelEntry, above: readonly ModelEntry[] = []): MissingStep[] {
+  if (!entry.definition || above.includes(entry)) return [];
+  return stepModels(entry.definition.config).flatMap((name) => {
+    const named = catalog.named(name);
+    if (named.some(({ serving }) => serving.size > 0)) return [];
+    const step = named.find(({ namespace }) => namespace === entry.namespace) ?? named[0];
+    const below = step ? missingSteps(catalog, step, [...above, entry]) : [];
+    const hasFailed = below.length > 0 ? below.some((each) => each.hasFailed) : step?.failure !== undefined;
+    return { name, hasFailed };
+  });
 }
 
 function idOf({
