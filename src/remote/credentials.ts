@@ -8,9 +8,11 @@ import { decodeFile } from "../config/text/decode.ts";
 
 const TLS_FLAGS = { ca: "root-cert", cert: "client-cert", key: "client-key" } as const;
 
+type TlsPart = keyof typeof TLS_FLAGS;
+
 export interface CredentialFiles {
   readonly keyFile: string | undefined;
-  readonly tls: Readonly<Record<"ca" | "cert" | "key", string | undefined>>;
+  readonly tls: Readonly<Record<TlsPart, string | undefined>>;
 }
 
 /** A key is never a flag's value, which other users of the machine could read. */
@@ -24,23 +26,32 @@ export async function readCredentials(
     keyFile === undefined
       ? inVariable && onlyKey(inVariable, variable)
       : onlyKey(await readText(keyFile, "api-key-file"), "--api-key-file");
-  const pem: Record<string, string> = {};
-  for (const [name, flag] of Object.entries(TLS_FLAGS)) {
-    const file = tls[name as keyof typeof TLS_FLAGS];
+  const pem = await readClientTls(tls, TLS_FLAGS);
+  return { ...(apiKey && { apiKey }), ...(Object.keys(pem).length > 0 && { tls: pem }) };
+}
+
+/** Checks them now, since otherwise each request would fail for them. */
+export async function readClientTls(
+  files: CredentialFiles["tls"],
+  flags: Readonly<Record<TlsPart, string>>,
+): Promise<Partial<Record<TlsPart, string>>> {
+  const pem: Partial<Record<TlsPart, string>> = {};
+  for (const part of ["ca", "cert", "key"] as const) {
+    const file = files[part];
     if (file === undefined) continue;
-    pem[name] = await readText(file, flag);
-    if (!pem[name].includes("-----BEGIN"))
-      throw invalid(`--${flag} is not a PEM file. Convert it with openssl.`);
+    const text = await readText(file, flags[part]);
+    if (!text.includes("-----BEGIN"))
+      throw invalid(`--${flags[part]} is not a PEM file. Convert it with openssl.`);
+    pem[part] = text;
   }
-  const hasTls = Object.keys(pem).length > 0;
   try {
-    if (hasTls) createSecureContext(pem);
+    if (Object.keys(pem).length > 0) createSecureContext(pem);
   } catch (error) {
     throw invalid(
-      `--client-cert and --client-key cannot be used: ${messageOf(error)}. Give a certificate and its own key.`,
+      `--${flags.cert} and --${flags.key} cannot be used: ${messageOf(error)}. Give a certificate and its own key.`,
     );
   }
-  return { ...(apiKey && { apiKey }), ...(hasTls && { tls: pem }) };
+  return pem;
 }
 
 function onlyKey(text: string, source: string): string {

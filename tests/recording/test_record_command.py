@@ -94,3 +94,10 @@ def test_a_port_in_use_leaves_no_file(upstream, tmp_path):
     flags = f"--http-upstream={upstream.server.grpc}", f"--http-port={taken}"
     assert "--http-port" in command.finish(command.start("record", tmp_path / "a.rec", *flags), 1)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_authority_that_is_not_in_pem_is_named_at_the_start(upstream, tmp_path):
+    (tmp_path / "ca.der").write_bytes(b"\x30\x82\x01\x00")
+    flags = f"--grpc-upstream=grpcs://{upstream.server.grpc}", f"--upstream-root-cert={tmp_path / 'ca.der'}"
+    said = command.finish(command.start("record", tmp_path / "a.rec", "--grpc-port=0", *flags), 1)
+    assert "--upstream-root-cert is not a PEM file" in said

@@ -65,16 +65,21 @@ const PROTOCOL_FLAGS = {
   gRPC: flagsOf("gRPC", "triton:8001 or grpcs://triton", 9001),
 };
 
+export const UPSTREAM_TLS_FLAGS = {
+  ca: "upstream-root-cert",
+  cert: "upstream-client-cert",
+  key: "upstream-client-key",
+} as const;
 const TLS_FLAGS = {
   ca: works(
-    "upstream-root-cert",
+    UPSTREAM_TLS_FLAGS.ca,
     file,
     undefined,
     "Trust this authority, in PEM, for the server's certificate.",
     OURS,
   ),
-  cert: works("upstream-client-cert", file, undefined, "Show the server this certificate, in PEM.", OURS),
-  key: works("upstream-client-key", file, undefined, "That certificate's private key, in PEM.", OURS),
+  cert: works(UPSTREAM_TLS_FLAGS.cert, file, undefined, "Show the server this certificate, in PEM.", OURS),
+  key: works(UPSTREAM_TLS_FLAGS.key, file, undefined, "That certificate's private key, in PEM.", OURS),
 };
 
 const EXIT_TIMEOUT = works(
