@@ -7,6 +7,7 @@ import contextlib
 import os
 import random
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -134,11 +135,17 @@ class Server:
     def close(self) -> None:
         """Ends this server's own processes at once and removes the segments that they left."""
         self.segments()
+        scratch_folders = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
+                command = process.cmdline()
+                if command[-2:-1] == ["despina-reaper"]:  # Killed, it cannot remove its folder.
+                    scratch_folders.append(command[-1])
                 process.kill()
         self.process.kill()  # The search can miss it, and the wait would then never end.
         self.process.wait()
+        for folder in scratch_folders:
+            shutil.rmtree(folder, ignore_errors=True)
         for path in self.segments():
             if "acceptance_client" not in path:
                 Path(path).unlink(missing_ok=True)
