@@ -251,6 +251,8 @@ test("a paste is sent as it was meant, or not at all", async (t) => {
   await send(page, "y: FP32 [2, 3] [0][1.0, 2.0, 3.0][1][4.0, 5.0, 6.0]same: BYTES [2] [0]a[1]b");
   await box(page, "x").fill("0,5\t1,25");
   await send(page, "[0.5, 1.25]");
+  await box(page, "x").fill("width,height\n1,2\n3,4");
+  await send(page, "y: FP32 [2, 2] [0][1.0, 2.0][1][3.0, 4.0]");
   await box(page, "x").fill("array([[1.5, 2. ],\n       [3. , 4. ]], dtype=float32)");
   await send(page, "y: FP32 [2, 2] [0][1.5, 2.0][1][3.0, 4.0]");
   await box(page, "x").fill('"1,234.50","7"\n"8","9"');

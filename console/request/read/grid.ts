@@ -5,4 +5,5 @@ export interface Grid {
   readonly notes?: readonly string[];
   /** The shape is that of a table's rows, so an axis of size 1 says little. */
   readonly isTable?: boolean;
+  readonly hasHeader?: boolean;
 }

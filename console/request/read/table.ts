@@ -57,6 +57,7 @@ export function* tableOf(text: string, datatype: NumberType, commas: Commas): St
     items,
     notes: [...header, ...NOTES[commas]],
     isTable: true,
+    hasHeader,
   };
 }
 

@@ -105,6 +105,8 @@ function* numbersOf(source: Source, port: Port, datatype: NumberType): Steps<Gri
   for (const commas of Object.keys(MEANINGS) as Commas[]) {
     try {
       const grid = yield* tableOf(text, datatype, commas);
+      // Every row has a value for each name above it, which leaves no doubt.
+      if (commas === "separate" && grid.hasHeader) return grid;
       if (read.some(({ items }) => isSame(items, grid.items))) continue;
       read.push(grid);
       if (product(shapeFor(port, grid, source.shape)) === grid.items.length) fitting.push([commas, grid]);
