@@ -2,15 +2,13 @@ import { type Clock, US_PER_SECOND, within } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { type StatusError, toStatus, unavailable } from "../base/status.ts";
 import type { Execution, Instance, InstanceHost, StepsState } from "../contract/backend.ts";
-import type { Call, CallHolder, CallTimer, ExecutionTimes, Routing, Trace } from "../contract/call.ts";
-import { discard, errorResponse, type SequenceId } from "../contract/inference.ts";
-import { timerOfAll } from "./batch-timer.ts";
+import type { Call, CallHolder, ExecutionTimes } from "../contract/call.ts";
+import { discard, errorResponse } from "../contract/inference.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import type { CallHandler, InstanceLink } from "./link.ts";
 import type { CallMessage, RescheduleMessage, StepsMessage } from "./messages.ts";
 import { type QueueState, requestFrame, responseOf } from "./metadata.ts";
-import { type CallOrigin, OutgoingCalls } from "./outgoing-calls.ts";
-import { type Attribution, attribute, RecentTenants } from "./tenant-of.ts";
+import { type CallingInstance, OutgoingCalls } from "./outgoing-calls.ts";
 import type { Worker } from "./worker.ts";
 
 interface SentBatch extends Execution {
@@ -47,7 +45,7 @@ class SentCall implements CallHolder {
 const READY_TIMEOUT_US = 5 * US_PER_SECOND;
 
 /** An instance that runs in a worker process, whatever its runtime. */
-export class WorkerInstance implements Instance, CallHandler, CallOrigin {
+export class WorkerInstance implements Instance, CallHandler, CallingInstance {
   readonly executions: SentBatch[] = [];
   steps: StepsState | undefined;
   #link: InstanceLink;
@@ -65,9 +63,6 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
-  #isRouted = false;
-  /** Undefined until a call comes for a key on a server whose keys have names. */
-  #tenants: RecentTenants | undefined;
   #askIfReady: (() => Promise<boolean>) | undefined;
   #readiness: Promise<boolean> | undefined;
   #state: "starting" | "serving" | "closing" = "starting";
@@ -125,9 +120,7 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
       const sent = new SentCall(this, ++this.#lastId, call, execution);
       call.holder = sent;
       call.times = times;
-      if (call.context.tenant || call.context.keyName) this.#tenants ??= new RecentTenants();
-      this.#tenants?.add(sent.id, call);
-      if (call.context.routing) this.#isRouted = true;
+      this.#outgoing?.origins.note(sent.id, call);
       this.#sent.add(sent.id, sent);
       if (this.#isLinked) this.#send(sent.id, sent, sent.id === execution.id ? Flag.LAST : 0);
     }
@@ -229,45 +222,16 @@ export class WorkerInstance implements Instance, CallHandler, CallOrigin {
     else this.#rescheduled.delete(message.id);
   }
 
-  running(): object | undefined {
+  running(): Execution | undefined {
     return this.executions[0];
   }
 
-  traceOf(callId: number): Trace | undefined {
-    return this.#sent.get(callId)?.call.context.trace;
+  openCall(id: number): Call | undefined {
+    return this.#sent.get(id)?.call;
   }
 
-  tenantOf(
-    callId: number | undefined,
-    isBlocking: boolean,
-    sequence: SequenceId | undefined,
-  ): Attribution | undefined {
-    if (!this.#tenants) return undefined;
-    if (callId && !this.#sent.get(callId)) return this.#tenants.of(callId);
-    return attribute(this.#callsBehind(callId, isBlocking), sequence);
-  }
-
-  routingOf(callId: number | undefined, isBlocking: boolean): Routing | undefined {
-    if (!this.#isRouted) return undefined;
-    const routings = this.#callsBehind(callId, isBlocking).map(({ context }) => context.routing);
-    const [first] = routings;
-    if (routings.every((each) => each === first)) return first;
-    return routings.every((each) => each?.isForShadow) ? { headers: {}, isForShadow: true } : undefined;
-  }
-
-  /** The call that the model names, or else those that it may be working on. */
-  #callsBehind(callId: number | undefined, isBlocking: boolean): Call[] {
-    const named = callId ? this.#sent.get(callId)?.call : undefined;
-    const batch = isBlocking ? this.executions[0]?.batch : undefined;
-    const calls = named ? [named] : (batch ?? this.#sent.items().map(({ call }) => call));
-    return calls.filter(({ batchSize }) => batchSize > 0); // Padding is nobody's.
-  }
-
-  timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined {
-    if (callId) return this.#sent.get(callId)?.call.timer;
-    const batch = isBlocking ? this.executions[0]?.batch : undefined;
-    if (batch) return timerOfAll(batch.map((call) => (call.ended ? undefined : call.timer)));
-    return this.#sent.size === 1 ? this.#sent.items()[0]?.call.timer : undefined;
+  allOpenCalls(): Call[] {
+    return this.#sent.items().map(({ call }) => call);
   }
 
   lendResources(): Disposable {

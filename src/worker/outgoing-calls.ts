@@ -2,30 +2,17 @@ import { type Clock, US_PER_SECOND } from "../base/clock.ts";
 import { IdTable } from "../base/id-table.ts";
 import { StatusError, toStatus } from "../base/status.ts";
 import { isDecoupled } from "../config/tensor-specs.ts";
-import { Call, type Caller, type CallTimer, NO_CONTEXT, type Routing, type Trace } from "../contract/call.ts";
-import { discard, errorResponse, type InferResponse, type SequenceId } from "../contract/inference.ts";
+import { Call, type Caller, NO_CONTEXT, type Trace } from "../contract/call.ts";
+import { discard, errorResponse, type InferResponse } from "../contract/inference.ts";
 import type { Target } from "../contract/models.ts";
+import { CallOrigins, type InstanceWork } from "./call-origins.ts";
 import { Flag, type ReceivedFrame } from "./frame.ts";
 import { type RequestMetadata, requestOf, responseFrame } from "./metadata.ts";
 import { StreamWindow } from "./stream-window.ts";
-import type { Attribution } from "./tenant-of.ts";
 import type { Worker } from "./worker.ts";
 
 /** The instance, as its outgoing calls see it. */
-export interface CallOrigin {
-  /** Identifies the batch that is running, if one is. */
-  running(): object | undefined;
-  traceOf(callId: number): Trace | undefined;
-  /** Of the call that the model names, or else of those that it may be working on. Undefined where keys have no names. */
-  tenantOf(
-    callId: number | undefined,
-    isBlocking: boolean,
-    sequence: SequenceId | undefined,
-  ): Attribution | undefined;
-  /** The one that those same calls share, if they do. */
-  routingOf(callId: number | undefined, isBlocking: boolean): Routing | undefined;
-  /** Of the call that the model names, or else of those that must be waiting for it. */
-  timerOf(callId: number | undefined, isBlocking: boolean): CallTimer | undefined;
+export interface CallingInstance extends InstanceWork {
   lendResources(): Disposable;
 }
 
@@ -37,15 +24,17 @@ const PRESUMED_BLOCKING_US = 10 * US_PER_SECOND;
 
 /** The calls that a worker's model makes to other models (BLS). They end with the worker. */
 export class OutgoingCalls {
+  readonly origins: CallOrigins;
   readonly #worker: Worker;
-  readonly #origin: CallOrigin;
+  readonly #instance: CallingInstance;
   readonly #clock: Clock;
   readonly #open = new IdTable<StreamWindow>();
   #closed = false;
 
-  constructor(worker: Worker, origin: CallOrigin, clock: Clock) {
+  constructor(worker: Worker, instance: CallingInstance, clock: Clock) {
     this.#worker = worker;
-    this.#origin = origin;
+    this.#instance = instance;
+    this.origins = new CallOrigins(instance);
     this.#clock = clock;
   }
 
@@ -53,7 +42,7 @@ export class OutgoingCalls {
     const { id, flags } = frame;
     const { model = "", version = -1, traceOf } = frame.metadata as RequestMetadata & { traceOf?: number };
     const writer = flags & Flag.INLINE ? this.#worker.work : this.#worker.control;
-    const loan = this.#origin.running() && this.#origin.lendResources();
+    const loan = this.#instance.running() && this.#instance.lendResources();
     let trace: Trace | undefined;
     let submitted = false;
 
@@ -82,18 +71,16 @@ export class OutgoingCalls {
     };
 
     const caller = this.#caller(flags);
-    const routing = this.#origin.routingOf(traceOf, (flags & Flag.BLOCKING) !== 0);
+    const origin = { callId: traceOf, isBlocking: (flags & Flag.BLOCKING) !== 0 };
+    const routing = this.origins.routingOf(origin);
     const call = new Call(requestOf(frame), { respond }, routing && { ...NO_CONTEXT, routing });
-    call.timer = this.#origin.timerOf(traceOf, (flags & Flag.BLOCKING) !== 0)?.step(model, version);
-    const attribution = this.#origin.tenantOf(
-      traceOf,
-      (flags & Flag.BLOCKING) !== 0,
-      call.request.sequenceId,
-    );
+    call.timer = this.origins.timerOf(origin)?.step(model, version);
+    const attribution = this.origins.tenantOf(origin, call.request.sequenceId);
     this.#open.add(id, new StreamWindow(call, this.#worker));
     const start = (target: Target): void => {
       if (!(flags & Flag.STREAM)) refuseDecoupled(target);
-      trace = traceOf ? this.#origin.traceOf(traceOf)?.child(target.name, target.version) : undefined;
+      const parent = traceOf ? this.#instance.openCall(traceOf)?.context.trace : undefined;
+      trace = parent?.child(target.name, target.version);
       call.context = { caller, trace, routing, ...attribution };
       submitted = true;
       try {
@@ -128,14 +115,14 @@ export class OutgoingCalls {
   }
 
   #caller(flags: number): Caller {
-    const origin = this.#origin;
+    const instance = this.#instance;
     const clock = this.#clock;
-    const execution = origin.running();
+    const execution = instance.running();
     const blockedFromUs = flags & Flag.BLOCKING ? 0 : clock.nowUs() + PRESUMED_BLOCKING_US;
     return {
-      instance: origin,
+      instance,
       isBlocked: () =>
-        execution !== undefined && origin.running() === execution && clock.nowUs() >= blockedFromUs,
+        execution !== undefined && instance.running() === execution && clock.nowUs() >= blockedFromUs,
     };
   }
 }
