@@ -209,10 +209,10 @@ export class InstancePool implements Runner, AsyncDisposable {
     this.lastDeath = { instance: plan.name, atMs: Date.now(), cause: cause.message };
   }
 
-  #restarted(supervisor: InstanceSupervisor, failure: StatusError | undefined): void {
-    if (failure) {
+  #restarted(supervisor: InstanceSupervisor, failure: string | undefined): void {
+    if (failure !== undefined) {
       const instance = this.#labelOf(supervisor);
-      this.#parts.log.error(`${instance} could not be replaced, and will be tried again: ${failure.message}`);
+      this.#parts.log.error(`${instance} could not be replaced, and will be tried again: ${failure}`);
     } else {
       this.#replaced(supervisor, true);
       this.#connect(supervisor);
@@ -255,12 +255,12 @@ export class InstancePool implements Runner, AsyncDisposable {
   /** Why no instance can be expected soon, if none can. */
   #outage(): StatusError | undefined {
     const active = [...this.#supervisors].filter(({ plan }) => !plan.passive);
-    if (active.some(({ crashLoop }) => !crashLoop)) return undefined;
+    if (active.some(({ crashLoop }) => crashLoop === undefined)) return undefined;
     const cause = active[0]?.crashLoop;
     const model = `model ${quote(this.#name)}`;
     return unavailable(
-      cause
-        ? `${model} has no live instance, because they keep failing: ${cause.message}`
+      cause !== undefined
+        ? `${model} has no live instance, because they keep failing: ${cause}`
         : `${model} has only passive instances, which take no requests. Remove 'passive'.`,
     );
   }

@@ -1,6 +1,6 @@
 import { type Timer, US_PER_SECOND } from "../../base/clock.ts";
 import { Scope } from "../../base/scope.ts";
-import { quote, type StatusError, toStatus, unavailable } from "../../base/status.ts";
+import { messageOf, quote, type StatusError, unavailable } from "../../base/status.ts";
 import type { InstancePlan } from "../../config/instances.ts";
 import { BROKEN_CONTEXT } from "../../contract/backend.ts";
 import type { Claimant, LimiterEntry } from "../../limiter/entry.ts";
@@ -20,7 +20,7 @@ export interface SupervisorHost {
   servesCaller(): boolean;
   feed(running: RunningInstance): void;
   /** The replacement of a dead instance has started, or has failed to. */
-  restarted(supervisor: InstanceSupervisor, failure: StatusError | undefined): void;
+  restarted(supervisor: InstanceSupervisor, failure: string | undefined): void;
 }
 
 /** An instance that lasted this long did not die of a crash loop. */
@@ -34,8 +34,8 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
   readonly plan: InstancePlan;
   /** Undefined between a death and its replacement. */
   running: RunningInstance | undefined;
-  /** Why it is in a crash loop, if it is. */
-  crashLoop: StatusError | undefined;
+  /** Why it is in a crash loop, if it is. Not the error, whose stack would keep the dead worker. */
+  crashLoop: string | undefined;
   readonly #host: SupervisorHost;
   readonly #parts: ModelParts;
   readonly #owned = new Scope();
@@ -90,7 +90,7 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
     this.running = undefined;
     const wasStable = this.#parts.clock.nowUs() - this.#startedUs >= STABLE_AFTER_US;
     if (wasStable || cause.message.includes(BROKEN_CONTEXT)) this.#failures = 0;
-    if (++this.#failures >= CRASH_LOOP_FAILURES) this.crashLoop = cause;
+    if (++this.#failures >= CRASH_LOOP_FAILURES) this.crashLoop = cause.message;
     this.#restart = dead?.[Symbol.asyncDispose]();
     this.#restartLater();
     this.#limiterEntry?.release();
@@ -133,7 +133,7 @@ export class InstanceSupervisor implements Claimant, AsyncDisposable {
       await this.#startInstance(this.#stopping.signal);
       this.crashLoop = undefined;
     } catch (error) {
-      this.crashLoop = toStatus(error);
+      this.crashLoop = messageOf(error);
       this.#failures += 1;
       this.#restartLater();
     }
