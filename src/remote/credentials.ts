@@ -42,6 +42,9 @@ export async function readClientTls(
     const text = await readText(file, flags[part]);
     if (!text.includes("-----BEGIN"))
       throw invalid(`--${flags[part]} is not a PEM file. Convert it with openssl.`);
+    // Node.js takes any text as an authority, and then trusts nobody.
+    if (part === "ca" && !text.includes("CERTIFICATE-----"))
+      throw invalid(`--${flags.ca} holds no certificate. Give the authority's certificate, not a key.`);
     pem[part] = text;
   }
   try {

@@ -101,3 +101,10 @@ def test_an_authority_that_is_not_in_pem_is_named_at_the_start(upstream, tmp_pat
     flags = f"--grpc-upstream=grpcs://{upstream.server.grpc}", f"--upstream-root-cert={tmp_path / 'ca.der'}"
     said = command.finish(command.start("record", tmp_path / "a.rec", "--grpc-port=0", *flags), 1)
     assert "--upstream-root-cert is not a PEM file" in said
+
+
+def test_a_key_given_as_the_authority_is_named_at_the_start(upstream, tmp_path):
+    (tmp_path / "ca.key").write_text("-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n")
+    flags = f"--grpc-upstream=grpcs://{upstream.server.grpc}", f"--upstream-root-cert={tmp_path / 'ca.key'}"
+    said = command.finish(command.start("record", tmp_path / "a.rec", "--grpc-port=0", *flags), 1)
+    assert "--upstream-root-cert holds no certificate" in said
