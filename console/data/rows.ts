@@ -97,17 +97,20 @@ function indexedRow(indexed: IndexedModel, { version, state, reason, death }: In
     // In on-demand mode the reason goes on to say why it was evicted.
     state: /^unloaded( |$)/.test(reason) ? "Not loaded" : NAMED[state],
     reason: reason === "unloaded" ? "" : reason,
-    ...(reason.endsWith(STEP_UNLOADED) && withoutSteps(indexed)),
+    ...(state === "UNAVAILABLE" && reason.endsWith(STEP_UNLOADED) && withoutSteps(indexed)),
     indexed,
     death: death ?? undefined,
   };
 }
 
 /** The server keeps the reason from when the ensemble stopped, so what holds now is told from its steps. */
-function withoutSteps({ missingSteps }: IndexedModel): Pick<Row, "state" | "reason"> | undefined {
+function withoutSteps({ missingSteps }: IndexedModel): Pick<Row, "state" | "reason"> {
   const failed = missingSteps.filter(({ hasFailed }) => hasFailed);
-  const names = (failed.length > 0 ? failed : missingSteps).map(({ name }) => name);
-  if (names.length === 0) return undefined;
+  const names = (failed.length > 0 ? failed : missingSteps).map(({ name, version }) =>
+    version === null ? name : `${name} v${version}`,
+  );
+  if (names.length === 0)
+    return { state: "Failed", reason: "Its steps serve again, but no longer fit it. Load it to see why." };
   const steps = `its ${names.length > 1 ? "steps" : "step"} ${listed(names)}`;
   return failed.length > 0
     ? { state: "Failed", reason: `It needs ${steps}, which failed to load.` }

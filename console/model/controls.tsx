@@ -40,6 +40,8 @@ export function Controls({ server, model, rows, onLoaded }: ControlsProps): JSX.
     [],
   );
   const serves = rows.some(({ activity }) => activity);
+  // An ensemble without its steps is still loaded, and would come back with them.
+  const isLoaded = serves || !!indexed?.missingSteps.length;
   const isBlocked = !!running || server.status === "stopping";
 
   async function act(action: Action): Promise<void> {
@@ -83,7 +85,7 @@ export function Controls({ server, model, rows, onLoaded }: ControlsProps): JSX.
         >
           {running && running !== "unload" ? "Loading…" : serves ? "Reload" : "Load"}
         </button>
-        {serves && (
+        {isLoaded && (
           <button type="button" class="danger" aria-disabled={isBlocked} onClick={() => act("unload")}>
             Unload
           </button>
@@ -141,7 +143,9 @@ async function unloadQuestion(server: Server, name: string): Promise<string> {
     hidden > 0 ? [...names, `${counted(hidden, "ensemble")} that this key may not see`] : names;
   return [
     `Unload ${name}?`,
-    `Versions that will stop: ${listed(versions.reverse())}.`,
+    versions.length > 0
+      ? `Versions that will stop: ${listed(versions.reverse())}.`
+      : "It will not serve again when its steps do.",
     ensembles.length > 0 && `Ensembles that will stop with it: ${listed(ensembles)}.`,
     "Requests that have been accepted will finish.",
     server.loadsOnDemand && "The next request will load it again.",

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -322,6 +322,16 @@ test("an ensemble waits for steps that were unloaded, and has failed only if one
   write("model_39", { "1/model.py": ECHO });
   await server.load("model_39");
   await shows(page.locator(".title"), "Ready");
+
+  await server.send("/v2/repository/models/model_39/unload");
+  const config = readFileSync(join(server.first, "model_39/config.pbtxt"), "utf8");
+  write("model_39", { "config.pbtxt": config.replaceAll("FP32", "FP64") });
+  await server.load("model_39");
+  await shows(region(page, "Reason"), "Its steps serve again, but no longer fit it.");
+  await server.send("/v2/repository/models/model_39/unload");
+  await shows(page.locator(".title"), "Waiting");
+  assert.match(await confirmed(page, () => button(page, "Unload").click()), /will not serve again/);
+  await shows(page.locator(".title"), "Not loaded");
 });
 
 test("the slowest requests show where their time went, down to nested steps", async (t) => {

@@ -50,7 +50,7 @@ export const CONSOLE: Chapter = {
       ...each(["name", "namespace", "repository", "failure"], STRING),
       change: COUNT,
       shadow: nullable(COUNT),
-      missingSteps: list(object({ name: STRING, hasFailed: BOOLEAN })),
+      missingSteps: list(object({ name: STRING, version: nullable(COUNT), hasFailed: BOOLEAN })),
       versions: list(
         object({
           version: nullable(COUNT),

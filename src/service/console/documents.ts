@@ -102,6 +102,8 @@ export interface IndexedModel extends ModelId {
 
 export interface MissingStep {
   readonly name: string;
+  /** The one that the ensemble is pinned to, if any. */
+  readonly version: number | null;
   /** If not, it was unloaded, is loading, or waits for steps of its own. */
   readonly hasFailed: boolean;
 }

@@ -1,4 +1,4 @@
-import { stepModels } from "../../config/tensor-specs.ts";
+import { ensembleSteps } from "../../config/tensor-specs.ts";
 import type { Catalog } from "../../lifecycle/catalog.ts";
 import type { ModelEntry } from "../../lifecycle/entry.ts";
 import { InstancePool } from "../../model/instances/pool.ts";
@@ -49,14 +49,21 @@ function indexed(catalog: Catalog, entry: ModelEntry, ids: GenerationIds): Index
 /** `above` are the ensembles that led here. */
 function missingSteps(catalog: Catalog, entry: ModelEntry, above: readonly ModelEntry[] = []): MissingStep[] {
   if (!entry.definition || above.includes(entry)) return [];
-  return stepModels(entry.definition.config).flatMap((name) => {
+  const missing = new Map<string, MissingStep>();
+  for (const { modelName: name, modelVersion } of ensembleSteps(entry.definition.config)) {
+    const version = modelVersion < 0 ? null : Number(modelVersion);
+    const key = `${name}/${version}`;
+    if (missing.has(key)) continue;
     const named = catalog.named(name);
-    if (named.some(({ serving }) => serving.size > 0)) return [];
-    const step = named.find(({ namespace }) => namespace === entry.namespace) ?? named[0];
+    const present = named.filter(({ isDormant }) => !isDormant);
+    const candidates = present.length > 0 ? present : named;
+    const step = candidates.find(({ namespace }) => namespace === entry.namespace) ?? candidates[0];
+    if (version === null ? step?.latest : step?.serving.has(version)) continue;
     const below = step ? missingSteps(catalog, step, [...above, entry]) : [];
     const hasFailed = below.length > 0 ? below.some((each) => each.hasFailed) : step?.failure !== undefined;
-    return { name, hasFailed };
-  });
+    missing.set(key, { name, version, hasFailed });
+  }
+  return [...missing.values()];
 }
 
 function idOf({
