@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,10 +20,12 @@ def percentiles_ms(server: Server, work: Workload, rate: float, seconds: int) ->
     client = (
         GrpcClient(server.grpc, grpc_message(work)) if grpc else HttpClient(server.http, http_bytes(work))
     )
+    count = int(rate * seconds)
     with contextlib.closing(client):
         client.run(rate, seconds)
+        client.await_answers(count)
     statuses, latencies = zip(*client.answers, strict=True)
-    assert set(statuses) == {200} and len(statuses) > 0.95 * rate * seconds
+    assert statuses == (200,) * count, f"{count} requests got the statuses {Counter(statuses)}"
     return np.percentile(latencies, [50, 99]) * 1000
 
 

@@ -48,6 +48,12 @@ class Client:
             if halfway and index == len(gaps) // 2:
                 halfway()
 
+    def await_answers(self, count: int, seconds: float = 60) -> None:
+        """Those that come after the last request are the slowest, and must count."""
+        deadline = time.perf_counter() + seconds
+        while len(self.answers) < count and (wait := deadline - time.perf_counter()) > 0:
+            self._receive(wait)
+
     def close(self) -> None:
         for link in self._sockets.values():
             link.close()
