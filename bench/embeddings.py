@@ -134,7 +134,8 @@ def write_reference(repository: Path, pads: bool, encoders: int = 2) -> None:
     states = port("input", "states", ragged, "FP32", "-1, 384") + port("input", "token_count", dims="1")
     write("pooling", states + port("output", "embedding", "", "FP32", "384"), POOLING)
     ensemble = write_model(repository, NAME, None).parent / "config.pbtxt"
-    drop_lines(ensemble, r"despina\.|max_batch_size")
+    # These steps lack the optional inputs, which no client here sends.
+    drop_lines(ensemble, r'despina\.|max_batch_size|"prompt_name"|"truncate"')
     ensemble.write_text(ensemble.read_text() + "max_batch_size: 32\n")
 
 
