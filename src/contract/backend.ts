@@ -30,7 +30,8 @@ export interface InstanceSpec {
 export interface InstanceHost {
   /**
    * `execute` has returned for the oldest batch. Its calls may end before or after this. There are no
-   * times if the batch was skipped; its calls that are left with no holder must then run again.
+   * times if the batch was skipped; its calls that are left with no holder must then run again. `batch` then
+   * also has the calls behind it that are certain to be skipped, so that they keep their order.
    */
   executed(batch: readonly Call[], times: ExecutionTimes | undefined): void;
   /** The model asks to run a call again. The instance has let go of it. Comes before `executed`. */
@@ -79,6 +80,8 @@ export interface Instance extends AsyncDisposable {
   readonly steps?: StepsState | undefined;
   /** The first is running; the rest were sent ahead. Each leaves just before `InstanceHost.executed`. */
   readonly executions: readonly Execution[];
+  /** Another batch should wait, however short the executions are. */
+  readonly hasEnoughAhead?: boolean;
   /** Batches run in the order given. The instance becomes the holder of the calls. */
   execute(batch: readonly Call[]): void;
   /**

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { Bench, callWith, isAlive, valuesOf } from "../backends/python/testing/bench.ts";
 import { StatusError } from "../base/status.ts";
 import { FakeClock } from "../base/testing/fake-clock.ts";
+import { MAX_BYTES_AHEAD } from "./instance.ts";
 import { NODE_MODELS, NodeBench, PYTHON_MODELS } from "./testing/models.ts";
 
 const DECOUPLED = "model_transaction_policy { decoupled: true }";
@@ -83,6 +84,33 @@ for (const [how, BenchClass, models, options] of [
     await ask([2]);
     assert.deepEqual(executions[1], { batch: [skipped], times: undefined });
     assert.ok(!skipped.ended && !skipped.holder);
+  });
+
+  test(`${how}: skipped batches come back together and in order, and none may overtake them`, async (t) => {
+    const bench = open(t);
+    const { instance, send, ask, executions } = await bench.start(models.gated());
+    const [, ...skipped] = [send([0]), send([1]), send([2])];
+    await bench.logged(/at the gate/);
+    assert.equal(instance.hasEnoughAhead, false);
+    instance.recall();
+    assert.equal(instance.hasEnoughAhead, true);
+    bench.openGate();
+    await ask([3]);
+    assert.deepEqual(executions[1], { batch: skipped, times: undefined });
+  });
+
+  test(`${how}: after a large answer an instance takes few batches ahead, until its answers are small again`, async (t) => {
+    const { instance, send, ask } = await open(t).start(models.echo);
+    const takenAhead = async () => {
+      const calls = [];
+      while (calls.length < 32 && !instance.hasEnoughAhead) calls.push(send([1]));
+      await Promise.all(calls.map((call) => call.last));
+      return calls.length;
+    };
+    await ask(new Array(MAX_BYTES_AHEAD / 4 / 4).fill(1));
+    assert.ok((await takenAhead()) <= 5);
+    for (let each = 0; each < 20; each++) await ask([1]);
+    assert.ok((await takenAhead()) >= 31);
   });
 
   test(`${how}: a call that was sent ahead and cancelled never runs`, async (t) => {

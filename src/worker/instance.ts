@@ -3,7 +3,7 @@ import { IdTable } from "../base/id-table.ts";
 import { type StatusError, toStatus, unavailable } from "../base/status.ts";
 import type { Execution, Instance, InstanceHost, StepsState } from "../contract/backend.ts";
 import type { Call, CallHolder, ExecutionTimes } from "../contract/call.ts";
-import { discard, errorResponse } from "../contract/inference.ts";
+import { discard, errorResponse, sizeOf } from "../contract/inference.ts";
 import { Flag, Kind, NONE, ProtocolError, type ReceivedFrame } from "./frame.ts";
 import type { CallHandler, InstanceLink } from "./link.ts";
 import type { CallMessage, RescheduleMessage, StepsMessage } from "./messages.ts";
@@ -43,6 +43,10 @@ class SentCall implements CallHolder {
 }
 
 const READY_TIMEOUT_US = 5 * US_PER_SECOND;
+/** No pause holds back a batch that has been sent, so its answers can pass the budget. This is by how much. */
+export const MAX_BYTES_AHEAD = 16 * 1024 * 1024;
+/** How much of a large response is still expected after each execution. */
+const EXPECTED_BYTES_DECAY = 7 / 8;
 
 /** An instance that runs in a worker process, whatever its runtime. */
 export class WorkerInstance implements Instance, CallHandler, CallingInstance {
@@ -63,6 +67,8 @@ export class WorkerInstance implements Instance, CallHandler, CallingInstance {
   /** Calls that have gone back to the scheduler, but that the model may still answer through an old sender. */
   readonly #rescheduled = new Map<number, Call>();
   #lastId = 0;
+  /** Of one response: the largest of late. */
+  #expectedBytes = 0;
   #askIfReady: (() => Promise<boolean>) | undefined;
   #readiness: Promise<boolean> | undefined;
   #state: "starting" | "serving" | "closing" = "starting";
@@ -112,6 +118,12 @@ export class WorkerInstance implements Instance, CallHandler, CallingInstance {
     return this.#sent.size;
   }
 
+  get hasEnoughAhead(): boolean {
+    const { executions } = this;
+    // A batch that is sent behind a revoked one would overtake it.
+    return executions.length * this.#expectedBytes >= MAX_BYTES_AHEAD || executions.at(-1)?.revoked === true;
+  }
+
   execute(batch: readonly Call[]): void {
     const times = { startUs: this.#clock.nowUs(), inputUs: 0, inferUs: 0, outputUs: 0 };
     const execution: SentBatch = { batch, times, id: this.#lastId + batch.length, revoked: false };
@@ -133,16 +145,9 @@ export class WorkerInstance implements Instance, CallHandler, CallingInstance {
 
   /** The worker may start a batch in the instant that it is revoked, so only the next recall can be sure of it. */
   recall(): Call[][] {
-    if (!this.#isLinked) return [];
-    const { progress } = this.#link;
-    const { lastStarted } = progress;
-    const recalled: Call[][] = [];
-    for (const execution of this.executions.slice(1)) {
-      if (execution.id <= lastStarted) continue;
-      if (execution.revoked) recalled.push(this.#release(execution));
-      execution.revoked = true;
-      progress.revoke(execution.id);
-    }
+    const unstarted = this.#unstarted();
+    const recalled = unstarted.filter(({ revoked }) => revoked).map((execution) => this.#release(execution));
+    this.#revoke(unstarted);
     return recalled.filter((batch) => batch.length > 0);
   }
 
@@ -275,6 +280,36 @@ export class WorkerInstance implements Instance, CallHandler, CallingInstance {
     return { sinceMs: Date.now() - waitedMs, hasMore: this.#host.hasQueuedCalls() };
   }
 
+  #unstarted(): SentBatch[] {
+    if (!this.#isLinked) return [];
+    const { lastStarted } = this.#link.progress;
+    return this.executions.slice(1).filter(({ id }) => id > lastStarted);
+  }
+
+  /** Last first, so that a worker which skips one skips all behind it. */
+  #revoke(executions: readonly SentBatch[]): void {
+    for (const execution of executions.toReversed()) {
+      execution.revoked = true;
+      this.#link.progress.revoke(execution.id);
+    }
+  }
+
+  #expect(bytes: number): void {
+    if (bytes <= this.#expectedBytes) return;
+    this.#expectedBytes = bytes;
+    // With a margin, so that answers of varying size do not send batches to and fro.
+    if (this.executions.length * bytes > 2 * MAX_BYTES_AHEAD) this.#revoke(this.#unstarted());
+  }
+
+  /** With the revoked batches behind it, so that all return to the queue in their order. */
+  #skipped(execution: SentBatch): readonly Call[] {
+    if (!execution.revoked && !this.steps) return execution.batch;
+    // One that held no call was cancelled, and says nothing about the rest.
+    if (this.#release(execution).length === 0) return execution.batch;
+    const behind = this.executions.filter(({ revoked }) => revoked);
+    return [...execution.batch, ...behind.flatMap((each) => this.#release(each))];
+  }
+
   /** Returns the calls that it still held. */
   #release({ batch, id: lastId }: SentBatch): Call[] {
     const firstId = lastId - batch.length + 1;
@@ -301,6 +336,7 @@ export class WorkerInstance implements Instance, CallHandler, CallingInstance {
     const call = this.#sent.get(frame.id)?.call ?? this.#rescheduled.get(frame.id);
     const response = responseOf(frame);
     const final = (frame.flags & Flag.LAST) !== 0;
+    this.#expect(sizeOf(response));
     if (final && !this.#sent.delete(frame.id)) this.#rescheduled.delete(frame.id);
     try {
       if (call) call.respond(response, final);
@@ -336,10 +372,11 @@ export class WorkerInstance implements Instance, CallHandler, CallingInstance {
       next.times.startUs = Math.max(next.times.startUs, endUs);
     }
     const skipped = (flags & Flag.EMPTY) !== 0;
-    if (skipped && (execution.revoked || this.steps)) this.#release(execution);
+    const batch = skipped ? this.#skipped(execution) : execution.batch;
+    if (!skipped) this.#expectedBytes *= EXPECTED_BYTES_DECAY;
     // It may have started all the same. If it has to run again for its responses, it must not be skipped.
     execution.revoked = false;
-    this.#host.executed(execution.batch, skipped ? undefined : times);
+    this.#host.executed(batch, skipped ? undefined : times);
   }
 
   #listen(link: InstanceLink): void {

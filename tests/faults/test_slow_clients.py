@@ -40,6 +40,21 @@ class TritonPythonModel:
             time.sleep(0.002)  # Quicker executions are sent ahead.
         return [pb.InferenceResponse([pb.Tensor("Y", fill(value, n))]) for value, n in asked]
 """
+# Its large answers are slow, and end with the number of those that ran before.
+COUNTING = """
+import itertools, time
+import numpy as np
+import triton_python_backend_utils as pb
+
+ran = itertools.count()
+
+class TritonPythonModel:
+    def execute(self, requests):
+        count = requests[0].inputs()[0].as_numpy()[0, 1]
+        if count > 1:
+            time.sleep(0.05)
+        return [pb.InferenceResponse([pb.Tensor("Y", np.full((1, count), next(ran) if count > 1 else 0, np.int32))])]
+"""
 # By model: the one whose executions show what it was given.
 SCHEDULERS = {
     "plain": "plain",
@@ -52,6 +67,7 @@ SCHEDULERS = {
 
 def write(repository):
     write_model(repository, "plain", config(batch=1), REPEAT)
+    write_model(repository, "counting", config(batch=1), COUNTING)
     write_model(
         repository, "batched", config("dynamic_batching { preserve_ordering: true }", batch=2), REPEAT
     )
@@ -120,6 +136,19 @@ def test_a_connection_that_is_not_read_gets_no_executions_and_loses_nothing(serv
         for n in range(length):
             status, body = wire.response()
             assert status == 200 and body.endswith(pack_ints(n) * count)
+
+
+def test_requests_that_were_sent_ahead_wait_in_order_once_answers_turn_out_large(server):
+    path, length, quick = "/v2/models/counting/infer", 34, 200
+    with Wire(server) as wire:
+        wire.send(Wire.post(path, document(0, 1)) * quick)
+        assert all(wire.response()[0] == 200 for _ in range(quick))
+        wire.send(Wire.post(path, document(0, MIB)) * length)
+        until(lambda: rows_run(server, "counting") > quick)
+        assert settled(lambda: rows_run(server, "counting")) - quick < 24
+        for n in range(length):
+            status, body = wire.response()
+            assert status == 200 and body.endswith(pack_ints(n))
 
 
 def test_a_sequence_does_not_go_idle_while_the_server_does_not_read_its_stream(server):

@@ -207,7 +207,8 @@ export class Dispatcher implements Callee, SendAheadHost {
         running.executions.length >= MAX_BATCHES_SENT
       )
         continue;
-      if (!running.worker.hasFinished?.() || !this.#takesMoreCalls(running)) continue;
+      const { worker } = running;
+      if (!worker.hasFinished?.() || worker.hasEnoughAhead || !this.#takesMoreCalls(running)) continue;
       if (this.#scheduler.hasBatch(running)) this.feed(running);
     }
   }

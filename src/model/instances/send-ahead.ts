@@ -46,6 +46,7 @@ export class SendAhead {
   allows(running: RunningInstance): boolean {
     if (this.#meanExecutionUs >= SHORT_EXECUTION_US || running.executions.length >= MAX_BATCHES_SENT)
       return false;
+    if (running.worker.hasEnoughAhead) return false;
     return (
       this.#host.serving.length === 1 || (running.worker.recall !== undefined && this.#checksOf(running) < 2)
     );
