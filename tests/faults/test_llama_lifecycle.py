@@ -1,7 +1,9 @@
 """GGUF models under pressure, and as they come and go."""
 
 import http.client
+import platform
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -160,3 +162,23 @@ def test_a_users_own_backend_of_that_name_comes_first(repository, serve, tmp_pat
     assert (
         ok(generate(serve(f"--backend-directory={tmp_path / 'backends'}"), "m", "a"))["text_output"] == "mine"
     )
+
+
+def malloc_can_ask_for_huge_pages():
+    name, version = platform.libc_ver()
+    mode = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    is_new = name == "glibc" and tuple(map(int, version.split("."))) >= (2, 35)
+    return is_new and mode.exists() and "[madvise]" in mode.read_text()
+
+
+@pytest.mark.skipif(
+    not malloc_can_ask_for_huge_pages(), reason="this system does not leave huge pages to malloc"
+)
+@pytest.mark.parametrize(
+    "tunables, asks", [("", True), ("glibc.malloc.arena_max=2", True), ("glibc.malloc.hugetlb=0", False)]
+)
+def test_a_worker_asks_for_huge_pages_unless_the_user_says_otherwise(repository, serve, tunables, asks):
+    write_random(repository / "m/1/model.gguf")
+    worker = worker_of(serve(env={"GLIBC_TUNABLES": tunables}))
+    lines = Path(f"/proc/{worker.pid}/smaps").read_text().splitlines()
+    assert any("hg" in line.split() for line in lines if line.startswith("VmFlags")) == asks

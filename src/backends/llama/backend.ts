@@ -4,18 +4,15 @@ import type { ChatFormat } from "../../chat/format.ts";
 import { refuseAny } from "../../config/problems.ts";
 import { isDecoupled } from "../../config/tensor-specs.ts";
 import type { Backend, ModelSource, PreparedModel } from "../../contract/backend.ts";
-import { nodeCommand } from "../../worker/child/command.ts";
 import { WorkerInstance } from "../../worker/instance.ts";
 import { Worker } from "../../worker/worker.ts";
 import { usableCores } from "../cores.ts";
 import type { BackendParts } from "../parts.ts";
 import { Spares } from "../spares.ts";
+import { workerCommand } from "./command.ts";
 import { completed, configProblems, limitsOf, withServerLimits } from "./complete.ts";
 import { findModelFiles } from "./files.ts";
 import type { InstancePlan } from "./plan.ts";
-
-const WORKER = new URL("./worker/main.js", import.meta.url);
-const WORKER_FLAGS = ["--max-semi-space-size=4"];
 
 /** Runs GGUF language models on llama.cpp. */
 export class LlamaBackend implements Backend {
@@ -35,7 +32,7 @@ export class LlamaBackend implements Backend {
     const cores = await usableCores();
 
     await using preparing = new Scope();
-    const launch = { ...nodeCommand(WORKER, WORKER_FLAGS), label: `model ${quote(name)}`, models };
+    const launch = { ...workerCommand(), label: `model ${quote(name)}`, models };
     const spares = preparing.use(new Spares(1, workers.clock, () => Worker.start(launch, workers)));
     const chat = (await (
       await spares.peek(abort)

@@ -33,8 +33,6 @@ export interface Phases {
 export interface Runtime {
   /** Every call must get a final response, now or later. A failure that escapes from here ends the worker. */
   execute(batch: readonly WorkerCall[], phases: Phases): void | Promise<void>;
-  /** Its JavaScript takes too little of its time to repay the compiling of it. */
-  readonly isMostlyNative?: boolean;
   /** The model's own opinion. It may be asked while `execute` waits. */
   readonly isReady?: (() => Promise<boolean>) | undefined;
 }

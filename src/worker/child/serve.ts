@@ -115,7 +115,7 @@ class WorkLoop<Settings> implements ChannelListener {
     await sendResult(writer, frame, async () => {
       if (message.op !== "initialize") return this.#prepare?.(message as SetupMessage);
       this.#runtime = await this.#load(message.settings as Settings, this.#server.log, this.#server);
-      if (!this.#runtime.isMostlyNative) optimizeEarly();
+      optimizeEarly();
       return { judgesReadiness: this.#runtime.isReady !== undefined };
     });
   }

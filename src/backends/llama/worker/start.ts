@@ -71,7 +71,6 @@ export async function startInstance(
   );
   const owned = starting.move();
   return {
-    isMostlyNative: true,
     execute: (batch) => runtime.execute(batch),
     [Symbol.asyncDispose]: () => owned[Symbol.asyncDispose](),
   };
