@@ -30,6 +30,11 @@ export interface VersionState {
   readonly reason: string;
 }
 
+/** Not the error itself, whose stack would keep a dead worker or a retired generation. */
+interface Failure {
+  readonly message: string;
+}
+
 const UNLOADED = "unloaded";
 const REMEMBERED_VERSIONS = 256;
 const FIRST_BACK_OFF_US = US_PER_SECOND;
@@ -57,7 +62,7 @@ export class ModelEntry {
   #definition: EnsembleDefinition | undefined;
   #loading: Loading | undefined;
   #attemptedKey: string | undefined;
-  #failure: StatusError | undefined;
+  #failure: Failure | undefined;
   #backOff: { readonly forUs: number; readonly untilUs: number } | undefined;
   #lastChange = 0;
   #isLoadedByName = false;
@@ -97,7 +102,7 @@ export class ModelEntry {
   }
 
   /** Why the latest load failed, if it did. */
-  get failure(): StatusError | undefined {
+  get failure(): Failure | undefined {
     return this.#failure;
   }
 
@@ -195,7 +200,7 @@ export class ModelEntry {
 
   /** `versions` is empty if its files could not be read. */
   loadFailed(failure: StatusError, versions: readonly number[] = [], isRequired = false): void {
-    this.#failure = failure;
+    this.#failure = { message: failure.message };
     this.#isRequired ||= isRequired;
     if (versions.length === 0) this.#attemptedKey = undefined;
     for (const version of versions) this.#noteEnded(version, failure.message);
@@ -240,7 +245,7 @@ export class ModelEntry {
 
   /** An ensemble stops serving until its steps can be linked again. */
   loseSteps(failure: StatusError, areStepsRequired: boolean): void {
-    this.#failure = failure;
+    this.#failure = { message: failure.message };
     // A step that was unloaded on purpose takes its ensembles along. That is no fault of the server.
     this.#isRequired &&= areStepsRequired;
     this.serve([], this.#definition, failure.message);
