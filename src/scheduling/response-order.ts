@@ -79,8 +79,12 @@ export class ResponseOrder {
 
   /** What to use in place of `responder`. A call that has joined before keeps its place. */
   join(responder: Responder, call: Call): Responder {
-    if (responder instanceof HeldResponses) return responder;
+    if (this.hasJoined(responder)) return responder;
     return this.#calls.push(new HeldResponses(responder, call, this)).item;
+  }
+
+  hasJoined(responder: Responder): boolean {
+    return responder instanceof HeldResponses;
   }
 
   /** Never a call of a sequence, which may have to free a slot for the first. */

@@ -34,8 +34,8 @@ export abstract class StatelessScheduler implements Scheduler {
 
   putBack(batch: readonly Call[]): void {
     const open = batch.filter((call) => !call.ended && !call.cancelled);
-    for (const call of open.toReversed()) if (!call.paused) this.pushFront(call);
-    for (const call of open) if (call.paused) this.setAside(call);
+    for (const call of open.toReversed()) if (!this.waitsApart(call)) this.pushFront(call);
+    for (const call of open) if (this.waitsApart(call)) this.setAside(call);
     for (const call of batch) if (call.cancelled) call.abandon();
   }
 
@@ -66,6 +66,11 @@ export abstract class StatelessScheduler implements Scheduler {
 
   [Symbol.dispose](): void {
     this.failAll(hasStopped(this.host));
+  }
+
+  /** Asked of a call that has been in the queue. */
+  protected waitsApart(call: Call): boolean {
+    return call.paused;
   }
 
   /** For a paused call that is not in the queue. It joins the back when it is resumed. */

@@ -270,6 +270,22 @@ test("preserve_ordering holds an early response, and its memory, until the earli
   host.assertNothingLeft();
 });
 
+for (const when of ["before", "after"]) {
+  test(`under preserve_ordering, a call paused ${when} it is put back holds up nobody's response`, async () => {
+    const host = await start("preserve_ordering: true", { instances: 0 });
+    const behind = host.send(1);
+    const doomed = host.addInstance();
+    behind.call.setPaused(when === "before");
+    host.kill(doomed, { started: false });
+    behind.call.setPaused(true);
+    const other = host.send(2);
+    host.addInstance();
+    host.finishAll();
+    assert.deepEqual(outcomes([behind, other]), ["OK", "OK"]);
+    host.assertNothingLeft();
+  });
+}
+
 test("preserve_ordering holds a bounded number of responses, then cancels the call", async () => {
   const host = await start("preserve_ordering: true", { instances: 2 });
   host.send(1);

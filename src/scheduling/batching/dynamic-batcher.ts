@@ -124,6 +124,15 @@ export class DynamicBatcher extends StatelessScheduler {
     this.#former.reset();
   }
 
+  protected override waitsApart(call: Call): boolean {
+    return call.paused && !this.#isAwaited(call);
+  }
+
+  /** It was put back, and everyone's later responses wait for its own, so no pause may keep it from running. */
+  #isAwaited(call: Call): boolean {
+    return this.#order?.hasJoined(call.responder) === true;
+  }
+
   protected takeAll(): Call[] {
     return [...this.#queue].map(this.#release);
   }
@@ -156,6 +165,7 @@ export class DynamicBatcher extends StatelessScheduler {
   };
 
   readonly #withdraw = (queued: QueuedCall): void => {
+    if (!queued.call.cancelled && this.#isAwaited(queued.call)) return;
     const call = this.#release(queued);
     if (call.cancelled) call.abandon();
     else this.setAside(call);

@@ -26,6 +26,7 @@ export class Host {
   counts = new BatchCounts();
   maxQueuedCalls;
   scheduler;
+  #takenBefore = new WeakSet();
 
   static async start(text, { instances = 1, maxQueuedCalls = 100, directory = "." } = {}) {
     const host = new Host();
@@ -46,9 +47,11 @@ export class Host {
       if (instance.batch || instance.dead || !this.scheduler.hasBatch(instance)) continue;
       instance.batch = this.scheduler.takeBatch(instance);
       assert.ok(instance.batch.length > 0);
-      assert.ok(
-        instance.batch.every((call) => !call.ended && !call.cancelled && !call.paused && !call.holder),
-      );
+      for (const call of instance.batch) {
+        assert.ok(!call.ended && !call.cancelled && !call.holder);
+        assert.ok(!call.paused || this.#takenBefore.has(call));
+        this.#takenBefore.add(call);
+      }
       this.batches.push(instance.batch.map(xOf));
     }
   }
