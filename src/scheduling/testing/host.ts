@@ -26,10 +26,12 @@ export class Host {
   counts = new BatchCounts();
   maxQueuedCalls;
   scheduler;
-  #takenBefore = new WeakSet();
+  /** Only under preserve_ordering, where a call that was put back runs although it is paused. */
+  #takenBefore;
 
   static async start(text, { instances = 1, maxQueuedCalls = 100, directory = "." } = {}) {
     const host = new Host();
+    if (text.includes("preserve_ordering: true")) host.#takenBefore = new WeakSet();
     host.maxQueuedCalls = maxQueuedCalls;
     host.scheduler = await createScheduler(validated(text), host, directory, {
       forBatcher: () => host.counts,
@@ -49,8 +51,8 @@ export class Host {
       assert.ok(instance.batch.length > 0);
       for (const call of instance.batch) {
         assert.ok(!call.ended && !call.cancelled && !call.holder);
-        assert.ok(!call.paused || this.#takenBefore.has(call));
-        this.#takenBefore.add(call);
+        assert.ok(!call.paused || this.#takenBefore?.has(call));
+        this.#takenBefore?.add(call);
       }
       this.batches.push(instance.batch.map(xOf));
     }
