@@ -1,4 +1,4 @@
-import { indexOfLargest } from "./sampler.ts";
+import { indicesOfLargest } from "./largest.ts";
 import type { Vocabulary } from "./vocabulary.ts";
 
 /** OpenAI's value for a token that is all but impossible. JSON has no infinity. */
@@ -11,22 +11,14 @@ export function logprobsOf(
   count: number,
   vocabulary: Vocabulary,
 ): object {
-  const largest = logits[indexOfLargest(logits)] as number;
-  const top: number[] = [];
-  let floor = count > 0 ? Number.NEGATIVE_INFINITY : Number.POSITIVE_INFINITY;
+  const top = indicesOfLargest(logits, Math.max(count, 1));
+  const largest = logits[top[0] ?? token] as number;
   let sum = 0;
-  for (let each = 0; each < logits.length; each++) {
-    const logit = logits[each] as number;
-    sum += Math.exp(logit - largest);
-    if (logit <= floor) continue;
-    top.splice(top.findLastIndex((other) => (logits[other] as number) >= logit) + 1, 0, each);
-    top.length = Math.min(top.length, count);
-    if (top.length === count) floor = logits[top[count - 1] as number] as number;
-  }
+  for (let each = 0; each < logits.length; each++) sum += Math.exp((logits[each] as number) - largest);
   const describe = (each: number): object => {
     const bytes = vocabulary.bytesOf(each, true);
     const logprob = Math.max((logits[each] as number) - largest - Math.log(sum), LEAST_LOGPROB);
     return { token: bytes.toString(), logprob, bytes: [...bytes] };
   };
-  return { ...describe(token), top_logprobs: top.map(describe) };
+  return { ...describe(token), top_logprobs: top.slice(0, count).map(describe) };
 }

@@ -1,5 +1,6 @@
 import { invalid, StatusError } from "../../../base/status.ts";
 import { type Api, koffi, type Pointer } from "./api.ts";
+import { indicesOfLargest } from "./largest.ts";
 import type { Library } from "./library.ts";
 import type { Sampling } from "./request.ts";
 import type { Vocabulary } from "./vocabulary.ts";
@@ -8,6 +9,8 @@ import type { Vocabulary } from "./vocabulary.ts";
 const WORDS = 3;
 /** Asking a grammar about every token takes longer than a step, so it is first asked about those near the best. */
 const NEAR_LOGITS = [8, 16, Number.POSITIVE_INFINITY];
+/** Up to this, finding the best in one pass is several times quicker than handing llama.cpp the vocabulary. */
+const MOST_PICKED = 128;
 
 /** The tokens that a choice is made from, as llama.cpp's samplers take them. All requests share it. */
 export class Candidates implements Disposable {
@@ -40,10 +43,14 @@ export class Candidates implements Disposable {
     this.#reset(at / WORDS);
   }
 
-  fillWith(token: number): void {
-    this.#ids[0] = token;
-    this.#logits[1] = 0;
-    this.#reset(1);
+  fillWith(logits: Float32Array, tokens: readonly number[]): void {
+    let at = 0;
+    for (const token of tokens) {
+      this.#ids[at] = token;
+      this.#logits[at + 1] = logits[token] as number;
+      at += WORDS;
+    }
+    this.#reset(tokens.length);
   }
 
   /** Drops those that a grammar does not allow next. False if none is left. */
@@ -161,16 +168,20 @@ export class Sampler implements Disposable {
 
   #choose(logits: Float32Array): number {
     const { candidates } = this.#parts;
-    const best = indexOfLargest(logits);
+    const { temperature, topK } = this.#settings;
+    const picks = temperature > 0 && topK > 0 && topK <= MOST_PICKED;
+    const top = indicesOfLargest(logits, picks ? topK : 1);
+    const best = top[0] ?? 0;
     if (!Number.isFinite(logits[best]))
       throw new StatusError("INTERNAL", "the model's logits are not numbers");
     let token = best;
-    if (this.#settings.temperature > 0) {
-      candidates.fill(logits, Number.NEGATIVE_INFINITY);
+    if (temperature > 0) {
+      if (picks) candidates.fillWith(logits, top);
+      else candidates.fill(logits, Number.NEGATIVE_INFINITY);
       token = candidates.choose(this.#chain);
     }
     if (!this.#grammar) return token;
-    candidates.fillWith(token);
+    candidates.fillWith(logits, [token]);
     if (candidates.restrict(this.#grammar)) return token;
     for (const near of NEAR_LOGITS) {
       candidates.fill(logits, (logits[best] as number) - near);
@@ -178,26 +189,4 @@ export class Sampler implements Disposable {
     }
     throw invalid("the model has no token that can continue the answer in the form that was asked for");
   }
-}
-
-export function indexOfLargest(values: Float32Array): number {
-  let best = 0;
-  let largest = Number.NEGATIVE_INFINITY;
-  const { length } = values;
-  for (let at = 0; at < length; at++) {
-    // Four at a time takes about half as long, and this runs over the whole vocabulary for each token.
-    while (
-      at + 4 < length &&
-      (values[at] as number) <= largest &&
-      (values[at + 1] as number) <= largest &&
-      (values[at + 2] as number) <= largest &&
-      (values[at + 3] as number) <= largest
-    )
-      at += 4;
-    if ((values[at] as number) > largest) {
-      largest = values[at] as number;
-      best = at;
-    }
-  }
-  return best;
 }
