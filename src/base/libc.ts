@@ -11,10 +11,12 @@ export interface Libc {
   map(fd: number, offset: number, length: number): Buffer | undefined;
   /** Gives the memory of a range back; it reads as zeros from then on. */
   punchHole(fd: number, offset: number, length: number): void;
-  /** Gives the system the memory that malloc holds free. Only glibc needs asking. */
+  /** Gives the system the memory that malloc holds free, but for the ends of threads' heaps. Only glibc needs asking. */
   trimHeap(): void;
   /** Has glibc keep freed memory, however large, for the next allocation or for `trimHeap`. */
   keepHeap(): void;
+  /** Has glibc map blocks of this size apart, and shorten a heap when a `free` leaves twice as much at its end. */
+  reuseBlocksBelow(bytes: number): void;
 }
 
 const MFD_CLOEXEC = 1;
@@ -25,6 +27,7 @@ const PROT_READ_WRITE = 1 | 2;
 const MAP_SHARED = 1;
 const MAP_FAILED = 2n ** 64n - 1n;
 const M_TRIM_THRESHOLD = -1;
+const M_MMAP_THRESHOLD = -3;
 const M_MMAP_MAX = -4;
 const PUNCH_HOLE_KEEP_SIZE = 2 | 1;
 
@@ -81,6 +84,10 @@ function bind(koffi: typeof import("koffi")): Libc {
     keepHeap: () => {
       mallopt?.(M_MMAP_MAX, 0);
       mallopt?.(M_TRIM_THRESHOLD, 2 ** 31 - 1);
+    },
+    reuseBlocksBelow: (bytes) => {
+      mallopt?.(M_MMAP_THRESHOLD, bytes);
+      mallopt?.(M_TRIM_THRESHOLD, 2 * bytes);
     },
   };
 }

@@ -199,6 +199,30 @@ def test_a_worker_that_unloads_leave_large_is_replaced_under_traffic(repository,
     assert metric(server, "despina_instance_restarts_total", model="accumulator") == [0]
 
 
+def test_unloads_leave_nothing_in_the_heaps_of_a_shared_worker(repository, serve):
+    """Each run is on another thread, which has its own heap. Too little is unloaded for a replacement."""
+    nodes = [("Range", ["ZERO", "X", "ONE"], "ALL"), ("ReduceMax", ["ALL"], "Y")]
+    constants = {"ZERO": np.int64(0), "ONE": np.int64(1)}
+    write_onnx(repository, "passing", graph(nodes, {"X": ("INT64", [1])}, {"Y": ("INT64", [1])}, **constants))
+    adder(repository, "staying", 1)
+    server = serve("--model-control-mode=explicit", "--load-model=staying")
+    (shared,) = pids(server, "staying")
+
+    def private():
+        memory = psutil.Process(shared).memory_info()
+        return (memory.rss - memory.shared) / MIB
+
+    before = private()
+    for _ in range(12):
+        load(server, "passing")
+        assert answer(ask(server, "passing", 2 * MIB)) == 2 * MIB - 1
+        assert private() - before > 8, "the measure must see the run"
+        unload(server, "passing")
+        until(lambda: states(server, "passing") == {"UNAVAILABLE"})
+    until(lambda: private() - before < 12, what="the memory to be given back")
+    assert pids(server, "staying") == {shared}
+
+
 def test_the_memory_budget_counts_a_shared_worker_once(repository, serve):
     names = [f"m{number}" for number in range(12)]
     for number, name in enumerate(names):

@@ -5,10 +5,8 @@ import type { Scope } from "../../../base/scope.ts";
 import type { SessionPlan } from "../plan.ts";
 import { ArenaWatch } from "./arena-watch.ts";
 import { Environment } from "./environment.ts";
+import { NativeHeap } from "./native-heap.ts";
 import { Session } from "./session.ts";
-
-/** A load or an unload frees much. A burst of them shares one trim of the heap. */
-const TRIM_AFTER_LOAD_MS = 200;
 
 /** The sessions of a worker. Each lasts for as long as an instance uses it. */
 export class Sessions implements Disposable {
@@ -20,7 +18,7 @@ export class Sessions implements Disposable {
   );
   readonly #byKey = new Map<string, { readonly loading: Promise<Session>; users: number }>();
   readonly #loaded = new Set<Session>();
-  readonly #trimLater = setTimeout(() => loadLibc()?.trimHeap(), TRIM_AFTER_LOAD_MS);
+  readonly #heap = new NativeHeap(systemClock, loadLibc);
   #environment: Environment | undefined;
 
   /** `user` keeps the session, even one that fails to load. */
@@ -33,8 +31,8 @@ export class Sessions implements Disposable {
       this.#byKey.delete(key);
       const session = await entry.loading.catch(() => undefined);
       if (session) this.#loaded.delete(session);
+      using _returning = this.#heap.returnFreed();
       await session?.[Symbol.asyncDispose]();
-      this.#trimLater.refresh();
     });
     return entry.loading;
   }
@@ -48,14 +46,15 @@ export class Sessions implements Disposable {
   }
 
   [Symbol.dispose](): void {
+    this.#heap[Symbol.dispose]();
     this.#environment?.[Symbol.dispose]();
   }
 
   async #load(plan: SessionPlan): Promise<Session> {
+    using _returning = this.#heap.returnFreed();
     this.#environment ??= new Environment(plan.library);
     const session = await Session.load(this.#environment, plan);
     this.#loaded.add(session);
-    this.#trimLater.refresh();
     return session;
   }
 
@@ -64,6 +63,7 @@ export class Sessions implements Disposable {
   }
 
   #trim(): void {
+    using _returning = this.#heap.returnFreed();
     for (const session of this.#loaded) session.trim();
     globalThis.gc?.();
     loadLibc()?.trimHeap();
