@@ -22,6 +22,14 @@ for (const stage of ["import", "initialize"]) {
   });
 }
 
+test("the server hears of a generation that has been torn down, to collect its garbage", async (t) => {
+  const rig = await Rig.start(t, { models: { m: {} } });
+  assert.equal(rig.teardowns, 0);
+  await rig.reload("m", { revision: 2 });
+  await rig.pass(0);
+  assert.equal(rig.teardowns, 1);
+});
+
 test("a load is tried as often as the retry count says", async (t) => {
   const rig = await Rig.start(t, { loadRetries: 2 });
   await assert.rejects(rig.reload("m", { fault: "initialize" }), /initialize raised/);

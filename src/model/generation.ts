@@ -221,6 +221,7 @@ export class Generation<R extends Runner = Runner> implements Target, AsyncDispo
       await copies.drained();
     }
     await this.#owned[Symbol.asyncDispose]();
+    this.#parts.tornDown?.();
   }
 }
 

@@ -23,6 +23,8 @@ export interface ModelParts {
   readonly loadTimeoutUs: number;
   /** Whether any API key has a name. */
   readonly keysHaveNames?: (() => boolean) | undefined;
+  /** Told when a generation has been torn down. */
+  readonly tornDown?: (() => void) | undefined;
   openMeter(description: MeterOptions): ModelMeter;
 }
 

@@ -26,6 +26,7 @@ export interface ServerParts {
   /** Their ids. */
   readonly gpus: readonly number[];
   readonly keysHaveNames?: () => boolean;
+  readonly tornDown?: () => void;
 }
 
 const LEAST_FINALIZE_TIMEOUT_SECS = 30;
@@ -67,6 +68,7 @@ export async function createLifecycle(options: ServerOptions, server: ServerPart
     limiter: rateLimit.enabled ? new RateLimiter(rateLimit.supplies) : undefined,
     cache: server.cache,
     keysHaveNames: server.keysHaveNames,
+    tornDown: server.tornDown,
     cycles: new CallCycles(clock),
     maxQueuedCalls: options.maxQueuedRequests,
     strictOutputs: options.strictOutputs,

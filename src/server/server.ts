@@ -70,6 +70,7 @@ export class Server {
     const monitor = isMeasured ? starting.use(new GpuMonitor(found, { clock, log, reaper })) : undefined;
     const cache = await openCache(options, { clock, log }, starting);
     const keysHaveNames = (): boolean => keys.hasAccounts;
+    const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
     const lifecycle = await createLifecycle(options, {
       clock,
       log,
@@ -78,6 +79,7 @@ export class Server {
       cache,
       gpus,
       keysHaveNames,
+      tornDown: () => gcPacer?.unloaded(),
     });
     keys.sequenceIds.isOpen = (id) =>
       lifecycle.catalog.all().some((entry) => entry.generations().some((each) => each.hasOpenSequence(id)));
@@ -86,7 +88,6 @@ export class Server {
     const tracer = starting.use(await Tracer.start(options.trace, { clock, log, modelExists }));
     const recorder = await openRecorder(options.record, { clock, log }, starting);
     const memory = starting.use(new ClientMemory(options.allowClientShm));
-    const gcPacer = ownsProcess ? starting.use(new GcPacer(clock)) : undefined;
     const budget = new ByteBudget(options.maxQueuedBytes, clock, gcPacer);
     const service = new ModelService(
       { lifecycle, memory, tracer, recorder, clock, log },

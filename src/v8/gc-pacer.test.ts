@@ -1,8 +1,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as turn } from "node:timers/promises";
+import { cachedDataVersionTag } from "node:v8";
 import { FakeClock } from "../base/testing/fake-clock.ts";
-import { BURST_BYTES, GcPacer, QUIET_US, YOUNG_AFTER_BYTES, YOUNG_AFTER_REQUESTS } from "./gc-pacer.ts";
+import {
+  BURST_BYTES,
+  GcPacer,
+  QUIET_US,
+  shrinkHeap,
+  YOUNG_AFTER_BYTES,
+  YOUNG_AFTER_REQUESTS,
+} from "./gc-pacer.ts";
 
 function rig() {
   const clock = new FakeClock();
@@ -56,6 +64,7 @@ test("once disposed, it keeps no timer", () => {
 test("a burst that leaves no large buffers is not followed by a full collection", async () => {
   const clock = new FakeClock();
   const gcPacer = new GcPacer(clock);
+  shrinkHeap(); // So that V8 has none of its own under way.
   // Only a full collection clears a weak reference.
   const witness = new WeakRef({});
   gcPacer.released(BURST_BYTES, 0);
@@ -72,4 +81,19 @@ test("the real heap frees a released buffer, and leaves no gc() in other context
   clock.advanceUs(QUIET_US);
   assert.equal(buffer.deref(), undefined);
   assert.equal((await import("node:vm")).runInNewContext("typeof gc"), "undefined");
+});
+
+test("an unload brings one full collection forward, and no later one", { timeout: 60_000 }, async (t) => {
+  // The tag is a hash of the flags that V8 has accepted.
+  const usual = cachedDataVersionTag();
+  const gcPacer = new GcPacer(new FakeClock());
+  for (let round = 0; round < 2; round++) {
+    gcPacer.unloaded();
+    assert.notEqual(cachedDataVersionTag(), usual);
+    while (cachedDataVersionTag() !== usual) {
+      t.signal.throwIfAborted();
+      shrinkHeap();
+      await turn();
+    }
+  }
 });

@@ -9,6 +9,8 @@ export interface Heap {
   keepFreed(): void;
   /** Frees what a burst has left, and gives the memory back to the system. */
   afterBurst(): void;
+  /** Brings the next full collection forward. V8 still runs it in small steps, and only with something to gain. */
+  collectOldSooner(): void;
 }
 
 const MIB = 1024 * 1024;
@@ -19,6 +21,8 @@ export const YOUNG_AFTER_REQUESTS = 256;
 export const BURST_BYTES = 16 * MIB;
 const POOL_BYTES = 32 * 1024;
 export const QUIET_US = 5 * US_PER_SECOND;
+/** Of the room between what is live and the heap's limit. That is some 6 MiB in a small server. */
+const SOONER_PERCENT = 10;
 
 /**
  * Frees the buffers of requests that have ended. They lie outside V8's heap, so left alone it answers a
@@ -56,6 +60,14 @@ export class GcPacer implements Disposable {
     this.#awaitQuiet();
   }
 
+  /**
+   * A model's objects are old, so only a full collection frees them. By the margin of `tuneCollector`, hundreds of
+   * unloads would pile up before one, and V8 keeps the pages that they filled.
+   */
+  unloaded(): void {
+    if (!this.#disposed) this.#heap.collectOldSooner();
+  }
+
   [Symbol.dispose](): void {
     this.#disposed = true;
     this.#quiet?.cancel();
@@ -75,6 +87,9 @@ type Collect = (options?: { type: "minor" | "major"; execution?: "sync"; flavor?
 
 class V8Heap implements Heap {
   #collect: Collect | undefined;
+  #isSooner = false;
+  /** Only a full collection finalizes. After it, the usual margin holds again. */
+  readonly #collected = new FinalizationRegistry<void>(() => this.#setSooner(false));
 
   collectYoung(): void {
     this.#collect ??= exposedCollect();
@@ -95,6 +110,17 @@ class V8Heap implements Heap {
       this.collectYoung();
     }
     loadLibc()?.trimHeap();
+  }
+
+  collectOldSooner(): void {
+    if (this.#isSooner) return;
+    this.#setSooner(true);
+    this.#collected.register({});
+  }
+
+  #setSooner(isSooner: boolean): void {
+    this.#isSooner = isSooner;
+    setFlagsFromString(`--incremental-marking-soft-trigger=${isSooner ? SOONER_PERCENT : 0}`);
   }
 }
 

@@ -53,6 +53,7 @@ export class Rig {
   /** All that have ever started. */
   instances = [];
   shutdown;
+  teardowns = 0;
   #accepted = new Leases();
   #limiterEntries = new Map();
   #meters = new Map();
@@ -72,6 +73,7 @@ export class Rig {
         drainTimeoutUs: LIMIT_SECS * US_PER_SECOND,
         loadTimeoutUs: LIMIT_SECS * US_PER_SECOND,
         openMeter: (description) => this.#openMeter(description),
+        tornDown: () => this.teardowns++,
         backend: async () => ({ prepare: (source, abort) => this.#prepare(source, abort) }),
         memoryOf: async () => INSTANCE_BYTES,
         copyFiles: async () => undefined,
