@@ -13,7 +13,8 @@ the lowest sample of the last third of the rest, less the lowest of its first th
 sawtooth of a garbage collector does not count. BOUNDS says how much growth is allowed. Memory is
 judged only from 300 cycles up: before that, a JIT compiler and its heap are still warming up.
 V8 can go over 100 cycles without a full collection, which is longer than the windows of a short
-run, so confirm a failure of memory with 1,000 cycles.
+run, so confirm a failure of memory with 1,000 cycles. "heap_pss_kib_by_process" says where memory
+grew. Each kind of process has its own floors, so they need not add up to the total's.
 Only Python models can report a clean exit; other workers must simply be gone.
 
 Prints one line of JSON. Exits 1 if its "failures" list is not empty.
@@ -63,6 +64,7 @@ BOUNDS = {
     "shm_files": (0, 0),
     "metric_series": (0, 0),
 }
+HEAP_OF = "heap_pss_kib of "  # before a kind of process, in a sample
 MIN_CYCLES = 15  # with fewer, the windows are too close for a leak of one per cycle to pass a bound
 MIN_CYCLES_FOR_MEMORY = 300
 LARGE = 1 << 18  # elements: enough to travel through shared memory
@@ -182,6 +184,12 @@ def memfd_kib(pid: int) -> int:
     return total
 
 
+def kind_of(process: psutil.Process, server: Server) -> str:
+    if process.pid == server.process.pid:
+        return "server"
+    return "reaper" if "despina-reaper" in process.cmdline() else f"{process.name()} workers"
+
+
 def footprint(server: Server) -> collections.Counter[str]:
     sample: collections.Counter[str] = collections.Counter()
     tagged = server.processes()
@@ -189,13 +197,15 @@ def footprint(server: Server) -> collections.Counter[str]:
         with contextlib.suppress(psutil.Error, OSError):
             rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
             kib = {name: int(size) for name, size in re.findall(r"^(\w+): +(\d+) kB", rollup, re.MULTILINE)}
+            heap_kib = kib["Pss"] - kib.get("Pss_File", 0) + kib.get("SwapPss", 0)
             sample.update(
                 pss_kib=kib["Pss"],
-                heap_pss_kib=kib["Pss"] - kib.get("Pss_File", 0) + kib.get("SwapPss", 0),
+                heap_pss_kib=heap_kib,
                 memfd_kib=memfd_kib(process.pid),
                 fds=process.num_fds(),
                 threads=process.num_threads(),
             )
+            sample[HEAP_OF + kind_of(process, server)] += heap_kib
     with contextlib.suppress(psutil.Error):  # children that were never reaped have no environment to tag
         tagged += psutil.Process(server.process.pid).children(recursive=True)
     lines = metrics_page(server).splitlines()
@@ -212,16 +222,23 @@ def growth(samples: list[collections.Counter[str]]) -> tuple[dict, list[str]]:
     steady = samples[len(samples) // 5 :]
     width = len(steady) // 3
     distance = len(steady) - width
+
+    def floors(name: str) -> dict:
+        early, late = (min(sample[name] for sample in window) for window in (steady[:width], steady[-width:]))
+        return {"early": early, "late": late, "per_cycle": round((late - early) / distance, 2)}
+
     figures, failures = {}, []
     for name in ("pss_kib", *BOUNDS):
-        early, late = (min(sample[name] for sample in window) for window in (steady[:width], steady[-width:]))
-        figures[name] = {"early": early, "late": late, "per_cycle": round((late - early) / distance, 2)}
+        figures[name] = floors(name)
+        rise = figures[name]["late"] - figures[name]["early"]
         if name in BOUNDS and (name != "heap_pss_kib" or len(samples) >= MIN_CYCLES_FOR_MEMORY):
             allowed = figures[name]["allowed_rise"] = BOUNDS[name][0] + BOUNDS[name][1] * distance
-            if late - early > allowed:
-                failures.append(
-                    f"{name} rose by {late - early} in {distance} cycles, and {allowed} is allowed"
-                )
+            if rise > allowed:
+                failures.append(f"{name} rose by {rise} in {distance} cycles, and {allowed} is allowed")
+    figures["heap_pss_kib_by_process"] = {
+        name.removeprefix(HEAP_OF): {**floors(name), "peak": max(sample[name] for sample in steady)}
+        for name in sorted({name for sample in steady for name in sample if name.startswith(HEAP_OF)})
+    }
     return figures, failures
 
 
