@@ -82,7 +82,12 @@ class Load:
 ALONE = Load("1 client", distinct_chats, 1, 128, rounds=8)
 TOGETHER = Load("8 clients", distinct_chats, 8, 128, rounds=3)
 SHARED = Load("8 with one prefix", chats_with_one_prefix, 8, 8)
-WARM_UPS = [Load("warm-up", distinct_chats, 8, 64), *[Load("lone warm-up", distinct_chats, 1, 128)] * 4]
+# V8 compiles a request's path during a server's first few hundred, which takes cores from the model.
+WARM_UPS = [
+    Load("warm-up", distinct_chats, 8, 64),
+    *[Load("short warm-up", distinct_chats, 8, 6)] * 50,
+    *[Load("lone warm-up", distinct_chats, 1, 128)] * 4,
+]
 LOADS = [ALONE, TOGETHER, SHARED]
 # Each figure's heading, and its decimals.
 COLUMNS = {"tokens/s": 1, "seconds": 2, "first ms": 0, "worst ms": 0, "prompts": 0, "answers": 0}
@@ -93,7 +98,6 @@ Figures = dict[str, float]
 def measure(contender: Contender, load: Load, round_number: int) -> Figures:
     random = Random(f"{load.name} {round_number}")
     chats = load.chats(random, load.clients)
-    time.sleep(SPINNING_SECS)
     start = time.perf_counter()
     answers = contender(chats, load.answer_tokens)
     seconds = time.perf_counter() - start
@@ -138,6 +142,7 @@ def rounds_of(names: list[str], rounds: int) -> dict[Load, dict[str, list[Figure
         for load in LOADS:
             for number in range(rounds * load.rounds):
                 for name in names if number % 2 else reversed(names):
+                    time.sleep(SPINNING_SECS)
                     found[load][name].append(measure(contenders[name], load, number))
     return found
 
