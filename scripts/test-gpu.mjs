@@ -22,7 +22,7 @@ const FILES = [
   "tests/gpu",
   "tests/kit",
 ];
-/** Large, and no test on a GPU loads them. */
+/** Large. Of these, the tests load only a build of llama.cpp for GPUs, which is taken along apart. */
 const UNUSED_PACKAGES = /^node_modules\/(@node-llama-cpp|@img|sharp|undici)\b/;
 const LAUNCHER = `#!/bin/sh
 cd "$(dirname "$0")" || exit

@@ -11,6 +11,7 @@ import torch
 import tritonclient.grpc as grpcclient
 from tritonclient.utils import InferenceServerException
 
+from kit.command import finish, start
 from kit.flags import EXPLICIT
 from kit.gpus import HAS_CUDA_PROVIDER, compile_stand_in_driver, kinds_of, uses_gpu
 from kit.graphs import graph, write_onnx
@@ -151,4 +152,13 @@ def test_with_a_driver_that_is_too_old_a_model_runs_on_the_cpu(serve, repository
     server = serve(env={"LD_LIBRARY_PATH": libraries})
     assert kinds_of(server, "network") == ["KIND_CPU"]
     assert "the GPU cannot be used" in server.log()
+    check(server, "network")
+
+
+@with_provider
+def test_tune_keeps_a_model_on_the_gpu(serve, repository):
+    write_onnx(repository, "network", NETWORK)
+    finish(start("tune", repository / "network", "--time-budget-secs=10", "--write"), timeout=120)
+    server = serve("--model-config-name=tuned")
+    assert kinds_of(server, "network") == ["KIND_GPU"]
     check(server, "network")

@@ -179,3 +179,28 @@ def test_a_pytorch_that_cannot_use_the_gpu_runs_on_the_cpu(serve, repository, tm
     assert server.log().count("Install a CUDA build of PyTorch") == 1
     found = outputs(infer(server, "lookup", tensor("ids", "INT64", [[1, 2, 3]])))["Y"]
     np.testing.assert_allclose(found, module(torch.tensor([[1, 2, 3]]))[0].detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["exported on the CPU", "exported on the GPU", "compiled"])
+def test_a_pt2_file_runs_on_the_gpu(serve, repository, kind):
+    module, rows = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh()), torch.rand(32, 4)
+    expected = module(rows).detach()
+    device = "cpu" if kind == "exported on the CPU" else "cuda"
+    free_rows = [{0: torch.export.Dim.AUTO}]
+    program = torch.export.export(module.to(device), (rows.to(device),), dynamic_shapes=free_rows)
+    ports = port("input", "INPUT__0", data_type="FP32", dims="4")
+    ports += port("output", "OUTPUT__0", data_type="FP32", dims="8")
+    config = f'backend: "pytorch" max_batch_size: 8 dynamic_batching {{}} {ports}'
+    file = write_model(repository, "program", config) / "model.pt2"
+    if kind == "compiled":
+        torch._inductor.aoti_compile_and_package(program, package_path=str(file))
+    else:
+        torch.export.save(program, file)
+    server = serve()
+    assert kinds_of(server, "program") == ["KIND_GPU"]
+
+    def ask(row):
+        return outputs(infer(server, "program", tensor("INPUT__0", "FP32", [row])))["OUTPUT__0"]
+
+    with ThreadPoolExecutor(16) as pool:
+        np.testing.assert_allclose(list(pool.map(ask, rows.tolist())), expected, atol=1e-5)

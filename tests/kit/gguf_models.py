@@ -110,14 +110,14 @@ def finish_writer(writer, embeddings, output) -> Path:
 
 
 def write_random(
-    path: Path, seed=0, context=2048, template=CHATML, parts=1, architecture="llama", pre="gpt-2"
+    path: Path, seed=0, context=2048, template=CHATML, parts=1, architecture="llama", pre="gpt-2", layers=2
 ) -> Path:
     """What it says depends on all of its prompt. It prefers printable ASCII, and ends only if it must.
 
     With `parts`, it is split, and the result is the first. `architecture` may be "mamba", or "gemma3" for a sliding
     window. `pre` names the rules by which its tokenizer finds words.
     """
-    width, layers = 64, 2
+    width = 64
     random = np.random.default_rng(seed)
 
     def matrix(*shape):

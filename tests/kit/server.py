@@ -165,7 +165,7 @@ def running(tmp_path_factory, models, *flags, probe="ready", env=None):
     for write in models:
         write(repository)
     with Server(repository, *flags, env=env) as server:
-        yield server.wait(probe)
+        yield server.wait(probe) if probe else server
 
 
 def is_alive(pid: int) -> bool:
