@@ -19,6 +19,7 @@ from kit.server import running
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 Image = pytest.importorskip("PIL.Image")
+pytest.importorskip("av")
 
 RANDOM = np.random.default_rng(0)
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *(f"w{at}" for at in range(60))]
