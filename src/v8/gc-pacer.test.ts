@@ -65,8 +65,8 @@ test("a burst that leaves no large buffers is not followed by a full collection"
   const clock = new FakeClock();
   const gcPacer = new GcPacer(clock);
   shrinkHeap(); // So that V8 has none of its own under way.
-  // Only a full collection clears a weak reference.
-  const witness = new WeakRef({});
+  // Only a full collection clears a weak reference to a symbol.
+  const witness = new WeakRef(Symbol());
   gcPacer.released(BURST_BYTES, 0);
   await turn();
   clock.advanceUs(QUIET_US);
@@ -96,4 +96,19 @@ test("an unload brings one full collection forward, and no later one", { timeout
       await turn();
     }
   }
+});
+
+test("young collections do not end the wait for a full one", async () => {
+  const usual = cachedDataVersionTag();
+  const gcPacer = new GcPacer(new FakeClock());
+  shrinkHeap();
+  const witness = new WeakRef(Symbol());
+  await turn();
+  gcPacer.unloaded();
+  for (let round = 0; round < 5; round++) {
+    gcPacer.released(YOUNG_AFTER_BYTES, 0);
+    await turn();
+  }
+  // V8 is free to run a full collection meanwhile.
+  assert.ok(cachedDataVersionTag() !== usual || witness.deref() === undefined);
 });

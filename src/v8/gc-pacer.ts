@@ -88,7 +88,7 @@ type Collect = (options?: { type: "minor" | "major"; execution?: "sync"; flavor?
 class V8Heap implements Heap {
   #collect: Collect | undefined;
   #isSooner = false;
-  /** Only a full collection finalizes. After it, the usual margin holds again. */
+  /** After a full collection, the usual margin holds again. */
   readonly #collected = new FinalizationRegistry<void>(() => this.#setSooner(false));
 
   collectYoung(): void {
@@ -115,7 +115,8 @@ class V8Heap implements Heap {
   collectOldSooner(): void {
     if (this.#isSooner) return;
     this.#setSooner(true);
-    this.#collected.register({});
+    // A symbol is old from the start. Node.js 26 would finalize an object in the next young collection.
+    this.#collected.register(Symbol());
   }
 
   #setSooner(isSooner: boolean): void {
