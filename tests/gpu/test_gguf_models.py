@@ -9,6 +9,7 @@ import pytest
 
 from kit.flags import EXPLICIT
 from kit.gguf_models import write_random
+from kit.gpus import ON_ONE_GPU, used_bytes, workers
 from kit.llama_calls import assert_same_but_for_a_tie, complete, configure, generate, measure, stream
 from kit.metrics import metric
 from kit.rest import assert_error, control, load, ok, unload
@@ -21,7 +22,6 @@ pytestmark = pytest.mark.skipif(
     reason="needs a build of llama.cpp for GPUs",
 )
 
-ON_ONE_GPU = "instance_group { kind: KIND_GPU gpus: 0 }"
 # By name: the architecture, more configuration, and parameters.
 MODELS = {
     "default": ("llama", "", {}),
@@ -46,14 +46,6 @@ def models(repository):
 def server(tmp_path_factory):
     with running(tmp_path_factory, [models]) as server:
         yield server
-
-
-def used_bytes(server):
-    return sum(metric(server, "nv_gpu_memory_used_bytes"))
-
-
-def workers(server):
-    return [each.pid for each in server.processes() if "llama" in each.cmdline()[-1]]
 
 
 class TestAnswers:
@@ -103,12 +95,12 @@ def test_reloads_and_a_kill_are_outlived_and_an_unload_gives_the_memory_back(ser
         while not reloads.done():
             assert_same_but_for_a_tie(ask(), first)
         reloads.result()
-    eventually(lambda: len(workers(server)), 1)
-    os.kill(workers(server)[0], signal.SIGKILL)
+    eventually(lambda: len(workers(server, "llama")), 1)
+    os.kill(workers(server, "llama")[0], signal.SIGKILL)
     eventually(lambda: metric(server, "despina_instance_restarts_total"), [1])
     assert_same_but_for_a_tie(ask(), first)
     unload(server, "m")
-    assert workers(server) == []
+    assert workers(server, "llama") == []
     assert used_bytes(server) < before + 2**26
     server.process.terminate()
     assert exit_status(server) == 0

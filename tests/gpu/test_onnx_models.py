@@ -13,7 +13,7 @@ from tritonclient.utils import InferenceServerException
 
 from kit.command import finish, start
 from kit.flags import EXPLICIT
-from kit.gpus import HAS_CUDA_PROVIDER, compile_stand_in_driver, kinds_of, uses_gpu
+from kit.gpus import HAS_CUDA_PROVIDER, compile_stand_in_driver, kinds_of, used_bytes, uses_gpu, workers
 from kit.graphs import graph, write_onnx
 from kit.metrics import metric
 from kit.rest import assert_error, control, load, unload
@@ -59,10 +59,6 @@ def check(server, name, seed=0, requests=1):
             np.testing.assert_allclose(found, features.numpy() @ DENSE, atol=0.1, rtol=0.01)  # TF32
 
 
-def workers(server):
-    return [each.pid for each in server.processes() if "onnx" in each.cmdline()[-1]]
-
-
 @without_provider
 def test_without_the_provider_a_model_runs_on_the_cpu(serve, repository):
     write_onnx(repository, "network", NETWORK)
@@ -89,7 +85,7 @@ def test_many_clients_get_their_own_answers(serve, repository, config):
     assert kinds_of(server, "network")[0] == "KIND_GPU"
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda seed: check(server, "network", seed, 50), range(8)))
-    assert any(map(uses_gpu, workers(server)))
+    assert any(map(uses_gpu, workers(server, "onnx")))
     server.process.terminate()
     assert exit_status(server) == 0
     assert_nothing_left(server)
@@ -99,7 +95,7 @@ def test_many_clients_get_their_own_answers(serve, repository, config):
 def test_reloads_under_traffic_lose_nothing_and_an_unload_gives_the_memory_back(serve, repository):
     write_onnx(repository, "network", NETWORK)
     server = serve(EXPLICIT)
-    before = sum(metric(server, "nv_gpu_memory_used_bytes"))
+    before = used_bytes(server)
     load(server, "network")
     with ThreadPoolExecutor(1) as pool:
         settings = [
@@ -114,8 +110,8 @@ def test_reloads_under_traffic_lose_nothing_and_an_unload_gives_the_memory_back(
             check(server, "network", requests=10)
         reloads.result()
     unload(server, "network")
-    assert workers(server) == []
-    assert sum(metric(server, "nv_gpu_memory_used_bytes")) < before + 2**26
+    assert workers(server, "onnx") == []
+    assert used_bytes(server) < before + 2**26
 
 
 @with_provider
@@ -135,13 +131,13 @@ def test_a_broken_context_is_replaced(serve, repository, tmp_path):
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl", "-pthread"], check=True)
     server = serve(env={"LD_PRELOAD": str(library), "WILD_KERNEL": str(tmp_path)})
     check(server, "network")
-    (broken,) = workers(server)
+    (broken,) = workers(server, "onnx")
     (tmp_path / str(broken)).touch()
     until(lambda: "the wild kernel ended with 700" in server.log())
     with pytest.raises(InferenceServerException, match="its CUDA context is broken"):
         check(server, "network")
     check(server, "network", requests=10)
-    assert broken not in workers(server)
+    assert broken not in workers(server, "onnx")
     eventually(lambda: metric(server, "despina_instance_restarts_total"), [2])
 
 

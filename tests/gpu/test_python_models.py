@@ -7,14 +7,13 @@ import pytest
 import torch
 
 from kit.flags import LOAD_ALL
-from kit.gpus import kinds_of, uses_gpu
+from kit.gpus import ON_ONE_GPU, kinds_of, used_bytes, uses_gpu
 from kit.metrics import metric
 from kit.models import COPY_CONFIG, model_source
 from kit.repository import port, write_model
 from kit.rest import X, assert_error, infer, outputs, tensor, unload
 from kit.server import running
 
-ON_ONE_GPU = "instance_group { kind: KIND_GPU gpus: 0 }"
 SETUP = """
     import os, torch
     from torch.utils.dlpack import to_dlpack
@@ -126,11 +125,11 @@ def test_a_broken_context_costs_only_the_request_that_broke_it(serve, repository
 def test_an_unload_gives_the_gpus_memory_back(serve, repository):
     runner(repository)
     server = serve(*LOAD_ALL)
-    before = sum(metric(server, "nv_gpu_memory_used_bytes"))
+    before = used_bytes(server)
     outputs(run(server, f"torch.kept = torch.ones(2**28, device='cuda'); {PID}"))
-    assert sum(metric(server, "nv_gpu_memory_used_bytes")) > before + 2**30
+    assert used_bytes(server) > before + 2**30
     unload(server, "runner")
-    assert sum(metric(server, "nv_gpu_memory_used_bytes")) < before + 2**26
+    assert used_bytes(server) < before + 2**26
 
 
 class Lookup(torch.nn.Module):

@@ -3,10 +3,12 @@
 import subprocess
 from pathlib import Path
 
+from kit.metrics import metric
 from kit.rest import config_of
 from kit.server import CHECKOUT
 
 HAS_CUDA_PROVIDER = any(CHECKOUT.glob("vendor/**/libonnxruntime_providers_cuda.so"))
+ON_ONE_GPU = "instance_group { kind: KIND_GPU gpus: 0 }"
 
 
 def compile_stand_in_driver(folder):
@@ -20,6 +22,14 @@ def compile_stand_in_driver(folder):
 
 def kinds_of(server, model):
     return [group["kind"] for group in config_of(server, model)["instance_group"]]
+
+
+def used_bytes(server):
+    return sum(metric(server, "nv_gpu_memory_used_bytes"))
+
+
+def workers(server, backend):
+    return [each.pid for each in server.processes() if backend in each.cmdline()[-1]]
 
 
 def uses_gpu(pid):
