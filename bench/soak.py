@@ -12,7 +12,7 @@ The footprint is sampled after each unload. The first fifth of the samples is wa
 the lowest sample of the last third of the rest, less the lowest of its first third, so that the
 sawtooth of a garbage collector does not count. BOUNDS says how much growth is allowed. Memory is
 judged only from 300 cycles up: before that, a JIT compiler and its heap are still warming up.
-V8 can go over 100 cycles without a full collection, which is longer than the windows of a short
+V8 can go dozens of cycles without a full collection, which is much of a window in a short
 run, so confirm a failure of memory with 1,000 cycles. "heap_pss_kib_by_process" says where memory
 grew. Each kind of process has its own floors, so they need not add up to the total's.
 Only Python models can report a clean exit; other workers must simply be gone.

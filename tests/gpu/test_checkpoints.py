@@ -1,4 +1,4 @@
-"""Each hub task on a GPU, beside the same made-up checkpoint on the CPU. They need transformers and av."""
+"""Hub tasks on a GPU, each beside the same made-up checkpoint on the CPU. They need transformers and av."""
 
 import base64
 import io

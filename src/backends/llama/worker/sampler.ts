@@ -9,7 +9,7 @@ import type { Vocabulary } from "./vocabulary.ts";
 const WORDS = 3;
 /** Asking a grammar about every token takes longer than a step, so it is first asked about those near the best. */
 const NEAR_LOGITS = [8, 16, Number.POSITIVE_INFINITY];
-/** Up to this, finding the best in one pass is several times quicker than handing llama.cpp the vocabulary. */
+/** Up to this, the best are found in one pass, so that llama.cpp need not be handed the whole vocabulary. */
 const MOST_PICKED = 128;
 
 /** The tokens that a choice is made from, as llama.cpp's samplers take them. All requests share it. */
